@@ -1,0 +1,15 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule NumPy)
+
+file(GLOB extension_sources CONFIGURE_DEPENDS extension/*.c)
+Python_add_library(_core MODULE USE_SABI 3.11 WITH_SOABI ${extension_sources})
+target_link_libraries(_core PRIVATE layerops)
+target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
+set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+
+install(TARGETS _core DESTINATION layerops)
+install(TARGETS layerops DESTINATION layerops/lib)
+if(openblas_is_private)
+  file(GLOB openblas_licence "${openblas_package}-*.dist-info/licenses/*" "${openblas_package}-*.dist-info/LICENSE*")
+  install(FILES "${OPENBLAS_LIBRARY}" DESTINATION layerops/lib)
+  install(FILES ${openblas_licence} DESTINATION layerops/lib/openblas-licence)
+endif()

@@ -1,0 +1,274 @@
+/* Calls from Python: a fast way for plain NumPy arrays, and two halves of it for the adapter
+ * that handles every other kind of array. */
+#include "extension.h"
+
+#include <string.h>
+
+/* Below this, giving up the GIL could cost far more than the work. */
+enum { FEWEST_ELEMENTS_WITHOUT_GIL = 2048 };
+
+typedef struct {
+    const entry *entry;
+    lops_context context;
+    lops_value inputs[LOPS_MAX_ARGS];
+    const DLTensor *results[LOPS_MAX_ARGS];
+    PyObject *floats; /* a floating input */
+    int64_t n_elements;
+    borrowed tensors[LOPS_MAX_ARGS];
+} call;
+
+PyObject *raise_status(lops_status status) {
+    PyObject *type = status == LOPS_ERROR_TYPE     ? PyExc_TypeError
+                     : status == LOPS_ERROR_VALUE  ? PyExc_ValueError
+                     : status == LOPS_ERROR_INDEX  ? PyExc_IndexError
+                     : status == LOPS_ERROR_MEMORY ? PyExc_MemoryError
+                                                   : PyExc_RuntimeError;
+    if (status != LOPS_ERROR_LINALG)
+        return PyErr_Format(type, "%s", lops_last_error());
+    PyObject *linalg = PyImport_ImportModule("numpy.linalg");
+    type = linalg ? PyObject_GetAttrString(linalg, "LinAlgError") : NULL;
+    if (type)
+        PyErr_Format(type, "%s", lops_last_error());
+    Py_XDECREF(type);
+    Py_XDECREF(linalg);
+    return NULL;
+}
+
+/* ---- Arguments ---- */
+
+static bool is_numpy_bool(PyObject *object) {
+    PyObject *name = PyType_GetName(Py_TYPE(object));
+    bool matches = name && (PyUnicode_CompareWithASCIIString(name, "bool") == 0 || PyUnicode_CompareWithASCIIString(name, "bool_") == 0);
+    Py_XDECREF(name);
+    return matches;
+}
+
+/* By what the object is. The runtime says whether the argument may be that. */
+static outcome read_option(const call *c, int arg, PyObject *object, lops_value *value) {
+    if (PyUnicode_Check(object))
+        *value = lops_word(PyUnicode_AsUTF8AndSize(object, NULL));
+    else if (c->entry->args[arg]->kind != LOPS_REAL && PyIndex_Check(object))
+        *value = (lops_value){LOPS_TAG_INTEGER, {.integer = PyLong_AsLongLong(object)}};
+    else if (!PyFloat_CheckExact(object) && is_numpy_bool(object))
+        *value = lops_integer(PyObject_IsTrue(object));
+    else
+        *value = lops_real(PyFloat_AsDouble(object));
+    if (!PyErr_Occurred())
+        return DONE;
+    PyObject *type = PyErr_ExceptionMatches(PyExc_OverflowError) ? PyExc_ValueError : PyExc_TypeError;
+    PyErr_Clear();
+    PyErr_Format(type, "%s: %s cannot be %.80R", c->entry->decl->name, c->entry->args[arg]->name, object);
+    return FAILED;
+}
+
+static outcome read_inputs(call *c, const entry *e, PyObject *const *objects, void *stream) {
+    c->entry = e;
+    c->context = (lops_context){sizeof c->context, .stream = stream};
+    c->n_elements = 0;
+    for (int arg = 0; arg < e->decl->n_inputs; arg++) {
+        outcome read = DONE;
+        if (objects[arg] == Py_None) {
+            c->inputs[arg] = lops_tensor(NULL);
+        } else if (!lops_is_tensor(e->args[arg]->kind)) {
+            read = read_option(c, arg, objects[arg], &c->inputs[arg]);
+        } else if ((read = borrow_tensor(objects[arg], &c->tensors[arg])) == DONE) {
+            c->inputs[arg] = lops_tensor(&c->tensors[arg].dl);
+            c->n_elements += c->tensors[arg].count;
+            c->floats = e->args[arg]->kind == LOPS_FLOATS ? objects[arg] : c->floats;
+        }
+        if (read != DONE)
+            return read;
+    }
+    return DONE;
+}
+
+static outcome read_result(call *c, int i, PyObject *object) {
+    int arg = c->entry->decl->n_inputs + i;
+    c->results[i] = NULL;
+    outcome read = object == Py_None ? DONE : borrow_tensor(object, &c->tensors[arg]);
+    if (object == Py_None || read != DONE)
+        return read;
+    if (!c->tensors[arg].is_writable) {
+        PyErr_Format(PyExc_ValueError, "%s: the result %s must be writable, but is read-only", c->entry->decl->name, c->entry->args[arg]->name);
+        return FAILED;
+    }
+    c->results[i] = &c->tensors[arg].dl;
+    c->n_elements += c->tensors[arg].count;
+    return DONE;
+}
+
+static bool find_shapes(const call *c, lops_shape *shapes) {
+    const entry *e = c->entry;
+    lops_status status = lops_result_shapes(e->op, c->inputs, e->decl->n_inputs, shapes, e->decl->n_results, &c->context);
+    return status == LOPS_OK || raise_status(status);
+}
+
+static bool run(const call *c) {
+    const entry *e = c->entry;
+    PyThreadState *thread = c->n_elements >= FEWEST_ELEMENTS_WITHOUT_GIL ? PyEval_SaveThread() : NULL;
+    lops_status status = lops_call(e->op, c->inputs, e->decl->n_inputs, c->results, e->decl->n_results, &c->context);
+    if (thread)
+        PyEval_RestoreThread(thread);
+    return status == LOPS_OK || raise_status(status);
+}
+
+/* ---- The functions that users call ---- */
+
+static int find_keyword(const entry *e, PyObject *keyword) {
+    for (int arg = 0; arg <= e->decl->n_inputs; arg++)
+        if (e->names[arg] == keyword)
+            return arg;
+    for (int arg = 0; arg <= e->decl->n_inputs; arg++)
+        if (PyUnicode_Compare(e->names[arg], keyword) == 0)
+            return arg;
+    return -1;
+}
+
+/* Fills in the inputs and, after them, `out`. */
+static bool gather_arguments(const entry *e, PyObject *const *args, Py_ssize_t n_args, PyObject *keywords, PyObject **objects) {
+    const char *name = e->decl->name;
+    if (n_args > e->decl->n_inputs)
+        return PyErr_Format(PyExc_TypeError, "%s: it takes up to %d arguments by position, but got %zd", name, e->decl->n_inputs, n_args);
+    for (int arg = 0; arg <= e->decl->n_inputs; arg++)
+        objects[arg] = arg < n_args ? args[arg] : Py_None;
+    for (Py_ssize_t k = 0; keywords && k < PyTuple_Size(keywords); k++) {
+        PyObject *keyword = PyTuple_GetItem(keywords, k);
+        int arg = find_keyword(e, keyword);
+        if (arg < n_args)
+            return PyErr_Format(PyExc_TypeError, arg < 0 ? "%s: it has no argument %U" : "%s: %U is given twice", name, keyword);
+        objects[arg] = args[n_args + k];
+    }
+    return true;
+}
+
+/* One object for each result: None where it is left to us, or does not exist. */
+static bool spread_out(const entry *e, PyObject *out, PyObject **results) {
+    bool is_tuple = PyTuple_Check(out);
+    Py_ssize_t n_given = is_tuple ? PyTuple_Size(out) : 1, n_certain = 0;
+    for (int i = 0; i < e->decl->n_results; i++) {
+        results[i] = i >= n_given ? Py_None : is_tuple ? PyTuple_GetItem(out, i) : out;
+        n_certain += !e->args[e->decl->n_inputs + i]->only_if;
+    }
+    if (out == Py_None || (n_given >= n_certain && n_given <= e->decl->n_results))
+        return true;
+    return PyErr_Format(PyExc_TypeError, "%s: out must have one array for each of the %zd results, but has %zd", e->decl->name, n_certain, n_given);
+}
+
+static PyObject *tuple_of(PyObject *const *objects, int count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++)
+        PyTuple_SetItem(tuple, i, Py_NewRef(objects[i]));
+    return tuple;
+}
+
+static PyObject *make_results_and_run(call *c, PyObject *const *given, bool are_all_given) {
+    int n_results = c->entry->decl->n_results, n_made = 0;
+    lops_shape shapes[LOPS_MAX_ARGS];
+    PyObject *made[LOPS_MAX_ARGS];
+    bool is_fine = are_all_given || find_shapes(c, shapes);
+    for (int i = 0; is_fine && i < n_results; i++) {
+        if (given[i] != Py_None) {
+            made[n_made++] = Py_NewRef(given[i]);
+        } else if (shapes[i].ndim >= 0) {
+            PyObject *array = made[n_made++] = new_array(&shapes[i], c->floats);
+            is_fine = array && read_result(c, i, array) == DONE;
+        }
+    }
+    PyObject *returned = !is_fine || !run(c) ? NULL : n_made == 1 ? Py_NewRef(made[0]) : tuple_of(made, n_made);
+    while (n_made > 0)
+        Py_XDECREF(made[--n_made]);
+    return returned;
+}
+
+static PyObject *call_op(PyObject *self, PyObject *const *args, Py_ssize_t n_args, PyObject *keywords) {
+    const entry *e = PyModule_GetState(self);
+    int n_inputs = e->decl->n_inputs, n_results = e->decl->n_results;
+    PyObject *objects[LOPS_MAX_ARGS] = {0}, *results[LOPS_MAX_ARGS];
+    if (!gather_arguments(e, args, n_args, keywords, objects) || !spread_out(e, objects[n_inputs], results))
+        return NULL;
+    call c;
+    c.floats = Py_None;
+    outcome read = read_inputs(&c, e, objects, NULL);
+    bool are_all_given = true;
+    for (int i = 0; read == DONE && i < n_results; i++) {
+        read = read_result(&c, i, results[i]);
+        are_all_given &= results[i] != Py_None;
+    }
+    if (read == NEEDS_ADAPTING)
+        return PyObject_CallFunction(e->adapt, "ONN", self, tuple_of(objects, n_inputs), tuple_of(results, n_results));
+    return read == DONE ? make_results_and_run(&c, results, are_all_given) : NULL;
+}
+
+/* Each function's entry lives in a module of its own, which makes it a plain built-in function to
+ * inspect and pickle. Like the table's entries, it is never freed. */
+static PyModuleDef entry_module = {PyModuleDef_HEAD_INIT, "layerops._entry", NULL, sizeof(entry)};
+
+PyObject *make_function(PyObject *module, PyObject *args) {
+    const char *name;
+    PyObject *doc, *adapt;
+    if (!PyArg_ParseTuple(args, "sUO", &name, &doc, &adapt))
+        return NULL;
+    const lops_op *op = lops_op_find(name);
+    PyObject *holder = op ? PyModule_Create(&entry_module) : raise_status(LOPS_ERROR_VALUE);
+    if (!holder)
+        return NULL;
+    entry *e = PyModule_GetState(holder);
+    *e = (entry){op, lops_op_decl(op), .adapt = Py_NewRef(adapt)};
+    e->method = (PyMethodDef){e->decl->name, (PyCFunction)(void (*)(void))call_op, METH_FASTCALL | METH_KEYWORDS,
+                              PyUnicode_AsUTF8AndSize(Py_NewRef(doc), NULL)};
+    for (int arg = 0; arg < e->decl->n_inputs + e->decl->n_results; arg++)
+        e->args[arg] = lops_op_arg(op, arg);
+    for (int arg = 0; arg <= e->decl->n_inputs; arg++)
+        e->names[arg] = PyUnicode_InternFromString(arg < e->decl->n_inputs ? e->args[arg]->name : "out");
+    PyObject *package = PyErr_Occurred() ? NULL : PyUnicode_FromString("layerops");
+    PyObject *function = package ? PyCFunction_NewEx(&e->method, holder, package) : NULL;
+    Py_XDECREF(package);
+    return function;
+}
+
+/* ---- For the adapter, which passes an entry, a stream and a tuple of the arguments ---- */
+
+static bool read_adapted(call *c, PyObject *args, bool with_results) {
+    PyObject *holder, *stream, *tuple, *objects[LOPS_MAX_ARGS];
+    if (!PyArg_ParseTuple(args, "O!O!O!", &PyModule_Type, &holder, &PyLong_Type, &stream, &PyTuple_Type, &tuple))
+        return false;
+    const entry *e = PyModule_GetState(holder);
+    int n_inputs = e->decl->n_inputs, count = n_inputs + (with_results ? e->decl->n_results : 0);
+    for (int arg = 0; arg < count; arg++)
+        if (!(objects[arg] = PyTuple_GetItem(tuple, arg)))
+            return false;
+    c->floats = Py_None;
+    outcome read = read_inputs(c, e, objects, PyLong_AsVoidPtr(stream));
+    for (int arg = n_inputs; read == DONE && arg < count; arg++)
+        read = read_result(c, arg - n_inputs, objects[arg]);
+    if (read == NEEDS_ADAPTING)
+        PyErr_Format(PyExc_TypeError, "%s: an array was not adapted", e->decl->name);
+    return read == DONE;
+}
+
+static PyObject *describe_shape(const lops_shape *shape) {
+    if (shape->ndim < 0)
+        Py_RETURN_NONE;
+    PyObject *dims = PyTuple_New(shape->ndim);
+    for (int axis = 0; dims && axis < shape->ndim; axis++)
+        PyTuple_SetItem(dims, axis, PyLong_FromLongLong(shape->dims[axis]));
+    return Py_BuildValue("Ns", dims, lops_dtype_name(shape->dtype));
+}
+
+PyObject *result_shapes(PyObject *module, PyObject *args) {
+    call c;
+    lops_shape shapes[LOPS_MAX_ARGS];
+    if (!read_adapted(&c, args, false) || !find_shapes(&c, shapes))
+        return NULL;
+    PyObject *described = PyTuple_New(c.entry->decl->n_results);
+    for (int i = 0; described && i < c.entry->decl->n_results; i++)
+        PyTuple_SetItem(described, i, describe_shape(&shapes[i]));
+    if (PyErr_Occurred())
+        Py_CLEAR(described);
+    return described;
+}
+
+PyObject *call_with_results(PyObject *module, PyObject *args) {
+    call c;
+    return read_adapted(&c, args, true) && run(&c) ? Py_NewRef(Py_None) : NULL;
+}

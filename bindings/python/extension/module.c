@@ -1,0 +1,77 @@
+/* layerops._core: the table's declarations and the library's settings. */
+#include "extension.h"
+
+static PyObject *describe_arg(const lops_arg *arg) {
+    return Py_BuildValue("sizidzzzzzz", arg->name, arg->kind, arg->shape, arg->presence, arg->preset, arg->least,
+                         arg->most, arg->total, arg->choices, arg->in_place, arg->only_if);
+}
+
+static PyObject *describe_op(const lops_op *op) {
+    const lops_decl *decl = lops_op_decl(op);
+    PyObject *args = PyTuple_New(decl->n_inputs + decl->n_results);
+    for (int arg = 0; args && lops_op_arg(op, arg); arg++)
+        PyTuple_SetItem(args, arg, describe_arg(lops_op_arg(op, arg)));
+    return Py_BuildValue("sszIiN", decl->name, decl->doc, decl->backward, decl->dtypes, decl->n_inputs, args);
+}
+
+static PyObject *declarations(PyObject *module, PyObject *unused) {
+    int32_t count = lops_op_count();
+    PyObject *ops = count ? PyTuple_New(count) : raise_status(LOPS_ERROR_SYSTEM);
+    for (int32_t i = 0; ops && i < count; i++)
+        PyTuple_SetItem(ops, i, describe_op(lops_op_at(i)));
+    if (PyErr_Occurred())
+        Py_CLEAR(ops);
+    return ops;
+}
+
+static PyObject *runs_on(PyObject *module, PyObject *args) {
+    const char *name;
+    int device;
+    if (!PyArg_ParseTuple(args, "si", &name, &device))
+        return NULL;
+    return PyBool_FromLong(lops_op_runs_on(lops_op_find(name), (DLDeviceType)device));
+}
+
+static PyObject *get_num_threads(PyObject *module, PyObject *unused) {
+    return PyLong_FromLong(lops_get_num_threads());
+}
+
+static PyObject *set_num_threads(PyObject *module, PyObject *args, PyObject *keywords) {
+    int n;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "i:set_num_threads", (char *[]){"n", NULL}, &n))
+        return NULL;
+    lops_status status = lops_set_num_threads(n);
+    return status == LOPS_OK ? Py_NewRef(Py_None) : raise_status(status);
+}
+
+static PyObject *cpu_isa(PyObject *module, PyObject *unused) {
+    const char *name = lops_cpu_isa();
+    return name ? PyUnicode_FromString(name) : raise_status(LOPS_ERROR_VALUE);
+}
+
+static PyObject *blas_name(PyObject *module, PyObject *unused) {
+    const char *name = lops_blas_name();
+    return name ? PyUnicode_FromString(name) : raise_status(LOPS_ERROR_SYSTEM);
+}
+
+static PyMethodDef methods[] = {
+    {"declarations", declarations, METH_NOARGS},
+    {"runs_on", runs_on, METH_VARARGS},
+    {"make_function", make_function, METH_VARARGS},
+    {"result_shapes", result_shapes, METH_VARARGS},
+    {"call", call_with_results, METH_VARARGS},
+    {"cpu_isa", cpu_isa, METH_NOARGS},
+    {"blas_name", blas_name, METH_NOARGS},
+    {"get_num_threads", get_num_threads, METH_NOARGS, "get_num_threads()\n--\n\nThe most threads that a call uses."},
+    {"set_num_threads", (PyCFunction)(void (*)(void))set_num_threads, METH_VARARGS | METH_KEYWORDS,
+     "set_num_threads(n)\n--\n\nLets each call use up to n threads, the caller's included. Results do not depend on it."},
+    {NULL},
+};
+
+PyMODINIT_FUNC PyInit__core(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "layerops._core", NULL, -1, methods};
+    PyObject *module = import_numpy() == 0 ? PyModule_Create(&definition) : NULL;
+    if (module && PyModule_AddStringConstant(module, "version", lops_version()) != 0)
+        Py_CLEAR(module);
+    return module;
+}

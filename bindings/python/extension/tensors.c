@@ -1,0 +1,82 @@
+/* Python's arrays as DLTensors. NumPy's are read directly: asking one for a capsule would cost
+ * more than a small op does. */
+#include "extension.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_25_API_VERSION
+#include <numpy/arrayobject.h>
+#include <string.h>
+
+int import_numpy(void) {
+    return PyArray_ImportNumPyAPI();
+}
+
+/* The type that ml_dtypes adds to NumPy. */
+static bool is_bfloat16(PyArray_Descr *type) {
+    PyObject *name = type->type_num >= NPY_USERDEF ? PyType_GetName(type->typeobj) : NULL;
+    bool matches = name && PyUnicode_CompareWithASCIIString(name, "bfloat16") == 0;
+    Py_XDECREF(name);
+    return matches;
+}
+
+static uint8_t type_code(PyArray_Descr *type) {
+    static const char kinds[] = {[kDLInt] = 'i', [kDLUInt] = 'u', [kDLFloat] = 'f', [kDLComplex] = 'c', [kDLBool] = 'b'};
+    for (uint8_t code = 0; code < sizeof kinds && type->type_num < NPY_USERDEF; code++)
+        if (kinds[code] == type->kind)
+            return code;
+    return is_bfloat16(type) ? kDLBfloat : kDLOpaqueHandle;
+}
+
+static outcome borrow_array(PyArrayObject *array, borrowed *tensor) {
+    int64_t bytes = PyArray_ITEMSIZE(array);
+    uint8_t code = type_code(PyArray_DESCR(array));
+    if (code == kDLOpaqueHandle || !PyArray_ISNOTSWAPPED(array))
+        return NEEDS_ADAPTING;
+    bool is_strided = !PyArray_IS_C_CONTIGUOUS(array);
+    tensor->dl = (DLTensor){PyArray_DATA(array), {kDLCPU, 0}, PyArray_NDIM(array), {code, (uint8_t)(8 * bytes), 1},
+                            tensor->shape, is_strided ? tensor->strides : NULL};
+    tensor->is_writable = PyArray_ISWRITEABLE(array);
+    tensor->count = 1;
+    for (int axis = 0; axis < tensor->dl.ndim && axis < LOPS_MAX_RANK; axis++) {
+        tensor->count *= tensor->shape[axis] = PyArray_DIM(array, axis);
+        if (!is_strided)
+            continue;
+        if (PyArray_STRIDE(array, axis) % bytes != 0) /* a field of a packed record */
+            return NEEDS_ADAPTING;
+        tensor->strides[axis] = PyArray_STRIDE(array, axis) / bytes;
+    }
+    return DONE;
+}
+
+static outcome borrow_capsule(PyObject *capsule, borrowed *tensor) {
+    tensor->count = INT32_MAX; /* not worth counting */
+    if (PyCapsule_IsValid(capsule, "dltensor")) {
+        tensor->dl = ((DLManagedTensor *)PyCapsule_GetPointer(capsule, "dltensor"))->dl_tensor;
+        tensor->is_writable = true;
+        return DONE;
+    }
+    const DLManagedTensorVersioned *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+    if (!managed)
+        return FAILED;
+    if (managed->version.major != DLPACK_MAJOR_VERSION) {
+        PyErr_Format(PyExc_TypeError, "layerops reads DLPack %d, not %u", DLPACK_MAJOR_VERSION, managed->version.major);
+        return FAILED;
+    }
+    tensor->dl = managed->dl_tensor;
+    tensor->is_writable = !(managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED));
+    return DONE;
+}
+
+outcome borrow_tensor(PyObject *object, borrowed *tensor) {
+    if (PyArray_CheckExact(object))
+        return borrow_array((PyArrayObject *)object, tensor);
+    return PyCapsule_CheckExact(object) ? borrow_capsule(object, tensor) : NEEDS_ADAPTING;
+}
+
+PyObject *new_array(const lops_shape *shape, PyObject *like) {
+    static const int types[] = {[LOPS_FLOAT32] = NPY_FLOAT32, [LOPS_FLOAT64] = NPY_FLOAT64, [LOPS_FLOAT16] = NPY_FLOAT16,
+                                [LOPS_INT32] = NPY_INT32, [LOPS_INT64] = NPY_INT64};
+    if (!PyArray_Check(like))
+        return PyErr_Format(PyExc_TypeError, "a bare capsule does not say which library's results to make");
+    int type = shape->dtype == LOPS_BFLOAT16 ? PyArray_TYPE((PyArrayObject *)like) : types[shape->dtype];
+    return PyArray_SimpleNew(shape->ndim, (const npy_intp *)shape->dims, type);
+}

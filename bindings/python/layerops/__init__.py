@@ -1,0 +1,20 @@
+"""Neural-network layer ops as forward/backward pairs, on any DLPack array.
+
+Every entry of `table()` is a function of this module.
+"""
+
+from . import _adapter, _core, _table
+from ._core import get_num_threads, set_num_threads
+from ._table import Entry, table
+
+__version__ = _core.version
+__all__ = ["Entry", "get_num_threads", "set_num_threads", "table"]
+
+
+def _define_functions() -> None:
+    for name, entry in table().items():
+        globals()[name] = _core.make_function(name, _table.docstring(entry), _adapter.adapt(entry))
+        __all__.append(name)
+
+
+_define_functions()

@@ -1,0 +1,344 @@
+# Generated from the op table by `make generate`.
+from collections.abc import Sequence
+from typing import Any, Protocol, SupportsIndex, TypeAlias
+
+import numpy as np
+
+from ._core import get_num_threads as get_num_threads
+from ._core import set_num_threads as set_num_threads
+from ._table import Entry as Entry
+from ._table import table as table
+
+__version__: str
+
+class _SupportsDLPack(Protocol):
+    def __dlpack_device__(self) -> Any: ...
+
+_Tensor: TypeAlias = _SupportsDLPack | Sequence[Any] | np.generic | float
+
+def affine(X: _Tensor, W: _Tensor, b: _Tensor | None = None, *, out: Any = None) -> Any:
+    """X @ W.T + b. On the CPU a row's result has the same bits in any batch.
+
+    Args:
+        X: floats [n_rows, n_in]
+        W: floats [n_out, n_in]
+        b: floats [n_out]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_rows, n_out]
+    """
+
+def affine_backward(
+    dY: _Tensor, X: _Tensor, W: _Tensor, *, out: tuple[Any, Any, Any] | None = None
+) -> tuple[Any, Any, Any]:
+    """The gradients of affine.
+
+    Args:
+        dY: floats [n_rows, n_out]
+        X: floats [n_rows, n_in]
+        W: floats [n_out, n_in]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dX: floats [n_rows, n_in]
+        dW: floats [n_out, n_in]
+        db: floats [n_out]
+    """
+
+def argmax(X: _Tensor, *, out: Any = None) -> Any:
+    """The position of the maximum along the last axis: that of the first NaN, or else the
+    first of the equal maxima.
+
+    Args:
+        X: floats [..., n_pieces]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        which: int32 [...]
+    """
+
+def gather_add(table: _Tensor, indices: _Tensor, *, out: Any = None) -> Any:
+    """For each row of indices, the sum of those rows of the table.
+
+    Args:
+        table: floats [n_rows, width]
+        indices: integers [n_bags, bag_size], at least 0, at most n_rows - 1
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_bags, width]
+    """
+
+def gather_add_backward(
+    dY: _Tensor, indices: _Tensor, n_rows: SupportsIndex, *, out: Any = None
+) -> Any:
+    """The gradient of gather_add for a table of n_rows rows.
+
+    Args:
+        dY: floats [n_bags, width]
+        indices: integers [n_bags, bag_size], at least 0, at most n_rows - 1
+        n_rows: int, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dtable: floats [n_rows, width]
+    """
+
+def gemm(
+    A: _Tensor, B: _Tensor, trans_a: bool = False, trans_b: bool = False, *, out: Any = None
+) -> Any:
+    """The matrix product of A and B, either of them transposed first.
+
+    Args:
+        A: floats [K if trans_a else M, M if trans_a else K]
+        B: floats [N if trans_b else K, K if trans_b else N]
+        trans_a: bool
+        trans_b: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [M, N]
+    """
+
+def gemm_backward(
+    dY: _Tensor,
+    A: _Tensor,
+    B: _Tensor,
+    trans_a: bool = False,
+    trans_b: bool = False,
+    *,
+    out: tuple[Any, Any] | None = None,
+) -> tuple[Any, Any]:
+    """The gradients of gemm.
+
+    Args:
+        dY: floats [M, N]
+        A: floats [K if trans_a else M, M if trans_a else K]
+        B: floats [N if trans_b else K, K if trans_b else N]
+        trans_a: bool
+        trans_b: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dA: floats [K if trans_a else M, M if trans_a else K]
+        dB: floats [N if trans_b else K, K if trans_b else N]
+    """
+
+def maxout(X: _Tensor, *, out: tuple[Any, Any] | None = None) -> tuple[Any, Any]:
+    """The maximum along the last axis, and its position as argmax gives it.
+
+    Args:
+        X: floats [..., n_pieces]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [...]
+        which: int32 [...]
+    """
+
+def maxout_backward(
+    dY: _Tensor, which: _Tensor, n_pieces: SupportsIndex, *, out: Any = None
+) -> Any:
+    """The gradient of maxout: dY at the piece that won, and 0 at the others.
+
+    Args:
+        dY: floats [...]
+        which: integers [...], at least 0, at most n_pieces - 1
+        n_pieces: int
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dX: floats [..., n_pieces]
+    """
+
+def mish(X: _Tensor, threshold: float = 20.0, *, out: Any = None) -> Any:
+    """x * tanh(log(1 + exp(x))) for each element, and x itself from the threshold on.
+
+    Args:
+        X: floats [...]
+        threshold: float
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [...], may be written over X
+    """
+
+def mish_backward(dY: _Tensor, X: _Tensor, threshold: float = 20.0, *, out: Any = None) -> Any:
+    """The gradient of mish.
+
+    Args:
+        dY: floats [...]
+        X: floats [...]
+        threshold: float
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dX: floats [...], may be written over dY
+    """
+
+def reduce_max(
+    X: _Tensor, lengths: _Tensor, allow_empty: bool = False, *, out: tuple[Any, Any] | None = None
+) -> tuple[Any, Any]:
+    """The maximum of each sequence's rows, and its row counted from the sequence's start: that
+    of the first NaN, or else the first of the equal maxima. An empty sequence is an error,
+    or with allow_empty gives 0 and the row -1.
+
+    Args:
+        X: floats [n_rows, width]
+        lengths: integers [n_sequences], at least 0 if allow_empty else 1, at most 2147483647, adding up to n_rows
+        allow_empty: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_sequences, width]
+        which: int32 [n_sequences, width]
+    """
+
+def reduce_max_backward(
+    dY: _Tensor,
+    which: _Tensor,
+    lengths: _Tensor,
+    n_rows: SupportsIndex | None = None,
+    allow_empty: bool = False,
+    *,
+    out: Any = None,
+) -> Any:
+    """The gradient of reduce_max: dY at the row that won, and 0 at the others. n_rows is the
+    sum of the lengths; giving it saves reading them to size the result.
+
+    Args:
+        dY: floats [n_sequences, width]
+        which: integers [n_sequences, width]
+        lengths: integers [n_sequences], at least 0 if allow_empty else 1, at most 2147483647, adding up to n_rows
+        n_rows: int, at least 0
+        allow_empty: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dX: floats [n_rows, width]
+    """
+
+def reduce_mean(X: _Tensor, lengths: _Tensor, *, out: Any = None) -> Any:
+    """The mean of each sequence's rows. An empty sequence gives 0.
+
+    Args:
+        X: floats [n_rows, width]
+        lengths: integers [n_sequences], adding up to n_rows
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_sequences, width]
+    """
+
+def reduce_mean_backward(
+    dY: _Tensor, lengths: _Tensor, n_rows: SupportsIndex | None = None, *, out: Any = None
+) -> Any:
+    """The gradient of reduce_mean: each row of dY over its length, repeated over its sequence.
+    n_rows is the sum of the lengths; giving it saves reading them to size the result.
+
+    Args:
+        dY: floats [n_sequences, width]
+        lengths: integers [n_sequences], adding up to n_rows
+        n_rows: int, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dX: floats [n_rows, width]
+    """
+
+def reduce_sum(X: _Tensor, lengths: _Tensor, *, out: Any = None) -> Any:
+    """The sum of each sequence's rows. An empty sequence gives 0.
+
+    Args:
+        X: floats [n_rows, width]
+        lengths: integers [n_sequences], adding up to n_rows
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_sequences, width]
+    """
+
+def reduce_sum_backward(
+    dY: _Tensor, lengths: _Tensor, n_rows: SupportsIndex | None = None, *, out: Any = None
+) -> Any:
+    """The gradient of reduce_sum: each row of dY, repeated over its sequence. n_rows is the
+    sum of the lengths; giving it saves reading them to size the result.
+
+    Args:
+        dY: floats [n_sequences, width]
+        lengths: integers [n_sequences], adding up to n_rows
+        n_rows: int, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dX: floats [n_rows, width]
+    """
+
+def relu(X: _Tensor, *, out: Any = None) -> Any:
+    """max(x, 0) for each element.
+
+    Args:
+        X: floats [...]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [...], may be written over X
+    """
+
+def relu_backward(dY: _Tensor, Y: _Tensor, *, out: Any = None) -> Any:
+    """The gradient of relu: 0 where Y is 0 or less, and dY elsewhere.
+
+    Args:
+        dY: floats [...]
+        Y: floats [...]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dX: floats [...], may be written over dY
+    """
+
+def scatter_add(table: _Tensor, indices: _Tensor, values: _Tensor, *, out: Any = None) -> Any:
+    """The table plus each row of values at the row that its index names. Repeated indices add
+    up, and the index -1 is skipped. In place, only the named rows are touched.
+
+    Args:
+        table: floats [n_rows, width]
+        indices: integers [n_values], at least -1, at most n_rows - 1
+        values: floats [n_values, width]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_rows, width], may be written over table
+    """
+
+def seq2col(
+    X: _Tensor, window: SupportsIndex, lengths: _Tensor | None = None, *, out: Any = None
+) -> Any:
+    """Each row beside `window` neighbours on either side, left to right, with zeros past the
+    ends of its sequence. Without lengths, all rows are one sequence.
+
+    Args:
+        X: floats [n_rows, width]
+        window: int, at least 0
+        lengths: integers [n_sequences], adding up to n_rows
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_rows, (2*window + 1)*width]
+    """
+
+def seq2col_backward(
+    dY: _Tensor, window: SupportsIndex, lengths: _Tensor | None = None, *, out: Any = None
+) -> Any:
+    """The gradient of seq2col: for each row, the sum over the windows that hold it.
+
+    Args:
+        dY: floats [n_rows, n_columns]
+        window: int, at least 0
+        lengths: integers [n_sequences], adding up to n_rows
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dX: floats [n_rows, n_columns/(2*window + 1)]
+    """

@@ -1,0 +1,75 @@
+"""Calls with anything but plain NumPy arrays: lists, unusual layouts, other libraries' arrays."""
+
+import functools
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._libraries import Library, NumPy, library_of
+from ._table import FLOAT_DTYPES, Argument, Entry, Kind
+
+
+def adapt(entry: Entry) -> Callable[..., Any]:
+    return functools.partial(_call, entry)
+
+
+def _from_list(values: Any, arg: Argument, floats: str, home: Library) -> Any:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError("must have rows of one length") from None
+    if array.dtype.kind not in "iuf":
+        raise TypeError(f"must be an array or a list of numbers, but is {values!r:.60}")
+    if arg.kind == Kind.FLOATS:
+        return home.from_numpy(array, floats)
+    if array.dtype.kind == "f" and array.size:
+        if not all(isinstance(x, int | np.integer) and x >= 0 for x in np.array(values, object).flat):
+            raise TypeError(f"must hold integers of up to 64 bits, but is {values!r:.60}")
+        array = np.array(values, np.uint64)  # NumPy makes floats of small and huge ones together
+    return home.from_numpy(array, "uint64" if array.dtype.kind == "u" else "int64")
+
+
+def _call(entry: Entry, handle: ModuleType, inputs: tuple[Any, ...], outs: tuple[Any, ...]) -> Any:
+    args, given, n_inputs = entry._inputs + entry._results, inputs + outs, len(inputs)
+    tensors = [i for i, arg in enumerate(args) if arg.is_tensor and given[i] is not None]
+    libraries = {i: library for i in tensors if (library := library_of(given[i]))}
+    home = next(iter(libraries.values()), NumPy(None))
+    stream = home.stream()
+
+    def float_dtype() -> str:
+        names = (lib.dtype_name(given[i]) for i, lib in libraries.items() if args[i].kind == Kind.FLOATS)
+        return next((name for name in names if name in FLOAT_DTYPES), "float64")
+
+    def lend(array: Any) -> Any:
+        return (library_of(array) or home).lend(array, stream)
+
+    ready, lent = list(given), list(given)
+    for i in tensors:
+        try:
+            if i in libraries:
+                ready[i] = libraries[i].readable(given[i])
+            elif i < n_inputs:
+                ready[i] = _from_list(given[i], args[i], float_dtype(), home)
+            else:
+                raise TypeError(f"must be an array, but is {given[i]!r:.60}")
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{entry.name}: {args[i].name} {error}") from None
+        lent[i] = lend(ready[i])
+
+    for i, shape in enumerate(_core.result_shapes(handle, stream, tuple(lent)), n_inputs):
+        if shape and given[i] is None:
+            ready[i] = home.empty(*shape)
+            lent[i] = lend(ready[i])
+    _core.call(handle, stream, tuple(lent))
+
+    results = []
+    for i in range(n_inputs, len(args)):
+        if given[i] is not None:
+            libraries[i].write_back(given[i], ready[i])
+            results.append(given[i])
+        elif ready[i] is not None:
+            results.append(home.finish(ready[i]))
+    return results[0] if len(results) == 1 else tuple(results)

@@ -1,0 +1,119 @@
+"""What differs between array libraries: lending an array, making one, and the current stream."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+DLPACK_VERSION = (1, 0)
+
+
+class Library:
+    """Any DLPack producer. `like` is the array whose device new ones are put on."""
+
+    def __init__(self, like: Any) -> None:
+        self.like = like
+
+    def stream(self) -> int:
+        return 0
+
+    def dtype_name(self, array: Any) -> str:
+        return str(np.from_dlpack(array).dtype)
+
+    def readable(self, array: Any) -> Any:
+        """The same values in a form that can be lent."""
+        return array
+
+    def lend(self, array: Any, stream: int) -> Any:
+        """A plain NumPy array or a DLPack capsule, ready for work on the stream."""
+        # DLPack spells CUDA's default stream as 1, and wants no stream for the CPU.
+        options = {"stream": stream or 1} if array.__dlpack_device__()[0] in (2, 13) else {}
+        try:
+            return array.__dlpack__(max_version=DLPACK_VERSION, **options)
+        except TypeError:  # a producer from before DLPack 1.0
+            return array.__dlpack__(**options)
+
+    def write_back(self, array: Any, lent: Any) -> None:
+        """Completes a write to `readable(array)`, which is given as `lent`."""
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        return np.empty(shape, dtype)
+
+    def from_numpy(self, array: np.ndarray[Any, Any], dtype: str) -> Any:
+        return array.astype(dtype)
+
+    def finish(self, result: Any) -> Any:
+        """A result made by `empty`, in the library's own form. Its arrays may be immutable."""
+        if hasattr(self.like, "__array_namespace__"):
+            return self.like.__array_namespace__().from_dlpack(result)
+        return result
+
+
+class NumPy(Library):
+    def dtype_name(self, array: Any) -> str:
+        return str(array.dtype.name)
+
+    def readable(self, array: Any) -> Any:
+        if isinstance(array, np.ma.MaskedArray):
+            raise TypeError("is a masked array, whose mask would be ignored")
+        array = np.asarray(array)
+        if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
+            raise TypeError(f"must hold numbers, but holds {array.dtype}")
+        if array.dtype.isnative and not any(stride % array.itemsize for stride in array.strides):
+            return array
+        copy = array.astype(array.dtype.newbyteorder("="), order="C")
+        copy.flags.writeable = array.flags.writeable
+        return copy
+
+    def lend(self, array: Any, stream: int) -> Any:
+        return array
+
+    def write_back(self, array: Any, lent: Any) -> None:
+        if not np.may_share_memory(array, lent):
+            array[...] = lent
+
+    def finish(self, result: Any) -> Any:
+        return result
+
+
+class Torch(Library):
+    def __init__(self, like: Any) -> None:
+        super().__init__(like)
+        self.torch = sys.modules["torch"]
+
+    def stream(self) -> int:
+        return self.torch.cuda.current_stream(self.like.device).cuda_stream if self.like.is_cuda else 0
+
+    def dtype_name(self, array: Any) -> str:
+        return str(array.dtype).removeprefix("torch.")
+
+    def readable(self, array: Any) -> Any:
+        if array.requires_grad and self.torch.is_grad_enabled():
+            raise TypeError("requires a gradient, which this call would cut off: detach it first")
+        if self.torch.autograd.forward_ad.unpack_dual(array).tangent is not None:
+            raise TypeError("has a tangent, which this call would drop")
+        return array.detach().resolve_neg()  # DLPack has no place for a pending negation
+
+    def write_back(self, array: Any, lent: Any) -> None:
+        if array.is_neg():
+            array.copy_(lent)
+        elif not array.is_inference():  # lets autograd notice if it saved the old values
+            self.torch.autograd.graph.increment_version(array)
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        return self.torch.empty(shape, dtype=getattr(self.torch, dtype), device=self.like.device)
+
+    def from_numpy(self, array: np.ndarray[Any, Any], dtype: str) -> Any:
+        return self.torch.from_numpy(array).to(self.like.device, getattr(self.torch, dtype))
+
+    def finish(self, result: Any) -> Any:
+        return result
+
+
+def library_of(array: Any) -> Library | None:
+    """None for what is no array, such as a list."""
+    if isinstance(array, np.ndarray | np.generic):
+        return NumPy(array)
+    if "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor):
+        return Torch(array)
+    return Library(array) if hasattr(array, "__dlpack__") else None

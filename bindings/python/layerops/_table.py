@@ -1,0 +1,143 @@
+"""The C table's declarations, and the Python signatures and docs that follow from them."""
+
+import enum
+import functools
+import textwrap
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from . import _core
+
+FLOAT_DTYPES = ("float32", "float64", "float16", "bfloat16")
+DLPACK_DEVICES = {"cpu": 1, "cuda": 2}
+
+
+class Kind(enum.IntEnum):
+    """lops_kind."""
+
+    FLOATS = 0
+    INT32S = 1
+    INT64S = 2
+    LENGTHS = 3
+    POSITIONS = 4
+    INTEGER = 16
+    REAL = 17
+    FLAG = 18
+    CHOICE = 19
+
+
+class Presence(enum.IntEnum):
+    """lops_presence."""
+
+    REQUIRED = 0
+    OPTIONAL = 1
+    DEFAULTED = 2
+
+
+class Argument(NamedTuple):
+    """lops_arg."""
+
+    name: str
+    kind: Kind
+    shape: str | None
+    presence: Presence
+    preset: float
+    least: str | None
+    most: str | None
+    total: str | None
+    choices: str | None
+    in_place: str | None
+    only_if: str | None
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.kind < Kind.INTEGER
+
+    @property
+    def default(self) -> float | str | None:
+        if self.presence != Presence.DEFAULTED:
+            return None
+        if self.choices:
+            return self.choices.split()[int(self.preset)]
+        return {Kind.FLAG: bool, Kind.INTEGER: int}.get(self.kind, float)(self.preset)  # type: ignore[no-any-return]
+
+
+class Entry:
+    """One op of the table.
+
+    Attributes:
+        name: Also the name of its function in `layerops`.
+        doc: What it computes.
+        backward: The name of the entry that computes its gradients, or None.
+        dtypes: The names of the floating types that it takes.
+    """
+
+    def __init__(self, name: str, doc: str, backward: str | None, dtypes: tuple[str, ...],
+                 inputs: tuple[Argument, ...], results: tuple[Argument, ...]) -> None:
+        self.name = name
+        self.doc = doc
+        self.backward = backward
+        self.dtypes = dtypes
+        self._inputs = inputs
+        self._results = results
+
+    @property
+    def devices(self) -> tuple[str, ...]:
+        """The kinds of device that it was built for, present on this machine or not."""
+        return tuple(name for name, code in DLPACK_DEVICES.items() if _core.runs_on(self.name, code))
+
+    def __repr__(self) -> str:
+        return f"<layerops.Entry {signature(self)}>"
+
+
+@functools.cache
+def table() -> Mapping[str, Entry]:
+    """Every op, by name."""
+    entries = {}
+    for name, doc, backward, bits, n_inputs, fields in sorted(_core.declarations()):
+        args = tuple(Argument(a[0], Kind(a[1]), a[2], Presence(a[3]), *a[4:]) for a in fields)
+        dtypes = tuple(dtype for bit, dtype in enumerate(FLOAT_DTYPES) if bits >> bit & 1)
+        entries[name] = Entry(name, doc, backward, dtypes, args[:n_inputs], args[n_inputs:])
+    return MappingProxyType(entries)
+
+
+def signature(entry: Entry) -> str:
+    parameters = [
+        arg.name if arg.presence == Presence.REQUIRED else f"{arg.name}={arg.default!r}"
+        for arg in entry._inputs
+    ]
+    return f"{entry.name}({', '.join(parameters)}, *, out=None)"
+
+
+def describe(arg: Argument, is_result: bool) -> str:
+    """An argument's type, shape and domain in a phrase."""
+    if arg.choices:
+        return " or ".join(map(repr, arg.choices.split()))
+    if not arg.is_tensor:
+        parts = [{Kind.INTEGER: "int", Kind.REAL: "float", Kind.FLAG: "bool"}[arg.kind]]
+    elif arg.kind == Kind.FLOATS:
+        parts = [f"floats [{arg.shape}]"]
+    else:
+        parts = [f"{arg.kind.name.lower()[:-1] if is_result else 'integers'} [{arg.shape}]"]
+    notes = {
+        "at least": arg.least,
+        "at most": arg.most,
+        "adding up to": arg.total,
+        "may be written over": arg.in_place,
+        "only with": arg.only_if,
+    }
+    return ", ".join(parts + [f"{words} {value}" for words, value in notes.items() if value])
+
+
+def documentation(entry: Entry) -> str:
+    lines = [*textwrap.wrap(entry.doc, 88), "", "Args:"]
+    lines += [f"    {arg.name}: {describe(arg, False)}" for arg in entry._inputs]
+    lines += ["    out: where to put the results; a tuple if there are several", "", "Returns:"]
+    lines += [f"    {arg.name}: {describe(arg, True)}" for arg in entry._results]
+    return "\n".join(lines)
+
+
+def docstring(entry: Entry) -> str:
+    """With the header from which `inspect` reads a built-in function's signature."""
+    return f"{signature(entry)}\n--\n\n{documentation(entry)}"

@@ -1,0 +1,27 @@
+# Compiles the CPU kernels once for each instruction set and element type.
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(LAYEROPS_ISAS baseline avx2 avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(LAYEROPS_ISAS neon)
+else()
+  set(LAYEROPS_ISAS baseline)
+endif()
+set(flags_avx2 -mavx2 -mfma -mf16c -mbmi2)
+set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+
+option(LAYEROPS_UNITY "Compile the kernels of one variant together: faster from scratch" ON)
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/cpu/*.c)
+
+foreach(isa IN LISTS LAYEROPS_ISAS)
+  foreach(type IN ITEMS FLOAT32 FLOAT64 FLOAT16 BFLOAT16)
+    set(variant kernels_${isa}_${type})
+    add_library(${variant} OBJECT ${kernel_sources})
+    target_link_libraries(${variant} PRIVATE layerops_internal)
+    target_compile_definitions(${variant} PRIVATE
+      ELEMENT_${type} KERNEL_DTYPE=LOPS_${type} KERNEL_LIST=lops_${isa}_kernels)
+    target_compile_options(${variant} PRIVATE ${flags_${isa}} -ffp-contract=off -fno-math-errno)
+    set_target_properties(${variant} PROPERTIES UNITY_BUILD ${LAYEROPS_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+    target_sources(layerops PRIVATE $<TARGET_OBJECTS:${variant}>)
+  endforeach()
+endforeach()

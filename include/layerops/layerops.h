@@ -1,0 +1,227 @@
+/* The op table: find an op, ask for its result shapes, call it on DLPack tensors.
+ * Every function may be called from any thread. None prints, aborts or exits. */
+#ifndef LAYEROPS_LAYEROPS_H
+#define LAYEROPS_LAYEROPS_H
+
+#include <dlpack/dlpack.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LOPS_API __attribute__((visibility("default")))
+
+#define LOPS_VERSION "0.1.0"
+#define LOPS_MAX_RANK 32
+#define LOPS_MAX_ARGS 24 /* inputs and results together */
+
+/* ---- Errors ---- */
+
+typedef enum lops_status {
+    LOPS_OK = 0,
+    LOPS_ERROR_TYPE = 1,   /* a wrong element type or kind of value, or mixed devices */
+    LOPS_ERROR_VALUE = 2,  /* a wrong shape, option or length, or overlapping memory */
+    LOPS_ERROR_INDEX = 3,  /* an index out of range, or lengths that run past the rows */
+    LOPS_ERROR_LINALG = 4, /* a matrix that is singular or not positive definite */
+    LOPS_ERROR_MEMORY = 5,
+    LOPS_ERROR_SYSTEM = 6, /* a library, driver or device is missing or has failed */
+} lops_status;
+
+/* The message of this thread's latest failure. It lasts until the thread's next one. */
+LOPS_API const char *lops_last_error(void);
+
+/* ---- Element types ---- */
+
+typedef enum lops_dtype {
+    LOPS_FLOAT32 = 0,
+    LOPS_FLOAT64 = 1,
+    LOPS_FLOAT16 = 2,
+    LOPS_BFLOAT16 = 3,
+    LOPS_INT32 = 4,
+    LOPS_INT64 = 5,
+    LOPS_UINT32 = 6,
+    LOPS_UINT64 = 7,
+} lops_dtype;
+
+#define LOPS_DTYPE_BIT(dtype) (1u << (dtype))
+#define LOPS_ALL_FLOATS 0xFu
+
+/* "float32" and so on, or NULL for a number that is no type. */
+LOPS_API const char *lops_dtype_name(lops_dtype dtype);
+LOPS_API DLDataType lops_dlpack_dtype(lops_dtype dtype);
+
+/* ---- Declarations: what an op is. docs/writing-an-op.md has the grammar of the texts. ---- */
+
+typedef enum lops_kind {
+    LOPS_FLOATS = 0,    /* a tensor of the call's floating type */
+    LOPS_INT32S = 1,    /* an integer tensor, which kernels see as int32 */
+    LOPS_INT64S = 2,    /* an integer tensor, which kernels see as int64 */
+    LOPS_LENGTHS = 3,   /* the lengths of a ragged batch, which kernels see as `offsets` */
+    LOPS_POSITIONS = 4, /* int32 [sequences, n]: a row within each sequence, -1 in an empty one */
+    LOPS_INTEGER = 16,
+    LOPS_REAL = 17,
+    LOPS_FLAG = 18,
+    LOPS_CHOICE = 19, /* one of a few words, which kernels see as its number */
+} lops_kind;
+
+typedef enum lops_presence {
+    LOPS_REQUIRED = 0,
+    LOPS_OPTIONAL = 1,  /* may be absent: None in Python */
+    LOPS_DEFAULTED = 2, /* takes `preset` when absent */
+} lops_presence;
+
+typedef struct lops_arg {
+    const char *name;
+    lops_kind kind;
+    const char *shape; /* tensors: "n_rows, (2*window + 1)*width" */
+    lops_presence presence;
+    double preset;
+    const char *least, *most; /* inclusive bounds on a number or on each integer of a tensor */
+    const char *total;        /* lengths: the size that they add up to */
+    const char *choices;      /* words, separated by spaces */
+    const char *in_place;     /* results: the input whose memory this one may be */
+    const char *only_if;      /* results: the flag without which there is no such result */
+} lops_arg;
+
+typedef struct lops_decl {
+    uint32_t size;     /* sizeof(lops_decl) */
+    uint32_t arg_size; /* sizeof(lops_arg) */
+    const char *name;
+    const char *doc;
+    const char *backward; /* the entry that computes this one's gradients, or NULL */
+    uint32_t dtypes;      /* LOPS_DTYPE_BIT of each floating type that it takes */
+    int32_t n_inputs;
+    const lops_arg *inputs;
+    int32_t n_results;
+    const lops_arg *results;
+    const char *rules; /* conditions on sizes: "n_pieces >= 1: the reason; ..." */
+} lops_decl;
+
+static inline bool lops_is_tensor(lops_kind kind) {
+    return kind < LOPS_INTEGER;
+}
+
+/* ---- The table. Entries are never removed, so pointers to them stay valid. ---- */
+
+typedef struct lops_op lops_op;
+
+LOPS_API int32_t lops_op_count(void);
+/* Both return NULL, and leave a message, if there is no such entry. */
+LOPS_API const lops_op *lops_op_at(int32_t index);
+LOPS_API const lops_op *lops_op_find(const char *name);
+
+LOPS_API const lops_decl *lops_op_decl(const lops_op *op);
+/* The inputs, then the results; NULL past the end. Unlike indexing the declaration's arrays,
+ * this keeps working when a later version adds fields to lops_arg. */
+LOPS_API const lops_arg *lops_op_arg(const lops_op *op, int32_t index);
+/* Whether kernels for that kind of device were built, be such a device present or not. */
+LOPS_API bool lops_op_runs_on(const lops_op *op, DLDeviceType device);
+
+/* ---- Calls ---- */
+
+typedef enum lops_tag {
+    LOPS_TAG_NONE = 0,
+    LOPS_TAG_TENSOR = 1,
+    LOPS_TAG_INTEGER = 2, /* flags too, as 0 or 1 */
+    LOPS_TAG_REAL = 3,
+    LOPS_TAG_WORD = 4,
+} lops_tag;
+
+typedef struct lops_value {
+    lops_tag tag;
+    union {
+        const DLTensor *tensor;
+        int64_t integer;
+        double real;
+        const char *word;
+    } as;
+} lops_value;
+
+/* What the host lends to a call. Zero it, set `size`, and fill in what you have. */
+typedef struct lops_context {
+    uint32_t size;     /* sizeof(lops_context) */
+    int32_t n_threads; /* at most this many; 0 for lops_get_num_threads() */
+    void *user;        /* handed back to the callbacks */
+    void *stream;      /* a cudaStream_t of the tensors' device */
+    /* Scratch memory on that device, aligned to 64 bytes and released before the call returns.
+     * Give both or neither. */
+    void *(*allocate)(void *user, size_t bytes);
+    void (*release)(void *user, void *memory);
+    /* Runs work(job, i) once for each i in [0, n), on any threads, and waits for them all. */
+    void (*parallel_for)(void *user, int32_t n, void (*work)(void *job, int32_t i), void *job);
+} lops_context;
+
+typedef struct lops_shape {
+    DLDevice device;
+    lops_dtype dtype;
+    int32_t ndim; /* -1 if these inputs give no such result */
+    int64_t dims[LOPS_MAX_RANK];
+} lops_shape;
+
+/* In both functions inputs may be left off the end, and the context may be NULL. */
+
+/* Fills in one shape for each result. Reads no tensor's data, but for lengths whose total
+ * nothing else gives. */
+LOPS_API lops_status lops_result_shapes(const lops_op *op, const lops_value *inputs,
+                                        int32_t n_inputs, lops_shape *shapes, int32_t n_results,
+                                        const lops_context *context);
+
+/* Runs the op. The caller lends the inputs and allocates the results, with any strides. */
+LOPS_API lops_status lops_call(const lops_op *op, const lops_value *inputs, int32_t n_inputs,
+                               const DLTensor *const *results, int32_t n_results,
+                               const lops_context *context);
+
+/* ---- Settings ---- */
+
+LOPS_API const char *lops_version(void);
+LOPS_API int32_t lops_get_num_threads(void);
+LOPS_API lops_status lops_set_num_threads(int32_t n);
+/* The instruction set in use, and the BLAS's description of itself. NULL, with a message, if
+ * the environment asks for what cannot be had, or if the BLAS does not load. */
+LOPS_API const char *lops_cpu_isa(void);
+LOPS_API const char *lops_blas_name(void);
+
+/* ---- Making values ---- */
+
+#define LOPS_NO_INTEGER INT64_MIN /* leaves out an optional integer */
+
+static inline lops_value lops_tensor(const DLTensor *tensor) {
+    lops_value value = {tensor ? LOPS_TAG_TENSOR : LOPS_TAG_NONE, {tensor}};
+    return value;
+}
+
+static inline lops_value lops_integer(int64_t integer) {
+    lops_value value = {integer == LOPS_NO_INTEGER ? LOPS_TAG_NONE : LOPS_TAG_INTEGER, {NULL}};
+    value.as.integer = integer;
+    return value;
+}
+
+static inline lops_value lops_real(double number) {
+    lops_value value = {LOPS_TAG_REAL, {NULL}};
+    value.as.real = number;
+    return value;
+}
+
+static inline lops_value lops_word(const char *word) {
+    lops_value value = {word ? LOPS_TAG_WORD : LOPS_TAG_NONE, {NULL}};
+    value.as.word = word;
+    return value;
+}
+
+/* A row-major tensor over the caller's memory. It borrows `shape` too. */
+static inline DLTensor lops_cpu_tensor(void *data, lops_dtype dtype, int32_t ndim, int64_t *shape) {
+    DLTensor tensor = {data, {kDLCPU, 0}, ndim, lops_dlpack_dtype(dtype), shape, NULL, 0};
+    return tensor;
+}
+
+/* In C: `DLTensor X = LOPS_CPU_TENSOR(data, LOPS_FLOAT32, 3, 4);`, valid to the end of the block. */
+#define LOPS_CPU_TENSOR(data, dtype, ...) \
+    lops_cpu_tensor(data, dtype, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), (int64_t[]){__VA_ARGS__})
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,210 @@
+/* Generated from the op table by `make generate`.
+ * One function for each op: its inputs, its results, and a context or NULL. Pass NULL for an
+ * absent tensor and LOPS_NO_INTEGER for an absent integer. */
+#ifndef LAYEROPS_OPS_H
+#define LAYEROPS_OPS_H
+
+#include <layerops/layerops.h>
+
+/* X @ W.T + b. On the CPU a row's result has the same bits in any batch. */
+static inline lops_status lops_affine(const DLTensor *X, const DLTensor *W, const DLTensor *b,
+                                      const DLTensor *Y, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X), lops_tensor(W), lops_tensor(b)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("affine"), inputs, 3, results, 1, context);
+}
+
+/* The gradients of affine. */
+static inline lops_status lops_affine_backward(const DLTensor *dY, const DLTensor *X,
+                                               const DLTensor *W, const DLTensor *dX,
+                                               const DLTensor *dW, const DLTensor *db,
+                                               const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(X), lops_tensor(W)};
+    const DLTensor *results[] = {dX, dW, db};
+    return lops_call(lops_op_find("affine_backward"), inputs, 3, results, 3, context);
+}
+
+/* The position of the maximum along the last axis: that of the first NaN, or else the first of
+ * the equal maxima. */
+static inline lops_status lops_argmax(const DLTensor *X, const DLTensor *which,
+                                      const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X)};
+    const DLTensor *results[] = {which};
+    return lops_call(lops_op_find("argmax"), inputs, 1, results, 1, context);
+}
+
+/* For each row of indices, the sum of those rows of the table. */
+static inline lops_status lops_gather_add(const DLTensor *table, const DLTensor *indices,
+                                          const DLTensor *Y, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(table), lops_tensor(indices)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("gather_add"), inputs, 2, results, 1, context);
+}
+
+/* The gradient of gather_add for a table of n_rows rows. */
+static inline lops_status lops_gather_add_backward(const DLTensor *dY, const DLTensor *indices,
+                                                   int64_t n_rows, const DLTensor *dtable,
+                                                   const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(indices), lops_integer(n_rows)};
+    const DLTensor *results[] = {dtable};
+    return lops_call(lops_op_find("gather_add_backward"), inputs, 3, results, 1, context);
+}
+
+/* The matrix product of A and B, either of them transposed first. */
+static inline lops_status lops_gemm(const DLTensor *A, const DLTensor *B, bool trans_a,
+                                    bool trans_b, const DLTensor *Y, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(A), lops_tensor(B), lops_integer(trans_a),
+                                 lops_integer(trans_b)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("gemm"), inputs, 4, results, 1, context);
+}
+
+/* The gradients of gemm. */
+static inline lops_status lops_gemm_backward(const DLTensor *dY, const DLTensor *A,
+                                             const DLTensor *B, bool trans_a, bool trans_b,
+                                             const DLTensor *dA, const DLTensor *dB,
+                                             const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(A), lops_tensor(B),
+                                 lops_integer(trans_a), lops_integer(trans_b)};
+    const DLTensor *results[] = {dA, dB};
+    return lops_call(lops_op_find("gemm_backward"), inputs, 5, results, 2, context);
+}
+
+/* The maximum along the last axis, and its position as argmax gives it. */
+static inline lops_status lops_maxout(const DLTensor *X, const DLTensor *Y, const DLTensor *which,
+                                      const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X)};
+    const DLTensor *results[] = {Y, which};
+    return lops_call(lops_op_find("maxout"), inputs, 1, results, 2, context);
+}
+
+/* The gradient of maxout: dY at the piece that won, and 0 at the others. */
+static inline lops_status lops_maxout_backward(const DLTensor *dY, const DLTensor *which,
+                                               int64_t n_pieces, const DLTensor *dX,
+                                               const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(which), lops_integer(n_pieces)};
+    const DLTensor *results[] = {dX};
+    return lops_call(lops_op_find("maxout_backward"), inputs, 3, results, 1, context);
+}
+
+/* x * tanh(log(1 + exp(x))) for each element, and x itself from the threshold on. */
+static inline lops_status lops_mish(const DLTensor *X, double threshold, const DLTensor *Y,
+                                    const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X), lops_real(threshold)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("mish"), inputs, 2, results, 1, context);
+}
+
+/* The gradient of mish. */
+static inline lops_status lops_mish_backward(const DLTensor *dY, const DLTensor *X,
+                                             double threshold, const DLTensor *dX,
+                                             const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(X), lops_real(threshold)};
+    const DLTensor *results[] = {dX};
+    return lops_call(lops_op_find("mish_backward"), inputs, 3, results, 1, context);
+}
+
+/* The maximum of each sequence's rows, and its row counted from the sequence's start: that of
+ * the first NaN, or else the first of the equal maxima. An empty sequence is an error, or with
+ * allow_empty gives 0 and the row -1. */
+static inline lops_status lops_reduce_max(const DLTensor *X, const DLTensor *lengths,
+                                          bool allow_empty, const DLTensor *Y,
+                                          const DLTensor *which, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X), lops_tensor(lengths), lops_integer(allow_empty)};
+    const DLTensor *results[] = {Y, which};
+    return lops_call(lops_op_find("reduce_max"), inputs, 3, results, 2, context);
+}
+
+/* The gradient of reduce_max: dY at the row that won, and 0 at the others. n_rows is the sum of
+ * the lengths; giving it saves reading them to size the result. */
+static inline lops_status lops_reduce_max_backward(const DLTensor *dY, const DLTensor *which,
+                                                   const DLTensor *lengths, int64_t n_rows,
+                                                   bool allow_empty, const DLTensor *dX,
+                                                   const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(which), lops_tensor(lengths),
+                                 lops_integer(n_rows), lops_integer(allow_empty)};
+    const DLTensor *results[] = {dX};
+    return lops_call(lops_op_find("reduce_max_backward"), inputs, 5, results, 1, context);
+}
+
+/* The mean of each sequence's rows. An empty sequence gives 0. */
+static inline lops_status lops_reduce_mean(const DLTensor *X, const DLTensor *lengths,
+                                           const DLTensor *Y, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X), lops_tensor(lengths)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("reduce_mean"), inputs, 2, results, 1, context);
+}
+
+/* The gradient of reduce_mean: each row of dY over its length, repeated over its sequence.
+ * n_rows is the sum of the lengths; giving it saves reading them to size the result. */
+static inline lops_status lops_reduce_mean_backward(const DLTensor *dY, const DLTensor *lengths,
+                                                    int64_t n_rows, const DLTensor *dX,
+                                                    const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(lengths), lops_integer(n_rows)};
+    const DLTensor *results[] = {dX};
+    return lops_call(lops_op_find("reduce_mean_backward"), inputs, 3, results, 1, context);
+}
+
+/* The sum of each sequence's rows. An empty sequence gives 0. */
+static inline lops_status lops_reduce_sum(const DLTensor *X, const DLTensor *lengths,
+                                          const DLTensor *Y, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X), lops_tensor(lengths)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("reduce_sum"), inputs, 2, results, 1, context);
+}
+
+/* The gradient of reduce_sum: each row of dY, repeated over its sequence. n_rows is the sum of
+ * the lengths; giving it saves reading them to size the result. */
+static inline lops_status lops_reduce_sum_backward(const DLTensor *dY, const DLTensor *lengths,
+                                                   int64_t n_rows, const DLTensor *dX,
+                                                   const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(lengths), lops_integer(n_rows)};
+    const DLTensor *results[] = {dX};
+    return lops_call(lops_op_find("reduce_sum_backward"), inputs, 3, results, 1, context);
+}
+
+/* max(x, 0) for each element. */
+static inline lops_status lops_relu(const DLTensor *X, const DLTensor *Y,
+                                    const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("relu"), inputs, 1, results, 1, context);
+}
+
+/* The gradient of relu: 0 where Y is 0 or less, and dY elsewhere. */
+static inline lops_status lops_relu_backward(const DLTensor *dY, const DLTensor *Y,
+                                             const DLTensor *dX, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(Y)};
+    const DLTensor *results[] = {dX};
+    return lops_call(lops_op_find("relu_backward"), inputs, 2, results, 1, context);
+}
+
+/* The table plus each row of values at the row that its index names. Repeated indices add up,
+ * and the index -1 is skipped. In place, only the named rows are touched. */
+static inline lops_status lops_scatter_add(const DLTensor *table, const DLTensor *indices,
+                                           const DLTensor *values, const DLTensor *Y,
+                                           const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(table), lops_tensor(indices), lops_tensor(values)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("scatter_add"), inputs, 3, results, 1, context);
+}
+
+/* Each row beside `window` neighbours on either side, left to right, with zeros past the ends of
+ * its sequence. Without lengths, all rows are one sequence. */
+static inline lops_status lops_seq2col(const DLTensor *X, int64_t window, const DLTensor *lengths,
+                                       const DLTensor *Y, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X), lops_integer(window), lops_tensor(lengths)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("seq2col"), inputs, 3, results, 1, context);
+}
+
+/* The gradient of seq2col: for each row, the sum over the windows that hold it. */
+static inline lops_status lops_seq2col_backward(const DLTensor *dY, int64_t window,
+                                                const DLTensor *lengths, const DLTensor *dX,
+                                                const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_integer(window), lops_tensor(lengths)};
+    const DLTensor *results[] = {dX};
+    return lops_call(lops_op_find("seq2col_backward"), inputs, 3, results, 1, context);
+}
+
+#endif

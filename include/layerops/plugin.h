@@ -1,0 +1,97 @@
+/* Adding ops and kernels to the table. A kernel reaches the host only through its lops_env, so a
+ * plugin needs these headers but no link to the library. */
+#ifndef LAYEROPS_PLUGIN_H
+#define LAYEROPS_PLUGIN_H
+
+#include <layerops/layerops.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LOPS_ABI_VERSION 1
+
+/* ---- Declaring an op ---- */
+
+#define LOPS_COUNT(array) ((int32_t)(sizeof(array) / sizeof *(array)))
+
+#define LOPS_NAMED(text) .size = sizeof(lops_decl), .arg_size = sizeof(lops_arg), .name = (text)
+#define LOPS_INPUTS(...) \
+    .inputs = (const lops_arg[]){__VA_ARGS__}, .n_inputs = LOPS_COUNT(((lops_arg[]){__VA_ARGS__}))
+#define LOPS_RESULTS(...) \
+    .results = (const lops_arg[]){__VA_ARGS__}, .n_results = LOPS_COUNT(((lops_arg[]){__VA_ARGS__}))
+#define LOPS_DEFAULT(value) .presence = LOPS_DEFAULTED, .preset = (value)
+
+/* ---- Writing a kernel ---- */
+
+/* Handles items [begin, end). `workspace` is this thread's alone, and is not cleared. */
+typedef void lops_task(const void *job, int64_t begin, int64_t end, void *workspace);
+
+typedef struct lops_env lops_env;
+struct lops_env {
+    uint32_t size;
+    DLDevice device;
+    void *stream;
+    /* Memory on the call's device, aligned to 64 bytes, that lasts until the call ends.
+     * On NULL, return LOPS_ERROR_MEMORY: the message is already set. */
+    void *(*scratch)(lops_env *env, int64_t count, size_t item_size);
+    /* Cuts [0, n_items) at the multiples of `grain`, whatever the number of threads, and runs
+     * the parts on the call's threads. */
+    lops_status (*parallel)(lops_env *env, lops_task *task, const void *job, int64_t n_items,
+                            int64_t grain, size_t workspace_bytes);
+    /* Sets the message, after the op's name, and returns `status`. */
+    lops_status (*fail)(lops_env *env, lops_status status, const char *format, ...)
+        __attribute__((format(printf, 3, 4)));
+};
+
+/* A frame is the struct in which a kernel receives its call. The host fills each field by name:
+ *
+ *   a tensor      a pointer to checked, aligned, row-major elements; NULL if absent
+ *   a real        a double
+ *   an integer, flag, choice or size of the declaration: an int64_t
+ *   batch         the product of the `...` axes
+ *   offsets       the row at which each sequence starts, then the number of rows;
+ *                 absent lengths count as one sequence
+ */
+#define LOPS_FRAME(name, ...) \
+    typedef __VA_ARGS__ name; \
+    static const char name##_fields[] = #__VA_ARGS__
+
+typedef struct lops_kernel {
+    uint32_t size;
+    const char *op;
+    DLDeviceType device;
+    lops_dtype dtype;
+    const char *frame_fields;
+    size_t frame_size;
+    lops_status (*run)(const void *frame, lops_env *env);
+} lops_kernel;
+
+#define LOPS_KERNEL(op, device, dtype, frame, run) \
+    {sizeof(lops_kernel), op, device, dtype, frame##_fields, sizeof(frame), run}
+
+/* ---- Registering ---- */
+
+/* The table keeps pointers to the texts and functions of a module, so they must outlive it. */
+typedef struct lops_module {
+    uint32_t size;
+    uint32_t abi_version; /* LOPS_ABI_VERSION */
+    const lops_decl *const *ops;
+    int32_t n_ops;
+    const lops_kernel *const *kernels; /* for these ops or for ones already in the table */
+    int32_t n_kernels;
+} lops_module;
+
+/* Adds all of the module or, on an error, none of it. */
+LOPS_API lops_status lops_register(const lops_module *module);
+
+/* Registers the module that a shared library's lops_plugin returns. */
+LOPS_API lops_status lops_load_plugin(const char *path);
+
+/* The one function that a plugin defines and exports. */
+LOPS_API const lops_module *lops_plugin(void);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,195 @@
+/* Reductions over the sequences of a ragged batch.
+ *
+ * A long sequence is cut every SUM_BLOCK rows from its own start, so its result depends neither
+ * on its neighbours nor on the threads. Each piece leaves a partial result, and a second pass
+ * merges them in order. Tasks are cut along rows plus sequences: that balances one huge sequence
+ * as well as a million empty ones. */
+#include "kernels/cpu/common/ragged.h"
+#include "kernels/cpu/leader.h"
+#include "kernels/cpu/row_sum.h"
+
+typedef enum { POOL_SUM, POOL_MEAN, POOL_MAX } pooling;
+
+typedef struct {
+    pooling kind;
+    const elem *X;
+    const int64_t *offsets;
+    elem *Y;
+    int32_t *which;
+    int64_t n_sequences, width;
+    char *partials;
+} pool_job;
+
+/* The running result of a piece: sums, or leaders. */
+static size_t pool_state_bytes(pool_job f) {
+    return vectors_in(f.width) * (f.kind == POOL_MAX ? sizeof(leader) : sizeof(vec));
+}
+
+/* Within SUM_BLOCK rows, at most one long sequence starts and one more piece does. */
+static void *partial_of(pool_job f, int64_t first, int64_t skipped) {
+    return f.partials + (2 * ((first + skipped) / SUM_BLOCK) + (skipped > 0)) * pool_state_bytes(f);
+}
+
+INLINE void max_block(leader *leaders, row_list list, int64_t begin, int64_t end) {
+    for (int64_t first = begin; first < end; first += ROWS_AT_ONCE) {
+        row_group group = group_at(list, first, end); /* a repeat of the last row never wins */
+        leader *kept = leaders;
+        FOR_LANES(column, n, list.width) {
+            leader best = first == begin ? (leader){splat(-INFINITY), splat_int(begin)} : *kept;
+            UNROLL
+            for (int r = 0; r < ROWS_AT_ONCE; r++)
+                best = challenge(best, load(group.rows[r] + column, n), splat_int(first + r));
+            *kept++ = best;
+        }
+    }
+}
+
+INLINE void store_pooled(pool_job f, int64_t sequence, int64_t length, const void *state) {
+    int64_t at = sequence * f.width;
+    FOR_LANES(column, n, f.width) {
+        if (f.kind == POOL_MAX) {
+            leader best = length ? ((const leader *)state)[column / LANES] : (leader){splat(0), splat_int(-1)};
+            store(f.Y + at + column, best.value, n);
+            store_int32s(f.which + at + column, best.position, n);
+        } else {
+            vec sum = ((const vec *)state)[column / LANES];
+            store(f.Y + at + column, f.kind == POOL_MEAN && length ? sum / (real)length : sum, n);
+        }
+    }
+}
+
+TASK(pool_pieces, pool_job) {
+    for (int64_t s = last_sequence_by(f.offsets, f.n_sequences, begin, 1); s < f.n_sequences && f.offsets[s] + s < end; s++) {
+        int64_t first = f.offsets[s], length = f.offsets[s + 1] - first, place = first + s;
+        row_list rows = {f.X + first * f.width, NULL, f.width, f.width};
+        int64_t limit = smaller(larger(length, 1), end - place);
+        for (int64_t from = round_up(larger(begin - place, 0), SUM_BLOCK); from < limit; from += SUM_BLOCK) {
+            void *state = length > SUM_BLOCK ? partial_of(f, first, from) : workspace;
+            if (f.kind == POOL_MAX)
+                max_block(state, rows, from, smaller(from + SUM_BLOCK, length));
+            else
+                sum_block(state, rows, from, smaller(from + SUM_BLOCK, length));
+            if (length <= SUM_BLOCK)
+                store_pooled(f, s, length, state);
+        }
+    }
+}
+
+TASK(merge_pieces, pool_job) {
+    for (int64_t s = begin; s < end; s++) {
+        int64_t first = f.offsets[s], length = f.offsets[s + 1] - first;
+        if (length <= SUM_BLOCK)
+            continue;
+        void *merged = partial_of(f, first, 0);
+        if (f.kind == POOL_MAX) {
+            for (int64_t from = SUM_BLOCK; from < length; from += SUM_BLOCK) {
+                leader *best = merged, *piece = partial_of(f, first, from);
+                for (int64_t v = 0; v < vectors_in(f.width); v++)
+                    best[v] = challenge(best[v], piece[v].value, piece[v].position);
+            }
+        } else {
+            double *totals = cleared_totals(workspace, f.width);
+            for (int64_t from = 0; from < length; from += SUM_BLOCK)
+                add_to_totals(totals, partial_of(f, first, from), f.width);
+            totals_to_sums(merged, totals, f.width);
+        }
+        store_pooled(f, s, length, merged);
+    }
+}
+
+static lops_status pool(pool_job f, lops_env *env) {
+    int64_t n_rows = f.offsets[f.n_sequences];
+    bool any_long = false;
+    for (int64_t s = 0; s < f.n_sequences; s++)
+        any_long |= f.offsets[s + 1] - f.offsets[s] > SUM_BLOCK;
+    if (any_long && !(f.partials = env->scratch(env, 2 * divide_up(n_rows, SUM_BLOCK), pool_state_bytes(f))))
+        return LOPS_ERROR_MEMORY;
+    TRY(env->parallel(env, pool_pieces, &f, n_rows + f.n_sequences, 2 * rows_per_task(f.width), pool_state_bytes(f)));
+    return any_long ? env->parallel(env, merge_pieces, &f, f.n_sequences, ELEMENTS_PER_TASK, row_sum_bytes(f.width)) : LOPS_OK;
+}
+
+/* ---- Sum and mean ---- */
+
+LOPS_FRAME(reduce_frame, struct {
+    const elem *X;
+    const int64_t *offsets;
+    elem *Y;
+    int64_t n_sequences, width;
+});
+
+KERNEL(reduce_sum, reduce_frame) {
+    return pool((pool_job){POOL_SUM, f->X, f->offsets, f->Y, NULL, f->n_sequences, f->width}, env);
+}
+
+KERNEL(reduce_mean, reduce_frame) {
+    return pool((pool_job){POOL_MEAN, f->X, f->offsets, f->Y, NULL, f->n_sequences, f->width}, env);
+}
+
+LOPS_FRAME(reduce_backward_frame, struct {
+    const elem *dY;
+    const int64_t *offsets;
+    elem *dX;
+    int64_t n_sequences, n_rows, width;
+});
+
+TASK(spread_sums, reduce_backward_frame) {
+    FOR_SPANS(s, f, begin, end)
+        for (int64_t row = s.begin; row < s.end; row++)
+            copy_elems(f.dX + row * f.width, f.dY + s.sequence * f.width, f.width);
+}
+
+KERNEL(reduce_sum_backward, reduce_backward_frame) {
+    return env->parallel(env, spread_sums, f, f->n_rows, rows_per_task(f->width), 0);
+}
+
+TASK(spread_means, reduce_backward_frame) {
+    elem *share = workspace;
+    FOR_SPANS(s, f, begin, end) {
+        FOR_LANES(column, n, f.width)
+            store(share + column, load(f.dY + s.sequence * f.width + column, n) / (real)(s.limit - s.first), LANES);
+        for (int64_t row = s.begin; row < s.end; row++)
+            copy_elems(f.dX + row * f.width, share, f.width);
+    }
+}
+
+KERNEL(reduce_mean_backward, reduce_backward_frame) {
+    return env->parallel(env, spread_means, f, f->n_rows, rows_per_task(f->width), vectors_in(f->width) * sizeof(vec));
+}
+
+/* ---- Max ---- */
+
+LOPS_FRAME(reduce_max_frame, struct {
+    const elem *X;
+    const int64_t *offsets;
+    elem *Y;
+    int32_t *which;
+    int64_t n_sequences, width;
+});
+
+KERNEL(reduce_max, reduce_max_frame) {
+    return pool((pool_job){POOL_MAX, f->X, f->offsets, f->Y, f->which, f->n_sequences, f->width}, env);
+}
+
+LOPS_FRAME(reduce_max_backward_frame, struct {
+    const elem *dY;
+    const int32_t *which;
+    const int64_t *offsets;
+    elem *dX;
+    int64_t n_sequences, n_rows, width;
+});
+
+TASK(spread_maxima, reduce_max_backward_frame) {
+    FOR_SPANS(s, f, begin, end) {
+        const elem *dy = f.dY + s.sequence * f.width;
+        const int32_t *which = f.which + s.sequence * f.width;
+        for (int64_t row = s.begin; row < s.end; row++)
+            FOR_LANES(column, n, f.width) {
+                ivec won = load_int32s(which + column, n) == splat_int(row - s.first);
+                store(f.dX + row * f.width + column, zero_unless(won, load(dy + column, n)), n);
+            }
+    }
+}
+
+KERNEL(reduce_max_backward, reduce_max_backward_frame) {
+    return env->parallel(env, spread_maxima, f, f->n_rows, rows_per_task(f->width), 0);
+}

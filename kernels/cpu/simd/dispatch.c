@@ -1,0 +1,92 @@
+/* Chooses the kernels of the widest instruction set that this CPU and its system support. */
+#include "runtime/builtin.h"
+#include "runtime/error.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const char *name;
+    bool (*is_supported)(void);
+    const lops_kernel *const *first, *const *end;
+} instruction_set;
+
+#define INSTRUCTION_SET(name, test) {#name, test, __start_lops_##name##_kernels, __stop_lops_##name##_kernels}
+
+static bool always(void) {
+    return true;
+}
+
+#if defined(__x86_64__)
+
+DECLARE_LIST(lops_avx512_kernels, lops_kernel);
+DECLARE_LIST(lops_avx2_kernels, lops_kernel);
+DECLARE_LIST(lops_baseline_kernels, lops_kernel);
+
+/* Every CPU with AVX2 and FMA has F16C too, which older compilers cannot ask about. */
+static bool has_avx2(void) {
+    __builtin_cpu_init();
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+}
+
+static bool has_avx512(void) {
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+}
+
+static const instruction_set sets[] = {INSTRUCTION_SET(avx512, has_avx512), INSTRUCTION_SET(avx2, has_avx2), INSTRUCTION_SET(baseline, always)};
+
+#elif defined(__aarch64__)
+
+DECLARE_LIST(lops_neon_kernels, lops_kernel);
+static const instruction_set sets[] = {INSTRUCTION_SET(neon, always)};
+
+#else
+
+DECLARE_LIST(lops_baseline_kernels, lops_kernel);
+static const instruction_set sets[] = {INSTRUCTION_SET(baseline, always)};
+
+#endif
+
+static const instruction_set *chosen;
+static char refused[64]; /* what LAYEROPS_ISA asked for, if it cannot be had */
+
+static void choose(void) {
+    const char *wanted = getenv("LAYEROPS_ISA");
+    for (int i = LOPS_COUNT(sets) - 1; i >= 0; i--) {
+        if (!sets[i].is_supported())
+            continue;
+        chosen = &sets[i];
+        if (wanted && strcmp(wanted, chosen->name) == 0)
+            return;
+    }
+    snprintf(refused, sizeof refused, "%s", wanted ? wanted : "");
+}
+
+static const instruction_set *chosen_set(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, choose);
+    return chosen;
+}
+
+void list_cpu_kernels(lops_module *module) {
+    module->kernels = chosen_set()->first;
+    module->n_kernels = (int32_t)(chosen->end - chosen->first);
+}
+
+lops_status check_isa_setting(void) {
+    chosen_set();
+    if (!*refused)
+        return LOPS_OK;
+    fail(LOPS_ERROR_VALUE, "LAYEROPS_ISA", "it is \"%s\", but this machine runs only:", refused);
+    for (int i = 0; i < LOPS_COUNT(sets); i++)
+        if (sets[i].is_supported())
+            append_error(" %s", sets[i].name);
+    return LOPS_ERROR_VALUE;
+}
+
+const char *lops_cpu_isa(void) {
+    return check_isa_setting() == LOPS_OK ? chosen->name : NULL;
+}

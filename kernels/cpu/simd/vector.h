@@ -1,0 +1,166 @@
+/* The native vector of the arithmetic type, which is double for float64 and float otherwise. */
+#ifndef SIMD_VECTOR_H
+#define SIMD_VECTOR_H
+
+#include "kernels/cpu/simd/isa.h"
+
+#include <math.h>
+
+#ifdef ELEMENT_FLOAT64
+typedef double real;
+typedef int64_t lane_int;
+#define BY_PRECISION(single, wide) wide
+#else
+typedef float real;
+typedef int32_t lane_int;
+#define BY_PRECISION(single, wide) single
+#endif
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+/* As many integers. A comparison gives one: all ones in the lanes where it holds. */
+typedef lane_int ivec __attribute__((vector_size(VECTOR_BYTES)));
+
+#define LANES ((int64_t)(VECTOR_BYTES / sizeof(real)))
+
+/* Steps `i` over [0, count) a vector at a time. `n` is what is left, for counted loads and stores. */
+#define FOR_LANES(i, n, count) for (int64_t i = 0, n = (count); n > 0; i += LANES, n -= LANES)
+
+INLINE vec splat(real x) {
+    return x - (vec){0};
+}
+
+INLINE ivec splat_int(int64_t x) {
+    return (lane_int)x + (ivec){0};
+}
+
+INLINE ivec lane_numbers(void) {
+    ivec numbers;
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        numbers[lane] = lane;
+    return numbers;
+}
+
+INLINE ivec pick_int(ivec where, ivec yes, ivec no) {
+    return (where & yes) | (~where & no);
+}
+
+INLINE vec pick(ivec where, vec yes, vec no) {
+    return (vec)pick_int(where, (ivec)yes, (ivec)no);
+}
+
+INLINE vec zero_unless(ivec where, vec v) {
+    return (vec)(where & (ivec)v);
+}
+
+/* a*b + c. Kernels are built with contraction off and fuse only here: were it left to the
+ * compiler, a loop and its tail could round differently, and a row would depend on its batch. */
+INLINE vec mul_add(vec a, vec b, vec c) {
+#if VECTOR_BYTES == 64
+    return BY_PRECISION(_mm512_fmadd_ps, _mm512_fmadd_pd)(a, b, c);
+#elif VECTOR_BYTES == 32
+    return BY_PRECISION(_mm256_fmadd_ps, _mm256_fmadd_pd)(a, b, c);
+#elif defined(__aarch64__)
+    return BY_PRECISION(vfmaq_f32, vfmaq_f64)(c, a, b);
+#else
+    return a * b + c;
+#endif
+}
+
+INLINE vec square_root(vec v) {
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        v[lane] = BY_PRECISION(__builtin_sqrtf, __builtin_sqrt)(v[lane]);
+    return v;
+}
+
+/* Lane i of the result is lane from[i] of a and b laid end to end. */
+INLINE vec shuffle(vec a, vec b, ivec from) {
+#ifdef __clang__
+    vec result;
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        result[lane] = from[lane] & LANES ? b[from[lane] & (LANES - 1)] : a[from[lane] & (LANES - 1)];
+    return result;
+#else
+    return __builtin_shuffle(a, b, from);
+#endif
+}
+
+INLINE vec permute(vec v, ivec from) {
+    return shuffle(v, v, from & (lane_int)(LANES - 1));
+}
+
+/* The sum of the lanes, in every lane. */
+INLINE vec sum_lanes(vec v) {
+    UNROLL
+    for (lane_int distance = LANES / 2; distance > 0; distance /= 2)
+        v += permute(v, lane_numbers() ^ distance);
+    return v;
+}
+
+/* Swaps the off-diagonal blocks of each size in turn. */
+INLINE void transpose(vec rows[LANES]) {
+    UNROLL
+    for (lane_int size = LANES / 2; size > 0; size /= 2) {
+        ivec upper = lane_numbers() + (((lane_numbers() & size) != 0) & (lane_int)(LANES - size));
+        UNROLL
+        for (int row = 0; row < LANES; row++)
+            if (!(row & size)) {
+                vec a = rows[row], b = rows[row + size];
+                rows[row] = shuffle(a, b, upper);
+                rows[row + size] = shuffle(a, b, upper + size);
+            }
+    }
+}
+
+/* Where x takes the lead from the best so far: a tie does not, and the first NaN does for good. */
+INLINE ivec beats(vec x, vec best) {
+    return ~(x <= best) & (best == best);
+}
+
+#define EXP_LOWEST BY_PRECISION(-87.2f, -708.0)
+
+/* eˣ for x in [EXP_LOWEST, -EXP_LOWEST], where it is a normal number: 2ⁿ times Taylor's series
+ * at x - n·ln 2. */
+INLINE vec exponential(vec x) {
+    enum { MANTISSA_BITS = BY_PRECISION(23, 52), DEGREE = BY_PRECISION(7, 13) };
+    /* Adding this rounds to a whole number, and leaves the biased exponent in the low bits. */
+    const real rounder = BY_PRECISION(0x1.8p23f + 127, 0x1.8p52 + 1023);
+    const real ln2_high = BY_PRECISION(0x1.62e4p-1f, 0x1.62e42feep-1); /* n times it is exact */
+    const real ln2_low = BY_PRECISION(0x1.7f7d1cp-20f, 0x1.a39ef35793c76p-33);
+    vec rounded = mul_add(x, splat((real)M_LOG2E), splat(rounder)), n = rounded - rounder;
+    vec r = mul_add(n, splat(-ln2_low), mul_add(n, splat(-ln2_high), x));
+
+    double factorial = BY_PRECISION(5040.0, 6227020800.0);
+    vec series = splat((real)(1 / factorial));
+    UNROLL
+    for (int power = DEGREE; power > 0; power--) {
+        factorial /= power;
+        series = mul_add(series, r, splat((real)(1 / factorial)));
+    }
+    typedef BY_PRECISION(uint32_t, uint64_t) unsigned_vec __attribute__((vector_size(VECTOR_BYTES)));
+    return series * (vec)((unsigned_vec)rounded << MANTISSA_BITS);
+}
+
+/* Loads and stores move min(n, LANES) items, for n >= 1. A load clears the other lanes. */
+
+INLINE vec load_reals(const real *from, int64_t n) {
+    return (vec)read_whole(from, n * (int64_t)sizeof(real));
+}
+
+INLINE void store_reals(real *to, vec v, int64_t n) {
+    write_whole(to, (whole_bits)v, n * (int64_t)sizeof(real));
+}
+
+typedef int32_t int32_vec __attribute__((vector_size(LANES * sizeof(int32_t))));
+
+INLINE ivec load_int32s(const int32_t *from, int64_t n) {
+    return __builtin_convertvector((int32_vec)BY_PRECISION(read_whole, read_half)(from, n * 4), ivec);
+}
+
+INLINE void store_int32s(int32_t *to, ivec v, int64_t n) {
+    BY_PRECISION(write_whole, write_half)(to, (BY_PRECISION(whole_bits, half_bits))__builtin_convertvector(v, int32_vec), n * 4);
+}
+
+#endif

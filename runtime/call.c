@@ -1,0 +1,75 @@
+/* The way of every call: read, match, check and stage the arguments, then run the kernel. */
+#include "runtime/call.h"
+
+static lops_status resolve(call *c, const lops_value *inputs, int32_t n_inputs, const void *results, int32_t n_results) {
+    if (n_results < 1 || n_results > c->op->decl.n_results || !results)
+        return CALL_FAILS(c, LOPS_ERROR_TYPE, "it has %d results, but got room for %d", c->op->decl.n_results, results ? n_results : 0);
+    TRY(read_inputs(c, inputs, n_inputs));
+    return match_input_shapes(c);
+}
+
+static lops_status prepare_operands(call *c) {
+    const lops_op *op = c->op;
+    if (op->lengths >= 0) /* first: positions are checked against them */
+        TRY(prepare_integers(c, op->lengths));
+    for (int arg = 0; arg < op->n_args; arg++) {
+        bool is_integer_input = arg < op->decl.n_inputs && op->args[arg].kind != LOPS_FLOATS;
+        if (c->operands[arg].tensor)
+            TRY(is_integer_input ? prepare_integers(c, arg) : stage(c, arg));
+    }
+    return LOPS_OK;
+}
+
+static lops_status run_kernel(call *c) {
+    const bound_kernel *kernel = c->op->kernels[slot_of(c->env.device.device_type)][c->dtype];
+    if (!kernel)
+        return CALL_FAILS(c, LOPS_ERROR_TYPE, "it has no %s kernel on this device", lops_dtype_name((lops_dtype)c->dtype));
+    frame_field frame[MAX_FIELDS];
+    for (int field = 0; field < kernel->n_fields; field++) {
+        int source = kernel->sources[field];
+        frame[field] = source < LOPS_MAX_ARGS ? c->fields[source] : (frame_field){.integer = c->sizes[source - LOPS_MAX_ARGS]};
+    }
+    return kernel->run(frame, &c->env);
+}
+
+static lops_status run(call *c, const DLTensor *const *results, int32_t n_results) {
+    const lops_op *op = c->op;
+    int first = op->decl.n_inputs;
+    bool has_work = false;
+    for (int i = 0; i < op->decl.n_results; i++) {
+        TRY(match_result_shape(c, first + i, i < n_results ? results[i] : NULL));
+        has_work |= c->operands[first + i].tensor && c->operands[first + i].count;
+    }
+    TRY(check_overlaps(c));
+    TRY(enter_device(c));
+    TRY(prepare_operands(c));
+    if (!has_work)
+        return LOPS_OK;
+    TRY(run_kernel(c));
+    for (int arg = first; arg < op->n_args; arg++)
+        if (c->operands[arg].tensor)
+            TRY(unstage_result(c, arg));
+    return LOPS_OK;
+}
+
+lops_status lops_call(const lops_op *op, const lops_value *inputs, int32_t n_inputs,
+                      const DLTensor *const *results, int32_t n_results, const lops_context *context) {
+    call c;
+    TRY(begin_call(&c, op, context));
+    lops_status status = resolve(&c, inputs, n_inputs, results, n_results);
+    if (status == LOPS_OK)
+        status = run(&c, results, n_results);
+    end_call(&c);
+    return status;
+}
+
+lops_status lops_result_shapes(const lops_op *op, const lops_value *inputs, int32_t n_inputs,
+                               lops_shape *shapes, int32_t n_results, const lops_context *context) {
+    call c;
+    TRY(begin_call(&c, op, context));
+    lops_status status = resolve(&c, inputs, n_inputs, shapes, n_results);
+    for (int i = 0; status == LOPS_OK && i < n_results; i++)
+        status = result_shape(&c, op->decl.n_inputs + i, &shapes[i]);
+    end_call(&c);
+    return status;
+}

@@ -1,0 +1,88 @@
+/* One call on its way from the caller's values to a kernel's frame. */
+#ifndef RUNTIME_CALL_H
+#define RUNTIME_CALL_H
+
+#include "runtime/device.h"
+#include "runtime/error.h"
+#include "runtime/op.h"
+
+enum { MAX_SCRATCH_BLOCKS = 96, LOCAL_SCRATCH_BYTES = 4096, CACHE_LINE = 64 };
+
+/* More than any memory holds, and few enough that sums and byte counts stay within 64 bits. */
+#define MAX_ITEMS ((int64_t)1 << 56)
+
+typedef union {
+    void *pointer;
+    int64_t integer;
+    double real;
+} frame_field;
+
+typedef struct {
+    const DLTensor *tensor; /* NULL if absent */
+    int dtype;
+    int64_t count;
+    bool is_staged;
+    bool is_in_place; /* a result that is the input which it may replace */
+} operand;
+
+typedef struct {
+    lops_env env; /* first, so that a kernel's env leads back here */
+    const lops_op *op;
+    lops_context context;
+    const device_backend *backend; /* set while the device is entered */
+    int dtype;
+
+    operand operands[LOPS_MAX_ARGS];
+    frame_field fields[LOPS_MAX_ARGS]; /* what the kernel sees of each argument */
+
+    int64_t sizes[MAX_SYMBOLS];
+    symbol_set known, absent_axes;
+    struct {
+        int8_t arg, axis; /* the axis is -1 for an option */
+    } origins[MAX_SYMBOLS];
+    const int64_t *batch_dims;
+    int batch_rank;
+
+    int n_blocks;
+    size_t local_used;
+    void *blocks[MAX_SCRATCH_BLOCKS];
+    _Alignas(CACHE_LINE) char local[LOCAL_SCRATCH_BYTES]; /* spares small calls a malloc */
+} call;
+
+#define CALL_FAILS(c, status, ...) fail(status, (c)->op->decl.name, __VA_ARGS__)
+
+/* env.c */
+lops_status begin_call(call *c, const lops_op *op, const lops_context *context);
+lops_status enter_device(call *c);
+void end_call(call *c);
+
+/* values.c: kinds, element types and devices */
+lops_status read_inputs(call *c, const lops_value *inputs, int32_t n_inputs);
+lops_status read_tensor(call *c, int arg, const DLTensor *tensor);
+
+/* shapes.c */
+/* False if a size is negative or there would be more than MAX_ITEMS. */
+bool count_items(const int64_t *dims, int ndim, int64_t *count);
+void set_size(call *c, int symbol, int64_t size, int arg, int axis);
+lops_status match_input_shapes(call *c);
+lops_status result_shape(call *c, int arg, lops_shape *shape);
+lops_status match_result_shape(call *c, int arg, const DLTensor *tensor);
+/* Leaves a bound that the declaration does not give as it is. */
+lops_status evaluate_bounds(call *c, int arg, int64_t *least, int64_t *most);
+void append_origin(const call *c, int symbol);
+
+/* layout.c */
+lops_status view_of(const call *c, int arg, strided_view *view);
+bool same_view(const strided_view *a, const strided_view *b);
+/* Points the argument's field at its elements if they are contiguous and aligned, and otherwise
+ * at scratch memory, into which an input is copied. */
+lops_status stage(call *c, int arg);
+lops_status unstage_result(call *c, int arg);
+
+/* overlap.c */
+lops_status check_overlaps(call *c);
+
+/* integers.c */
+lops_status prepare_integers(call *c, int arg);
+
+#endif

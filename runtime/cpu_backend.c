@@ -1,0 +1,191 @@
+/* The runtime's copies and checks, on the CPU. */
+#include "runtime/builtin.h"
+#include "runtime/call.h"
+#include "runtime/integer_rules.h"
+#include "runtime/pool.h"
+#include "runtime/sizes.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+enum { ITEMS_PER_TASK = 1 << 15, COPY_TILE = 64, CHECK_BLOCK = 2048 };
+
+/* ---- Strided copies ---- */
+
+typedef struct {
+    const strided_view *view;
+    char *contiguous;
+    bool to_view;
+    int64_t n_rows, n_columns, tile_rows, tile_columns, tiles_across;
+} copy_job;
+
+static char *start_of_row(const strided_view *view, int64_t row) {
+    char *start = view->data;
+    for (int axis = view->ndim - 2; axis > 0; axis--) {
+        start += row % view->dims[axis] * view->strides[axis];
+        row /= view->dims[axis];
+    }
+    return start + row * view->strides[0];
+}
+
+INLINE void copy_items(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t count, int bytes) {
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * to_stride, from + i * from_stride, bytes);
+}
+
+static void copy_run(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t count, int bytes) {
+    if (to_stride == from_stride)
+        memcpy(to, from, count * bytes);
+    else if (bytes == 2)
+        copy_items(to, to_stride, from, from_stride, count, 2);
+    else if (bytes == 4)
+        copy_items(to, to_stride, from, from_stride, count, 4);
+    else
+        copy_items(to, to_stride, from, from_stride, count, 8);
+}
+
+static void copy_tiles(const void *shared, int64_t begin, int64_t end, void *workspace) {
+    const copy_job *job = shared;
+    int bytes = job->view->item_bytes;
+    int64_t stride = job->view->strides[job->view->ndim - 1];
+    for (int64_t tile = begin; tile < end; tile++) {
+        int64_t top = tile / job->tiles_across * job->tile_rows;
+        int64_t left = tile % job->tiles_across * job->tile_columns;
+        int64_t count = smaller(job->tile_columns, job->n_columns - left);
+        for (int64_t row = top; row < smaller(top + job->tile_rows, job->n_rows); row++) {
+            char *strided = start_of_row(job->view, row) + left * stride;
+            char *packed = job->contiguous + (row * job->n_columns + left) * bytes;
+            if (job->to_view)
+                copy_run(strided, stride, packed, bytes, count, bytes);
+            else
+                copy_run(packed, bytes, strided, stride, count, bytes);
+        }
+    }
+}
+
+static lops_status copy(lops_env *env, const strided_view *view, void *contiguous, bool to_view) {
+    int last = view->ndim - 1;
+    copy_job job = {view, contiguous, to_view, view->count / view->dims[last], view->dims[last]};
+    /* In a transposed view the next row reuses this row's cache lines, so tiles are narrow. */
+    bool is_transposed = last > 0 && llabs(view->strides[last]) > llabs(view->strides[last - 1]);
+    job.tile_columns = smaller(job.n_columns, is_transposed ? COPY_TILE : ITEMS_PER_TASK);
+    job.tile_rows = smaller(job.n_rows, ITEMS_PER_TASK / job.tile_columns);
+    job.tiles_across = divide_up(job.n_columns, job.tile_columns);
+    int64_t n_tiles = job.tiles_across * divide_up(job.n_rows, job.tile_rows);
+    return env->parallel(env, copy_tiles, &job, n_tiles, ITEMS_PER_TASK / (job.tile_rows * job.tile_columns), 0);
+}
+
+/* ---- Integer checks ---- */
+
+static void sum_lengths(const integer_check *check, verdict *found) {
+    int64_t *offsets = check->converted, total = 0, too_short = -1, too_long = -1;
+    for (int64_t i = 0; i < check->count; i++) {
+        int64_t length = comparable_integer(check, i);
+        offsets[i] = total;
+        if (length < check->least && too_short < 0)
+            too_short = i;
+        if (length > check->most && too_long < 0)
+            too_long = i;
+        if (__builtin_add_overflow(total, length, &total))
+            total = INT64_MAX;
+    }
+    found->total = offsets[check->count] = total;
+    found->position = too_short >= 0 ? too_short : too_long;
+}
+
+/* Branch-free, so that it vectorises: an item is in range if neither difference is negative.
+ * False only sends the caller to the exact search, so the range may be narrowed to suit. */
+static bool all_within(const integer_check *check, int64_t begin, int64_t end, int64_t least, int64_t most) {
+    bool is_narrow = dtype_bytes(check->dtype) == sizeof(uint32_t);
+    int64_t low = larger(least, check->dtype == LOPS_UINT32 || check->dtype == LOPS_UINT64 ? 0 : -1);
+    int64_t high = smaller(most, (is_narrow ? INT32_MAX : INT64_MAX) - 1);
+    if (low > high)
+        return false;
+    if (is_narrow) {
+        uint32_t signs = 0;
+        for (const uint32_t *items = check->data; begin < end; begin++)
+            signs |= (items[begin] - (uint32_t)low) | ((uint32_t)high - items[begin]);
+        return signs >> 31 == 0;
+    }
+    uint64_t signs = 0;
+    for (const uint64_t *items = check->data; begin < end; begin++)
+        signs |= (items[begin] - low) | (high - items[begin]);
+    return signs >> 63 == 0;
+}
+
+static void convert(const integer_check *check, int64_t begin, int64_t end) {
+    if (check->dtype == LOPS_INT32)
+        for (int64_t i = begin; i < end; i++)
+            ((int64_t *)check->converted)[i] = ((const int32_t *)check->data)[i];
+    else if (check->dtype == LOPS_UINT32)
+        for (int64_t i = begin; i < end; i++)
+            ((int64_t *)check->converted)[i] = ((const uint32_t *)check->data)[i];
+    else
+        for (int64_t i = begin; i < end; i++)
+            ((int32_t *)check->converted)[i] = (int32_t)((const int64_t *)check->data)[i];
+}
+
+typedef struct {
+    const integer_check *check;
+    _Atomic int64_t *first_bad;
+} check_job;
+
+static void check_items(const void *shared, int64_t begin, int64_t end, void *workspace) {
+    const check_job *job = shared;
+    const integer_check *check = job->check;
+    int64_t block = check->kind == LOPS_POSITIONS ? check->per_sequence : CHECK_BLOCK;
+    for (int64_t index = begin / block, from = begin; from < end; from = ++index * block) {
+        int64_t to = smaller((index + 1) * block, end), least, most;
+        bounds_of_integer(check, index, &least, &most);
+        if (check->converted)
+            convert(check, from, to);
+        if (takes_any_bits(check) || all_within(check, from, to, least, most))
+            continue;
+        for (int64_t i = from; i < to; i++) {
+            int64_t value = comparable_integer(check, i), seen = *job->first_bad;
+            if (value >= least && value <= most)
+                continue;
+            while (i < seen && !atomic_compare_exchange_weak(job->first_bad, &seen, i)) {
+            }
+            return;
+        }
+    }
+}
+
+static lops_status check(lops_env *env, const integer_check *check, verdict *found) {
+    if (!check->data) {
+        memcpy(check->converted, (int64_t[]){0, check->total}, 2 * sizeof(int64_t));
+        return LOPS_OK;
+    }
+    if (check->kind == LOPS_LENGTHS) {
+        sum_lengths(check, found);
+    } else {
+        _Atomic int64_t first_bad = INT64_MAX;
+        TRY(env->parallel(env, check_items, &(check_job){check, &first_bad}, check->count, ITEMS_PER_TASK, 0));
+        found->position = first_bad == INT64_MAX ? -1 : first_bad;
+    }
+    complete_verdict(check, found);
+    return LOPS_OK;
+}
+
+/* ---- The rest ---- */
+
+static lops_status enter(lops_env *env) {
+    TRY(check_isa_setting());
+    return check_thread_setting();
+}
+
+static void leave(lops_env *env) {}
+
+static void *allocate(lops_env *env, size_t bytes) {
+    return aligned_alloc(CACHE_LINE, bytes);
+}
+
+static void release(lops_env *env, void *memory) {
+    free(memory);
+}
+
+const device_backend cpu_backend = {enter, leave, allocate, release, copy, check};

@@ -1,0 +1,212 @@
+/* Parses and checks a declaration once, so that calls can trust it. */
+#include "runtime/error.h"
+#include "runtime/op.h"
+
+#include <string.h>
+
+#define MALFORMED(op, ...) fail(LOPS_ERROR_VALUE, (op)->decl.name, __VA_ARGS__)
+
+int find_arg(const lops_op *op, const char *name, int length) {
+    for (int i = 0; i < op->n_args; i++)
+        if (strncmp(op->args[i].name, name, length) == 0 && op->args[i].name[length] == 0)
+            return i;
+    return -1;
+}
+
+static bool is_name(const char *text) {
+    return text && *text && name_length(text) < MAX_NAME && text[name_length(text)] == 0;
+}
+
+static bool at_end(const char *text) {
+    return text[strspn(text, " ")] == 0;
+}
+
+static bool parse_shape(expr_pool *pool, const char *text, parsed_arg *parsed) {
+    parsed->batched = skip_token(&text, "...");
+    if (at_end(text))
+        return true;
+    if (parsed->batched && !skip_token(&text, ","))
+        return false;
+    do {
+        expr_id axis = parsed->n_axes < MAX_AXES ? expr_parse(pool, &text) : 0;
+        if (!axis)
+            return false;
+        if (skip_token(&text, "?")) {
+            /* With two ways to vary the rank, a tensor could be read in two ways. */
+            if (parsed->batched || parsed->absent_axis >= 0 || pool->nodes[axis].operation != '$')
+                return false;
+            parsed->absent_axis = parsed->n_axes;
+        }
+        parsed->axes[parsed->n_axes++] = axis;
+    } while (skip_token(&text, ","));
+    return at_end(text);
+}
+
+static bool parse_bound(expr_pool *pool, const char *text, expr_id *bound) {
+    if (!text)
+        return true;
+    *bound = expr_parse(pool, &text);
+    return *bound && at_end(text);
+}
+
+/* The input of that name and kind, or -1. */
+static int find_input(const lops_op *op, const char *name, lops_kind kind) {
+    int i = find_arg(op, name, (int)strlen(name));
+    return i >= 0 && i < op->decl.n_inputs && op->args[i].kind == kind ? i : -1;
+}
+
+static lops_status parse_input(lops_op *op, int i) {
+    const lops_arg *arg = &op->args[i];
+    const char *symbol = NULL;
+    switch (arg->kind) {
+    case LOPS_LENGTHS:
+        if (op->lengths >= 0 || !is_name(arg->total) || op->parsed[i].n_axes != 1 || op->parsed[i].batched)
+            return MALFORMED(op, "%s must be the only lengths, with one axis and a total", arg->name);
+        op->lengths = i;
+        symbol = arg->total;
+        break;
+    case LOPS_CHOICE:
+        if (!arg->choices)
+            return MALFORMED(op, "%s has no choices", arg->name);
+        symbol = arg->name;
+        break;
+    case LOPS_INTEGER:
+    case LOPS_FLAG:
+        symbol = arg->name;
+        break;
+    case LOPS_FLOATS:
+    case LOPS_INT32S:
+    case LOPS_INT64S:
+    case LOPS_POSITIONS:
+    case LOPS_REAL:
+        break;
+    default:
+        return MALFORMED(op, "%s is of the unknown kind %d", arg->name, (int)arg->kind);
+    }
+    bool may_be_none = lops_is_tensor(arg->kind) || arg->kind == LOPS_INTEGER;
+    if (arg->presence == LOPS_OPTIONAL ? !may_be_none : arg->presence == LOPS_DEFAULTED && lops_is_tensor(arg->kind))
+        return MALFORMED(op, "%s: only tensors and integers can be optional, and no tensor has a default", arg->name);
+    if (symbol) {
+        op->parsed[i].symbol = add_symbol(&op->pool, symbol, (int)strlen(symbol));
+        if (op->parsed[i].symbol < 0)
+            return MALFORMED(op, "an op has at most %d sizes and options", MAX_SYMBOLS - 1);
+    }
+    return LOPS_OK;
+}
+
+static lops_status parse_result(lops_op *op, int i) {
+    const lops_arg *arg = &op->args[i];
+    if ((unsigned)arg->kind > LOPS_INT64S)
+        return MALFORMED(op, "the result %s must be floats, int32s or int64s", arg->name);
+    if (arg->in_place) {
+        op->parsed[i].in_place = find_input(op, arg->in_place, arg->kind);
+        if (op->parsed[i].in_place < 0)
+            return MALFORMED(op, "%s is in place of %s, which is no input of its kind", arg->name, arg->in_place);
+    }
+    if (arg->only_if) {
+        int flag = find_input(op, arg->only_if, LOPS_FLAG);
+        if (flag < 0)
+            return MALFORMED(op, "%s depends on %s, which is no flag", arg->name, arg->only_if);
+        op->parsed[i].only_if = op->parsed[flag].symbol;
+    }
+    return LOPS_OK;
+}
+
+static lops_status parse_arg(lops_op *op, int i) {
+    const lops_arg *arg = &op->args[i];
+    parsed_arg *parsed = &op->parsed[i];
+    *parsed = (parsed_arg){.absent_axis = -1, .symbol = -1, .in_place = -1, .only_if = -1};
+    if (lops_is_tensor(arg->kind) && !(arg->shape && parse_shape(&op->pool, arg->shape, parsed)))
+        return MALFORMED(op, "the shape of %s, \"%s\", is malformed", arg->name, arg->shape ? arg->shape : "");
+    if (!parse_bound(&op->pool, arg->least, &parsed->least) || !parse_bound(&op->pool, arg->most, &parsed->most))
+        return MALFORMED(op, "a bound of %s is malformed", arg->name);
+    if (arg->kind == LOPS_FLOATS && (arg->least || arg->most))
+        return MALFORMED(op, "%s is a floating tensor, which takes no bounds", arg->name);
+    return i < op->decl.n_inputs ? parse_input(op, i) : parse_result(op, i);
+}
+
+static lops_status parse_rules(lops_op *op) {
+    for (const char *text = op->decl.rules; text && !at_end(text); skip_token(&text, ";")) {
+        expr_id condition = op->n_rules < MAX_RULES ? expr_parse(&op->pool, &text) : 0;
+        if (!condition || !skip_token(&text, ": "))
+            return MALFORMED(op, "the rules \"%s\" are malformed", op->decl.rules);
+        int length = (int)strcspn(text, ";");
+        op->rules[op->n_rules++] = (parsed_rule){condition, text, length};
+        text += length;
+    }
+    return LOPS_OK;
+}
+
+/* The symbols that an axis sets, whichever way its choices go. */
+static symbol_set symbols_set_by(const expr_pool *pool, expr_id axis) {
+    const expr_node *node = &pool->nodes[axis];
+    if (node->operation == '?')
+        return symbols_set_by(pool, node->left) | symbols_set_by(pool, node->right);
+    return node->operation == '$' ? symbol_bit((int)node->value) : 0;
+}
+
+static bool positions_fit_lengths(const lops_op *op, const parsed_arg *positions) {
+    if (op->lengths < 0 || op->args[op->lengths].presence != LOPS_REQUIRED || positions->n_axes != 2 ||
+        positions->batched || positions->absent_axis >= 0)
+        return false;
+    const expr_node *rows = &op->pool.nodes[positions->axes[0]];
+    const expr_node *sequences = &op->pool.nodes[op->parsed[op->lengths].axes[0]];
+    return rows->operation == '$' && sequences->operation == '$' && rows->value == sequences->value;
+}
+
+static lops_status check_inputs_suffice(const lops_op *op) {
+    symbol_set known = symbol_bit(BATCH_SYMBOL);
+    bool has_floats = false;
+    for (int i = 0; i < op->decl.n_inputs; i++) {
+        const lops_arg *arg = &op->args[i];
+        const parsed_arg *parsed = &op->parsed[i];
+        has_floats |= arg->kind == LOPS_FLOATS && arg->presence == LOPS_REQUIRED;
+        known |= parsed->symbol >= 0 ? symbol_bit(parsed->symbol) : 0;
+        for (int axis = 0; axis < parsed->n_axes; axis++)
+            known |= symbols_set_by(&op->pool, parsed->axes[axis]);
+        if (arg->kind == LOPS_POSITIONS && !positions_fit_lengths(op, parsed))
+            return MALFORMED(op, "%s needs lengths, and a row for each of them", arg->name);
+    }
+    if (!has_floats)
+        return MALFORMED(op, "a required floating input must give the call its type");
+    for (int symbol = 0; symbol < op->pool.n_symbols; symbol++)
+        if (!(known & symbol_bit(symbol)))
+            return MALFORMED(op, "no input gives the size %s", op->pool.names[symbol]);
+    return LOPS_OK;
+}
+
+static lops_status copy_args(lops_op *op, const lops_arg *args, int count) {
+    size_t stride = op->decl.arg_size;
+    for (int i = 0; i < count; i++) {
+        lops_arg *arg = &op->args[op->n_args];
+        memcpy(arg, (const char *)args + i * stride, stride < sizeof *arg ? stride : sizeof *arg);
+        if (!is_name(arg->name) || strcmp(arg->name, "out") == 0 || find_arg(op, arg->name, (int)strlen(arg->name)) >= 0)
+            return MALFORMED(op, "argument %d needs a name of its own", op->n_args);
+        op->n_args++;
+    }
+    return LOPS_OK;
+}
+
+lops_status parse_decl(const lops_decl *decl, lops_op *op) {
+    if (!decl || decl->size < sizeof *decl || decl->arg_size < sizeof(lops_arg) || !is_name(decl->name))
+        return fail(LOPS_ERROR_VALUE, "lops_register", "a declaration must start with LOPS_NAMED and an identifier");
+    op->decl = *decl;
+    op->lengths = -1;
+    if (!decl->inputs || !decl->results || decl->n_inputs < 1 || decl->n_results < 1 ||
+        decl->n_inputs > LOPS_MAX_ARGS - decl->n_results)
+        return MALFORMED(op, "an op has inputs and results, %d at most", LOPS_MAX_ARGS);
+    if (!decl->doc || !decl->dtypes || decl->dtypes & ~LOPS_ALL_FLOATS)
+        return MALFORMED(op, "an op needs a doc and one or more floating types");
+    TRY(copy_args(op, decl->inputs, decl->n_inputs));
+    TRY(copy_args(op, decl->results, decl->n_results));
+    op->decl.size = sizeof(lops_decl);
+    op->decl.arg_size = sizeof(lops_arg);
+    op->decl.inputs = op->args;
+    op->decl.results = op->args + decl->n_inputs;
+
+    add_symbol(&op->pool, "batch", (int)strlen("batch"));
+    for (int i = 0; i < op->n_args; i++)
+        TRY(parse_arg(op, i));
+    TRY(parse_rules(op));
+    return check_inputs_suffice(op);
+}

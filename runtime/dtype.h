@@ -1,0 +1,18 @@
+/* Element types, and DLPack's spelling of them. */
+#ifndef RUNTIME_DTYPE_H
+#define RUNTIME_DTYPE_H
+
+#include <layerops/layerops.h>
+
+enum { N_FLOAT_DTYPES = 4, N_DTYPES = 8, NO_DTYPE = -1 };
+
+static inline int dtype_bytes(int dtype) {
+    static const int8_t bytes[N_DTYPES] = {4, 8, 2, 2, 4, 8, 4, 8};
+    return bytes[dtype];
+}
+
+/* A lops_dtype, or NO_DTYPE. */
+int dtype_from_dlpack(DLDataType type);
+void append_dlpack_dtype(DLDataType type);
+
+#endif

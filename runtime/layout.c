@@ -1,0 +1,65 @@
+/* Gives kernels contiguous, aligned elements, whatever the caller's strides are. */
+#include "runtime/call.h"
+
+#include <string.h>
+
+lops_status view_of(const call *c, int arg, strided_view *view) {
+    const operand *o = &c->operands[arg];
+    const DLTensor *tensor = o->tensor;
+    view->item_bytes = dtype_bytes(o->dtype);
+    view->count = o->count;
+    view->data = o->count && tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
+    view->ndim = 0;
+    if (o->count && !tensor->data)
+        return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s has elements but no memory", c->op->args[arg].name);
+    /* Producers put anything in the strides of empty tensors and of axes of size 1. */
+    for (int axis = 0; tensor->strides && o->count && axis < tensor->ndim; axis++) {
+        int64_t dim = tensor->shape[axis], span;
+        if (dim == 1)
+            continue;
+        if (__builtin_mul_overflow(tensor->strides[axis], dim, &span) || span > MAX_ITEMS / LOPS_MAX_RANK || span < -MAX_ITEMS / LOPS_MAX_RANK)
+            return CALL_FAILS(c, LOPS_ERROR_VALUE, "axis %d of %s has an impossible stride", axis, c->op->args[arg].name);
+        bool merges = view->ndim > 0 && view->strides[view->ndim - 1] == span * view->item_bytes;
+        int last = merges ? view->ndim - 1 : view->ndim++;
+        view->dims[last] = merges ? view->dims[last] * dim : dim;
+        view->strides[last] = tensor->strides[axis] * view->item_bytes;
+    }
+    if (view->ndim == 0) {
+        view->ndim = 1;
+        view->dims[0] = o->count;
+        view->strides[0] = view->item_bytes;
+    }
+    return LOPS_OK;
+}
+
+bool same_view(const strided_view *a, const strided_view *b) {
+    size_t bytes = a->ndim * sizeof(int64_t);
+    return a->data == b->data && a->item_bytes == b->item_bytes && a->ndim == b->ndim &&
+           memcmp(a->dims, b->dims, bytes) == 0 && memcmp(a->strides, b->strides, bytes) == 0;
+}
+
+lops_status stage(call *c, int arg) {
+    operand *o = &c->operands[arg];
+    strided_view view;
+    TRY(view_of(c, arg, &view));
+    /* An empty tensor gets scratch too, so that NULL means absent and nothing else. */
+    o->is_staged = !view.data || view.ndim > 1 || view.strides[0] != view.item_bytes || (uintptr_t)view.data & (view.item_bytes - 1);
+    bool is_input = arg < c->op->decl.n_inputs;
+    if (!is_input && o->is_in_place) {
+        c->fields[arg] = c->fields[c->op->parsed[arg].in_place];
+        return LOPS_OK;
+    }
+    void *elements = o->is_staged ? c->env.scratch(&c->env, o->count, view.item_bytes) : view.data;
+    if (!elements)
+        return LOPS_ERROR_MEMORY;
+    c->fields[arg].pointer = elements;
+    return is_input && o->is_staged && o->count ? c->backend->copy(&c->env, &view, elements, false) : LOPS_OK;
+}
+
+lops_status unstage_result(call *c, int arg) {
+    if (!c->operands[arg].is_staged || !c->operands[arg].count)
+        return LOPS_OK;
+    strided_view view;
+    TRY(view_of(c, arg, &view));
+    return c->backend->copy(&c->env, &view, c->fields[arg].pointer, true);
+}

@@ -1,0 +1,70 @@
+/* An entry of the table: a declaration with its texts parsed, and its kernels. */
+#ifndef RUNTIME_OP_H
+#define RUNTIME_OP_H
+
+#include "runtime/dtype.h"
+#include "runtime/expr.h"
+
+#include <layerops/plugin.h>
+
+enum { MAX_AXES = 8, MAX_RULES = 8, MAX_FIELDS = 48, BATCH_SYMBOL = 0 };
+
+typedef enum { CPU_SLOT, CUDA_SLOT, N_DEVICE_SLOTS, NO_SLOT = -1 } device_slot;
+
+typedef struct {
+    bool batched;    /* `...` comes before the axes */
+    int n_axes;
+    int absent_axis; /* the axis marked `?`, or -1 */
+    expr_id axes[MAX_AXES];
+    expr_id least, most;
+    int symbol;   /* an integer's, flag's or choice's own; the total of lengths; else -1 */
+    int in_place; /* an input's index, or -1 */
+    int only_if;  /* a flag's symbol, or -1 */
+} parsed_arg;
+
+typedef struct {
+    expr_id condition;
+    const char *reason;
+    int reason_length;
+} parsed_rule;
+
+/* A kernel, with the source of each field of its frame. */
+typedef struct {
+    lops_status (*run)(const void *frame, lops_env *env);
+    int n_fields;
+    uint8_t sources[MAX_FIELDS]; /* an argument's index, or LOPS_MAX_ARGS plus a symbol's */
+} bound_kernel;
+
+struct lops_op {
+    lops_decl decl; /* points into `args` */
+    int n_args;
+    int lengths; /* the index of the lengths among the inputs, or -1 */
+    int n_rules;
+    lops_arg args[LOPS_MAX_ARGS];
+    parsed_arg parsed[LOPS_MAX_ARGS];
+    parsed_rule rules[MAX_RULES];
+    expr_pool pool;
+    const bound_kernel *_Atomic kernels[N_DEVICE_SLOTS][N_FLOAT_DTYPES];
+};
+
+static inline device_slot slot_of(DLDeviceType type) {
+    switch (type) {
+    case kDLCPU:
+    case kDLCUDAHost: /* pinned memory */
+        return CPU_SLOT;
+    case kDLCUDA:
+    case kDLCUDAManaged:
+        return CUDA_SLOT;
+    default:
+        return NO_SLOT;
+    }
+}
+
+/* The index of the argument of that name, or -1. */
+int find_arg(const lops_op *op, const char *name, int length);
+
+/* Both fill zeroed memory. */
+lops_status parse_decl(const lops_decl *decl, lops_op *op);
+lops_status bind_kernel(const lops_op *op, const lops_kernel *kernel, bound_kernel *bound);
+
+#endif

@@ -1,0 +1,126 @@
+/* A pool that survives fork, as OpenMP's does not. Workers start on first need, spin briefly
+ * between jobs, since ops come in bursts, and then sleep. */
+#include "runtime/pool.h"
+
+#include <fenv.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <time.h>
+
+enum { SPIN_NANOSECONDS = 300000, SPINS_BETWEEN_YIELDS = 64 };
+
+static struct pool {
+    atomic_bool busy;
+    int32_t n_workers;
+
+    void (*work)(void *job, int32_t i);
+    void *job;
+    fenv_t float_mode; /* the caller's, lest rounding or denormals depend on the thread */
+    _Alignas(64) _Atomic int32_t unclaimed; /* the shares 1 to this are still to be taken */
+    _Alignas(64) _Atomic int32_t unfinished;
+
+    _Atomic int32_t n_asleep;
+    pthread_mutex_t bed;
+    pthread_cond_t alarm;
+} pool = {.bed = PTHREAD_MUTEX_INITIALIZER, .alarm = PTHREAD_COND_INITIALIZER};
+
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* Yields now and then, in case the thread that we wait for needs this CPU. */
+static void relax(int64_t spins) {
+    if (spins % SPINS_BETWEEN_YIELDS == 0)
+        sched_yield();
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+}
+
+/* A share's number, or 0. The job's fields are stable while a share is held. */
+static int32_t claim_share(void) {
+    int32_t share = pool.unclaimed;
+    while (share > 0 && !atomic_compare_exchange_weak(&pool.unclaimed, &share, share - 1)) {
+    }
+    return share;
+}
+
+static void wait_for_shares(void) {
+    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
+    for (int64_t spins = 1; pool.unclaimed == 0; spins++) {
+        relax(spins);
+        if (spins % SPINS_BETWEEN_YIELDS != 0 || nanoseconds() < deadline)
+            continue;
+        pthread_mutex_lock(&pool.bed);
+        pool.n_asleep++;
+        if (pool.unclaimed == 0)
+            pthread_cond_wait(&pool.alarm, &pool.bed);
+        pool.n_asleep--;
+        pthread_mutex_unlock(&pool.bed);
+        return;
+    }
+}
+
+static void *serve(void *unused) {
+    for (;;) {
+        wait_for_shares();
+        for (int32_t share; (share = claim_share()) > 0; pool.unfinished--) {
+            fesetenv(&pool.float_mode);
+            pool.work(pool.job, share);
+        }
+    }
+    return NULL;
+}
+
+static void start_workers(int32_t wanted) {
+    /* Workers inherit a full mask, so that the host's signals go to the host's threads. */
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    for (pthread_t thread; pool.n_workers < wanted && pthread_create(&thread, NULL, serve, NULL) == 0; pool.n_workers++) {
+        pthread_setname_np(thread, "layerops");
+        pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+void run_on_pool(int32_t n, void (*work)(void *job, int32_t i), void *job) {
+    if (n == 1 || atomic_exchange(&pool.busy, true)) {
+        for (int32_t i = 0; i < n; i++)
+            work(job, i);
+        return;
+    }
+    if (pool.n_workers < n - 1)
+        start_workers(n - 1);
+    pool.work = work;
+    pool.job = job;
+    fegetenv(&pool.float_mode);
+    pool.unfinished = n - 1;
+    pool.unclaimed = n - 1;
+    if (pool.n_asleep > 0) {
+        pthread_mutex_lock(&pool.bed);
+        for (int32_t awake = pool.n_workers - pool.n_asleep; awake < n - 1; awake++)
+            pthread_cond_signal(&pool.alarm);
+        pthread_mutex_unlock(&pool.bed);
+    }
+    work(job, 0);
+    /* Never wait for a worker to wake: take what is left. */
+    for (int32_t share; (share = claim_share()) > 0; pool.unfinished--)
+        work(job, share);
+    for (int64_t spins = 1; pool.unfinished > 0; spins++)
+        relax(spins);
+    pool.busy = false;
+}
+
+/* A child has none of the workers, and none of the threads that held the locks. */
+static void forget_workers(void) {
+    pool = (struct pool){.bed = PTHREAD_MUTEX_INITIALIZER, .alarm = PTHREAD_COND_INITIALIZER};
+}
+
+__attribute__((constructor)) static void reset_pool_after_fork(void) {
+    pthread_atfork(NULL, NULL, forget_workers);
+}

@@ -1,0 +1,20 @@
+/* The library's own threads. */
+#ifndef RUNTIME_POOL_H
+#define RUNTIME_POOL_H
+
+#include <layerops/layerops.h>
+
+enum { MAX_THREADS = 1024 };
+
+/* Runs work(job, i) for each i in [0, n) and waits. The caller works too, and works alone when
+ * the pool is busy or cannot start a thread. */
+void run_on_pool(int32_t n, void (*work)(void *job, int32_t i), void *job);
+
+/* Fails, naming the cause, if LAYEROPS_NUM_THREADS is no number of threads. */
+lops_status check_thread_setting(void);
+
+/* The CPUs' worth of time that the process's control groups allow, or MAX_THREADS. The paths of
+ * /proc/self/cgroup and /sys/fs/cgroup are arguments for the tests' sake. */
+int32_t cgroup_cpu_limit(const char *membership_file, const char *root);
+
+#endif

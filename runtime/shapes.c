@@ -1,0 +1,241 @@
+/* Finds the value of each size from the inputs, and holds every tensor and option to them. */
+#include "runtime/call.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+bool count_items(const int64_t *dims, int ndim, int64_t *count) {
+    /* Zeros are set aside, so that no product of some of the axes can overflow either. */
+    int64_t product = 1;
+    bool is_empty = false;
+    for (int axis = 0; axis < ndim; axis++) {
+        is_empty |= dims[axis] == 0;
+        if (dims[axis] < 0 || __builtin_mul_overflow(product, dims[axis] ? dims[axis] : 1, &product))
+            return false;
+    }
+    *count = is_empty ? 0 : product;
+    return product <= MAX_ITEMS;
+}
+
+void set_size(call *c, int symbol, int64_t size, int arg, int axis) {
+    c->sizes[symbol] = size;
+    c->known |= symbol_bit(symbol);
+    c->origins[symbol].arg = (int8_t)arg;
+    c->origins[symbol].axis = (int8_t)axis;
+}
+
+/* ---- Wording ---- */
+
+void append_origin(const call *c, int symbol) {
+    int64_t size = c->sizes[symbol];
+    int axis = c->known & symbol_bit(symbol) ? c->origins[symbol].axis : -1;
+    if (axis < 0) {
+        append_error("%s is %" PRId64, c->op->pool.names[symbol], size);
+        return;
+    }
+    int arg = c->origins[symbol].arg, ndim = c->operands[arg].tensor->ndim;
+    const char *name = c->op->args[arg].name, *plural = size == 1 ? "" : "s";
+    if (ndim == 1)
+        append_error("%s has %" PRId64 " element%s", name, size, plural);
+    else if (ndim == 2)
+        append_error("%s has %" PRId64 " %s%s", name, size, axis == 0 ? "row" : "column", plural);
+    else
+        append_error("axis %d of %s has size %" PRId64, axis, name, size);
+}
+
+static lops_status append_origins(const call *c, expr_id expr, const char *lead) {
+    for (symbol_set left = expr_symbols(&c->op->pool, expr); left; left &= left - 1) {
+        append_error("%s", lead);
+        append_origin(c, __builtin_ctz(left));
+        lead = " and ";
+    }
+    return LOPS_ERROR_VALUE;
+}
+
+static void fail_on_shape(const call *c, int arg) {
+    const DLTensor *tensor = c->operands[arg].tensor;
+    CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must have the shape [%s], but has ", c->op->args[arg].name, c->op->args[arg].shape);
+    append_dims(tensor->shape, tensor->ndim);
+}
+
+static lops_status evaluate(const call *c, int arg, expr_id expr, int64_t *value) {
+    expr_status status = expr_evaluate(&c->op->pool, expr, c->sizes, value);
+    if (status == EXPR_OK)
+        return LOPS_OK;
+    const lops_arg *declared = &c->op->args[arg];
+    CALL_FAILS(c, LOPS_ERROR_VALUE, "%s[%s] needs a size that %s", declared->name, declared->shape ? declared->shape : "",
+               status == EXPR_INEXACT ? "is no whole number" : "overflows");
+    return append_origins(c, expr, ", as ");
+}
+
+/* ---- Inputs ---- */
+
+/* Where an axis of the declaration is in the tensor, or -1 if it is left out. */
+static int place_of_axis(const parsed_arg *parsed, const DLTensor *tensor, int axis) {
+    int extra = tensor->ndim - parsed->n_axes;
+    if (extra >= 0)
+        return extra + axis;
+    return axis == parsed->absent_axis ? -1 : axis - (axis > parsed->absent_axis);
+}
+
+static lops_status match_batch(call *c, int arg) {
+    const DLTensor *tensor = c->operands[arg].tensor;
+    int rank = tensor->ndim - c->op->parsed[arg].n_axes;
+    if (!(c->known & symbol_bit(BATCH_SYMBOL))) {
+        int64_t count = 0;
+        count_items(tensor->shape, rank, &count);
+        set_size(c, BATCH_SYMBOL, count, arg, -1);
+        c->batch_dims = tensor->shape;
+        c->batch_rank = rank;
+    } else if (rank != c->batch_rank || (rank && memcmp(tensor->shape, c->batch_dims, rank * sizeof(int64_t)) != 0)) {
+        fail_on_shape(c, arg);
+        append_error(", while the batch axes of %s are ", c->op->args[c->origins[BATCH_SYMBOL].arg].name);
+        append_dims(c->batch_dims, c->batch_rank);
+        return LOPS_ERROR_VALUE;
+    }
+    return LOPS_OK;
+}
+
+/* The first axis that is a bare symbol sets it. */
+static lops_status learn_sizes(call *c, int arg) {
+    const parsed_arg *parsed = &c->op->parsed[arg];
+    const DLTensor *tensor = c->operands[arg].tensor;
+    int extra = tensor->ndim - parsed->n_axes;
+    if (parsed->batched ? extra < 0 : extra > 0 || extra < -(parsed->absent_axis >= 0)) {
+        fail_on_shape(c, arg);
+        return LOPS_ERROR_VALUE;
+    }
+    if (parsed->batched)
+        TRY(match_batch(c, arg));
+    for (int axis = 0; axis < parsed->n_axes; axis++) {
+        int symbol = expr_as_symbol(&c->op->pool, parsed->axes[axis], c->sizes);
+        int place = place_of_axis(parsed, tensor, axis);
+        if (symbol < 0 || c->known & symbol_bit(symbol))
+            continue;
+        set_size(c, symbol, place < 0 ? 1 : tensor->shape[place], arg, place);
+        c->absent_axes |= place < 0 ? symbol_bit(symbol) : 0;
+    }
+    return LOPS_OK;
+}
+
+static lops_status match_axes(const call *c, int arg) {
+    const parsed_arg *parsed = &c->op->parsed[arg];
+    const DLTensor *tensor = c->operands[arg].tensor;
+    for (int axis = 0; axis < parsed->n_axes; axis++) {
+        int64_t wanted;
+        int place = place_of_axis(parsed, tensor, axis);
+        TRY(evaluate(c, arg, parsed->axes[axis], &wanted));
+        if (wanted != (place < 0 ? 1 : tensor->shape[place])) {
+            fail_on_shape(c, arg);
+            return append_origins(c, parsed->axes[axis], ", while ");
+        }
+    }
+    return LOPS_OK;
+}
+
+lops_status evaluate_bounds(call *c, int arg, int64_t *least, int64_t *most) {
+    const parsed_arg *parsed = &c->op->parsed[arg];
+    if (parsed->least)
+        TRY(evaluate(c, arg, parsed->least, least));
+    return parsed->most ? evaluate(c, arg, parsed->most, most) : LOPS_OK;
+}
+
+static lops_status check_option(call *c, int arg) {
+    const lops_arg *declared = &c->op->args[arg];
+    const parsed_arg *parsed = &c->op->parsed[arg];
+    bool is_real = declared->kind == LOPS_REAL;
+    if (!(parsed->least || parsed->most) || !(is_real || c->known & symbol_bit(parsed->symbol)))
+        return LOPS_OK;
+    int64_t least = 0, most = 0;
+    TRY(evaluate_bounds(c, arg, &least, &most));
+    double value = is_real ? c->fields[arg].real : (double)c->sizes[parsed->symbol];
+    bool too_small = parsed->least && value < (double)least;
+    if (!too_small && !(parsed->most && value > (double)most))
+        return LOPS_OK;
+    return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must be at %s %" PRId64 ", but is %.15g", declared->name,
+                      too_small ? "least" : "most", too_small ? least : most, value);
+}
+
+static lops_status check_rule(const call *c, const parsed_rule *rule) {
+    int64_t holds = 0;
+    if (expr_evaluate(&c->op->pool, rule->condition, c->sizes, &holds) == EXPR_OK && holds)
+        return LOPS_OK;
+    CALL_FAILS(c, LOPS_ERROR_VALUE, "%.*s", rule->reason_length, rule->reason);
+    return append_origins(c, rule->condition, ", but ");
+}
+
+lops_status match_input_shapes(call *c) {
+    const lops_op *op = c->op;
+    c->batch_rank = 0;
+    for (int arg = 0; arg < op->decl.n_inputs; arg++)
+        if (c->operands[arg].tensor)
+            TRY(learn_sizes(c, arg));
+    if (op->lengths >= 0) {
+        const parsed_arg *lengths = &op->parsed[op->lengths];
+        int n_sequences = expr_as_symbol(&op->pool, lengths->axes[0], c->sizes);
+        if (!c->operands[op->lengths].tensor && n_sequences >= 0 && !(c->known & symbol_bit(n_sequences)))
+            set_size(c, n_sequences, 1, op->lengths, -1);
+        if (c->operands[op->lengths].tensor && !(c->known & symbol_bit(lengths->symbol)))
+            TRY(prepare_integers(c, op->lengths));
+    }
+    for (int arg = 0; arg < op->decl.n_inputs; arg++)
+        if (!lops_is_tensor(op->args[arg].kind))
+            TRY(check_option(c, arg));
+    for (int arg = 0; arg < op->decl.n_inputs; arg++)
+        if (c->operands[arg].tensor)
+            TRY(match_axes(c, arg));
+    for (int rule = 0; rule < op->n_rules; rule++)
+        TRY(check_rule(c, &op->rules[rule]));
+    return LOPS_OK;
+}
+
+/* ---- Results ---- */
+
+lops_status result_shape(call *c, int arg, lops_shape *shape) {
+    const parsed_arg *parsed = &c->op->parsed[arg];
+    const lops_arg *declared = &c->op->args[arg];
+    lops_dtype integers = declared->kind == LOPS_INT32S ? LOPS_INT32 : LOPS_INT64;
+    shape->device = c->env.device;
+    shape->dtype = declared->kind == LOPS_FLOATS ? (lops_dtype)c->dtype : integers;
+    shape->ndim = -1;
+    if (parsed->only_if >= 0 && !c->sizes[parsed->only_if])
+        return LOPS_OK;
+    int ndim = parsed->batched ? c->batch_rank : 0;
+    if (ndim + parsed->n_axes > LOPS_MAX_RANK)
+        return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s would have more than %d axes", declared->name, LOPS_MAX_RANK);
+    for (int axis = 0; axis < ndim; axis++)
+        shape->dims[axis] = c->batch_dims[axis];
+    for (int axis = 0; axis < parsed->n_axes; axis++)
+        if (axis != parsed->absent_axis || !(c->absent_axes & expr_symbols(&c->op->pool, parsed->axes[axis])))
+            TRY(evaluate(c, arg, parsed->axes[axis], &shape->dims[ndim++]));
+    shape->ndim = ndim;
+    int64_t count;
+    if (count_items(shape->dims, ndim, &count))
+        return LOPS_OK;
+    CALL_FAILS(c, LOPS_ERROR_VALUE, "%s would have the impossible shape ", declared->name);
+    append_dims(shape->dims, ndim);
+    return LOPS_ERROR_VALUE;
+}
+
+lops_status match_result_shape(call *c, int arg, const DLTensor *tensor) {
+    const lops_arg *declared = &c->op->args[arg];
+    lops_shape shape;
+    TRY(result_shape(c, arg, &shape));
+    c->operands[arg].tensor = NULL;
+    c->fields[arg].pointer = NULL;
+    if (shape.ndim < 0)
+        return tensor ? CALL_FAILS(c, LOPS_ERROR_VALUE, "there is no result %s without %s", declared->name, declared->only_if) : LOPS_OK;
+    if (!tensor)
+        return CALL_FAILS(c, LOPS_ERROR_TYPE, "the result %s must be a tensor, but is missing", declared->name);
+    TRY(read_tensor(c, arg, tensor));
+    bool fits = tensor->ndim == shape.ndim;
+    for (int axis = 0; fits && axis < shape.ndim; axis++)
+        fits = tensor->shape[axis] == shape.dims[axis];
+    if (fits)
+        return LOPS_OK;
+    CALL_FAILS(c, LOPS_ERROR_VALUE, "the result %s must have the shape ", declared->name);
+    append_dims(shape.dims, shape.ndim);
+    append_error(", but has ");
+    append_dims(tensor->shape, tensor->ndim);
+    return LOPS_ERROR_VALUE;
+}

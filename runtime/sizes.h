@@ -1,0 +1,28 @@
+/* Arithmetic on sizes. */
+#ifndef RUNTIME_SIZES_H
+#define RUNTIME_SIZES_H
+
+#include <stdint.h>
+
+static inline int64_t smaller(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t larger(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static inline int64_t divide_up(int64_t n, int64_t unit) {
+    return (n + unit - 1) / unit;
+}
+
+static inline int64_t round_up(int64_t n, int64_t unit) {
+    return divide_up(n, unit) * unit;
+}
+
+/* The size of the fewest equal parts of n, in whole units, that are at most about `most`. */
+static inline int64_t even_part(int64_t n, int64_t most, int64_t unit) {
+    return round_up(n <= most ? larger(n, 1) : divide_up(n, divide_up(n, most)), unit);
+}
+
+#endif

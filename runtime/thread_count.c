@@ -1,0 +1,115 @@
+/* How many threads a call may use. */
+#include "runtime/error.h"
+#include "runtime/pool.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static _Atomic int32_t n_threads; /* 0 until first needed */
+static _Atomic bool setting_is_bad;
+
+/* Reads up to two numbers from the start of a file, and leaves the rest as they are. */
+static void read_numbers(const char *root, const char *group, const char *name, long *first, long *second) {
+    char path[2 * PATH_MAX], line[64];
+    snprintf(path, sizeof path, "%s%s/%s", root, group, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return;
+    if (fgets(line, sizeof line, file)) {
+        char *rest;
+        *first = strtol(line, &rest, 10);
+        if (second)
+            *second = strtol(rest, NULL, 10);
+    }
+    fclose(file);
+}
+
+/* A quota on any group above ours binds us too. In a container the path may name groups that are
+ * hidden, and then the root of the mount is ours. */
+static int32_t limit_along(const char *root, char *group, bool is_v2) {
+    int32_t limit = MAX_THREADS;
+    for (char *slash = group + strlen(group); slash; slash = strrchr(group, '/')) {
+        *slash = 0;
+        long quota = 0, period = 0;
+        if (is_v2) {
+            read_numbers(root, group, "cpu.max", &quota, &period);
+        } else {
+            read_numbers(root, group, "cpu.cfs_quota_us", &quota, NULL);
+            read_numbers(root, group, "cpu.cfs_period_us", &period, NULL);
+        }
+        if (quota > 0 && period > 0 && (quota - 1) / period < limit)
+            limit = (int32_t)((quota - 1) / period + 1);
+    }
+    return limit;
+}
+
+int32_t cgroup_cpu_limit(const char *membership_file, const char *root) {
+    int32_t limit = MAX_THREADS;
+    FILE *file = fopen(membership_file, "re");
+    if (!file)
+        return limit;
+    char line[PATH_MAX], controllers[256], v1_root[PATH_MAX];
+    snprintf(v1_root, sizeof v1_root, "%s/cpu", root);
+    while (fgets(line, sizeof line, file)) { /* number:controllers:path */
+        line[strcspn(line, "\n")] = 0;
+        char *first = strchr(line, ':'), *second = first ? strchr(first + 1, ':') : NULL;
+        if (!second)
+            continue;
+        snprintf(controllers, sizeof controllers, ",%.*s,", (int)(second - first - 1), first + 1);
+        bool is_v2 = second == first + 1;
+        if (is_v2 || strstr(controllers, ",cpu,")) {
+            int32_t found = limit_along(is_v2 ? root : v1_root, second + 1, is_v2);
+            limit = found < limit ? found : limit;
+        }
+    }
+    fclose(file);
+    return limit;
+}
+
+/* 0 unless the text is a number of threads that ends at one of `enders`. */
+static int32_t parse_count(const char *text, const char *enders) {
+    char *end = NULL;
+    long count = text ? strtol(text, &end, 10) : 0;
+    return count >= 1 && count <= MAX_THREADS && strchr(enders, *end) ? (int32_t)count : 0;
+}
+
+static int32_t default_count(void) {
+    const char *own = getenv("LAYEROPS_NUM_THREADS");
+    int32_t count = parse_count(own, "");
+    setting_is_bad = own && *own && !count;
+    if (!count)
+        count = parse_count(getenv("OMP_NUM_THREADS"), ","); /* one number a level of nesting */
+    if (count)
+        return count;
+    cpu_set_t allowed[8]; /* room for 8192 CPUs */
+    count = sched_getaffinity(0, sizeof allowed, allowed) == 0 ? CPU_COUNT_S(sizeof allowed, allowed) : 1;
+    int32_t quota = cgroup_cpu_limit("/proc/self/cgroup", "/sys/fs/cgroup");
+    return count < quota ? count : quota;
+}
+
+int32_t lops_get_num_threads(void) {
+    int32_t unset = 0;
+    if (n_threads == 0)
+        atomic_compare_exchange_strong(&n_threads, &unset, default_count());
+    return n_threads;
+}
+
+lops_status lops_set_num_threads(int32_t n) {
+    if (n < 1 || n > MAX_THREADS)
+        return fail(LOPS_ERROR_VALUE, "set_num_threads", "n must be from 1 to %d, but is %d", MAX_THREADS, n);
+    n_threads = n;
+    setting_is_bad = false;
+    return LOPS_OK;
+}
+
+lops_status check_thread_setting(void) {
+    lops_get_num_threads();
+    if (!setting_is_bad)
+        return LOPS_OK;
+    const char *text = getenv("LAYEROPS_NUM_THREADS");
+    return fail(LOPS_ERROR_VALUE, "LAYEROPS_NUM_THREADS", "it must be a number from 1 to %d, but is \"%s\"", MAX_THREADS, text ? text : "");
+}

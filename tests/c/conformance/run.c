@@ -1,0 +1,76 @@
+#include "tests/c/conformance/run.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+bool complain(const trial *t, const char *format, ...) {
+    va_list list;
+    va_start(list, format);
+    print_trial(t);
+    vprintf(format, list);
+    printf("\n");
+    va_end(list);
+    return false;
+}
+
+static lops_dtype dtype_for(const trial *t, int arg) {
+    lops_kind kind = t->op->args[arg].kind;
+    if (kind == LOPS_FLOATS)
+        return t->dtype;
+    if (arg >= t->op->decl.n_inputs)
+        return kind == LOPS_INT32S ? LOPS_INT32 : LOPS_INT64;
+    bool any_negative = false;
+    EACH(i, t->args[arg].count)
+        any_negative |= t->args[arg].values[i] < 0;
+    return (lops_dtype)(LOPS_INT32 + random_below(any_negative ? 2 : 4));
+}
+
+tensor *tensor_of(run *r, int arg) {
+    int replaced = r->trial->op->parsed[arg].in_place;
+    return &r->tensors[r->in_place && replaced >= 0 ? replaced : arg];
+}
+
+void prepare_run(run *r, const trial *t, placement where, bool in_place) {
+    *r = (run){t, .in_place = in_place};
+    for (int arg = 0; arg < t->op->n_args; arg++) {
+        if (!t->args[arg].values || tensor_of(r, arg) != &r->tensors[arg])
+            continue;
+        make_tensor(&r->tensors[arg], &t->args[arg], dtype_for(t, arg), where);
+        if (arg < t->op->decl.n_inputs)
+            write_tensor(&r->tensors[arg], t->args[arg].values);
+    }
+}
+
+static lops_value value_of(run *r, int arg) {
+    const trial *t = r->trial;
+    const lops_arg *declared = &t->op->args[arg];
+    if (lops_is_tensor(declared->kind))
+        return lops_tensor(r->tensors[arg].memory ? &r->tensors[arg].dl : NULL);
+    if (declared->kind == LOPS_REAL)
+        return lops_real(t->args[arg].number);
+    return lops_integer(t->sizes[t->op->parsed[arg].symbol]);
+}
+
+lops_status execute_run(run *r, int32_t n_threads) {
+    const lops_op *op = r->trial->op;
+    int n_inputs = op->decl.n_inputs;
+    lops_value inputs[LOPS_MAX_ARGS];
+    const DLTensor *results[LOPS_MAX_ARGS];
+    for (int arg = n_inputs; arg < op->n_args; arg++)
+        results[arg - n_inputs] = tensor_of(r, arg)->memory ? &tensor_of(r, arg)->dl : NULL;
+    for (int arg = 0; arg < n_inputs; arg++) {
+        inputs[arg] = value_of(r, arg);
+        bool is_replaced = false;
+        EACH(i, op->decl.n_results)
+            is_replaced |= results[i] == &r->tensors[arg].dl;
+        if (r->tensors[arg].memory && !is_replaced)
+            freeze_tensor(&r->tensors[arg]);
+    }
+    lops_context context = {sizeof context, n_threads};
+    return lops_call(op, inputs, n_inputs, results, op->decl.n_results, &context);
+}
+
+void free_run(run *r) {
+    EACH(arg, LOPS_MAX_ARGS)
+        free_tensor(&r->tensors[arg]);
+}

@@ -1,0 +1,27 @@
+/* A trial as a call into the library. */
+#ifndef CONFORMANCE_RUN_H
+#define CONFORMANCE_RUN_H
+
+#include "tests/c/conformance/tensor.h"
+
+typedef struct {
+    const trial *trial;
+    tensor tensors[LOPS_MAX_ARGS];
+    bool in_place;
+} run;
+
+/* Lays out every tensor. Integer inputs take any type that holds them. */
+void prepare_run(run *r, const trial *t, placement where, bool in_place);
+/* Inputs that are not replaced become read-only pages first. */
+lops_status execute_run(run *r, int32_t n_threads);
+/* Where an argument's elements are: in its input, for a result that is in place. */
+tensor *tensor_of(run *r, int arg);
+void free_run(run *r);
+
+/* Prints the trial and the complaint, and returns false. */
+__attribute__((format(printf, 2, 3))) bool complain(const trial *t, const char *format, ...);
+
+/* gradient.c: whether the op's backward, fed as the names say, agrees with finite differences. */
+bool gradient_agrees(trial *t);
+
+#endif

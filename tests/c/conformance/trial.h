@@ -1,0 +1,68 @@
+/* One set of arguments for an op, held as doubles, which references read and write by name. */
+#ifndef CONFORMANCE_TRIAL_H
+#define CONFORMANCE_TRIAL_H
+
+#include "runtime/builtin.h"
+#include "runtime/op.h"
+
+#include <math.h>
+
+typedef struct {
+    double *values; /* NULL if the argument is absent or no tensor */
+    int ndim;
+    int64_t dims[LOPS_MAX_RANK], count;
+    double number; /* a real option */
+} array;
+
+typedef enum {
+    SMOOTH, /* all the bits of the type in use */
+    COARSE, /* few distinct values: ties and zeros */
+    WITH_NAN,
+} flavour;
+
+typedef struct {
+    const lops_op *op;
+    lops_dtype dtype;
+    int64_t sizes[MAX_SYMBOLS];
+    array args[LOPS_MAX_ARGS];
+} trial;
+
+typedef struct {
+    const char *op;
+    void (*compute)(const trial *t); /* into zeroed results */
+    const char *positive;            /* an input that must not be negative */
+} reference;
+
+#define REFERENCE(name, ...) \
+    static void name##_compute(const trial *t); \
+    static const reference name##_reference = {#name, name##_compute, __VA_ARGS__}; \
+    LIST_IN(references, reference, name##_reference); \
+    static void name##_compute(const trial *t)
+
+const array *array_named(const trial *t, const char *name);
+int64_t size_named(const trial *t, const char *name);
+
+#define ARRAY(name) array_named(t, #name)->values
+#define NUMBER(name) array_named(t, #name)->number
+#define SIZE(name) size_named(t, #name)
+#define EACH(i, count) for (int64_t i = 0, i##_end = (count); i < i##_end; i++)
+
+/* The rows [first, limit) of a row's sequence. */
+typedef struct {
+    int64_t sequence, first, limit;
+} home;
+/* One for each row; free it after use. */
+home *homes_of_rows(const trial *t);
+
+void seed_random(uint64_t seed);
+int64_t random_below(int64_t limit);
+double random_real(void); /* in [-2, 2) */
+
+void allocate_array(array *a);
+/* False if the sizes that it drew do not suit the op or cost more than `budget`: draw again. */
+bool draw_trial(trial *t, const reference *ref, lops_dtype dtype, flavour kind, double budget);
+bool evaluate_bound(const trial *t, expr_id bound, int64_t *value);
+void print_trial(const trial *t);
+void free_trial(trial *t);
+
+#endif
