@@ -33,6 +33,13 @@ add_library(layerops::layerops ALIAS layerops)
 target_link_libraries(layerops PUBLIC layerops_headers PRIVATE layerops_internal Threads::Threads m ${CMAKE_DL_LIBS})
 # The pool's threads outlive a dlclose, so their code must too.
 target_link_options(layerops PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,-z,nodelete,-Bsymbolic-functions")
+# As one unit, the runtime's small functions inline into a call, which a tiny op notices.
+option(LAYEROPS_UNITY "Compile sources together; turn it off to rebuild single files quickly" ON)
+set_target_properties(layerops PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+file(GLOB runtime_sources runtime/*.c)
+if(LAYEROPS_UNITY)
+  set_source_files_properties(${runtime_sources} PROPERTIES UNITY_GROUP runtime)
+endif()
 include(cmake/CpuKernels.cmake)
 
 if(LAYEROPS_PYTHON)

@@ -10,7 +10,6 @@ endif()
 set(flags_avx2 -mavx2 -mfma -mf16c -mbmi2)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
 
-option(LAYEROPS_UNITY "Compile the kernels of one variant together: faster from scratch" ON)
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/cpu/*.c)
 
 foreach(isa IN LISTS LAYEROPS_ISAS)

@@ -1,7 +1,6 @@
 #include "ops/ops.h"
 
-OP(relu, ALL_FLOATS, .backward = "relu_backward",
-   .doc = "max(x, 0) for each element.",
+OP(relu, ALL_FLOATS, .backward = "relu_backward", .doc = "max(x, 0) for each element.",
    LOPS_INPUTS({"X", LOPS_FLOATS, "..."}),
    LOPS_RESULTS({"Y", LOPS_FLOATS, "...", .in_place = "X"}));
 
@@ -17,7 +16,6 @@ OP(mish, ALL_FLOATS, .backward = "mish_backward",
    LOPS_INPUTS({"X", LOPS_FLOATS, "..."}, THRESHOLD),
    LOPS_RESULTS({"Y", LOPS_FLOATS, "...", .in_place = "X"}));
 
-OP(mish_backward, ALL_FLOATS,
-   .doc = "The gradient of mish.",
+OP(mish_backward, ALL_FLOATS, .doc = "The gradient of mish.",
    LOPS_INPUTS({"dY", LOPS_FLOATS, "..."}, {"X", LOPS_FLOATS, "..."}, THRESHOLD),
    LOPS_RESULTS({"dX", LOPS_FLOATS, "...", .in_place = "dY"}));

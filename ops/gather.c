@@ -5,16 +5,15 @@
 
 OP(gather_add, ALL_FLOATS, .backward = "gather_add_backward",
    .doc = "For each row of indices, the sum of those rows of the table.",
-   LOPS_INPUTS(TABLE("table"), BAGS),
-   LOPS_RESULTS({"Y", LOPS_FLOATS, "n_bags, width"}));
+   LOPS_INPUTS(TABLE("table"), BAGS), LOPS_RESULTS({"Y", LOPS_FLOATS, "n_bags, width"}));
 
-OP(gather_add_backward, ALL_FLOATS,
-   .doc = "The gradient of gather_add for a table of n_rows rows.",
+OP(gather_add_backward, ALL_FLOATS, .doc = "The gradient of gather_add for a table of n_rows rows.",
    LOPS_INPUTS({"dY", LOPS_FLOATS, "n_bags, width"}, BAGS, {"n_rows", LOPS_INTEGER, .least = "0"}),
    LOPS_RESULTS(TABLE("dtable")));
 
 OP(scatter_add, ALL_FLOATS,
-   .doc = "The table plus each row of values at the row that its index names. Repeated indices add up, and the index -1 is skipped. In place, only the named rows are touched.",
+   .doc = "The table plus each row of values at the row that its index names. Repeated indices add "
+          "up, and the index -1 is skipped. In place, only the named rows are touched.",
    LOPS_INPUTS(TABLE("table"),
                {"indices", LOPS_INT64S, "n_values", .least = "-1", .most = "n_rows - 1"},
                {"values", LOPS_FLOATS, "n_values, width"}),

@@ -1,13 +1,13 @@
 #include "ops/ops.h"
 
-#define PIECES_RULES \
-    .rules = "n_pieces >= 1: a maximum needs at least one value;" \
+#define PIECES_RULES                                                                               \
+    .rules = "n_pieces >= 1: a maximum needs at least one value;"                                  \
              "n_pieces <= " INT32_LIMIT ": positions must fit in int32"
 
 OP(argmax, ALL_FLOATS, PIECES_RULES,
-   .doc = "The position of the maximum along the last axis: that of the first NaN, or else the first of the equal maxima.",
-   LOPS_INPUTS({"X", LOPS_FLOATS, "..., n_pieces"}),
-   LOPS_RESULTS({"which", LOPS_INT32S, "..."}));
+   .doc = "The position of the maximum along the last axis: that of the first NaN, or else the "
+          "first of the equal maxima.",
+   LOPS_INPUTS({"X", LOPS_FLOATS, "..., n_pieces"}), LOPS_RESULTS({"which", LOPS_INT32S, "..."}));
 
 OP(maxout, ALL_FLOATS, PIECES_RULES, .backward = "maxout_backward",
    .doc = "The maximum along the last axis, and its position as argmax gives it.",

@@ -4,8 +4,8 @@
 
 #include "runtime/builtin.h"
 
-#define OP(name, ...) \
-    static const lops_decl name##_decl = {LOPS_NAMED(#name), __VA_ARGS__}; \
+#define OP(name, ...)                                                                              \
+    static const lops_decl name##_decl = {LOPS_NAMED(#name), __VA_ARGS__};                         \
     LIST_IN(lops_builtin_ops, lops_decl, name##_decl)
 
 #define ALL_FLOATS .dtypes = LOPS_ALL_FLOATS

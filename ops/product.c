@@ -2,15 +2,16 @@
 
 #define LEFT(name) {name, LOPS_FLOATS, "K if trans_a else M, M if trans_a else K"}
 #define RIGHT(name) {name, LOPS_FLOATS, "N if trans_b else K, K if trans_b else N"}
-#define TRANSPOSES {"trans_a", LOPS_FLAG, LOPS_DEFAULT(false)}, {"trans_b", LOPS_FLAG, LOPS_DEFAULT(false)}
+#define TRANSPOSES                                                                                 \
+    {"trans_a", LOPS_FLAG, LOPS_DEFAULT(false)}, {                                                 \
+        "trans_b", LOPS_FLAG, LOPS_DEFAULT(false)                                                  \
+    }
 
 OP(gemm, ALL_FLOATS, .backward = "gemm_backward",
    .doc = "The matrix product of A and B, either of them transposed first.",
-   LOPS_INPUTS(LEFT("A"), RIGHT("B"), TRANSPOSES),
-   LOPS_RESULTS({"Y", LOPS_FLOATS, "M, N"}));
+   LOPS_INPUTS(LEFT("A"), RIGHT("B"), TRANSPOSES), LOPS_RESULTS({"Y", LOPS_FLOATS, "M, N"}));
 
-OP(gemm_backward, ALL_FLOATS,
-   .doc = "The gradients of gemm.",
+OP(gemm_backward, ALL_FLOATS, .doc = "The gradients of gemm.",
    LOPS_INPUTS({"dY", LOPS_FLOATS, "M, N"}, LEFT("A"), RIGHT("B"), TRANSPOSES),
    LOPS_RESULTS(LEFT("dA"), RIGHT("dB")));
 
@@ -20,8 +21,7 @@ OP(affine, ALL_FLOATS, .backward = "affine_backward",
                {"b", LOPS_FLOATS, "n_out", OPTIONAL}),
    LOPS_RESULTS({"Y", LOPS_FLOATS, "n_rows, n_out"}));
 
-OP(affine_backward, ALL_FLOATS,
-   .doc = "The gradients of affine.",
+OP(affine_backward, ALL_FLOATS, .doc = "The gradients of affine.",
    LOPS_INPUTS({"dY", LOPS_FLOATS, "n_rows, n_out"}, {"X", LOPS_FLOATS, "n_rows, n_in"},
                {"W", LOPS_FLOATS, "n_out, n_in"}),
    LOPS_RESULTS({"dX", LOPS_FLOATS, "n_rows, n_in"}, {"dW", LOPS_FLOATS, "n_out, n_in"},

@@ -3,7 +3,8 @@
 #define WINDOW {"window", LOPS_INTEGER, .least = "0"}
 
 OP(seq2col, ALL_FLOATS, .backward = "seq2col_backward",
-   .doc = "Each row beside `window` neighbours on either side, left to right, with zeros past the ends of its sequence. Without lengths, all rows are one sequence.",
+   .doc = "Each row beside `window` neighbours on either side, left to right, with zeros past the "
+          "ends of its sequence. Without lengths, all rows are one sequence.",
    LOPS_INPUTS({"X", LOPS_FLOATS, "n_rows, width"}, WINDOW, OPTIONAL_LENGTHS),
    LOPS_RESULTS({"Y", LOPS_FLOATS, "n_rows, (2*window + 1)*width"}));
 

@@ -7,10 +7,10 @@
 /* Declarations and kernels list themselves by putting a pointer in a named section, whose bounds
  * the linker supplies. Being data, that is safe in files built for instructions this CPU lacks. */
 #define LIST_IN(list, type, item) LIST_IN_(list, type, item)
-#define LIST_IN_(list, type, item) \
+#define LIST_IN_(list, type, item)                                                                 \
     static const type *const item##_listed __attribute__((used, section(#list))) = &item
-#define DECLARE_LIST(list, type) \
-    extern const type *const __start_##list[] __attribute__((visibility("hidden"))); \
+#define DECLARE_LIST(list, type)                                                                   \
+    extern const type *const __start_##list[] __attribute__((visibility("hidden")));               \
     extern const type *const __stop_##list[] __attribute__((visibility("hidden")))
 
 /* Each fills in its half of the module. */

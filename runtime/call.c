@@ -1,9 +1,11 @@
 /* The way of every call: read, match, check and stage the arguments, then run the kernel. */
 #include "runtime/call.h"
 
-static lops_status resolve(call *c, const lops_value *inputs, int32_t n_inputs, const void *results, int32_t n_results) {
+static lops_status resolve(call *c, const lops_value *inputs, int32_t n_inputs, const void *results,
+                           int32_t n_results) {
     if (n_results < 1 || n_results > c->op->decl.n_results || !results)
-        return CALL_FAILS(c, LOPS_ERROR_TYPE, "it has %d results, but got room for %d", c->op->decl.n_results, results ? n_results : 0);
+        return CALL_FAILS(c, LOPS_ERROR_TYPE, "it has %d results, but got room for %d",
+                          c->op->decl.n_results, results ? n_results : 0);
     TRY(read_inputs(c, inputs, n_inputs));
     return match_input_shapes(c);
 }
@@ -23,11 +25,14 @@ static lops_status prepare_operands(call *c) {
 static lops_status run_kernel(call *c) {
     const bound_kernel *kernel = c->op->kernels[slot_of(c->env.device.device_type)][c->dtype];
     if (!kernel)
-        return CALL_FAILS(c, LOPS_ERROR_TYPE, "it has no %s kernel on this device", lops_dtype_name((lops_dtype)c->dtype));
+        return CALL_FAILS(c, LOPS_ERROR_TYPE, "it has no %s kernel on this device",
+                          lops_dtype_name((lops_dtype)c->dtype));
     frame_field frame[MAX_FIELDS];
     for (int field = 0; field < kernel->n_fields; field++) {
         int source = kernel->sources[field];
-        frame[field] = source < LOPS_MAX_ARGS ? c->fields[source] : (frame_field){.integer = c->sizes[source - LOPS_MAX_ARGS]};
+        frame[field] = source < LOPS_MAX_ARGS
+                           ? c->fields[source]
+                           : (frame_field){.integer = c->sizes[source - LOPS_MAX_ARGS]};
     }
     return kernel->run(frame, &c->env);
 }
@@ -37,7 +42,7 @@ static lops_status run(call *c, const DLTensor *const *results, int32_t n_result
     int first = op->decl.n_inputs;
     bool has_work = false;
     for (int i = 0; i < op->decl.n_results; i++) {
-        TRY(match_result_shape(c, first + i, i < n_results ? results[i] : NULL));
+        TRY(match_result(c, first + i, i < n_results ? results[i] : NULL));
         has_work |= c->operands[first + i].tensor && c->operands[first + i].count;
     }
     TRY(check_overlaps(c));
@@ -53,7 +58,8 @@ static lops_status run(call *c, const DLTensor *const *results, int32_t n_result
 }
 
 lops_status lops_call(const lops_op *op, const lops_value *inputs, int32_t n_inputs,
-                      const DLTensor *const *results, int32_t n_results, const lops_context *context) {
+                      const DLTensor *const *results, int32_t n_results,
+                      const lops_context *context) {
     call c;
     TRY(begin_call(&c, op, context));
     lops_status status = resolve(&c, inputs, n_inputs, results, n_results);

@@ -22,6 +22,7 @@ typedef struct {
     int dtype;
     int64_t count;
     bool is_staged;
+    bool is_new;      /* a result that the host made for this call */
     bool is_in_place; /* a result that is the input which it may replace */
 } operand;
 
@@ -66,7 +67,8 @@ bool count_items(const int64_t *dims, int ndim, int64_t *count);
 void set_size(call *c, int symbol, int64_t size, int arg, int axis);
 lops_status match_input_shapes(call *c);
 lops_status result_shape(call *c, int arg, lops_shape *shape);
-lops_status match_result_shape(call *c, int arg, const DLTensor *tensor);
+/* Has the host make the tensor if it is NULL. */
+lops_status match_result(call *c, int arg, const DLTensor *tensor);
 /* Leaves a bound that the declaration does not give as it is. */
 lops_status evaluate_bounds(call *c, int arg, int64_t *least, int64_t *most);
 void append_origin(const call *c, int symbol);

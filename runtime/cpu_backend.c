@@ -31,12 +31,14 @@ static char *start_of_row(const strided_view *view, int64_t row) {
     return start + row * view->strides[0];
 }
 
-INLINE void copy_items(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t count, int bytes) {
+INLINE void copy_items(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                       int64_t count, int bytes) {
     for (int64_t i = 0; i < count; i++)
         memcpy(to + i * to_stride, from + i * from_stride, bytes);
 }
 
-static void copy_run(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t count, int bytes) {
+static void copy_run(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                     int64_t count, int bytes) {
     if (to_stride == from_stride)
         memcpy(to, from, count * bytes);
     else if (bytes == 2)
@@ -75,7 +77,8 @@ static lops_status copy(lops_env *env, const strided_view *view, void *contiguou
     job.tile_rows = smaller(job.n_rows, ITEMS_PER_TASK / job.tile_columns);
     job.tiles_across = divide_up(job.n_columns, job.tile_columns);
     int64_t n_tiles = job.tiles_across * divide_up(job.n_rows, job.tile_rows);
-    return env->parallel(env, copy_tiles, &job, n_tiles, ITEMS_PER_TASK / (job.tile_rows * job.tile_columns), 0);
+    return env->parallel(env, copy_tiles, &job, n_tiles,
+                         ITEMS_PER_TASK / (job.tile_rows * job.tile_columns), 0);
 }
 
 /* ---- Integer checks ---- */
@@ -98,9 +101,11 @@ static void sum_lengths(const integer_check *check, verdict *found) {
 
 /* Branch-free, so that it vectorises: an item is in range if neither difference is negative.
  * False only sends the caller to the exact search, so the range may be narrowed to suit. */
-static bool all_within(const integer_check *check, int64_t begin, int64_t end, int64_t least, int64_t most) {
+static bool all_within(const integer_check *check, int64_t begin, int64_t end, int64_t least,
+                       int64_t most) {
     bool is_narrow = dtype_bytes(check->dtype) == sizeof(uint32_t);
-    int64_t low = larger(least, check->dtype == LOPS_UINT32 || check->dtype == LOPS_UINT64 ? 0 : -1);
+    int64_t low =
+        larger(least, check->dtype == LOPS_UINT32 || check->dtype == LOPS_UINT64 ? 0 : -1);
     int64_t high = smaller(most, (is_narrow ? INT32_MAX : INT64_MAX) - 1);
     if (low > high)
         return false;
@@ -164,7 +169,8 @@ static lops_status check(lops_env *env, const integer_check *check, verdict *fou
         sum_lengths(check, found);
     } else {
         _Atomic int64_t first_bad = INT64_MAX;
-        TRY(env->parallel(env, check_items, &(check_job){check, &first_bad}, check->count, ITEMS_PER_TASK, 0));
+        TRY(env->parallel(env, check_items, &(check_job){check, &first_bad}, check->count,
+                          ITEMS_PER_TASK, 0));
         found->position = first_bad == INT64_MAX ? -1 : first_bad;
     }
     complete_verdict(check, found);

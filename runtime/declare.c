@@ -60,8 +60,10 @@ static lops_status parse_input(lops_op *op, int i) {
     const char *symbol = NULL;
     switch (arg->kind) {
     case LOPS_LENGTHS:
-        if (op->lengths >= 0 || !is_name(arg->total) || op->parsed[i].n_axes != 1 || op->parsed[i].batched)
-            return MALFORMED(op, "%s must be the only lengths, with one axis and a total", arg->name);
+        if (op->lengths >= 0 || !is_name(arg->total) || op->parsed[i].n_axes != 1 ||
+            op->parsed[i].batched)
+            return MALFORMED(op, "%s must be the only lengths, with one axis and a total",
+                             arg->name);
         op->lengths = i;
         symbol = arg->total;
         break;
@@ -84,8 +86,12 @@ static lops_status parse_input(lops_op *op, int i) {
         return MALFORMED(op, "%s is of the unknown kind %d", arg->name, (int)arg->kind);
     }
     bool may_be_none = lops_is_tensor(arg->kind) || arg->kind == LOPS_INTEGER;
-    if (arg->presence == LOPS_OPTIONAL ? !may_be_none : arg->presence == LOPS_DEFAULTED && lops_is_tensor(arg->kind))
-        return MALFORMED(op, "%s: only tensors and integers can be optional, and no tensor has a default", arg->name);
+    if (arg->presence == LOPS_OPTIONAL
+            ? !may_be_none
+            : arg->presence == LOPS_DEFAULTED && lops_is_tensor(arg->kind))
+        return MALFORMED(
+            op, "%s: only tensors and integers can be optional, and no tensor has a default",
+            arg->name);
     if (symbol) {
         op->parsed[i].symbol = add_symbol(&op->pool, symbol, (int)strlen(symbol));
         if (op->parsed[i].symbol < 0)
@@ -101,7 +107,8 @@ static lops_status parse_result(lops_op *op, int i) {
     if (arg->in_place) {
         op->parsed[i].in_place = find_input(op, arg->in_place, arg->kind);
         if (op->parsed[i].in_place < 0)
-            return MALFORMED(op, "%s is in place of %s, which is no input of its kind", arg->name, arg->in_place);
+            return MALFORMED(op, "%s is in place of %s, which is no input of its kind", arg->name,
+                             arg->in_place);
     }
     if (arg->only_if) {
         int flag = find_input(op, arg->only_if, LOPS_FLAG);
@@ -117,8 +124,10 @@ static lops_status parse_arg(lops_op *op, int i) {
     parsed_arg *parsed = &op->parsed[i];
     *parsed = (parsed_arg){.absent_axis = -1, .symbol = -1, .in_place = -1, .only_if = -1};
     if (lops_is_tensor(arg->kind) && !(arg->shape && parse_shape(&op->pool, arg->shape, parsed)))
-        return MALFORMED(op, "the shape of %s, \"%s\", is malformed", arg->name, arg->shape ? arg->shape : "");
-    if (!parse_bound(&op->pool, arg->least, &parsed->least) || !parse_bound(&op->pool, arg->most, &parsed->most))
+        return MALFORMED(op, "the shape of %s, \"%s\", is malformed", arg->name,
+                         arg->shape ? arg->shape : "");
+    if (!parse_bound(&op->pool, arg->least, &parsed->least) ||
+        !parse_bound(&op->pool, arg->most, &parsed->most))
         return MALFORMED(op, "a bound of %s is malformed", arg->name);
     if (arg->kind == LOPS_FLOATS && (arg->least || arg->most))
         return MALFORMED(op, "%s is a floating tensor, which takes no bounds", arg->name);
@@ -146,8 +155,8 @@ static symbol_set symbols_set_by(const expr_pool *pool, expr_id axis) {
 }
 
 static bool positions_fit_lengths(const lops_op *op, const parsed_arg *positions) {
-    if (op->lengths < 0 || op->args[op->lengths].presence != LOPS_REQUIRED || positions->n_axes != 2 ||
-        positions->batched || positions->absent_axis >= 0)
+    if (op->lengths < 0 || op->args[op->lengths].presence != LOPS_REQUIRED ||
+        positions->n_axes != 2 || positions->batched || positions->absent_axis >= 0)
         return false;
     const expr_node *rows = &op->pool.nodes[positions->axes[0]];
     const expr_node *sequences = &op->pool.nodes[op->parsed[op->lengths].axes[0]];
@@ -180,7 +189,8 @@ static lops_status copy_args(lops_op *op, const lops_arg *args, int count) {
     for (int i = 0; i < count; i++) {
         lops_arg *arg = &op->args[op->n_args];
         memcpy(arg, (const char *)args + i * stride, stride < sizeof *arg ? stride : sizeof *arg);
-        if (!is_name(arg->name) || strcmp(arg->name, "out") == 0 || find_arg(op, arg->name, (int)strlen(arg->name)) >= 0)
+        if (!is_name(arg->name) || strcmp(arg->name, "out") == 0 ||
+            find_arg(op, arg->name, (int)strlen(arg->name)) >= 0)
             return MALFORMED(op, "argument %d needs a name of its own", op->n_args);
         op->n_args++;
     }
@@ -188,8 +198,10 @@ static lops_status copy_args(lops_op *op, const lops_arg *args, int count) {
 }
 
 lops_status parse_decl(const lops_decl *decl, lops_op *op) {
-    if (!decl || decl->size < sizeof *decl || decl->arg_size < sizeof(lops_arg) || !is_name(decl->name))
-        return fail(LOPS_ERROR_VALUE, "lops_register", "a declaration must start with LOPS_NAMED and an identifier");
+    if (!decl || decl->size < sizeof *decl || decl->arg_size < sizeof(lops_arg) ||
+        !is_name(decl->name))
+        return fail(LOPS_ERROR_VALUE, "lops_register",
+                    "a declaration must start with LOPS_NAMED and an identifier");
     op->decl = *decl;
     op->lengths = -1;
     if (!decl->inputs || !decl->results || decl->n_inputs < 1 || decl->n_results < 1 ||

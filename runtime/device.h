@@ -22,7 +22,7 @@ typedef struct {
     lops_dtype dtype;
     const void *data; /* contiguous; NULL lengths stand for one sequence of `total` rows */
     int64_t count;
-    int64_t least, most; /* the whole range of int64 lets any bits through, as for hash keys */
+    int64_t least, most;    /* the whole range of int64 lets any bits through, as for hash keys */
     int64_t total;          /* lengths: what they must add up to */
     const int64_t *offsets; /* positions: the sequences */
     int64_t per_sequence;   /* positions: how many there are for each */

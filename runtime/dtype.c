@@ -30,7 +30,8 @@ int dtype_from_dlpack(DLDataType type) {
 }
 
 void append_dlpack_dtype(DLDataType type) {
-    static const char *const families[] = {"int", "uint", "float", "opaque", "bfloat", "complex", "bool"};
+    static const char *const families[] = {"int",    "uint",    "float", "opaque",
+                                           "bfloat", "complex", "bool"};
     if (type.code < sizeof families / sizeof *families)
         append_error("%s%d", families[type.code], type.bits);
     else

@@ -11,19 +11,23 @@ static void *scratch(lops_env *env, int64_t count, size_t item_size) {
     call *c = (call *)env;
     int64_t wanted;
     void *memory = NULL;
-    if (count >= 0 && !__builtin_mul_overflow(count, item_size, &wanted) && wanted <= INT64_MAX - CACHE_LINE) {
+    if (count >= 0 && !__builtin_mul_overflow(count, item_size, &wanted) &&
+        wanted <= INT64_MAX - CACHE_LINE) {
         size_t bytes = round_up(larger(wanted, 1), CACHE_LINE);
-        if (c->backend == &cpu_backend && !c->context.allocate && bytes <= sizeof c->local - c->local_used) {
+        if (c->backend == &cpu_backend && !c->context.allocate &&
+            bytes <= sizeof c->local - c->local_used) {
             c->local_used += bytes;
             return c->local + c->local_used - bytes;
         }
         if (c->n_blocks < MAX_SCRATCH_BLOCKS)
-            memory = c->context.allocate ? c->context.allocate(c->context.user, bytes) : c->backend->allocate(env, bytes);
+            memory = c->context.allocate ? c->context.allocate(c->context.user, bytes)
+                                         : c->backend->allocate(env, bytes);
     }
     if (memory)
         c->blocks[c->n_blocks++] = memory;
     else
-        CALL_FAILS(c, LOPS_ERROR_MEMORY, "no scratch memory for %" PRId64 " items of %zu bytes", count, item_size);
+        CALL_FAILS(c, LOPS_ERROR_MEMORY, "no scratch memory for %" PRId64 " items of %zu bytes",
+                   count, item_size);
     return memory;
 }
 
@@ -59,7 +63,8 @@ static void work_on_loop(void *shared, int32_t worker) {
     void *workspace = loop->workspaces ? loop->workspaces + worker * loop->workspace_bytes : NULL;
     for (int32_t turn = 0; turn < loop->n_workers; turn++) {
         stretch *s = &loop->stretches[(worker + turn) % loop->n_workers];
-        for (int64_t part; (part = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed)) < s->end;) {
+        for (int64_t part;
+             (part = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed)) < s->end;) {
             int64_t begin = part * loop->grain;
             loop->task(loop->job, begin, smaller(begin + loop->grain, loop->n_items), workspace);
         }
@@ -71,12 +76,10 @@ static lops_status parallel(lops_env *env, lops_task *task, const void *job, int
     call *c = (call *)env;
     if (n_items <= 0)
         return LOPS_OK;
-    shared_loop loop = {task, job, n_items, larger(grain, 1), 1, NULL, NULL, round_up((int64_t)workspace_bytes, CACHE_LINE)};
+    shared_loop loop = {task, job,  n_items, larger(grain, 1),
+                        1,    NULL, NULL,    round_up((int64_t)workspace_bytes, CACHE_LINE)};
     int64_t n_parts = n_items <= loop.grain ? 1 : divide_up(n_items, loop.grain);
-    if (n_parts > 1) {
-        int32_t n_threads = c->context.n_threads > 0 ? c->context.n_threads : lops_get_num_threads();
-        loop.n_workers = (int32_t)smaller(n_parts, smaller(n_threads, MAX_THREADS));
-    }
+    loop.n_workers = (int32_t)smaller(n_parts, env->n_threads);
     int n_blocks = c->n_blocks;
     size_t local_used = c->local_used;
     if (workspace_bytes && !(loop.workspaces = scratch(env, loop.n_workers, loop.workspace_bytes)))
@@ -101,7 +104,8 @@ static lops_status parallel(lops_env *env, lops_task *task, const void *job, int
     return LOPS_OK;
 }
 
-PRINTF_LIKE(3) static lops_status kernel_fails(lops_env *env, lops_status status, const char *format, ...) {
+PRINTF_LIKE(3)
+static lops_status kernel_fails(lops_env *env, lops_status status, const char *format, ...) {
     va_list list;
     va_start(list, format);
     fail_with_list(status, ((call *)env)->op->decl.name, format, list);
@@ -120,12 +124,20 @@ lops_status begin_call(call *c, const lops_op *op, const lops_context *context) 
     c->context = (lops_context){0};
     if (context) {
         if (context->size < offsetof(lops_context, user))
-            return CALL_FAILS(c, LOPS_ERROR_VALUE, "the context's size must be sizeof(lops_context), but is %u", context->size);
-        memcpy(&c->context, context, context->size < sizeof *context ? context->size : sizeof *context);
+            return CALL_FAILS(c, LOPS_ERROR_VALUE,
+                              "the context's size must be sizeof(lops_context), but is %u",
+                              context->size);
+        memcpy(&c->context, context,
+               context->size < sizeof *context ? context->size : sizeof *context);
         if (!c->context.allocate != !c->context.release)
-            return CALL_FAILS(c, LOPS_ERROR_VALUE, "the context must have both allocate and release, or neither");
+            return CALL_FAILS(c, LOPS_ERROR_VALUE,
+                              "the context must have both allocate and release, or neither");
     }
-    c->env = (lops_env){sizeof c->env, {kDLCPU, 0}, c->context.stream, scratch, parallel, kernel_fails};
+    int32_t n_threads = c->context.n_threads > 0
+                            ? (int32_t)smaller(c->context.n_threads, MAX_THREADS)
+                            : lops_get_num_threads();
+    c->env = (lops_env){sizeof c->env, {kDLCPU, 0}, c->context.stream, n_threads,
+                        scratch,       parallel,    kernel_fails};
     return LOPS_OK;
 }
 

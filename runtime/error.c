@@ -29,7 +29,8 @@ void append_dims(const int64_t *dims, int ndim) {
     append_error("]");
 }
 
-lops_status fail_with_list(lops_status status, const char *subject, const char *format, va_list list) {
+lops_status fail_with_list(lops_status status, const char *subject, const char *format,
+                           va_list list) {
     snprintf(message, sizeof message, "%s: ", subject);
     append_list(format, list);
     return status;

@@ -82,7 +82,8 @@ static expr_id parse_factor(parser *p) {
         return add_node(p, '$', 0, 0, parse_name(p));
     int64_t number = 0;
     for (; is_digit(*p->text); p->text++)
-        if (__builtin_mul_overflow(number, 10, &number) || __builtin_add_overflow(number, *p->text - '0', &number))
+        if (__builtin_mul_overflow(number, 10, &number) ||
+            __builtin_add_overflow(number, *p->text - '0', &number))
             return 0;
     return add_node(p, '#', 0, 0, number);
 }
@@ -131,7 +132,8 @@ symbol_set expr_symbols(const expr_pool *pool, expr_id expr) {
     if (!expr)
         return 0;
     const expr_node *node = &pool->nodes[expr];
-    symbol_set own = node->operation == '$' || node->operation == '?' ? symbol_bit((int)node->value) : 0;
+    symbol_set own =
+        node->operation == '$' || node->operation == '?' ? symbol_bit((int)node->value) : 0;
     return own | expr_symbols(pool, node->left) | expr_symbols(pool, node->right);
 }
 
@@ -147,7 +149,8 @@ int expr_as_symbol(const expr_pool *pool, expr_id expr, const int64_t *values) {
     return node->operation == '$' ? (int)node->value : -1;
 }
 
-expr_status expr_evaluate(const expr_pool *pool, expr_id expr, const int64_t *values, int64_t *result) {
+expr_status expr_evaluate(const expr_pool *pool, expr_id expr, const int64_t *values,
+                          int64_t *result) {
     const expr_node *node = chosen(pool, expr, values);
     if (node->operation == '#' || node->operation == '$') {
         *result = node->operation == '#' ? node->value : values[node->value];

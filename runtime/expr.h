@@ -51,6 +51,7 @@ expr_id expr_parse(expr_pool *pool, const char **text);
 symbol_set expr_symbols(const expr_pool *pool, expr_id expr);
 /* The symbol that the expression is once its choices are made, or -1. */
 int expr_as_symbol(const expr_pool *pool, expr_id expr, const int64_t *values);
-expr_status expr_evaluate(const expr_pool *pool, expr_id expr, const int64_t *values, int64_t *result);
+expr_status expr_evaluate(const expr_pool *pool, expr_id expr, const int64_t *values,
+                          int64_t *result);
 
 #endif

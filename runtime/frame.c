@@ -22,7 +22,10 @@ static int find_source(const lops_op *op, const char *name, int length, field_ty
     if (i < 0 || i == op->lengths)
         return -1;
     lops_kind kind = op->args[i].kind;
-    return (type == POINTER_FIELD && lops_is_tensor(kind)) || (type == REAL_FIELD && kind == LOPS_REAL) ? i : -1;
+    return (type == POINTER_FIELD && lops_is_tensor(kind)) ||
+                   (type == REAL_FIELD && kind == LOPS_REAL)
+               ? i
+               : -1;
 }
 
 lops_status bind_kernel(const lops_op *op, const lops_kernel *kernel, bound_kernel *bound) {
@@ -39,7 +42,9 @@ lops_status bind_kernel(const lops_op *op, const lops_kernel *kernel, bound_kern
             int source = find_source(op, text, length, is_pointer ? POINTER_FIELD : base);
             if (source < 0 || bound->n_fields == MAX_FIELDS)
                 return fail(LOPS_ERROR_VALUE, op->decl.name,
-                            "a kernel's frame has the field %.*s, but the op has nothing of that name and type", length, text);
+                            "a kernel's frame has the field %.*s, but the op has nothing of that "
+                            "name and type",
+                            length, text);
             bound->sources[bound->n_fields++] = (uint8_t)source;
         } else if (is_word(text, length, "int64_t")) {
             base = INTEGER_FIELD;
@@ -49,6 +54,7 @@ lops_status bind_kernel(const lops_op *op, const lops_kernel *kernel, bound_kern
         text += length ? length : 1;
     }
     if (kernel->frame_size != bound->n_fields * sizeof(int64_t))
-        return fail(LOPS_ERROR_VALUE, op->decl.name, "a kernel's frame may hold only pointers, int64_t and double");
+        return fail(LOPS_ERROR_VALUE, op->decl.name,
+                    "a kernel's frame may hold only pointers, int64_t and double");
     return LOPS_OK;
 }

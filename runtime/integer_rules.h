@@ -5,7 +5,7 @@
 #include "runtime/device.h"
 
 #ifndef ON_ANY_DEVICE
-#define ON_ANY_DEVICE static inline
+# define ON_ANY_DEVICE static inline
 #endif
 
 ON_ANY_DEVICE int64_t integer_bits(const integer_check *check, int64_t i) {
@@ -27,7 +27,8 @@ ON_ANY_DEVICE bool takes_any_bits(const integer_check *check) {
 }
 
 /* `sequence` matters to positions alone. */
-ON_ANY_DEVICE void bounds_of_integer(const integer_check *check, int64_t sequence, int64_t *least, int64_t *most) {
+ON_ANY_DEVICE void bounds_of_integer(const integer_check *check, int64_t sequence, int64_t *least,
+                                     int64_t *most) {
     *least = check->least;
     *most = check->most;
     if (check->kind == LOPS_POSITIONS) {

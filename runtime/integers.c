@@ -6,7 +6,8 @@
 static lops_status wrong_total(const call *c, int arg, int64_t total) {
     int symbol = c->op->parsed[arg].symbol;
     lops_status status = total > c->sizes[symbol] ? LOPS_ERROR_INDEX : LOPS_ERROR_VALUE;
-    CALL_FAILS(c, status, "%s add up to %s%" PRId64 ", but ", c->op->args[arg].name, total == INT64_MAX ? "at least " : "", total);
+    CALL_FAILS(c, status, "%s add up to %s%" PRId64 ", but ", c->op->args[arg].name,
+               total == INT64_MAX ? "at least " : "", total);
     append_origin(c, symbol);
     return status;
 }
@@ -26,20 +27,26 @@ static void append_element(const call *c, int arg, const verdict *found) {
         append_error(" is %" PRId64, found->value);
 }
 
-static lops_status out_of_bounds(const call *c, int arg, const integer_check *check, const verdict *found) {
+static lops_status out_of_bounds(const call *c, int arg, const integer_check *check,
+                                 const verdict *found) {
     const lops_arg *declared = &c->op->args[arg];
     if (check->kind == LOPS_LENGTHS) {
-        bool too_long = found->value > check->most || (check->dtype == LOPS_UINT64 && found->value < 0);
-        CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must be at %s %" PRId64, declared->name, too_long ? "most" : "least", too_long ? check->most : check->least);
+        bool too_long =
+            found->value > check->most || (check->dtype == LOPS_UINT64 && found->value < 0);
+        CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must be at %s %" PRId64, declared->name,
+                   too_long ? "most" : "least", too_long ? check->most : check->least);
         if (!too_long && expr_symbols(&c->op->pool, c->op->parsed[arg].least))
             append_error(" (%s)", declared->least);
         append_element(c, arg, found);
         return LOPS_ERROR_VALUE;
     }
     if (check->kind != LOPS_POSITIONS)
-        CALL_FAILS(c, LOPS_ERROR_INDEX, "%s must be from %" PRId64 " to %" PRId64, declared->name, check->least, check->most);
+        CALL_FAILS(c, LOPS_ERROR_INDEX, "%s must be from %" PRId64 " to %" PRId64, declared->name,
+                   check->least, check->most);
     else if (found->length > 0)
-        CALL_FAILS(c, LOPS_ERROR_INDEX, "%s must be from 0 to %" PRId64 " in a sequence of that length", declared->name, found->length - 1);
+        CALL_FAILS(c, LOPS_ERROR_INDEX,
+                   "%s must be from 0 to %" PRId64 " in a sequence of that length", declared->name,
+                   found->length - 1);
     else
         CALL_FAILS(c, LOPS_ERROR_INDEX, "%s must be -1 in an empty sequence", declared->name);
     append_element(c, arg, found);
@@ -47,7 +54,8 @@ static lops_status out_of_bounds(const call *c, int arg, const integer_check *ch
 }
 
 /* A length that is too short is reported before a wrong total, and one too long after it. */
-static lops_status judge_lengths(call *c, int arg, const integer_check *check, const verdict *found) {
+static lops_status judge_lengths(call *c, int arg, const integer_check *check,
+                                 const verdict *found) {
     int total = c->op->parsed[arg].symbol;
     bool is_bad = found->position >= 0;
     if (is_bad && found->value < check->least && (check->dtype != LOPS_UINT64 || found->value >= 0))
@@ -76,9 +84,14 @@ lops_status prepare_integers(call *c, int arg) {
     TRY(stage(c, arg));
 
     lops_kind kind = c->op->args[arg].kind;
-    bool is_narrow = kind == LOPS_INT32S || kind == LOPS_POSITIONS, is_lengths = kind == LOPS_LENGTHS;
-    integer_check check = {kind, (lops_dtype)o->dtype, c->fields[arg].pointer, o->count,
-                           .least = is_narrow ? INT32_MIN : INT64_MIN, .most = is_narrow ? INT32_MAX : INT64_MAX};
+    bool is_narrow = kind == LOPS_INT32S || kind == LOPS_POSITIONS,
+         is_lengths = kind == LOPS_LENGTHS;
+    integer_check check = {kind,
+                           (lops_dtype)o->dtype,
+                           c->fields[arg].pointer,
+                           o->count,
+                           .least = is_narrow ? INT32_MIN : INT64_MIN,
+                           .most = is_narrow ? INT32_MAX : INT64_MAX};
     int64_t least = is_lengths ? 0 : check.least, most = check.most;
     TRY(evaluate_bounds(c, arg, &least, &most));
     check.least = least > check.least ? least : check.least;
@@ -91,7 +104,8 @@ lops_status prepare_integers(call *c, int arg) {
     }
     int item_bytes = is_narrow ? sizeof(int32_t) : sizeof(int64_t);
     if (is_lengths || dtype_bytes(o->dtype) != item_bytes) {
-        check.converted = c->fields[arg].pointer = c->env.scratch(&c->env, o->count + is_lengths, item_bytes);
+        check.converted = c->fields[arg].pointer =
+            c->env.scratch(&c->env, o->count + is_lengths, item_bytes);
         if (!check.converted)
             return LOPS_ERROR_MEMORY;
     }

@@ -11,14 +11,17 @@ lops_status view_of(const call *c, int arg, strided_view *view) {
     view->data = o->count && tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
     view->ndim = 0;
     if (o->count && !tensor->data)
-        return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s has elements but no memory", c->op->args[arg].name);
+        return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s has elements but no memory",
+                          c->op->args[arg].name);
     /* Producers put anything in the strides of empty tensors and of axes of size 1. */
     for (int axis = 0; tensor->strides && o->count && axis < tensor->ndim; axis++) {
         int64_t dim = tensor->shape[axis], span;
         if (dim == 1)
             continue;
-        if (__builtin_mul_overflow(tensor->strides[axis], dim, &span) || span > MAX_ITEMS / LOPS_MAX_RANK || span < -MAX_ITEMS / LOPS_MAX_RANK)
-            return CALL_FAILS(c, LOPS_ERROR_VALUE, "axis %d of %s has an impossible stride", axis, c->op->args[arg].name);
+        if (__builtin_mul_overflow(tensor->strides[axis], dim, &span) ||
+            span > MAX_ITEMS / LOPS_MAX_RANK || span < -MAX_ITEMS / LOPS_MAX_RANK)
+            return CALL_FAILS(c, LOPS_ERROR_VALUE, "axis %d of %s has an impossible stride", axis,
+                              c->op->args[arg].name);
         bool merges = view->ndim > 0 && view->strides[view->ndim - 1] == span * view->item_bytes;
         int last = merges ? view->ndim - 1 : view->ndim++;
         view->dims[last] = merges ? view->dims[last] * dim : dim;
@@ -43,7 +46,8 @@ lops_status stage(call *c, int arg) {
     strided_view view;
     TRY(view_of(c, arg, &view));
     /* An empty tensor gets scratch too, so that NULL means absent and nothing else. */
-    o->is_staged = !view.data || view.ndim > 1 || view.strides[0] != view.item_bytes || (uintptr_t)view.data & (view.item_bytes - 1);
+    o->is_staged = !view.data || view.ndim > 1 || view.strides[0] != view.item_bytes ||
+                   (uintptr_t)view.data & (view.item_bytes - 1);
     bool is_input = arg < c->op->decl.n_inputs;
     if (!is_input && o->is_in_place) {
         c->fields[arg] = c->fields[c->op->parsed[arg].in_place];
@@ -53,7 +57,8 @@ lops_status stage(call *c, int arg) {
     if (!elements)
         return LOPS_ERROR_MEMORY;
     c->fields[arg].pointer = elements;
-    return is_input && o->is_staged && o->count ? c->backend->copy(&c->env, &view, elements, false) : LOPS_OK;
+    return is_input && o->is_staged && o->count ? c->backend->copy(&c->env, &view, elements, false)
+                                                : LOPS_OK;
 }
 
 lops_status unstage_result(call *c, int arg) {

@@ -17,9 +17,11 @@ lops_status lops_load_plugin(const char *path) {
     void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return fail(LOPS_ERROR_SYSTEM, __func__, "%s", dlerror());
-    const lops_module *(*describe)(void) = (const lops_module *(*)(void))dlsym(library, "lops_plugin");
-    lops_status status = describe ? lops_register(describe())
-                                  : fail(LOPS_ERROR_VALUE, __func__, "%s does not export lops_plugin", path);
+    const lops_module *(*describe)(void) =
+        (const lops_module *(*)(void))dlsym(library, "lops_plugin");
+    lops_status status =
+        describe ? lops_register(describe())
+                 : fail(LOPS_ERROR_VALUE, __func__, "%s does not export lops_plugin", path);
     if (status != LOPS_OK)
         dlclose(library);
     return status;

@@ -12,7 +12,7 @@ enum { MAX_AXES = 8, MAX_RULES = 8, MAX_FIELDS = 48, BATCH_SYMBOL = 0 };
 typedef enum { CPU_SLOT, CUDA_SLOT, N_DEVICE_SLOTS, NO_SLOT = -1 } device_slot;
 
 typedef struct {
-    bool batched;    /* `...` comes before the axes */
+    bool batched; /* `...` comes before the axes */
     int n_axes;
     int absent_axis; /* the axis marked `?`, or -1 */
     expr_id axes[MAX_AXES];

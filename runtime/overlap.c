@@ -48,8 +48,10 @@ static bool can_reach(const lattice *l, int term, int64_t low, int64_t high, int
     for (term++; term < l->n_terms && l->strides[term] == stride; term++)
         limit += l->limits[term];
     int64_t shortfall = low - reach(l, term);
-    for (int64_t x = shortfall > 0 ? (shortfall - 1) / stride + 1 : 0; x <= limit && x * stride <= high; x++)
-        if (++*steps > MAX_SEARCH_STEPS || can_reach(l, term, low - x * stride, high - x * stride, steps))
+    for (int64_t x = shortfall > 0 ? (shortfall - 1) / stride + 1 : 0;
+         x <= limit && x * stride <= high; x++)
+        if (++*steps > MAX_SEARCH_STEPS ||
+            can_reach(l, term, low - x * stride, high - x * stride, steps))
             return true;
     return false;
 }
@@ -61,7 +63,8 @@ static bool views_overlap(const strided_view *a, const strided_view *b) {
     add_view(&difference, a, 1);
     add_view(&difference, b, -1);
     int64_t steps = 0;
-    return can_reach(&difference, 0, 1 - a->item_bytes - difference.first, b->item_bytes - 1 - difference.first, &steps);
+    return can_reach(&difference, 0, 1 - a->item_bytes - difference.first,
+                     b->item_bytes - 1 - difference.first, &steps);
 }
 
 /* Each stride must clear all that the smaller ones reach. */
@@ -80,12 +83,13 @@ lops_status check_overlaps(call *c) {
     for (int arg = op->decl.n_inputs; arg < op->n_args; arg++) {
         operand *result = &c->operands[arg];
         result->is_in_place = false;
-        if (!result->tensor || !result->count)
+        if (!result->tensor || !result->count || result->is_new)
             continue;
         strided_view written, other;
         TRY(view_of(c, arg, &written));
         if (overlaps_itself(&written))
-            return CALL_FAILS(c, LOPS_ERROR_VALUE, "the result %s overlaps itself", op->args[arg].name);
+            return CALL_FAILS(c, LOPS_ERROR_VALUE, "the result %s overlaps itself",
+                              op->args[arg].name);
         for (int earlier = 0; earlier < arg; earlier++) {
             if (!c->operands[earlier].tensor || !c->operands[earlier].count)
                 continue;
@@ -94,8 +98,9 @@ lops_status check_overlaps(call *c) {
             if (may_replace && same_view(&written, &other))
                 result->is_in_place = true;
             else if (views_overlap(&written, &other))
-                return CALL_FAILS(c, LOPS_ERROR_VALUE, "the result %s overlaps %s%s", op->args[arg].name,
-                                  op->args[earlier].name, may_replace ? " without being the same view" : "");
+                return CALL_FAILS(c, LOPS_ERROR_VALUE, "the result %s overlaps %s%s",
+                                  op->args[arg].name, op->args[earlier].name,
+                                  may_replace ? " without being the same view" : "");
         }
     }
     return LOPS_OK;

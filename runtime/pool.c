@@ -81,7 +81,9 @@ static void start_workers(int32_t wanted) {
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    for (pthread_t thread; pool.n_workers < wanted && pthread_create(&thread, NULL, serve, NULL) == 0; pool.n_workers++) {
+    for (pthread_t thread;
+         pool.n_workers < wanted && pthread_create(&thread, NULL, serve, NULL) == 0;
+         pool.n_workers++) {
         pthread_setname_np(thread, "layerops");
         pthread_detach(thread);
     }

@@ -10,7 +10,8 @@ bool count_items(const int64_t *dims, int ndim, int64_t *count) {
     bool is_empty = false;
     for (int axis = 0; axis < ndim; axis++) {
         is_empty |= dims[axis] == 0;
-        if (dims[axis] < 0 || __builtin_mul_overflow(product, dims[axis] ? dims[axis] : 1, &product))
+        if (dims[axis] < 0 ||
+            __builtin_mul_overflow(product, dims[axis] ? dims[axis] : 1, &product))
             return false;
     }
     *count = is_empty ? 0 : product;
@@ -54,16 +55,23 @@ static lops_status append_origins(const call *c, expr_id expr, const char *lead)
 
 static void fail_on_shape(const call *c, int arg) {
     const DLTensor *tensor = c->operands[arg].tensor;
-    CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must have the shape [%s], but has ", c->op->args[arg].name, c->op->args[arg].shape);
+    CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must have the shape [%s], but has ", c->op->args[arg].name,
+               c->op->args[arg].shape);
     append_dims(tensor->shape, tensor->ndim);
 }
 
-static lops_status evaluate(const call *c, int arg, expr_id expr, int64_t *value) {
+static inline lops_status evaluate(const call *c, int arg, expr_id expr, int64_t *value) {
+    const expr_node *node = &c->op->pool.nodes[expr];
+    if (node->operation == '$') { /* as most are */
+        *value = c->sizes[node->value];
+        return LOPS_OK;
+    }
     expr_status status = expr_evaluate(&c->op->pool, expr, c->sizes, value);
     if (status == EXPR_OK)
         return LOPS_OK;
     const lops_arg *declared = &c->op->args[arg];
-    CALL_FAILS(c, LOPS_ERROR_VALUE, "%s[%s] needs a size that %s", declared->name, declared->shape ? declared->shape : "",
+    CALL_FAILS(c, LOPS_ERROR_VALUE, "%s[%s] needs a size that %s", declared->name,
+               declared->shape ? declared->shape : "",
                status == EXPR_INEXACT ? "is no whole number" : "overflows");
     return append_origins(c, expr, ", as ");
 }
@@ -87,9 +95,11 @@ static lops_status match_batch(call *c, int arg) {
         set_size(c, BATCH_SYMBOL, count, arg, -1);
         c->batch_dims = tensor->shape;
         c->batch_rank = rank;
-    } else if (rank != c->batch_rank || (rank && memcmp(tensor->shape, c->batch_dims, rank * sizeof(int64_t)) != 0)) {
+    } else if (rank != c->batch_rank ||
+               (rank && memcmp(tensor->shape, c->batch_dims, rank * sizeof(int64_t)) != 0)) {
         fail_on_shape(c, arg);
-        append_error(", while the batch axes of %s are ", c->op->args[c->origins[BATCH_SYMBOL].arg].name);
+        append_error(", while the batch axes of %s are ",
+                     c->op->args[c->origins[BATCH_SYMBOL].arg].name);
         append_dims(c->batch_dims, c->batch_rank);
         return LOPS_ERROR_VALUE;
     }
@@ -152,8 +162,9 @@ static lops_status check_option(call *c, int arg) {
     bool too_small = parsed->least && value < (double)least;
     if (!too_small && !(parsed->most && value > (double)most))
         return LOPS_OK;
-    return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must be at %s %" PRId64 ", but is %.15g", declared->name,
-                      too_small ? "least" : "most", too_small ? least : most, value);
+    return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must be at %s %" PRId64 ", but is %.15g",
+                      declared->name, too_small ? "least" : "most", too_small ? least : most,
+                      value);
 }
 
 static lops_status check_rule(const call *c, const parsed_rule *rule) {
@@ -173,7 +184,8 @@ lops_status match_input_shapes(call *c) {
     if (op->lengths >= 0) {
         const parsed_arg *lengths = &op->parsed[op->lengths];
         int n_sequences = expr_as_symbol(&op->pool, lengths->axes[0], c->sizes);
-        if (!c->operands[op->lengths].tensor && n_sequences >= 0 && !(c->known & symbol_bit(n_sequences)))
+        if (!c->operands[op->lengths].tensor && n_sequences >= 0 &&
+            !(c->known & symbol_bit(n_sequences)))
             set_size(c, n_sequences, 1, op->lengths, -1);
         if (c->operands[op->lengths].tensor && !(c->known & symbol_bit(lengths->symbol)))
             TRY(prepare_integers(c, op->lengths));
@@ -202,11 +214,13 @@ lops_status result_shape(call *c, int arg, lops_shape *shape) {
         return LOPS_OK;
     int ndim = parsed->batched ? c->batch_rank : 0;
     if (ndim + parsed->n_axes > LOPS_MAX_RANK)
-        return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s would have more than %d axes", declared->name, LOPS_MAX_RANK);
+        return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s would have more than %d axes", declared->name,
+                          LOPS_MAX_RANK);
     for (int axis = 0; axis < ndim; axis++)
         shape->dims[axis] = c->batch_dims[axis];
     for (int axis = 0; axis < parsed->n_axes; axis++)
-        if (axis != parsed->absent_axis || !(c->absent_axes & expr_symbols(&c->op->pool, parsed->axes[axis])))
+        if (axis != parsed->absent_axis ||
+            !(c->absent_axes & expr_symbols(&c->op->pool, parsed->axes[axis])))
             TRY(evaluate(c, arg, parsed->axes[axis], &shape->dims[ndim++]));
     shape->ndim = ndim;
     int64_t count;
@@ -217,16 +231,29 @@ lops_status result_shape(call *c, int arg, lops_shape *shape) {
     return LOPS_ERROR_VALUE;
 }
 
-lops_status match_result_shape(call *c, int arg, const DLTensor *tensor) {
+lops_status match_result(call *c, int arg, const DLTensor *tensor) {
     const lops_arg *declared = &c->op->args[arg];
     lops_shape shape;
     TRY(result_shape(c, arg, &shape));
     c->operands[arg].tensor = NULL;
     c->fields[arg].pointer = NULL;
     if (shape.ndim < 0)
-        return tensor ? CALL_FAILS(c, LOPS_ERROR_VALUE, "there is no result %s without %s", declared->name, declared->only_if) : LOPS_OK;
+        return tensor ? CALL_FAILS(c, LOPS_ERROR_VALUE, "there is no result %s without %s",
+                                   declared->name, declared->only_if)
+                      : LOPS_OK;
+    operand *o = &c->operands[arg];
+    o->is_new = !tensor && c->context.make_result;
+    if (o->is_new) {
+        o->tensor = c->context.make_result(c->context.user, arg - c->op->decl.n_inputs, &shape);
+        o->dtype = shape.dtype;
+        count_items(shape.dims, shape.ndim, &o->count);
+        return o->tensor ? LOPS_OK
+                         : CALL_FAILS(c, LOPS_ERROR_MEMORY, "no memory for the result %s",
+                                      declared->name);
+    }
     if (!tensor)
-        return CALL_FAILS(c, LOPS_ERROR_TYPE, "the result %s must be a tensor, but is missing", declared->name);
+        return CALL_FAILS(c, LOPS_ERROR_TYPE, "the result %s must be a tensor, but is missing",
+                          declared->name);
     TRY(read_tensor(c, arg, tensor));
     bool fits = tensor->ndim == shape.ndim;
     for (int axis = 0; fits && axis < shape.ndim; axis++)

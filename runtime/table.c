@@ -41,33 +41,41 @@ static lops_status prepare_ops(const lops_module *module, int32_t first) {
             return no_memory();
         TRY(parse_decl(module->ops[i - first], entries[i]));
         if (find_among(i, entries[i]->decl.name))
-            return fail(LOPS_ERROR_VALUE, entries[i]->decl.name, "the table already has an op of this name");
+            return fail(LOPS_ERROR_VALUE, entries[i]->decl.name,
+                        "the table already has an op of this name");
     }
     for (int32_t i = first; i < end; i++) {
         const lops_decl *decl = &entries[i]->decl;
         if (decl->backward && !find_among(end, decl->backward))
-            return fail(LOPS_ERROR_VALUE, decl->name, "its backward, %s, is not declared", decl->backward);
+            return fail(LOPS_ERROR_VALUE, decl->name, "its backward, %s, is not declared",
+                        decl->backward);
     }
     return LOPS_OK;
 }
 
-static lops_status prepare_kernels(const lops_module *module, int32_t n_ops, pending_kernel *pending) {
+static lops_status prepare_kernels(const lops_module *module, int32_t n_ops,
+                                   pending_kernel *pending) {
     for (int32_t i = 0; i < module->n_kernels; i++) {
         const lops_kernel *kernel = module->kernels[i];
-        if (!kernel || kernel->size < sizeof *kernel || !kernel->op || !kernel->frame_fields || !kernel->run)
-            return fail(LOPS_ERROR_VALUE, "lops_register", "kernel %d was not made by LOPS_KERNEL", i);
+        if (!kernel || kernel->size < sizeof *kernel || !kernel->op || !kernel->frame_fields ||
+            !kernel->run)
+            return fail(LOPS_ERROR_VALUE, "lops_register", "kernel %d was not made by LOPS_KERNEL",
+                        i);
         lops_op *op = find_among(n_ops, kernel->op);
         if (!op)
             return fail(LOPS_ERROR_VALUE, kernel->op, "there is a kernel but no such op");
         device_slot slot = slot_of(kernel->device);
-        if (slot == NO_SLOT || (unsigned)kernel->dtype >= N_FLOAT_DTYPES || !(op->decl.dtypes & LOPS_DTYPE_BIT(kernel->dtype)))
-            return fail(LOPS_ERROR_VALUE, kernel->op, "a kernel must be for the CPU or CUDA and for one of the op's types");
+        if (slot == NO_SLOT || (unsigned)kernel->dtype >= N_FLOAT_DTYPES ||
+            !(op->decl.dtypes & LOPS_DTYPE_BIT(kernel->dtype)))
+            return fail(LOPS_ERROR_VALUE, kernel->op,
+                        "a kernel must be for the CPU or CUDA and for one of the op's types");
         pending[i].place = &op->kernels[slot][kernel->dtype];
         bool taken = *pending[i].place != NULL;
         for (int32_t earlier = 0; earlier < i; earlier++)
             taken |= pending[earlier].place == pending[i].place;
         if (taken)
-            return fail(LOPS_ERROR_VALUE, kernel->op, "it already has a %s kernel on that device", lops_dtype_name(kernel->dtype));
+            return fail(LOPS_ERROR_VALUE, kernel->op, "it already has a %s kernel on that device",
+                        lops_dtype_name(kernel->dtype));
         TRY(bind_kernel(op, kernel, &pending[i].bound));
     }
     return LOPS_OK;
@@ -124,7 +132,8 @@ static lops_status add_builtins_once(void) {
 
 lops_status lops_register(const lops_module *module) {
     if (module && module->abi_version != LOPS_ABI_VERSION)
-        return fail(LOPS_ERROR_VALUE, __func__, "the module is for ABI version %u, but this library has version %d",
+        return fail(LOPS_ERROR_VALUE, __func__,
+                    "the module is for ABI version %u, but this library has version %d",
                     module->abi_version, LOPS_ABI_VERSION);
     if (!module || module->size < sizeof *module || module->n_ops < 0 || module->n_kernels < 0 ||
         (module->n_ops && !module->ops) || (module->n_kernels && !module->kernels))

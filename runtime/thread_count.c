@@ -13,7 +13,8 @@ static _Atomic int32_t n_threads; /* 0 until first needed */
 static _Atomic bool setting_is_bad;
 
 /* Reads up to two numbers from the start of a file, and leaves the rest as they are. */
-static void read_numbers(const char *root, const char *group, const char *name, long *first, long *second) {
+static void read_numbers(const char *root, const char *group, const char *name, long *first,
+                         long *second) {
     char path[2 * PATH_MAX], line[64];
     snprintf(path, sizeof path, "%s%s/%s", root, group, name);
     FILE *file = fopen(path, "re");
@@ -86,7 +87,9 @@ static int32_t default_count(void) {
     if (count)
         return count;
     cpu_set_t allowed[8]; /* room for 8192 CPUs */
-    count = sched_getaffinity(0, sizeof allowed, allowed) == 0 ? CPU_COUNT_S(sizeof allowed, allowed) : 1;
+    count = sched_getaffinity(0, sizeof allowed, allowed) == 0
+                ? CPU_COUNT_S(sizeof allowed, allowed)
+                : 1;
     int32_t quota = cgroup_cpu_limit("/proc/self/cgroup", "/sys/fs/cgroup");
     return count < quota ? count : quota;
 }
@@ -100,7 +103,8 @@ int32_t lops_get_num_threads(void) {
 
 lops_status lops_set_num_threads(int32_t n) {
     if (n < 1 || n > MAX_THREADS)
-        return fail(LOPS_ERROR_VALUE, "set_num_threads", "n must be from 1 to %d, but is %d", MAX_THREADS, n);
+        return fail(LOPS_ERROR_VALUE, "set_num_threads", "n must be from 1 to %d, but is %d",
+                    MAX_THREADS, n);
     n_threads = n;
     setting_is_bad = false;
     return LOPS_OK;
@@ -111,5 +115,6 @@ lops_status check_thread_setting(void) {
     if (!setting_is_bad)
         return LOPS_OK;
     const char *text = getenv("LAYEROPS_NUM_THREADS");
-    return fail(LOPS_ERROR_VALUE, "LAYEROPS_NUM_THREADS", "it must be a number from 1 to %d, but is \"%s\"", MAX_THREADS, text ? text : "");
+    return fail(LOPS_ERROR_VALUE, "LAYEROPS_NUM_THREADS",
+                "it must be a number from 1 to %d, but is \"%s\"", MAX_THREADS, text ? text : "");
 }

@@ -23,12 +23,15 @@ static lops_status read_device(call *c, int arg, DLDevice device) {
     device_slot slot = slot_of(device.device_type);
     const char *name = c->op->args[arg].name;
     if (slot == NO_SLOT)
-        return CALL_FAILS(c, LOPS_ERROR_TYPE, "%s must be on the CPU or a CUDA device, but is on DLPack device type %d", name, (int)device.device_type);
+        return CALL_FAILS(c, LOPS_ERROR_TYPE,
+                          "%s must be on the CPU or a CUDA device, but is on DLPack device type %d",
+                          name, (int)device.device_type);
     device = slot == CPU_SLOT ? (DLDevice){kDLCPU, 0} : (DLDevice){kDLCUDA, device.device_id};
     int first = first_present(c, false);
     if (first == arg)
         c->env.device = device;
-    if (device.device_type == c->env.device.device_type && device.device_id == c->env.device.device_id)
+    if (device.device_type == c->env.device.device_type &&
+        device.device_id == c->env.device.device_id)
         return LOPS_OK;
     CALL_FAILS(c, LOPS_ERROR_TYPE, "%s is on ", name);
     append_device(device);
@@ -76,7 +79,8 @@ lops_status read_tensor(call *c, int arg, const DLTensor *tensor) {
     TRY(read_dtype(c, arg, tensor->dtype));
     TRY(read_device(c, arg, tensor->device));
     if (tensor->ndim < 0 || tensor->ndim > LOPS_MAX_RANK)
-        return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s may have up to %d axes, but has %d", name, LOPS_MAX_RANK, tensor->ndim);
+        return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s may have up to %d axes, but has %d", name,
+                          LOPS_MAX_RANK, tensor->ndim);
     if (tensor->ndim > 0 && !tensor->shape)
         return CALL_FAILS(c, LOPS_ERROR_VALUE, "the shape of %s is NULL", name);
     if (!count_items(tensor->shape, tensor->ndim, &o->count)) {
@@ -96,15 +100,18 @@ static lops_status read_choice(call *c, int arg, const char *word, int64_t *numb
             return LOPS_OK;
         choice += length + strspn(choice + length, " ");
     }
-    return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must be one of \"%s\", but is \"%s\"", declared->name, declared->choices, word);
+    return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must be one of \"%s\", but is \"%s\"",
+                      declared->name, declared->choices, word);
 }
 
 static lops_status wrong_kind(const call *c, int arg, lops_tag tag) {
-    static const char *const given[] = {"missing", "a tensor", "an integer", "a real number", "a word"};
+    static const char *const given[] = {"missing", "a tensor", "an integer", "a real number",
+                                        "a word"};
     static const char *const wanted[] = {"an integer", "a number", "true or false", "a word"};
     const lops_arg *declared = &c->op->args[arg];
     return CALL_FAILS(c, LOPS_ERROR_TYPE, "%s must be %s, but is %s", declared->name,
-                      lops_is_tensor(declared->kind) ? "a tensor" : wanted[declared->kind - LOPS_INTEGER],
+                      lops_is_tensor(declared->kind) ? "a tensor"
+                                                     : wanted[declared->kind - LOPS_INTEGER],
                       (unsigned)tag <= LOPS_TAG_WORD ? given[tag] : "an unknown kind of value");
 }
 
@@ -112,11 +119,13 @@ static lops_status read_option(call *c, int arg, lops_value value) {
     const lops_arg *declared = &c->op->args[arg];
     lops_kind kind = declared->kind;
     bool is_default = value.tag == LOPS_TAG_NONE;
-    if (kind == LOPS_REAL && (is_default || value.tag == LOPS_TAG_REAL || value.tag == LOPS_TAG_INTEGER)) {
+    if (kind == LOPS_REAL &&
+        (is_default || value.tag == LOPS_TAG_REAL || value.tag == LOPS_TAG_INTEGER)) {
         double given = value.tag == LOPS_TAG_REAL ? value.as.real : (double)value.as.integer;
         c->fields[arg].real = is_default ? declared->preset : given;
         if (isnan(c->fields[arg].real))
-            return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must be a number, but is NaN", declared->name);
+            return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must be a number, but is NaN",
+                              declared->name);
         return LOPS_OK;
     }
     int64_t number;
@@ -129,7 +138,8 @@ static lops_status read_option(call *c, int arg, lops_value value) {
     else
         return wrong_kind(c, arg, value.tag);
     if (kind == LOPS_FLAG && number != 0 && number != 1)
-        return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must be true or false, but is %" PRId64, declared->name, number);
+        return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must be true or false, but is %" PRId64,
+                          declared->name, number);
     set_size(c, c->op->parsed[arg].symbol, number, arg, -1);
     return LOPS_OK;
 }
@@ -137,7 +147,8 @@ static lops_status read_option(call *c, int arg, lops_value value) {
 lops_status read_inputs(call *c, const lops_value *inputs, int32_t n_inputs) {
     const lops_op *op = c->op;
     if (n_inputs < 0 || n_inputs > op->decl.n_inputs || (n_inputs && !inputs))
-        return CALL_FAILS(c, LOPS_ERROR_TYPE, "it takes up to %d inputs, but got %d", op->decl.n_inputs, inputs ? n_inputs : 0);
+        return CALL_FAILS(c, LOPS_ERROR_TYPE, "it takes up to %d inputs, but got %d",
+                          op->decl.n_inputs, inputs ? n_inputs : 0);
     c->dtype = NO_DTYPE;
     c->known = c->absent_axes = 0;
     memset(c->sizes, 0, op->pool.n_symbols * sizeof *c->sizes);

@@ -18,11 +18,18 @@ C_OPTIONS = {
     Kind.CHOICE: ("const char *", "lops_word"),
 }
 C_TENSOR = ("const DLTensor *", "lops_tensor")
-PYTHON_OPTIONS = {Kind.INTEGER: "SupportsIndex", Kind.REAL: "float", Kind.FLAG: "bool", Kind.CHOICE: "str"}
+PYTHON_OPTIONS = {
+    Kind.INTEGER: "SupportsIndex",
+    Kind.REAL: "float",
+    Kind.FLAG: "bool",
+    Kind.CHOICE: "str",
+}
 
 
 def c_wrapper(entry: Entry) -> str:
-    parameters = [C_OPTIONS.get(a.kind, C_TENSOR)[0] + a.name for a in entry._inputs + entry._results]
+    parameters = [
+        C_OPTIONS.get(a.kind, C_TENSOR)[0] + a.name for a in entry._inputs + entry._results
+    ]
     inputs = [f"{C_OPTIONS.get(a.kind, C_TENSOR)[1]}({a.name})" for a in entry._inputs]
     comment = "\n * ".join(textwrap.wrap(entry.doc, 94))
     return f"""
@@ -71,6 +78,8 @@ from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 
+from . import spacy as spacy
+from . import thinc as thinc
 from ._core import get_num_threads as get_num_threads
 from ._core import set_num_threads as set_num_threads
 from ._table import Entry as Entry
@@ -112,7 +121,9 @@ def formatted(path: Path, text: str) -> str:
     if not command:
         return text
     command[0] = str(Path(sys.executable).with_name(command[0]))
-    return subprocess.run(command, input=text, stdout=subprocess.PIPE, encoding="utf-8", check=True).stdout
+    return subprocess.run(
+        command, input=text, stdout=subprocess.PIPE, encoding="utf-8", check=True
+    ).stdout
 
 
 def main() -> None:

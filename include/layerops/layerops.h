@@ -140,6 +140,13 @@ typedef struct lops_value {
     } as;
 } lops_value;
 
+typedef struct lops_shape {
+    DLDevice device;
+    lops_dtype dtype;
+    int32_t ndim; /* -1 if these inputs give no such result */
+    int64_t dims[LOPS_MAX_RANK];
+} lops_shape;
+
 /* What the host lends to a call. Zero it, set `size`, and fill in what you have. */
 typedef struct lops_context {
     uint32_t size;     /* sizeof(lops_context) */
@@ -152,14 +159,10 @@ typedef struct lops_context {
     void (*release)(void *user, void *memory);
     /* Runs work(job, i) once for each i in [0, n), on any threads, and waits for them all. */
     void (*parallel_for)(void *user, int32_t n, void (*work)(void *job, int32_t i), void *job);
+    /* Spares a binding lops_result_shapes: once the inputs' shapes are checked, lops_call asks for
+     * a new contiguous tensor for each result that it was given as NULL. NULL for no memory. */
+    const DLTensor *(*make_result)(void *user, int32_t index, const lops_shape *shape);
 } lops_context;
-
-typedef struct lops_shape {
-    DLDevice device;
-    lops_dtype dtype;
-    int32_t ndim; /* -1 if these inputs give no such result */
-    int64_t dims[LOPS_MAX_RANK];
-} lops_shape;
 
 /* In both functions inputs may be left off the end, and the context may be NULL. */
 
@@ -217,9 +220,11 @@ static inline DLTensor lops_cpu_tensor(void *data, lops_dtype dtype, int32_t ndi
     return tensor;
 }
 
-/* In C: `DLTensor X = LOPS_CPU_TENSOR(data, LOPS_FLOAT32, 3, 4);`, valid to the end of the block. */
-#define LOPS_CPU_TENSOR(data, dtype, ...) \
-    lops_cpu_tensor(data, dtype, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), (int64_t[]){__VA_ARGS__})
+/* In C: `DLTensor X = LOPS_CPU_TENSOR(data, LOPS_FLOAT32, 3, 4);`, valid to the end of the block.
+ */
+#define LOPS_CPU_TENSOR(data, dtype, ...)                                                          \
+    lops_cpu_tensor(data, dtype, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t),               \
+                    (int64_t[]){__VA_ARGS__})
 
 #ifdef __cplusplus
 }

@@ -16,9 +16,9 @@ extern "C" {
 #define LOPS_COUNT(array) ((int32_t)(sizeof(array) / sizeof *(array)))
 
 #define LOPS_NAMED(text) .size = sizeof(lops_decl), .arg_size = sizeof(lops_arg), .name = (text)
-#define LOPS_INPUTS(...) \
+#define LOPS_INPUTS(...)                                                                           \
     .inputs = (const lops_arg[]){__VA_ARGS__}, .n_inputs = LOPS_COUNT(((lops_arg[]){__VA_ARGS__}))
-#define LOPS_RESULTS(...) \
+#define LOPS_RESULTS(...)                                                                          \
     .results = (const lops_arg[]){__VA_ARGS__}, .n_results = LOPS_COUNT(((lops_arg[]){__VA_ARGS__}))
 #define LOPS_DEFAULT(value) .presence = LOPS_DEFAULTED, .preset = (value)
 
@@ -32,6 +32,7 @@ struct lops_env {
     uint32_t size;
     DLDevice device;
     void *stream;
+    int32_t n_threads; /* for sharing out work whose result does not depend on the shares */
     /* Memory on the call's device, aligned to 64 bytes, that lasts until the call ends.
      * On NULL, return LOPS_ERROR_MEMORY: the message is already set. */
     void *(*scratch)(lops_env *env, int64_t count, size_t item_size);
@@ -53,8 +54,8 @@ struct lops_env {
  *   offsets       the row at which each sequence starts, then the number of rows;
  *                 absent lengths count as one sequence
  */
-#define LOPS_FRAME(name, ...) \
-    typedef __VA_ARGS__ name; \
+#define LOPS_FRAME(name, ...)                                                                      \
+    typedef __VA_ARGS__ name;                                                                      \
     static const char name##_fields[] = #__VA_ARGS__
 
 typedef struct lops_kernel {
@@ -67,7 +68,7 @@ typedef struct lops_kernel {
     lops_status (*run)(const void *frame, lops_env *env);
 } lops_kernel;
 
-#define LOPS_KERNEL(op, device, dtype, frame, run) \
+#define LOPS_KERNEL(op, device, dtype, frame, run)                                                 \
     {sizeof(lops_kernel), op, device, dtype, frame##_fields, sizeof(frame), run}
 
 /* ---- Registering ---- */

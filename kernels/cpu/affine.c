@@ -4,11 +4,12 @@
 
 enum { BLOCK_COLUMNS = 384 / PANEL_WIDTH * PANEL_WIDTH, MULTIPLY_ADDS_PER_TASK = 1 << 19 };
 
-LOPS_FRAME(affine_frame, struct {
-    const elem *X, *W, *b;
-    elem *Y;
-    int64_t n_rows, n_in, n_out;
-});
+LOPS_FRAME(
+    affine_frame, struct {
+        const elem *X, *W, *b;
+        elem *Y;
+        int64_t n_rows, n_in, n_out;
+    });
 
 typedef struct {
     weights w;
@@ -40,7 +41,8 @@ TASK(affine_blocks, affine_job) {
         for (int64_t r = 0; r < block.n_rows; r++)
             block.rows[r] = f.copies_rows ? room->rows[r] : (const real *)x + r * n_in;
 
-        for (int64_t from = 0, step = depth_block_of(&f.w); from == 0 || from < n_in; from += step) {
+        for (int64_t from = 0, step = depth_block_of(&f.w); from == 0 || from < n_in;
+             from += step) {
             for (int64_t r = 0; f.copies_rows && r < block.n_rows; r++)
                 widen_elems(room->rows[r], x + r * n_in + from, smaller(step, n_in - from));
             multiply_depth_block(&f.w, &block, from, f.copies_rows ? 0 : from, &room->panel);
@@ -55,29 +57,39 @@ KERNEL(affine, affine_frame) {
     job.block_rows = even_part(f->n_rows, BLOCK_ROWS, TILE_ROWS);
     int64_t blocks_down = divide_up(f->n_rows, job.block_rows);
     /* With few rows, the threads can only share out the columns. */
-    job.block_columns = blocks_down < 8 ? PANEL_WIDTH : even_part(f->n_out, BLOCK_COLUMNS, PANEL_WIDTH);
+    job.block_columns =
+        blocks_down < 8 ? PANEL_WIDTH : even_part(f->n_out, BLOCK_COLUMNS, PANEL_WIDTH);
     /* Rows a multiple of 2 KB apart would evict one another from the first-level cache. */
-    job.copies_rows = !ELEM_IS_REAL || (f->n_in * sizeof(elem) % 2048 == 0 && job.block_columns > PANEL_WIDTH);
+    job.copies_rows =
+        !ELEM_IS_REAL || (f->n_in * sizeof(elem) % 2048 == 0 && job.block_columns > PANEL_WIDTH);
     TRY(pack_weights(&job.w, blocks_down, env));
     int64_t work = (job.block_rows + TILE_ROWS) * job.block_columns * (f->n_in + LANES);
-    size_t room = job.copies_rows ? sizeof(affine_room) : round_up(depth_block_of(&job.w), LANES) * sizeof(real[PANEL_WIDTH]);
-    return env->parallel(env, affine_blocks, &job, blocks_down * divide_up(f->n_out, job.block_columns), MULTIPLY_ADDS_PER_TASK / work + 1, room);
+    size_t room = job.copies_rows
+                      ? sizeof(affine_room)
+                      : round_up(depth_block_of(&job.w), LANES) * sizeof(real[PANEL_WIDTH]);
+    return env->parallel(env, affine_blocks, &job,
+                         blocks_down * divide_up(f->n_out, job.block_columns),
+                         MULTIPLY_ADDS_PER_TASK / work + 1, room);
 }
 
-LOPS_FRAME(affine_backward_frame, struct {
-    const elem *dY, *X, *W;
-    elem *dX, *dW, *db;
-    int64_t n_rows, n_in, n_out;
-});
+LOPS_FRAME(
+    affine_backward_frame, struct {
+        const elem *dY, *X, *W;
+        elem *dX, *dW, *db;
+        int64_t n_rows, n_in, n_out;
+    });
 
 TASK(sum_bias_gradient, affine_backward_frame) {
-    sum_rows(f.db + begin, NULL, (row_list){f.dY + begin, NULL, f.n_out, end - begin}, 0, f.n_rows, workspace);
+    sum_rows(f.db + begin, NULL, (row_list){f.dY + begin, NULL, f.n_out, end - begin}, 0, f.n_rows,
+             workspace);
 }
 
 KERNEL(affine_backward, affine_backward_frame) {
     const real *dY = as_reals(f->dY, f->n_rows * f->n_out, env);
-    TRY(matmul(f->dX, dY, false, as_reals(f->W, f->n_out * f->n_in, env), false, f->n_rows, f->n_in, f->n_out, env));
-    TRY(matmul(f->dW, dY, true, as_reals(f->X, f->n_rows * f->n_in, env), false, f->n_out, f->n_in, f->n_rows, env));
+    TRY(matmul(f->dX, dY, false, as_reals(f->W, f->n_out * f->n_in, env), false, f->n_rows, f->n_in,
+               f->n_out, env));
+    TRY(matmul(f->dW, dY, true, as_reals(f->X, f->n_rows * f->n_in, env), false, f->n_out, f->n_in,
+               f->n_rows, env));
     int64_t strip = even_part(f->n_out, larger(rows_per_task(f->n_rows), 256), LANES);
     return env->parallel(env, sum_bias_gradient, f, f->n_out, strip, row_sum_bytes(strip));
 }

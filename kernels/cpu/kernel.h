@@ -9,22 +9,23 @@
 #include "runtime/sizes.h"
 
 /* Begins the kernel of an op, whose body gets the frame as `f` and the host's services as `env`. */
-#define KERNEL(op, frame) \
-    static lops_status op##_body(const frame *f, lops_env *env); \
-    static lops_status op##_entry(const void *f, lops_env *env) { \
-        return op##_body(f, env); \
-    } \
-    static const lops_kernel op##_kernel = LOPS_KERNEL(#op, kDLCPU, KERNEL_DTYPE, frame, op##_entry); \
-    LIST_IN(KERNEL_LIST, lops_kernel, op##_kernel); \
+#define KERNEL(op, frame)                                                                          \
+    static lops_status op##_body(const frame *f, lops_env *env);                                   \
+    static lops_status op##_entry(const void *f, lops_env *env) {                                  \
+        return op##_body(f, env);                                                                  \
+    }                                                                                              \
+    static const lops_kernel op##_kernel =                                                         \
+        LOPS_KERNEL(#op, kDLCPU, KERNEL_DTYPE, frame, op##_entry);                                 \
+    LIST_IN(KERNEL_LIST, lops_kernel, op##_kernel);                                                \
     static lops_status op##_body(const frame *f, lops_env *env)
 
 /* Begins a task over the items [begin, end). It gets its own copy of the job, as `f`, so that the
  * compiler knows that no store changes the pointers and sizes in it. */
-#define TASK(name, job) \
-    INLINE void name##_body(job f, int64_t begin, int64_t end, void *workspace); \
-    static void name(const void *f, int64_t begin, int64_t end, void *workspace) { \
-        name##_body(*(const job *)f, begin, end, workspace); \
-    } \
+#define TASK(name, job)                                                                            \
+    INLINE void name##_body(job f, int64_t begin, int64_t end, void *workspace);                   \
+    static void name(const void *f, int64_t begin, int64_t end, void *workspace) {                 \
+        name##_body(*(const job *)f, begin, end, workspace);                                       \
+    }                                                                                              \
     INLINE void name##_body(job f, int64_t begin, int64_t end, void *workspace)
 
 /* A few microseconds' work: less is not worth handing to another thread. */
@@ -38,20 +39,32 @@ INLINE int64_t vectors_in(int64_t width) {
     return divide_up(width, LANES);
 }
 
-INLINE real load_one(const elem *from) {
-    return load(from, 1)[0];
+/* One core gets little of memory's bandwidth unless it asks well ahead. The hardware's own
+ * prefetcher stops at each page, and is slow to follow stores. A prefetch never faults. */
+enum { PREFETCH_BYTES = 3072 };
+
+INLINE const void *ahead_of(const void *place) {
+    return (const void *)((uintptr_t)place + PREFETCH_BYTES);
 }
 
-/* Rows are often a few vectors long, and then a call costs as much as the copy. */
-enum { SHORT_BYTES = 32 * VECTOR_BYTES };
+/* load and store, for a tensor that is being walked from start to end. */
 
+INLINE vec stream_in(const elem *from, int64_t n) {
+    __builtin_prefetch(ahead_of(from));
+    return load(from, n);
+}
+
+INLINE void stream_out(elem *to, vec v, int64_t n) {
+    __builtin_prefetch(ahead_of(to), 1);
+    store(to, v, n);
+}
+
+/* Rows are often a few vectors long, and then a call to memcpy costs as much as the copy. */
 INLINE void copy_elems(elem *to, const elem *from, int64_t count) {
-    int64_t bytes = count * (int64_t)sizeof(elem);
-    if (bytes > SHORT_BYTES)
-        memcpy(to, from, bytes);
-    else
-        for (int64_t at = 0; at < bytes; at += VECTOR_BYTES)
-            write_whole((char *)to + at, read_whole((const char *)from + at, bytes - at), bytes - at);
+    for (int64_t at = 0, bytes = count * (int64_t)sizeof(elem); at < bytes; at += VECTOR_BYTES) {
+        __builtin_prefetch(ahead_of((char *)to + at), 1);
+        write_whole((char *)to + at, read_whole((const char *)from + at, bytes - at), bytes - at);
+    }
 }
 
 INLINE void zero_elems(elem *to, int64_t count) {
@@ -60,12 +73,12 @@ INLINE void zero_elems(elem *to, int64_t count) {
 }
 
 INLINE void widen_elems(real *to, const elem *from, int64_t count) {
-    FOR_LANES(i, n, count)
+    FOR_LANES (i, n, count)
         store_reals(to + i, load(from + i, n), n);
 }
 
 INLINE void round_reals(elem *to, const real *from, int64_t count) {
-    FOR_LANES(i, n, count)
+    FOR_LANES (i, n, count)
         store(to + i, load_reals(from + i, n), n);
 }
 

@@ -23,16 +23,21 @@ static inline const real *as_reals(const elem *tensor, int64_t count, lops_env *
     if (ELEM_IS_REAL)
         return (const real *)tensor;
     conversion job = {(elem *)tensor, env->scratch(env, count, sizeof(real))};
-    return job.reals && env->parallel(env, widen_span, &job, count, ELEMENTS_PER_TASK, 0) == LOPS_OK ? job.reals : NULL;
+    return job.reals && env->parallel(env, widen_span, &job, count, ELEMENTS_PER_TASK, 0) == LOPS_OK
+               ? job.reals
+               : NULL;
 }
 
 /* Y[m, n] = A·B, which are [m, k] and [k, n] once transposed. */
-static inline lops_status matmul(elem *Y, const real *A, bool trans_a, const real *B, bool trans_b, int64_t m, int64_t n, int64_t k, lops_env *env) {
+static inline lops_status matmul(elem *Y, const real *A, bool trans_a, const real *B, bool trans_b,
+                                 int64_t m, int64_t n, int64_t k, lops_env *env) {
     conversion job = {Y, ELEM_IS_REAL ? (real *)Y : env->scratch(env, m * n, sizeof(real))};
     if (!A || !B || !job.reals)
         return LOPS_ERROR_MEMORY;
-    TRY(blas_multiply(&(blas_product){sizeof(real), A, B, job.reals, trans_a, trans_b, m, n, k}, env));
-    return ELEM_IS_REAL ? LOPS_OK : env->parallel(env, round_span, &job, m * n, ELEMENTS_PER_TASK, 0);
+    TRY(blas_multiply(&(blas_product){sizeof(real), A, B, job.reals, trans_a, trans_b, m, n, k},
+                      env));
+    return ELEM_IS_REAL ? LOPS_OK
+                        : env->parallel(env, round_span, &job, m * n, ELEMENTS_PER_TASK, 0);
 }
 
 #endif

@@ -4,28 +4,30 @@
 
 enum { LONG_ROW = 16 * LANES };
 
-LOPS_FRAME(maxout_frame, struct {
-    const elem *X;
-    elem *Y; /* NULL for argmax */
-    int32_t *which;
-    int64_t batch, n_pieces;
-});
+LOPS_FRAME(
+    maxout_frame, struct {
+        const elem *X;
+        elem *Y; /* NULL for argmax */
+        int32_t *which;
+        int64_t batch, n_pieces;
+    });
 
 INLINE void store_leaders(maxout_frame f, int64_t row, leader best, int64_t n) {
     if (f.Y)
-        store(f.Y + row, best.value, n);
+        stream_out(f.Y + row, best.value, n);
+    __builtin_prefetch(ahead_of(f.which + row), 1);
     store_int32s(f.which + row, best.position, n);
 }
 
 /* With a constant number of pieces, the dealing is a few constant shuffles. */
 INLINE void maxout_of_few(maxout_frame f, int64_t begin, int64_t end, const int n_pieces) {
-    FOR_LANES(i, n, end - begin) {
+    FOR_LANES (i, n, end - begin) {
         const elem *x = f.X + (begin + i) * n_pieces;
         vec packed[4] = {0};
         UNROLL
         for (int v = 0; v < n_pieces; v++)
             if (LIKELY(n >= LANES))
-                packed[v] = load(x + v * LANES, LANES);
+                packed[v] = stream_in(x + v * LANES, LANES);
             else if (n * n_pieces > v * LANES)
                 packed[v] = load(x + v * LANES, n * n_pieces - v * LANES);
         leader best = {0};
@@ -34,7 +36,8 @@ INLINE void maxout_of_few(maxout_frame f, int64_t begin, int64_t end, const int 
             ivec from = lane_numbers() * n_pieces + piece, lane = from & (lane_int)(2 * LANES - 1);
             vec values = shuffle(packed[0], packed[1], lane);
             if (n_pieces > 2)
-                values = shuffle(values, shuffle(packed[2], packed[3], lane), lane_numbers() + ((from != lane) & (lane_int)LANES));
+                values = shuffle(values, shuffle(packed[2], packed[3], lane),
+                                 lane_numbers() + ((from != lane) & (lane_int)LANES));
             best = piece ? challenge(best, values, splat_int(piece)) : (leader){values};
         }
         store_leaders(f, begin + i, best, n);
@@ -42,13 +45,17 @@ INLINE void maxout_of_few(maxout_frame f, int64_t begin, int64_t end, const int 
 }
 
 INLINE void maxout_by_transposing(maxout_frame f, int64_t begin, int64_t end) {
-    FOR_LANES(i, n, end - begin) {
+    FOR_LANES (i, n, end - begin) {
         leader best = {splat(-INFINITY)};
-        FOR_LANES(first, n_left, f.n_pieces) {
+        FOR_LANES (first, n_left, f.n_pieces) {
+            const elem *x = f.X + (begin + i) * f.n_pieces + first;
             vec block[LANES];
             UNROLL
-            for (int row = 0; row < LANES; row++)
-                block[row] = load(f.X + (begin + i + smaller(row, n - 1)) * f.n_pieces + first, n_left);
+            for (int row = 0; row < LANES; row++) {
+                block[row] = load(x, n_left);
+                __builtin_prefetch(x + LANES * f.n_pieces);
+                x += row + 1 < n ? f.n_pieces : 0;
+            }
             transpose(block);
             UNROLL
             for (int piece = 0; piece < LANES; piece++)
@@ -70,17 +77,22 @@ INLINE void maxout_of_long_row(maxout_frame f, int64_t row) {
         int64_t first = smaller(next, f.n_pieces - STEP); /* seeing a value twice does no harm */
         UNROLL
         for (int c = 0; c < CHAINS; c++)
-            chains[c] = challenge(chains[c], load(x + first + c * LANES, LANES), splat_int(first + c * LANES));
+            chains[c] = challenge(chains[c], stream_in(x + first + c * LANES, LANES),
+                                  splat_int(first + c * LANES));
     }
     /* The chains and lanes are in no order, so a tie goes by position. */
     leader best = {chains[0].value, chains[0].position + lane_numbers()};
     UNROLL
     for (int round = 1; round < CHAINS + __builtin_ctz(LANES); round++) {
         ivec partner = lane_numbers() ^ 1 << larger(round - CHAINS, 0);
-        leader other = round < CHAINS ? (leader){chains[round].value, chains[round].position + lane_numbers()}
-                                      : (leader){permute(best.value, partner), (ivec)permute((vec)best.position, partner)};
-        ivec wins = beats(other.value, best.value) | (~beats(best.value, other.value) & (other.position < best.position));
-        best = (leader){pick(wins, other.value, best.value), pick_int(wins, other.position, best.position)};
+        leader other = round < CHAINS
+                           ? (leader){chains[round].value, chains[round].position + lane_numbers()}
+                           : (leader){permute(best.value, partner),
+                                      (ivec)permute((vec)best.position, partner)};
+        ivec wins = beats(other.value, best.value) |
+                    (~beats(best.value, other.value) & (other.position < best.position));
+        best = (leader){pick(wins, other.value, best.value),
+                        pick_int(wins, other.position, best.position)};
     }
     store_leaders(f, row, best, 1);
 }
@@ -109,33 +121,38 @@ KERNEL(maxout, maxout_frame) {
     return env->parallel(env, maxout_rows, f, f->batch, maxout_grain(f->n_pieces), 0);
 }
 
-LOPS_FRAME(argmax_frame, struct {
-    const elem *X;
-    int32_t *which;
-    int64_t batch, n_pieces;
-});
+LOPS_FRAME(
+    argmax_frame, struct {
+        const elem *X;
+        int32_t *which;
+        int64_t batch, n_pieces;
+    });
 
 KERNEL(argmax, argmax_frame) {
     return maxout_body(&(maxout_frame){f->X, NULL, f->which, f->batch, f->n_pieces}, env);
 }
 
-LOPS_FRAME(maxout_backward_frame, struct {
-    const elem *dY;
-    const int32_t *which;
-    elem *dX;
-    int64_t batch, n_pieces;
-});
+LOPS_FRAME(
+    maxout_backward_frame, struct {
+        const elem *dY;
+        const int32_t *which;
+        elem *dX;
+        int64_t batch, n_pieces;
+    });
 
-INLINE void maxout_backward_of_few(maxout_backward_frame f, int64_t begin, int64_t end, const int n_pieces) {
-    FOR_LANES(i, n, end - begin) {
-        vec dy = load(f.dY + begin + i, n), which = (vec)load_int32s(f.which + begin + i, n);
+INLINE void maxout_backward_of_few(maxout_backward_frame f, int64_t begin, int64_t end,
+                                   const int n_pieces) {
+    FOR_LANES (i, n, end - begin) {
+        __builtin_prefetch(ahead_of(f.which + begin + i));
+        vec dy = stream_in(f.dY + begin + i, n), which = (vec)load_int32s(f.which + begin + i, n);
         elem *dx = f.dX + (begin + i) * n_pieces;
         UNROLL
         for (int v = 0; v < n_pieces; v++) {
             ivec place = lane_numbers() + (lane_int)(v * LANES), row = place / n_pieces;
-            vec spread = zero_unless((ivec)permute(which, row) == place % n_pieces, permute(dy, row));
+            vec spread =
+                zero_unless((ivec)permute(which, row) == place % n_pieces, permute(dy, row));
             if (LIKELY(n >= LANES))
-                store(dx + v * LANES, spread, LANES);
+                stream_out(dx + v * LANES, spread, LANES);
             else if (n * n_pieces > v * LANES)
                 store(dx + v * LANES, spread, n * n_pieces - v * LANES);
         }

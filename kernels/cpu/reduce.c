@@ -34,11 +34,11 @@ INLINE void max_block(leader *leaders, row_list list, int64_t begin, int64_t end
     for (int64_t first = begin; first < end; first += ROWS_AT_ONCE) {
         row_group group = group_at(list, first, end); /* a repeat of the last row never wins */
         leader *kept = leaders;
-        FOR_LANES(column, n, list.width) {
+        FOR_LANES (column, n, list.width) {
             leader best = first == begin ? (leader){splat(-INFINITY), splat_int(begin)} : *kept;
             UNROLL
             for (int r = 0; r < ROWS_AT_ONCE; r++)
-                best = challenge(best, load(group.rows[r] + column, n), splat_int(first + r));
+                best = challenge(best, load_from_group(group, r, column, n), splat_int(first + r));
             *kept++ = best;
         }
     }
@@ -46,24 +46,28 @@ INLINE void max_block(leader *leaders, row_list list, int64_t begin, int64_t end
 
 INLINE void store_pooled(pool_job f, int64_t sequence, int64_t length, const void *state) {
     int64_t at = sequence * f.width;
-    FOR_LANES(column, n, f.width) {
+    FOR_LANES (column, n, f.width) {
         if (f.kind == POOL_MAX) {
-            leader best = length ? ((const leader *)state)[column / LANES] : (leader){splat(0), splat_int(-1)};
-            store(f.Y + at + column, best.value, n);
+            leader best = length ? ((const leader *)state)[column / LANES]
+                                 : (leader){splat(0), splat_int(-1)};
+            stream_out(f.Y + at + column, best.value, n);
             store_int32s(f.which + at + column, best.position, n);
         } else {
             vec sum = ((const vec *)state)[column / LANES];
-            store(f.Y + at + column, f.kind == POOL_MEAN && length ? sum / (real)length : sum, n);
+            stream_out(f.Y + at + column, f.kind == POOL_MEAN && length ? sum / (real)length : sum,
+                       n);
         }
     }
 }
 
 TASK(pool_pieces, pool_job) {
-    for (int64_t s = last_sequence_by(f.offsets, f.n_sequences, begin, 1); s < f.n_sequences && f.offsets[s] + s < end; s++) {
+    for (int64_t s = last_sequence_by(f.offsets, f.n_sequences, begin, 1);
+         s < f.n_sequences && f.offsets[s] + s < end; s++) {
         int64_t first = f.offsets[s], length = f.offsets[s + 1] - first, place = first + s;
         row_list rows = {f.X + first * f.width, NULL, f.width, f.width};
         int64_t limit = smaller(larger(length, 1), end - place);
-        for (int64_t from = round_up(larger(begin - place, 0), SUM_BLOCK); from < limit; from += SUM_BLOCK) {
+        for (int64_t from = round_up(larger(begin - place, 0), SUM_BLOCK); from < limit;
+             from += SUM_BLOCK) {
             void *state = length > SUM_BLOCK ? partial_of(f, first, from) : workspace;
             if (f.kind == POOL_MAX)
                 max_block(state, rows, from, smaller(from + SUM_BLOCK, length));
@@ -102,20 +106,25 @@ static lops_status pool(pool_job f, lops_env *env) {
     bool any_long = false;
     for (int64_t s = 0; s < f.n_sequences; s++)
         any_long |= f.offsets[s + 1] - f.offsets[s] > SUM_BLOCK;
-    if (any_long && !(f.partials = env->scratch(env, 2 * divide_up(n_rows, SUM_BLOCK), pool_state_bytes(f))))
+    if (any_long &&
+        !(f.partials = env->scratch(env, 2 * divide_up(n_rows, SUM_BLOCK), pool_state_bytes(f))))
         return LOPS_ERROR_MEMORY;
-    TRY(env->parallel(env, pool_pieces, &f, n_rows + f.n_sequences, 2 * rows_per_task(f.width), pool_state_bytes(f)));
-    return any_long ? env->parallel(env, merge_pieces, &f, f.n_sequences, ELEMENTS_PER_TASK, row_sum_bytes(f.width)) : LOPS_OK;
+    TRY(env->parallel(env, pool_pieces, &f, n_rows + f.n_sequences, 2 * rows_per_task(f.width),
+                      pool_state_bytes(f)));
+    return any_long ? env->parallel(env, merge_pieces, &f, f.n_sequences, ELEMENTS_PER_TASK,
+                                    row_sum_bytes(f.width))
+                    : LOPS_OK;
 }
 
 /* ---- Sum and mean ---- */
 
-LOPS_FRAME(reduce_frame, struct {
-    const elem *X;
-    const int64_t *offsets;
-    elem *Y;
-    int64_t n_sequences, width;
-});
+LOPS_FRAME(
+    reduce_frame, struct {
+        const elem *X;
+        const int64_t *offsets;
+        elem *Y;
+        int64_t n_sequences, width;
+    });
 
 KERNEL(reduce_sum, reduce_frame) {
     return pool((pool_job){POOL_SUM, f->X, f->offsets, f->Y, NULL, f->n_sequences, f->width}, env);
@@ -125,15 +134,16 @@ KERNEL(reduce_mean, reduce_frame) {
     return pool((pool_job){POOL_MEAN, f->X, f->offsets, f->Y, NULL, f->n_sequences, f->width}, env);
 }
 
-LOPS_FRAME(reduce_backward_frame, struct {
-    const elem *dY;
-    const int64_t *offsets;
-    elem *dX;
-    int64_t n_sequences, n_rows, width;
-});
+LOPS_FRAME(
+    reduce_backward_frame, struct {
+        const elem *dY;
+        const int64_t *offsets;
+        elem *dX;
+        int64_t n_sequences, n_rows, width;
+    });
 
 TASK(spread_sums, reduce_backward_frame) {
-    FOR_SPANS(s, f, begin, end)
+    FOR_SPANS (s, f, begin, end)
         for (int64_t row = s.begin; row < s.end; row++)
             copy_elems(f.dX + row * f.width, f.dY + s.sequence * f.width, f.width);
 }
@@ -144,48 +154,54 @@ KERNEL(reduce_sum_backward, reduce_backward_frame) {
 
 TASK(spread_means, reduce_backward_frame) {
     elem *share = workspace;
-    FOR_SPANS(s, f, begin, end) {
-        FOR_LANES(column, n, f.width)
-            store(share + column, load(f.dY + s.sequence * f.width + column, n) / (real)(s.limit - s.first), LANES);
+    FOR_SPANS (s, f, begin, end) {
+        FOR_LANES (column, n, f.width)
+            store(share + column,
+                  load(f.dY + s.sequence * f.width + column, n) / (real)(s.limit - s.first), LANES);
         for (int64_t row = s.begin; row < s.end; row++)
             copy_elems(f.dX + row * f.width, share, f.width);
     }
 }
 
 KERNEL(reduce_mean_backward, reduce_backward_frame) {
-    return env->parallel(env, spread_means, f, f->n_rows, rows_per_task(f->width), vectors_in(f->width) * sizeof(vec));
+    return env->parallel(env, spread_means, f, f->n_rows, rows_per_task(f->width),
+                         vectors_in(f->width) * sizeof(vec));
 }
 
 /* ---- Max ---- */
 
-LOPS_FRAME(reduce_max_frame, struct {
-    const elem *X;
-    const int64_t *offsets;
-    elem *Y;
-    int32_t *which;
-    int64_t n_sequences, width;
-});
+LOPS_FRAME(
+    reduce_max_frame, struct {
+        const elem *X;
+        const int64_t *offsets;
+        elem *Y;
+        int32_t *which;
+        int64_t n_sequences, width;
+    });
 
 KERNEL(reduce_max, reduce_max_frame) {
-    return pool((pool_job){POOL_MAX, f->X, f->offsets, f->Y, f->which, f->n_sequences, f->width}, env);
+    return pool((pool_job){POOL_MAX, f->X, f->offsets, f->Y, f->which, f->n_sequences, f->width},
+                env);
 }
 
-LOPS_FRAME(reduce_max_backward_frame, struct {
-    const elem *dY;
-    const int32_t *which;
-    const int64_t *offsets;
-    elem *dX;
-    int64_t n_sequences, n_rows, width;
-});
+LOPS_FRAME(
+    reduce_max_backward_frame, struct {
+        const elem *dY;
+        const int32_t *which;
+        const int64_t *offsets;
+        elem *dX;
+        int64_t n_sequences, n_rows, width;
+    });
 
 TASK(spread_maxima, reduce_max_backward_frame) {
-    FOR_SPANS(s, f, begin, end) {
+    FOR_SPANS (s, f, begin, end) {
         const elem *dy = f.dY + s.sequence * f.width;
         const int32_t *which = f.which + s.sequence * f.width;
         for (int64_t row = s.begin; row < s.end; row++)
-            FOR_LANES(column, n, f.width) {
+            FOR_LANES (column, n, f.width) {
                 ivec won = load_int32s(which + column, n) == splat_int(row - s.first);
-                store(f.dX + row * f.width + column, zero_unless(won, load(dy + column, n)), n);
+                stream_out(f.dX + row * f.width + column, zero_unless(won, load(dy + column, n)),
+                           n);
             }
     }
 }

@@ -4,19 +4,21 @@
 
 #include "kernels/cpu/kernel.h"
 
-/* Up to this many rows are summed in the arithmetic type; sums of such blocks are kept in double. */
-enum { SUM_BLOCK = 512, ROWS_AT_ONCE = 4 };
+/* Up to this many rows are summed in the arithmetic type; sums of such blocks are kept in double.
+ */
+enum { SUM_BLOCK = 512, ROWS_AT_ONCE = 4, PICKS_AHEAD = 8 };
 
 /* Row i starts at base + picks[i]*stride, or at base + i*stride without picks. */
 typedef struct {
     const elem *base;
     const int64_t *picks;
     int64_t stride, width;
+    int64_t n_picks; /* how far it is safe to look ahead */
 } row_list;
 
 /* One to ROWS_AT_ONCE rows, which share a trip through the running sums. */
 typedef struct {
-    const elem *rows[ROWS_AT_ONCE];
+    const elem *rows[ROWS_AT_ONCE], *upcoming[ROWS_AT_ONCE];
     int64_t count;
 } row_group;
 
@@ -26,16 +28,25 @@ INLINE row_group group_at(row_list list, int64_t first, int64_t end) {
     for (int r = 0; r < ROWS_AT_ONCE; r++) {
         int64_t i = smaller(first + r, end - 1);
         group.rows[r] = list.base + (list.picks ? list.picks[i] : i) * list.stride;
+        group.upcoming[r] =
+            list.picks
+                ? list.base + list.picks[smaller(i + PICKS_AHEAD, list.n_picks - 1)] * list.stride
+                : ahead_of(group.rows[r]);
     }
     return group;
 }
 
+INLINE vec load_from_group(row_group group, int r, int64_t column, int64_t n) {
+    __builtin_prefetch(group.upcoming[r] + column);
+    return load(group.rows[r] + column, n);
+}
+
 INLINE vec sum_of_group(row_group group, int64_t column, int64_t n) {
-    vec sum = load(group.rows[0] + column, n);
+    vec sum = load_from_group(group, 0, column, n);
     UNROLL
     for (int r = 1; r < ROWS_AT_ONCE; r++)
         if (r < group.count)
-            sum += load(group.rows[r] + column, n);
+            sum += load_from_group(group, r, column, n);
     return sum;
 }
 
@@ -46,7 +57,7 @@ INLINE void sum_block(vec *sums, row_list list, int64_t begin, int64_t end) {
     for (int64_t first = begin; first < end; first += ROWS_AT_ONCE) {
         row_group group = group_at(list, first, end);
         vec *sum = sums;
-        FOR_LANES(column, n, list.width) {
+        FOR_LANES (column, n, list.width) {
             vec added = sum_of_group(group, column, n);
             *sum = first == begin ? added : *sum + added;
             sum++;
@@ -74,12 +85,13 @@ INLINE void totals_to_sums(vec *sums, const double *totals, int64_t width) {
 }
 
 /* out = plus + the rows [begin, end), rounded once. `plus` may be NULL or `out`. */
-INLINE void sum_rows(elem *out, const elem *plus, row_list list, int64_t begin, int64_t end, vec *workspace) {
+INLINE void sum_rows(elem *out, const elem *plus, row_list list, int64_t begin, int64_t end,
+                     vec *workspace) {
     if (end > begin && end - begin <= ROWS_AT_ONCE) {
         row_group group = group_at(list, begin, end);
-        FOR_LANES(column, n, list.width) {
+        FOR_LANES (column, n, list.width) {
             vec sum = sum_of_group(group, column, n);
-            store(out + column, plus ? sum + load(plus + column, n) : sum, n);
+            stream_out(out + column, plus ? sum + load(plus + column, n) : sum, n);
         }
         return;
     }
@@ -92,9 +104,9 @@ INLINE void sum_rows(elem *out, const elem *plus, row_list list, int64_t begin, 
     } while (begin < end);
     if (totals)
         totals_to_sums(workspace, totals, list.width);
-    FOR_LANES(column, n, list.width) {
+    FOR_LANES (column, n, list.width) {
         vec sum = workspace[column / LANES];
-        store(out + column, plus ? sum + load(plus + column, n) : sum, n);
+        stream_out(out + column, plus ? sum + load(plus + column, n) : sum, n);
     }
 }
 

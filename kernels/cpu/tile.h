@@ -7,7 +7,8 @@
 
 #include "kernels/cpu/kernel.h"
 
-/* The sums fill three quarters of the registers; a row of the panel and a broadcast take the rest. */
+/* The sums fill three quarters of the registers; a row of the panel and a broadcast take the rest.
+ */
 enum { TILE_ROWS = VECTOR_REGISTERS / 4, TILE_VECTORS = 3, PANEL_WIDTH = TILE_VECTORS * LANES };
 
 /* out[r][c] = addend[r][c] + Σₖ rows[r][offset + k*row_step] * panel[k*panel_step + c] */
@@ -32,8 +33,7 @@ INLINE void multiply_tile(panel_product p, int64_t top, const int n_rows, const 
         for (int v = 0; v < n_vectors; v++)
             sums[r][v] = splat(0);
     }
-    _Pragma("GCC unroll 2")
-    for (int64_t k = 0; k < p.depth; k++) {
+    _Pragma("GCC unroll 2") for (int64_t k = 0; k < p.depth; k++) {
         vec panel[TILE_VECTORS];
         UNROLL
         for (int v = 0; v < n_vectors; v++)

@@ -46,12 +46,14 @@ static void pack_panel(const weights *w, real *panel, int64_t column, int64_t fr
     int64_t stride = w->n_pieces * w->depth;
     for (int64_t v = 0; v < smaller(vectors_in(columns_of(w) - column), TILE_VECTORS); v++) {
         weight_rows rows = rows_behind(w, column + v * LANES);
-        FOR_LANES(k, n, depth) {
+        FOR_LANES (k, n, depth) {
             const elem *source = w->W + rows.first * w->depth + from + k;
             vec block[LANES];
             UNROLL
             for (int r = 0; r < LANES; r++) {
                 block[r] = load(source, n);
+                __builtin_prefetch(source +
+                                   256 / sizeof(elem));    /* too many streams for the hardware */
                 source += r + 1 < rows.count ? stride : 0; /* spare lanes repeat the last row */
             }
             transpose(block);
@@ -75,9 +77,11 @@ TASK(pack_panels, weights) {
 static inline lops_status pack_weights(weights *w, int64_t n_row_blocks, lops_env *env) {
     if (n_row_blocks <= 1)
         return LOPS_OK;
-    int64_t n_panels = divide_up(columns_of(w), PANEL_WIDTH), panel_size = round_up(w->depth, LANES) * PANEL_WIDTH;
+    int64_t n_panels = divide_up(columns_of(w), PANEL_WIDTH),
+            panel_size = round_up(w->depth, LANES) * PANEL_WIDTH;
     w->packed = env->scratch(env, n_panels * panel_size, sizeof(real));
-    return w->packed ? env->parallel(env, pack_panels, w, n_panels, rows_per_task(panel_size), 0) : LOPS_ERROR_MEMORY;
+    return w->packed ? env->parallel(env, pack_panels, w, n_panels, rows_per_task(panel_size), 0)
+                     : LOPS_ERROR_MEMORY;
 }
 
 INLINE vec bias_of(const weights *w, int64_t column) {
@@ -100,7 +104,8 @@ typedef struct {
 
 /* Adds the depth block that starts at `from`, which each row holds at `offset`. The first one
  * starts from the bias. */
-static void multiply_depth_block(const weights *w, const product_block *block, int64_t from, int64_t offset, panel_room *room) {
+static void multiply_depth_block(const weights *w, const product_block *block, int64_t from,
+                                 int64_t offset, panel_room *room) {
     int64_t depth = smaller(depth_block_of(w), w->depth - from);
     for (int64_t column = block->left; column < block->right; column += PANEL_WIDTH) {
         int64_t n_columns = smaller(block->right - column, PANEL_WIDTH);
@@ -111,11 +116,18 @@ static void multiply_depth_block(const weights *w, const product_block *block, i
         vec bias[TILE_VECTORS] = {0};
         for (int64_t v = 0; from == 0 && w->bias && v < vectors_in(n_columns); v++)
             bias[v] = bias_of(w, column + v * LANES);
-        multiply_panel((panel_product){
-            .rows = block->rows, .n_rows = block->n_rows, .offset = offset, .row_step = 1,
-            .panel = panel, .n_columns = n_columns, .panel_step = PANEL_WIDTH, .depth = depth,
-            .addend = from ? out : (const real *)bias, .addend_stride = from ? block->out_stride : 0,
-            .out = out, .out_stride = block->out_stride});
+        multiply_panel((panel_product){.rows = block->rows,
+                                       .n_rows = block->n_rows,
+                                       .offset = offset,
+                                       .row_step = 1,
+                                       .panel = panel,
+                                       .n_columns = n_columns,
+                                       .panel_step = PANEL_WIDTH,
+                                       .depth = depth,
+                                       .addend = from ? out : (const real *)bias,
+                                       .addend_stride = from ? block->out_stride : 0,
+                                       .out = out,
+                                       .out_stride = block->out_stride});
     }
 }
 

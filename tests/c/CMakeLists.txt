@@ -5,11 +5,32 @@ function(add_test_program name)
   target_link_libraries(${name} PRIVATE layerops layerops_internal Threads::Threads m)
 endfunction()
 
-# The runner draws its tensors from the parsed declarations, so it needs their evaluator.
-file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.c reference/*.c)
-add_test_program(conformance ${conformance_sources} "${PROJECT_SOURCE_DIR}/runtime/expr.c")
+# Trials are drawn from the parsed declarations, so they need the evaluator of those.
+set(trial_sources conformance/trial.c conformance/tensor.c conformance/run.c ../../runtime/expr.c)
+file(GLOB references CONFIGURE_DEPENDS reference/*.c)
+add_test_program(conformance conformance/main.c conformance/gradient.c ${trial_sources} ${references})
+add_test_program(numerics_test numerics_test.c ${trial_sources})
 foreach(isa IN LISTS LAYEROPS_ISAS)
   add_test(NAME conformance_${isa} COMMAND conformance ${LAYEROPS_TRIALS})
+  add_test(NAME numerics_${isa} COMMAND numerics_test)
   # A CPU that lacks the instruction set skips it.
-  set_tests_properties(conformance_${isa} PROPERTIES ENVIRONMENT LAYEROPS_ISA=${isa} SKIP_RETURN_CODE 77)
+  set_tests_properties(conformance_${isa} numerics_${isa} PROPERTIES ENVIRONMENT LAYEROPS_ISA=${isa} SKIP_RETURN_CODE 77)
 endforeach()
+
+add_test_program(call_test call_test.c)
+add_test(NAME calls COMMAND call_test)
+
+add_library(test_plugin MODULE plugin.c)
+target_link_libraries(test_plugin PRIVATE layerops_headers m)
+add_test_program(register_test register_test.c)
+add_test(NAME registering COMMAND register_test $<TARGET_FILE:test_plugin>)
+
+# Neither qemu nor the sanitizers' allocator survives a fork among running threads.
+if(CMAKE_CROSSCOMPILING OR CMAKE_C_FLAGS MATCHES "sanitize")
+  set(no_fork --no-fork)
+endif()
+add_test_program(threads_test threads_test.c ../../runtime/thread_count.c ../../runtime/error.c)
+add_test(NAME threads COMMAND threads_test ${no_fork})
+
+add_test(NAME exports COMMAND "${CMAKE_COMMAND}" -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:layerops>
+                              -P "${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake")

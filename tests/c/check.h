@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { SKIPPED = 77 };
+
 static int n_passed, n_failed;
 
 static inline void count_check(bool holds, const char *text, int line) {
@@ -15,7 +17,8 @@ static inline void count_check(bool holds, const char *text, int line) {
 }
 
 #define CHECK(condition) count_check(condition, #condition, __LINE__)
-#define CHECK_FAILS(call, status, words) CHECK((call) == (status) && strstr(lops_last_error(), words))
+#define CHECK_FAILS(call, status, words)                                                           \
+    CHECK((call) == (status) && strstr(lops_last_error(), words))
 
 static inline int report_checks(void) {
     printf("%d passed, %d failed\n", n_passed, n_failed);

@@ -13,6 +13,8 @@ typedef struct {
     lops_value inputs[LOPS_MAX_ARGS];
     const DLTensor *results[LOPS_MAX_ARGS];
     PyObject *floats; /* a floating input */
+    PyObject *made[LOPS_MAX_ARGS];
+    PyThreadState *paused;
     int64_t n_elements;
     borrowed tensors[LOPS_MAX_ARGS];
 } call;
@@ -38,7 +40,8 @@ PyObject *raise_status(lops_status status) {
 
 static bool is_numpy_bool(PyObject *object) {
     PyObject *name = PyType_GetName(Py_TYPE(object));
-    bool matches = name && (PyUnicode_CompareWithASCIIString(name, "bool") == 0 || PyUnicode_CompareWithASCIIString(name, "bool_") == 0);
+    bool matches = name && (PyUnicode_CompareWithASCIIString(name, "bool") == 0 ||
+                            PyUnicode_CompareWithASCIIString(name, "bool_") == 0);
     Py_XDECREF(name);
     return matches;
 }
@@ -55,15 +58,17 @@ static outcome read_option(const call *c, int arg, PyObject *object, lops_value 
         *value = lops_real(PyFloat_AsDouble(object));
     if (!PyErr_Occurred())
         return DONE;
-    PyObject *type = PyErr_ExceptionMatches(PyExc_OverflowError) ? PyExc_ValueError : PyExc_TypeError;
+    PyObject *type =
+        PyErr_ExceptionMatches(PyExc_OverflowError) ? PyExc_ValueError : PyExc_TypeError;
     PyErr_Clear();
-    PyErr_Format(type, "%s: %s cannot be %.80R", c->entry->decl->name, c->entry->args[arg]->name, object);
+    PyErr_Format(type, "%s: %s cannot be %.80R", c->entry->decl->name, c->entry->args[arg]->name,
+                 object);
     return FAILED;
 }
 
 static outcome read_inputs(call *c, const entry *e, PyObject *const *objects, void *stream) {
     c->entry = e;
-    c->context = (lops_context){sizeof c->context, .stream = stream};
+    c->context = (lops_context){sizeof c->context, .user = c, .stream = stream};
     c->n_elements = 0;
     for (int arg = 0; arg < e->decl->n_inputs; arg++) {
         outcome read = DONE;
@@ -89,7 +94,8 @@ static outcome read_result(call *c, int i, PyObject *object) {
     if (object == Py_None || read != DONE)
         return read;
     if (!c->tensors[arg].is_writable) {
-        PyErr_Format(PyExc_ValueError, "%s: the result %s must be writable, but is read-only", c->entry->decl->name, c->entry->args[arg]->name);
+        PyErr_Format(PyExc_ValueError, "%s: the result %s must be writable, but is read-only",
+                     c->entry->decl->name, c->entry->args[arg]->name);
         return FAILED;
     }
     c->results[i] = &c->tensors[arg].dl;
@@ -97,19 +103,21 @@ static outcome read_result(call *c, int i, PyObject *object) {
     return DONE;
 }
 
-static bool find_shapes(const call *c, lops_shape *shapes) {
-    const entry *e = c->entry;
-    lops_status status = lops_result_shapes(e->op, c->inputs, e->decl->n_inputs, shapes, e->decl->n_results, &c->context);
-    return status == LOPS_OK || raise_status(status);
+static void pause_python_if_worthwhile(call *c) {
+    c->paused = c->n_elements >= FEWEST_ELEMENTS_WITHOUT_GIL ? PyEval_SaveThread() : NULL;
 }
 
-static bool run(const call *c) {
+static bool run(call *c) {
     const entry *e = c->entry;
-    PyThreadState *thread = c->n_elements >= FEWEST_ELEMENTS_WITHOUT_GIL ? PyEval_SaveThread() : NULL;
-    lops_status status = lops_call(e->op, c->inputs, e->decl->n_inputs, c->results, e->decl->n_results, &c->context);
-    if (thread)
-        PyEval_RestoreThread(thread);
-    return status == LOPS_OK || raise_status(status);
+    /* Results that are yet to be made need the GIL, and each getting it back can mean a wait. */
+    c->paused = NULL;
+    if (c->results[0])
+        pause_python_if_worthwhile(c);
+    lops_status status =
+        lops_call(e->op, c->inputs, e->decl->n_inputs, c->results, e->decl->n_results, &c->context);
+    if (c->paused)
+        PyEval_RestoreThread(c->paused);
+    return status == LOPS_OK || (!PyErr_Occurred() && raise_status(status));
 }
 
 /* ---- The functions that users call ---- */
@@ -125,17 +133,22 @@ static int find_keyword(const entry *e, PyObject *keyword) {
 }
 
 /* Fills in the inputs and, after them, `out`. */
-static bool gather_arguments(const entry *e, PyObject *const *args, Py_ssize_t n_args, PyObject *keywords, PyObject **objects) {
+static bool gather_arguments(const entry *e, PyObject *const *args, Py_ssize_t n_args,
+                             PyObject *keywords, PyObject **objects) {
     const char *name = e->decl->name;
     if (n_args > e->decl->n_inputs)
-        return PyErr_Format(PyExc_TypeError, "%s: it takes up to %d arguments by position, but got %zd", name, e->decl->n_inputs, n_args);
+        return PyErr_Format(PyExc_TypeError,
+                            "%s: it takes up to %d arguments by position, but got %zd", name,
+                            e->decl->n_inputs, n_args);
     for (int arg = 0; arg <= e->decl->n_inputs; arg++)
         objects[arg] = arg < n_args ? args[arg] : Py_None;
     for (Py_ssize_t k = 0; keywords && k < PyTuple_Size(keywords); k++) {
         PyObject *keyword = PyTuple_GetItem(keywords, k);
         int arg = find_keyword(e, keyword);
         if (arg < n_args)
-            return PyErr_Format(PyExc_TypeError, arg < 0 ? "%s: it has no argument %U" : "%s: %U is given twice", name, keyword);
+            return PyErr_Format(PyExc_TypeError,
+                                arg < 0 ? "%s: it has no argument %U" : "%s: %U is given twice",
+                                name, keyword);
         objects[arg] = args[n_args + k];
     }
     return true;
@@ -151,7 +164,9 @@ static bool spread_out(const entry *e, PyObject *out, PyObject **results) {
     }
     if (out == Py_None || (n_given >= n_certain && n_given <= e->decl->n_results))
         return true;
-    return PyErr_Format(PyExc_TypeError, "%s: out must have one array for each of the %zd results, but has %zd", e->decl->name, n_certain, n_given);
+    return PyErr_Format(PyExc_TypeError,
+                        "%s: out must have one array for each of the %zd results, but has %zd",
+                        e->decl->name, n_certain, n_given);
 }
 
 static PyObject *tuple_of(PyObject *const *objects, int count) {
@@ -161,42 +176,52 @@ static PyObject *tuple_of(PyObject *const *objects, int count) {
     return tuple;
 }
 
-static PyObject *make_results_and_run(call *c, PyObject *const *given, bool are_all_given) {
-    int n_results = c->entry->decl->n_results, n_made = 0;
-    lops_shape shapes[LOPS_MAX_ARGS];
-    PyObject *made[LOPS_MAX_ARGS];
-    bool is_fine = are_all_given || find_shapes(c, shapes);
-    for (int i = 0; is_fine && i < n_results; i++) {
-        if (given[i] != Py_None) {
-            made[n_made++] = Py_NewRef(given[i]);
-        } else if (shapes[i].ndim >= 0) {
-            PyObject *array = made[n_made++] = new_array(&shapes[i], c->floats);
-            is_fine = array && read_result(c, i, array) == DONE;
-        }
+static const DLTensor *make_result(void *user, int32_t index, const lops_shape *shape) {
+    call *c = user;
+    if (c->paused)
+        PyEval_RestoreThread(c->paused);
+    c->paused = NULL;
+    c->made[index] = new_array(shape, c->floats);
+    if (!c->made[index] || read_result(c, index, c->made[index]) != DONE)
+        return NULL;
+    pause_python_if_worthwhile(c);
+    return c->results[index];
+}
+
+static PyObject *run_and_return_results(call *c, PyObject *const *given) {
+    int n_results = c->entry->decl->n_results, count = 0;
+    c->context.make_result = make_result;
+    for (int i = 0; i < n_results; i++)
+        c->made[i] = NULL;
+    PyObject *results[LOPS_MAX_ARGS], *returned = NULL;
+    if (run(c)) {
+        for (int i = 0; i < n_results; i++)
+            if (c->made[i] || given[i] != Py_None)
+                results[count++] = c->made[i] ? c->made[i] : given[i];
+        returned = count == 1 ? Py_NewRef(results[0]) : tuple_of(results, count);
     }
-    PyObject *returned = !is_fine || !run(c) ? NULL : n_made == 1 ? Py_NewRef(made[0]) : tuple_of(made, n_made);
-    while (n_made > 0)
-        Py_XDECREF(made[--n_made]);
+    for (int i = 0; i < n_results; i++)
+        Py_XDECREF(c->made[i]);
     return returned;
 }
 
-static PyObject *call_op(PyObject *self, PyObject *const *args, Py_ssize_t n_args, PyObject *keywords) {
+static PyObject *call_op(PyObject *self, PyObject *const *args, Py_ssize_t n_args,
+                         PyObject *keywords) {
     const entry *e = PyModule_GetState(self);
     int n_inputs = e->decl->n_inputs, n_results = e->decl->n_results;
-    PyObject *objects[LOPS_MAX_ARGS] = {0}, *results[LOPS_MAX_ARGS];
-    if (!gather_arguments(e, args, n_args, keywords, objects) || !spread_out(e, objects[n_inputs], results))
+    PyObject *objects[LOPS_MAX_ARGS], *results[LOPS_MAX_ARGS];
+    if (!gather_arguments(e, args, n_args, keywords, objects) ||
+        !spread_out(e, objects[n_inputs], results))
         return NULL;
     call c;
     c.floats = Py_None;
     outcome read = read_inputs(&c, e, objects, NULL);
-    bool are_all_given = true;
-    for (int i = 0; read == DONE && i < n_results; i++) {
+    for (int i = 0; read == DONE && i < n_results; i++)
         read = read_result(&c, i, results[i]);
-        are_all_given &= results[i] != Py_None;
-    }
     if (read == NEEDS_ADAPTING)
-        return PyObject_CallFunction(e->adapt, "ONN", self, tuple_of(objects, n_inputs), tuple_of(results, n_results));
-    return read == DONE ? make_results_and_run(&c, results, are_all_given) : NULL;
+        return PyObject_CallFunction(e->adapt, "ONN", self, tuple_of(objects, n_inputs),
+                                     tuple_of(results, n_results));
+    return read == DONE ? run_and_return_results(&c, results) : NULL;
 }
 
 /* Each function's entry lives in a module of its own, which makes it a plain built-in function to
@@ -214,12 +239,14 @@ PyObject *make_function(PyObject *module, PyObject *args) {
         return NULL;
     entry *e = PyModule_GetState(holder);
     *e = (entry){op, lops_op_decl(op), .adapt = Py_NewRef(adapt)};
-    e->method = (PyMethodDef){e->decl->name, (PyCFunction)(void (*)(void))call_op, METH_FASTCALL | METH_KEYWORDS,
-                              PyUnicode_AsUTF8AndSize(Py_NewRef(doc), NULL)};
+    e->method =
+        (PyMethodDef){e->decl->name, (PyCFunction)(void (*)(void))call_op,
+                      METH_FASTCALL | METH_KEYWORDS, PyUnicode_AsUTF8AndSize(Py_NewRef(doc), NULL)};
     for (int arg = 0; arg < e->decl->n_inputs + e->decl->n_results; arg++)
         e->args[arg] = lops_op_arg(op, arg);
     for (int arg = 0; arg <= e->decl->n_inputs; arg++)
-        e->names[arg] = PyUnicode_InternFromString(arg < e->decl->n_inputs ? e->args[arg]->name : "out");
+        e->names[arg] =
+            PyUnicode_InternFromString(arg < e->decl->n_inputs ? e->args[arg]->name : "out");
     PyObject *package = PyErr_Occurred() ? NULL : PyUnicode_FromString("layerops");
     PyObject *function = package ? PyCFunction_NewEx(&e->method, holder, package) : NULL;
     Py_XDECREF(package);
@@ -229,8 +256,9 @@ PyObject *make_function(PyObject *module, PyObject *args) {
 /* ---- For the adapter, which passes an entry, a stream and a tuple of the arguments ---- */
 
 static bool read_adapted(call *c, PyObject *args, bool with_results) {
-    PyObject *holder, *stream, *tuple, *objects[LOPS_MAX_ARGS];
-    if (!PyArg_ParseTuple(args, "O!O!O!", &PyModule_Type, &holder, &PyLong_Type, &stream, &PyTuple_Type, &tuple))
+    PyObject *holder, *stream, *tuple, *objects[LOPS_MAX_ARGS] = {0};
+    if (!PyArg_ParseTuple(args, "O!O!O!", &PyModule_Type, &holder, &PyLong_Type, &stream,
+                          &PyTuple_Type, &tuple))
         return false;
     const entry *e = PyModule_GetState(holder);
     int n_inputs = e->decl->n_inputs, count = n_inputs + (with_results ? e->decl->n_results : 0);
@@ -258,10 +286,15 @@ static PyObject *describe_shape(const lops_shape *shape) {
 PyObject *result_shapes(PyObject *module, PyObject *args) {
     call c;
     lops_shape shapes[LOPS_MAX_ARGS];
-    if (!read_adapted(&c, args, false) || !find_shapes(&c, shapes))
+    if (!read_adapted(&c, args, false))
         return NULL;
-    PyObject *described = PyTuple_New(c.entry->decl->n_results);
-    for (int i = 0; described && i < c.entry->decl->n_results; i++)
+    const lops_decl *decl = c.entry->decl;
+    lops_status status = lops_result_shapes(c.entry->op, c.inputs, decl->n_inputs, shapes,
+                                            decl->n_results, &c.context);
+    if (status != LOPS_OK)
+        return raise_status(status);
+    PyObject *described = PyTuple_New(decl->n_results);
+    for (int i = 0; described && i < decl->n_results; i++)
         PyTuple_SetItem(described, i, describe_shape(&shapes[i]));
     if (PyErr_Occurred())
         Py_CLEAR(described);

@@ -2,8 +2,9 @@
 #include "extension.h"
 
 static PyObject *describe_arg(const lops_arg *arg) {
-    return Py_BuildValue("sizidzzzzzz", arg->name, arg->kind, arg->shape, arg->presence, arg->preset, arg->least,
-                         arg->most, arg->total, arg->choices, arg->in_place, arg->only_if);
+    return Py_BuildValue("sizidzzzzzz", arg->name, arg->kind, arg->shape, arg->presence,
+                         arg->preset, arg->least, arg->most, arg->total, arg->choices,
+                         arg->in_place, arg->only_if);
 }
 
 static PyObject *describe_op(const lops_op *op) {
@@ -11,7 +12,8 @@ static PyObject *describe_op(const lops_op *op) {
     PyObject *args = PyTuple_New(decl->n_inputs + decl->n_results);
     for (int arg = 0; args && lops_op_arg(op, arg); arg++)
         PyTuple_SetItem(args, arg, describe_arg(lops_op_arg(op, arg)));
-    return Py_BuildValue("sszIiN", decl->name, decl->doc, decl->backward, decl->dtypes, decl->n_inputs, args);
+    return Py_BuildValue("sszIiN", decl->name, decl->doc, decl->backward, decl->dtypes,
+                         decl->n_inputs, args);
 }
 
 static PyObject *declarations(PyObject *module, PyObject *unused) {
@@ -38,7 +40,8 @@ static PyObject *get_num_threads(PyObject *module, PyObject *unused) {
 
 static PyObject *set_num_threads(PyObject *module, PyObject *args, PyObject *keywords) {
     int n;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "i:set_num_threads", (char *[]){"n", NULL}, &n))
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "i:set_num_threads", (char *[]){"n", NULL},
+                                     &n))
         return NULL;
     lops_status status = lops_set_num_threads(n);
     return status == LOPS_OK ? Py_NewRef(Py_None) : raise_status(status);
@@ -62,9 +65,11 @@ static PyMethodDef methods[] = {
     {"call", call_with_results, METH_VARARGS},
     {"cpu_isa", cpu_isa, METH_NOARGS},
     {"blas_name", blas_name, METH_NOARGS},
-    {"get_num_threads", get_num_threads, METH_NOARGS, "get_num_threads()\n--\n\nThe most threads that a call uses."},
+    {"get_num_threads", get_num_threads, METH_NOARGS,
+     "get_num_threads()\n--\n\nThe most threads that a call uses."},
     {"set_num_threads", (PyCFunction)(void (*)(void))set_num_threads, METH_VARARGS | METH_KEYWORDS,
-     "set_num_threads(n)\n--\n\nLets each call use up to n threads, the caller's included. Results do not depend on it."},
+     "set_num_threads(n)\n--\n\nLets each call use up to n threads, the caller's included. Results "
+     "do not depend on it."},
     {NULL},
 };
 

@@ -19,7 +19,8 @@ static bool is_bfloat16(PyArray_Descr *type) {
 }
 
 static uint8_t type_code(PyArray_Descr *type) {
-    static const char kinds[] = {[kDLInt] = 'i', [kDLUInt] = 'u', [kDLFloat] = 'f', [kDLComplex] = 'c', [kDLBool] = 'b'};
+    static const char kinds[] = {
+        [kDLInt] = 'i', [kDLUInt] = 'u', [kDLFloat] = 'f', [kDLComplex] = 'c', [kDLBool] = 'b'};
     for (uint8_t code = 0; code < sizeof kinds && type->type_num < NPY_USERDEF; code++)
         if (kinds[code] == type->kind)
             return code;
@@ -32,8 +33,9 @@ static outcome borrow_array(PyArrayObject *array, borrowed *tensor) {
     if (code == kDLOpaqueHandle || !PyArray_ISNOTSWAPPED(array))
         return NEEDS_ADAPTING;
     bool is_strided = !PyArray_IS_C_CONTIGUOUS(array);
-    tensor->dl = (DLTensor){PyArray_DATA(array), {kDLCPU, 0}, PyArray_NDIM(array), {code, (uint8_t)(8 * bytes), 1},
-                            tensor->shape, is_strided ? tensor->strides : NULL};
+    tensor->dl = (DLTensor){PyArray_DATA(array), {kDLCPU, 0},
+                            PyArray_NDIM(array), {code, (uint8_t)(8 * bytes), 1},
+                            tensor->shape,       is_strided ? tensor->strides : NULL};
     tensor->is_writable = PyArray_ISWRITEABLE(array);
     tensor->count = 1;
     for (int axis = 0; axis < tensor->dl.ndim && axis < LOPS_MAX_RANK; axis++) {
@@ -58,11 +60,13 @@ static outcome borrow_capsule(PyObject *capsule, borrowed *tensor) {
     if (!managed)
         return FAILED;
     if (managed->version.major != DLPACK_MAJOR_VERSION) {
-        PyErr_Format(PyExc_TypeError, "layerops reads DLPack %d, not %u", DLPACK_MAJOR_VERSION, managed->version.major);
+        PyErr_Format(PyExc_TypeError, "layerops reads DLPack %d, not %u", DLPACK_MAJOR_VERSION,
+                     managed->version.major);
         return FAILED;
     }
     tensor->dl = managed->dl_tensor;
-    tensor->is_writable = !(managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED));
+    tensor->is_writable =
+        !(managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED));
     return DONE;
 }
 
@@ -73,10 +77,15 @@ outcome borrow_tensor(PyObject *object, borrowed *tensor) {
 }
 
 PyObject *new_array(const lops_shape *shape, PyObject *like) {
-    static const int types[] = {[LOPS_FLOAT32] = NPY_FLOAT32, [LOPS_FLOAT64] = NPY_FLOAT64, [LOPS_FLOAT16] = NPY_FLOAT16,
-                                [LOPS_INT32] = NPY_INT32, [LOPS_INT64] = NPY_INT64};
+    static const int types[] = {[LOPS_FLOAT32] = NPY_FLOAT32,
+                                [LOPS_FLOAT64] = NPY_FLOAT64,
+                                [LOPS_FLOAT16] = NPY_FLOAT16,
+                                [LOPS_INT32] = NPY_INT32,
+                                [LOPS_INT64] = NPY_INT64};
     if (!PyArray_Check(like))
-        return PyErr_Format(PyExc_TypeError, "a bare capsule does not say which library's results to make");
-    int type = shape->dtype == LOPS_BFLOAT16 ? PyArray_TYPE((PyArrayObject *)like) : types[shape->dtype];
+        return PyErr_Format(PyExc_TypeError,
+                            "a bare capsule does not say which library's results to make");
+    int type =
+        shape->dtype == LOPS_BFLOAT16 ? PyArray_TYPE((PyArrayObject *)like) : types[shape->dtype];
     return PyArray_SimpleNew(shape->ndim, (const npy_intp *)shape->dims, type);
 }

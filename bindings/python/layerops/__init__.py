@@ -3,12 +3,22 @@
 Every entry of `table()` is a function of this module.
 """
 
+import importlib
+from types import ModuleType
+
 from . import _adapter, _core, _table
 from ._core import get_num_threads, set_num_threads
 from ._table import Entry, table
 
 __version__ = _core.version
 __all__ = ["Entry", "get_num_threads", "set_num_threads", "table"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports an adapter, and with it its framework, on first mention."""
+    if name in ("spacy", "thinc"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def _define_functions() -> None:

@@ -4,6 +4,8 @@ from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 
+from . import spacy as spacy
+from . import thinc as thinc
 from ._core import get_num_threads as get_num_threads
 from ._core import set_num_threads as set_num_threads
 from ._table import Entry as Entry

@@ -26,7 +26,9 @@ def _from_list(values: Any, arg: Argument, floats: str, home: Library) -> Any:
     if arg.kind == Kind.FLOATS:
         return home.from_numpy(array, floats)
     if array.dtype.kind == "f" and array.size:
-        if not all(isinstance(x, int | np.integer) and x >= 0 for x in np.array(values, object).flat):
+        if not all(
+            isinstance(x, int | np.integer) and x >= 0 for x in np.array(values, object).flat
+        ):
             raise TypeError(f"must hold integers of up to 64 bits, but is {values!r:.60}")
         array = np.array(values, np.uint64)  # NumPy makes floats of small and huge ones together
     return home.from_numpy(array, "uint64" if array.dtype.kind == "u" else "int64")
@@ -40,7 +42,9 @@ def _call(entry: Entry, handle: ModuleType, inputs: tuple[Any, ...], outs: tuple
     stream = home.stream()
 
     def float_dtype() -> str:
-        names = (lib.dtype_name(given[i]) for i, lib in libraries.items() if args[i].kind == Kind.FLOATS)
+        names = (
+            lib.dtype_name(given[i]) for i, lib in libraries.items() if args[i].kind == Kind.FLOATS
+        )
         return next((name for name in names if name in FLOAT_DTYPES), "float64")
 
     def lend(array: Any) -> Any:

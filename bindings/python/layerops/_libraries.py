@@ -82,7 +82,9 @@ class Torch(Library):
         self.torch = sys.modules["torch"]
 
     def stream(self) -> int:
-        return self.torch.cuda.current_stream(self.like.device).cuda_stream if self.like.is_cuda else 0
+        return (
+            self.torch.cuda.current_stream(self.like.device).cuda_stream if self.like.is_cuda else 0
+        )
 
     def dtype_name(self, array: Any) -> str:
         return str(array.dtype).removeprefix("torch.")

@@ -73,8 +73,15 @@ class Entry:
         dtypes: The names of the floating types that it takes.
     """
 
-    def __init__(self, name: str, doc: str, backward: str | None, dtypes: tuple[str, ...],
-                 inputs: tuple[Argument, ...], results: tuple[Argument, ...]) -> None:
+    def __init__(
+        self,
+        name: str,
+        doc: str,
+        backward: str | None,
+        dtypes: tuple[str, ...],
+        inputs: tuple[Argument, ...],
+        results: tuple[Argument, ...],
+    ) -> None:
         self.name = name
         self.doc = doc
         self.backward = backward
@@ -85,7 +92,9 @@ class Entry:
     @property
     def devices(self) -> tuple[str, ...]:
         """The kinds of device that it was built for, present on this machine or not."""
-        return tuple(name for name, code in DLPACK_DEVICES.items() if _core.runs_on(self.name, code))
+        return tuple(
+            name for name, code in DLPACK_DEVICES.items() if _core.runs_on(self.name, code)
+        )
 
     def __repr__(self) -> str:
         return f"<layerops.Entry {signature(self)}>"

@@ -9,12 +9,12 @@
 #include <string.h>
 
 enum {
-    LEAST_SIDE = 64,    /* BLAS repacks the operands for each tile, which a small one cannot repay */
+    LEAST_SIDE = 64, /* BLAS repacks the operands for each tile, which a small one cannot repay */
     MOST_SIDE = 1024,
     LEAST_SLAB = 512,
-    MOST_TILES = 16,    /* for a product that gives no more tiles of MOST_SIDE */
+    MOST_TILES = 16, /* for a product that gives no more tiles of MOST_SIDE */
     LEAST_TILE_WORK = 1 << 20,
-    MOST_CALL_DEPTH = 1 << 30,
+    MOST_CALL_DEPTH = 2048, /* its kernels for thin matrices do not block a long sum */
 };
 
 typedef struct {
@@ -25,20 +25,27 @@ typedef struct {
     char *partials; /* a C for each slab of the depth after the first */
 } tiling;
 
-static void call_blas(const tiling *t, int64_t top, int64_t left, int64_t from, int64_t depth, char *C, bool adds) {
+static void call_blas(const tiling *t, int64_t top, int64_t left, int64_t from, int64_t depth,
+                      char *C, bool adds) {
     const blas_product *p = &t->p;
     int m = (int)smaller(t->tile_m, p->m - top), n = (int)smaller(t->tile_n, p->n - left);
     int64_t lda = p->trans_a ? p->m : p->k, ldb = p->trans_b ? p->k : p->n;
-    const void *A = (const char *)p->A + (p->trans_a ? from * lda + top : top * lda + from) * p->item_bytes;
-    const void *B = (const char *)p->B + (p->trans_b ? left * ldb + from : from * ldb + left) * p->item_bytes;
+    const void *A =
+        (const char *)p->A + (p->trans_a ? from * lda + top : top * lda + from) * p->item_bytes;
+    const void *B =
+        (const char *)p->B + (p->trans_b ? left * ldb + from : from * ldb + left) * p->item_bytes;
     void *out = C + (top * p->n + left) * p->item_bytes;
-    int trans_a = p->trans_a ? CBLAS_TRANSPOSED : CBLAS_AS_IS, trans_b = p->trans_b ? CBLAS_TRANSPOSED : CBLAS_AS_IS;
+    int trans_a = p->trans_a ? CBLAS_TRANSPOSED : CBLAS_AS_IS,
+        trans_b = p->trans_b ? CBLAS_TRANSPOSED : CBLAS_AS_IS;
     /* A stride beyond 32 bits is never used: such a matrix is passed a row at a time. */
-    int a = (int)smaller(lda, INT_MAX), b = (int)smaller(ldb, INT_MAX), c = (int)smaller(p->n, INT_MAX);
+    int a = (int)smaller(lda, INT_MAX), b = (int)smaller(ldb, INT_MAX),
+        c = (int)smaller(p->n, INT_MAX);
     if (p->item_bytes == sizeof(float))
-        t->blas->sgemm(CBLAS_ROW_MAJOR, trans_a, trans_b, m, n, (int)depth, 1, A, a, B, b, adds, out, c);
+        t->blas->sgemm(CBLAS_ROW_MAJOR, trans_a, trans_b, m, n, (int)depth, 1, A, a, B, b, adds,
+                       out, c);
     else
-        t->blas->dgemm(CBLAS_ROW_MAJOR, trans_a, trans_b, m, n, (int)depth, 1, A, a, B, b, adds, out, c);
+        t->blas->dgemm(CBLAS_ROW_MAJOR, trans_a, trans_b, m, n, (int)depth, 1, A, a, B, b, adds,
+                       out, c);
 }
 
 static void multiply_tiles(const void *job, int64_t begin, int64_t end, void *workspace) {
@@ -48,10 +55,12 @@ static void multiply_tiles(const void *job, int64_t begin, int64_t end, void *wo
     bool steps_too_far = (p->trans_a && p->m > INT_MAX) || (!p->trans_b && p->n > INT_MAX);
     int64_t step = steps_too_far ? 1 : MOST_CALL_DEPTH;
     for (int64_t i = begin; i < end; i++) {
-        int64_t slab = i / per_slab, first = slab * t->slab_k, limit = smaller(first + t->slab_k, p->k);
+        int64_t slab = i / per_slab, first = slab * t->slab_k,
+                limit = smaller(first + t->slab_k, p->k);
         char *C = slab ? t->partials + (slab - 1) * p->m * p->n * p->item_bytes : p->C;
         for (int64_t from = first; from < limit; from += step)
-            call_blas(t, i % per_slab / across * t->tile_m, i % across * t->tile_n, from, smaller(step, limit - from), C, from > first);
+            call_blas(t, i % per_slab / across * t->tile_m, i % across * t->tile_n, from,
+                      smaller(step, limit - from), C, from > first);
     }
 }
 
@@ -86,7 +95,8 @@ static void choose_tiles(tiling *t) {
         else
             break;
     }
-    bool long_rows_of_a = !p->trans_a && p->k > INT_MAX, long_rows_of_b = p->trans_b && p->k > INT_MAX;
+    bool long_rows_of_a = !p->trans_a && p->k > INT_MAX,
+         long_rows_of_b = p->trans_b && p->k > INT_MAX;
     t->tile_m = long_rows_of_a || p->n > INT_MAX ? 1 : round_up(divide_up(p->m, down), 16);
     t->tile_n = long_rows_of_b ? 1 : round_up(divide_up(p->n, across), 16);
     t->slab_k = divide_up(p->k, slabs);
@@ -103,7 +113,8 @@ lops_status blas_multiply(const blas_product *product, lops_env *env) {
     if (!t.blas)
         return LOPS_ERROR_SYSTEM;
     choose_tiles(&t);
-    if (t.n_slabs > 1 && !(t.partials = env->scratch(env, (t.n_slabs - 1) * size, product->item_bytes)))
+    if (t.n_slabs > 1 &&
+        !(t.partials = env->scratch(env, (t.n_slabs - 1) * size, product->item_bytes)))
         return LOPS_ERROR_MEMORY;
     int64_t n_tiles = t.n_slabs * divide_up(product->m, t.tile_m) * divide_up(product->n, t.tile_n);
     bool has_own_threads = t.blas->get_num_threads() > 1;

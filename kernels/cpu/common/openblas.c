@@ -17,7 +17,8 @@ static void *open_without_threads(const char *path) {
     cpu_set_t allowed, here;
     CPU_ZERO(&here);
     CPU_SET(sched_getcpu(), &here);
-    bool is_pinned = sched_getaffinity(0, sizeof allowed, &allowed) == 0 && sched_setaffinity(0, sizeof here, &here) == 0;
+    bool is_pinned = sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
+                     sched_setaffinity(0, sizeof here, &here) == 0;
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (is_pinned)
         sched_setaffinity(0, sizeof allowed, &allowed);
@@ -29,10 +30,12 @@ static void *open_without_threads(const char *path) {
 /* A private copy runs on one thread, tiled by our pool. The system's may be the host's too, so
  * its threads are left alone. */
 static void load(void) {
-    void *library = OPENBLAS_IS_PRIVATE ? open_without_threads(OPENBLAS_PATH) : dlopen(OPENBLAS_PATH, RTLD_NOW | RTLD_LOCAL);
+    void *library = OPENBLAS_IS_PRIVATE ? open_without_threads(OPENBLAS_PATH)
+                                        : dlopen(OPENBLAS_PATH, RTLD_NOW | RTLD_LOCAL);
     void (*set_num_threads)(int);
     if (!library || !FIND(blas.sgemm, "cblas_sgemm") || !FIND(blas.dgemm, "cblas_dgemm") ||
-        !FIND(blas.get_num_threads, "openblas_get_num_threads") || !FIND(blas.get_config, "openblas_get_config") ||
+        !FIND(blas.get_num_threads, "openblas_get_num_threads") ||
+        !FIND(blas.get_config, "openblas_get_config") ||
         !FIND(set_num_threads, "openblas_set_num_threads"))
         snprintf(problem, sizeof problem, "%s", dlerror());
     else if (OPENBLAS_IS_PRIVATE)

@@ -7,7 +7,8 @@
 #include <stdbool.h>
 
 /* The last sequence s with offsets[s] + s*per_sequence <= place. */
-static inline int64_t last_sequence_by(const int64_t *offsets, int64_t n_sequences, int64_t place, int64_t per_sequence) {
+static inline int64_t last_sequence_by(const int64_t *offsets, int64_t n_sequences, int64_t place,
+                                       int64_t per_sequence) {
     int64_t low = 0;
     for (int64_t size = n_sequences; size > 1; size -= size / 2) {
         int64_t middle = low + size / 2;
@@ -39,7 +40,8 @@ static inline bool next_span(span *s, const int64_t *offsets, int64_t end) {
 }
 
 /* Steps `s` over the part of each sequence that lies within the rows [begin, end). */
-#define FOR_SPANS(s, frame, begin, end) \
-    for (span s = span_before((frame).offsets, (frame).n_sequences, begin); next_span(&s, (frame).offsets, end);)
+#define FOR_SPANS(s, frame, begin, end)                                                            \
+    for (span s = span_before((frame).offsets, (frame).n_sequences, begin);                        \
+         next_span(&s, (frame).offsets, end);)
 
 #endif

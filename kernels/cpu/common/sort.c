@@ -12,12 +12,23 @@ static int bits_in(int64_t n) {
     return n > 0 ? 64 - __builtin_clzll(n) : 0;
 }
 
+bool repeats_at_most(int64_t most, const int64_t *indices, int64_t count) {
+    if (count <= most)
+        return true;
+    uint16_t seen[8192] = {0}; /* indices that share a counter only err on the safe side */
+    for (int64_t i = 0; i < count; i++)
+        if ((seen[indices[i] & (LOPS_COUNT(seen) - 1)] += indices[i] >= 0) > most)
+            return false;
+    return true;
+}
+
 typedef struct {
     int64_t *targets, *sources;
 } pairs;
 
 /* Turns the counts of each digit into the places where they start, and returns their sum. */
-static int64_t count_digits(int64_t *places, const int64_t *targets, int64_t count, int shift, int64_t mask) {
+static int64_t count_digits(int64_t *places, const int64_t *targets, int64_t count, int shift,
+                            int64_t mask) {
     memset(places, 0, (mask + 1) * sizeof *places);
     for (int64_t i = 0; i < count; i++)
         places[targets[i] >> shift & mask] += targets[i] >= 0;
@@ -34,11 +45,14 @@ static void place_pair(pairs to, int64_t *place, int64_t target, int64_t source)
     to.sources[(*place)++] = source;
 }
 
-lops_status sort_indices(lops_env *env, const int64_t *indices, int64_t n_sources, int64_t per_source, int64_t n_targets, sorted_indices *sorted) {
+lops_status sort_indices(lops_env *env, const int64_t *indices, int64_t n_sources,
+                         int64_t per_source, int64_t n_targets, sorted_indices *sorted) {
     int64_t count = n_sources * per_source, key_bits = larger(bits_in(n_targets - 1), 1);
-    int digit_bits = (int)even_part(key_bits, smaller(larger(bits_in(count) + 1, LEAST_DIGIT_BITS), MOST_DIGIT_BITS), 1);
+    int digit_bits = (int)even_part(
+        key_bits, smaller(larger(bits_in(count) + 1, LEAST_DIGIT_BITS), MOST_DIGIT_BITS), 1);
     int64_t mask = ((int64_t)1 << digit_bits) - 1;
-    int64_t *places = env->scratch(env, mask + 1 + (digit_bits < key_bits ? 4 : 2) * count, sizeof *places);
+    int64_t *places =
+        env->scratch(env, mask + 1 + (digit_bits < key_bits ? 4 : 2) * count, sizeof *places);
     if (!places)
         return LOPS_ERROR_MEMORY;
     int64_t *room = places + mask + 1;
@@ -52,10 +66,12 @@ lops_status sort_indices(lops_env *env, const int64_t *indices, int64_t n_source
 
     for (int shift = digit_bits; shift < key_bits; shift += digit_bits) {
         pairs from = done;
-        done = from.targets == room ? (pairs){room + 2 * count, room + 3 * count} : (pairs){room, room + count};
+        done = from.targets == room ? (pairs){room + 2 * count, room + 3 * count}
+                                    : (pairs){room, room + count};
         count_digits(places, from.targets, n_kept, shift, mask);
         for (int64_t i = 0; i < n_kept; i++)
-            place_pair(done, &places[from.targets[i] >> shift & mask], from.targets[i], from.sources[i]);
+            place_pair(done, &places[from.targets[i] >> shift & mask], from.targets[i],
+                       from.sources[i]);
     }
     *sorted = (sorted_indices){done.targets, done.sources, n_kept};
     return LOPS_OK;

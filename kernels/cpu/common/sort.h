@@ -11,7 +11,11 @@ typedef struct {
     int64_t count;
 } sorted_indices;
 
+/* True only if no index but -1 comes more than `most` times. It may miss that for a huge count. */
+bool repeats_at_most(int64_t most, const int64_t *indices, int64_t count);
+
 /* Sorts indices[n_sources, per_source], each in [-1, n_targets), and drops the -1s. */
-lops_status sort_indices(lops_env *env, const int64_t *indices, int64_t n_sources, int64_t per_source, int64_t n_targets, sorted_indices *sorted);
+lops_status sort_indices(lops_env *env, const int64_t *indices, int64_t n_sources,
+                         int64_t per_source, int64_t n_targets, sorted_indices *sorted);
 
 #endif

@@ -13,7 +13,8 @@ typedef struct {
     const lops_kernel *const *first, *const *end;
 } instruction_set;
 
-#define INSTRUCTION_SET(name, test) {#name, test, __start_lops_##name##_kernels, __stop_lops_##name##_kernels}
+#define INSTRUCTION_SET(name, test)                                                                \
+    {#name, test, __start_lops_##name##_kernels, __stop_lops_##name##_kernels}
 
 static bool always(void) {
     return true;
@@ -28,7 +29,8 @@ DECLARE_LIST(lops_baseline_kernels, lops_kernel);
 /* Every CPU with AVX2 and FMA has F16C too, which older compilers cannot ask about. */
 static bool has_avx2(void) {
     __builtin_cpu_init();
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __builtin_cpu_supports("bmi2");
 }
 
 static bool has_avx512(void) {
@@ -36,7 +38,9 @@ static bool has_avx512(void) {
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 }
 
-static const instruction_set sets[] = {INSTRUCTION_SET(avx512, has_avx512), INSTRUCTION_SET(avx2, has_avx2), INSTRUCTION_SET(baseline, always)};
+static const instruction_set sets[] = {INSTRUCTION_SET(avx512, has_avx512),
+                                       INSTRUCTION_SET(avx2, has_avx2),
+                                       INSTRUCTION_SET(baseline, always)};
 
 #elif defined(__aarch64__)
 

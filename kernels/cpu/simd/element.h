@@ -7,7 +7,7 @@
 #if defined(ELEMENT_FLOAT32) || defined(ELEMENT_FLOAT64)
 
 typedef real elem;
-#define ELEM_IS_REAL true
+# define ELEM_IS_REAL true
 
 INLINE vec load(const elem *from, int64_t n) {
     return load_reals(from, n);
@@ -20,27 +20,27 @@ INLINE void store(elem *to, vec v, int64_t n) {
 #else
 
 typedef uint16_t elem; /* not every compiler has the 16-bit floating types */
-#define ELEM_IS_REAL false
+# define ELEM_IS_REAL false
 
 typedef uint32_t word_vec __attribute__((vector_size(VECTOR_BYTES)));
 
 /* GCC 12 splits these two conversions into halves. */
 INLINE word_vec to_words(half_bits bits) {
-#if VECTOR_BYTES == 64
+# if VECTOR_BYTES == 64
     return (word_vec)_mm512_cvtepu16_epi32((__m256i)bits);
-#elif VECTOR_BYTES == 32
+# elif VECTOR_BYTES == 32
     return (word_vec)_mm256_cvtepu16_epi32((__m128i)bits);
-#else
+# else
     return __builtin_convertvector(bits, word_vec);
-#endif
+# endif
 }
 
 INLINE half_bits from_words(word_vec words) {
-#if VECTOR_BYTES == 64
+# if VECTOR_BYTES == 64
     return (half_bits)_mm512_cvtepi32_epi16((__m512i)words);
-#else
+# else
     return __builtin_convertvector(words, half_bits);
-#endif
+# endif
 }
 
 /* Drops the low bits, rounding to nearest and ties to even. */
@@ -48,7 +48,7 @@ INLINE word_vec round_off(word_vec words, int n_bits) {
     return (words + ((1u << (n_bits - 1)) - 1) + (words >> n_bits & 1)) >> n_bits;
 }
 
-#if defined(ELEMENT_BFLOAT16)
+# if defined(ELEMENT_BFLOAT16)
 
 INLINE vec widen(half_bits bits) {
     return (vec)(to_words(bits) << 16);
@@ -56,10 +56,11 @@ INLINE vec widen(half_bits bits) {
 
 INLINE half_bits narrow(vec v) {
     word_vec quiet_nan = (word_vec)v >> 16 | 0x40;
-    return from_words((word_vec)pick_int(v == v, (ivec)round_off((word_vec)v, 16), (ivec)quiet_nan));
+    return from_words(
+        (word_vec)pick_int(v == v, (ivec)round_off((word_vec)v, 16), (ivec)quiet_nan));
 }
 
-#elif VECTOR_BYTES == 64
+# elif VECTOR_BYTES == 64
 
 INLINE vec widen(half_bits bits) {
     return _mm512_cvtph_ps((__m256i)bits);
@@ -69,7 +70,7 @@ INLINE half_bits narrow(vec v) {
     return (half_bits)_mm512_maskz_cvtps_ph(0xFFFF, v, _MM_FROUND_TO_NEAREST_INT);
 }
 
-#elif VECTOR_BYTES == 32
+# elif VECTOR_BYTES == 32
 
 INLINE vec widen(half_bits bits) {
     return _mm256_cvtph_ps((__m128i)bits);
@@ -79,7 +80,7 @@ INLINE half_bits narrow(vec v) {
     return (half_bits)_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
 }
 
-#elif defined(__aarch64__)
+# elif defined(__aarch64__)
 
 INLINE vec widen(half_bits bits) {
     return vcvt_f32_f16((float16x4_t)bits);
@@ -89,9 +90,13 @@ INLINE half_bits narrow(vec v) {
     return (half_bits)vcvt_f16_f32(v);
 }
 
-#else
+# else
 
-enum { REBIAS = (127 - 15) << 23, LEAST_NORMAL = REBIAS + (1 << 23), TOO_LARGE = REBIAS + (31 << 23) };
+enum {
+    REBIAS = (127 - 15) << 23,
+    LEAST_NORMAL = REBIAS + (1 << 23),
+    TOO_LARGE = REBIAS + (31 << 23)
+};
 
 INLINE vec widen(half_bits bits) {
     word_vec words = to_words(bits);
@@ -105,12 +110,13 @@ INLINE half_bits narrow(vec v) {
     ivec size = (ivec)v & INT32_MAX;
     /* The last place of 0.5 is the step between subnormals, so the addition rounds for us. */
     ivec subnormal = (ivec)((vec)size + 0.5f) - (ivec)splat(0.5f);
-    ivec finite = pick_int(size < LEAST_NORMAL, subnormal, (ivec)round_off((word_vec)(size - REBIAS), 13));
+    ivec finite =
+        pick_int(size < LEAST_NORMAL, subnormal, (ivec)round_off((word_vec)(size - REBIAS), 13));
     ivec result = pick_int(size < TOO_LARGE, finite, 0x7C00 | ((v != v) & 0x200));
     return from_words((word_vec)result | (word_vec)v >> 31 << 15);
 }
 
-#endif
+# endif
 
 INLINE vec load(const elem *from, int64_t n) {
     return widen(read_half(from, n * (int64_t)sizeof(elem)));

@@ -7,20 +7,20 @@
 #include <string.h>
 
 #if defined(__AVX512F__)
-#include <immintrin.h>
-#define VECTOR_BYTES 64
-#define VECTOR_REGISTERS 32
+# include <immintrin.h>
+# define VECTOR_BYTES 64
+# define VECTOR_REGISTERS 32
 #elif defined(__AVX2__)
-#include <immintrin.h>
-#define VECTOR_BYTES 32
-#define VECTOR_REGISTERS 16
+# include <immintrin.h>
+# define VECTOR_BYTES 32
+# define VECTOR_REGISTERS 16
 #elif defined(__aarch64__)
-#include <arm_neon.h>
-#define VECTOR_BYTES 16
-#define VECTOR_REGISTERS 32
+# include <arm_neon.h>
+# define VECTOR_BYTES 16
+# define VECTOR_REGISTERS 32
 #else
-#define VECTOR_BYTES 16
-#define VECTOR_REGISTERS 16
+# define VECTOR_BYTES 16
+# define VECTOR_REGISTERS 16
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
@@ -46,11 +46,12 @@ INLINE void write_part(void *to, whole_bits bits, int64_t bytes) {
 
 #else
 
-#if VECTOR_BYTES == 32
+# if VECTOR_BYTES == 32
 INLINE __m256i first_words(int64_t bytes) {
-    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)bytes), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)bytes),
+                              _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
 }
-#endif
+# endif
 
 /* By halves, so that each copy has a fixed size and none is a call. */
 INLINE void copy_part(char *to, const char *from, int64_t bytes) {
@@ -64,22 +65,22 @@ INLINE void copy_part(char *to, const char *from, int64_t bytes) {
 }
 
 INLINE whole_bits read_part(const void *from, int64_t bytes) {
-#if VECTOR_BYTES == 32
+# if VECTOR_BYTES == 32
     if (bytes % 4 == 0)
         return (whole_bits)_mm256_maskload_epi32(from, first_words(bytes));
-#endif
+# endif
     whole_bits bits = {0};
     copy_part((char *)&bits, from, bytes);
     return bits;
 }
 
 INLINE void write_part(void *to, whole_bits bits, int64_t bytes) {
-#if VECTOR_BYTES == 32
+# if VECTOR_BYTES == 32
     if (bytes % 4 == 0) {
         _mm256_maskstore_epi32(to, first_words(bytes), (__m256i)bits);
         return;
     }
-#endif
+# endif
     copy_part(to, (const char *)&bits, bytes);
 }
 

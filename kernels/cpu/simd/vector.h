@@ -9,11 +9,11 @@
 #ifdef ELEMENT_FLOAT64
 typedef double real;
 typedef int64_t lane_int;
-#define BY_PRECISION(single, wide) wide
+# define BY_PRECISION(single, wide) wide
 #else
 typedef float real;
 typedef int32_t lane_int;
-#define BY_PRECISION(single, wide) single
+# define BY_PRECISION(single, wide) single
 #endif
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
@@ -22,7 +22,8 @@ typedef lane_int ivec __attribute__((vector_size(VECTOR_BYTES)));
 
 #define LANES ((int64_t)(VECTOR_BYTES / sizeof(real)))
 
-/* Steps `i` over [0, count) a vector at a time. `n` is what is left, for counted loads and stores. */
+/* Steps `i` over [0, count) a vector at a time. `n` is what is left, for counted loads and stores.
+ */
 #define FOR_LANES(i, n, count) for (int64_t i = 0, n = (count); n > 0; i += LANES, n -= LANES)
 
 INLINE vec splat(real x) {
@@ -80,7 +81,8 @@ INLINE vec shuffle(vec a, vec b, ivec from) {
     vec result;
     UNROLL
     for (int lane = 0; lane < LANES; lane++)
-        result[lane] = from[lane] & LANES ? b[from[lane] & (LANES - 1)] : a[from[lane] & (LANES - 1)];
+        result[lane] =
+            from[lane] & LANES ? b[from[lane] & (LANES - 1)] : a[from[lane] & (LANES - 1)];
     return result;
 #else
     return __builtin_shuffle(a, b, from);
@@ -132,14 +134,17 @@ INLINE vec exponential(vec x) {
     vec rounded = mul_add(x, splat((real)M_LOG2E), splat(rounder)), n = rounded - rounder;
     vec r = mul_add(n, splat(-ln2_low), mul_add(n, splat(-ln2_high), x));
 
+    /* Two terms a step halve the chain of dependent operations, which is what bounds the speed. */
     double factorial = BY_PRECISION(5040.0, 6227020800.0);
-    vec series = splat((real)(1 / factorial));
+    vec series = splat(0), square = r * r;
     UNROLL
-    for (int power = DEGREE; power > 0; power--) {
-        factorial /= power;
-        series = mul_add(series, r, splat((real)(1 / factorial)));
+    for (int power = DEGREE; power > 0; power -= 2) {
+        vec terms = mul_add(r, splat((real)(1 / factorial)), splat((real)(power / factorial)));
+        series = power == DEGREE ? terms : mul_add(series, square, terms);
+        factorial /= power * (power - 1);
     }
-    typedef BY_PRECISION(uint32_t, uint64_t) unsigned_vec __attribute__((vector_size(VECTOR_BYTES)));
+    typedef BY_PRECISION(uint32_t, uint64_t) unsigned_vec
+        __attribute__((vector_size(VECTOR_BYTES)));
     return series * (vec)((unsigned_vec)rounded << MANTISSA_BITS);
 }
 
@@ -156,11 +161,13 @@ INLINE void store_reals(real *to, vec v, int64_t n) {
 typedef int32_t int32_vec __attribute__((vector_size(LANES * sizeof(int32_t))));
 
 INLINE ivec load_int32s(const int32_t *from, int64_t n) {
-    return __builtin_convertvector((int32_vec)BY_PRECISION(read_whole, read_half)(from, n * 4), ivec);
+    return __builtin_convertvector((int32_vec)BY_PRECISION(read_whole, read_half)(from, n * 4),
+                                   ivec);
 }
 
 INLINE void store_int32s(int32_t *to, ivec v, int64_t n) {
-    BY_PRECISION(write_whole, write_half)(to, (BY_PRECISION(whole_bits, half_bits))__builtin_convertvector(v, int32_vec), n * 4);
+    BY_PRECISION(write_whole, write_half)(
+        to, (BY_PRECISION(whole_bits, half_bits)) __builtin_convertvector(v, int32_vec), n * 4);
 }
 
 #endif

@@ -6,18 +6,6 @@
 
 static const double STEP = 1e-7, TOLERANCE = 1e-5;
 
-/* Runs the library, and leaves its results in the trial. */
-static bool compute(trial *t) {
-    run r;
-    prepare_run(&r, t, BEFORE_GUARD, false);
-    bool ran = execute_run(&r, 1) == LOPS_OK;
-    for (int arg = t->op->decl.n_inputs; arg < t->op->n_args; arg++)
-        EACH(i, t->args[arg].values ? t->args[arg].count : 0)
-            t->args[arg].values[i] = read_element(&r.tensors[arg], i);
-    free_run(&r);
-    return ran || complain(t, "%s", lops_last_error());
-}
-
 static int arg_named(const lops_op *op, const char *name) {
     for (int arg = 0; arg < op->n_args; arg++)
         if (strcmp(op->args[arg].name, name) == 0)
@@ -27,7 +15,8 @@ static int arg_named(const lops_op *op, const char *name) {
 
 /* The forward's argument of which this one of the backward is the gradient, or -1. */
 static int primal_of(const trial *forward, const char *name) {
-    return name[0] == 'd' && arg_named(forward->op, name) < 0 ? arg_named(forward->op, name + 1) : -1;
+    return name[0] == 'd' && arg_named(forward->op, name) < 0 ? arg_named(forward->op, name + 1)
+                                                              : -1;
 }
 
 static bool link_backward(const trial *forward, trial *backward) {
@@ -42,7 +31,7 @@ static bool link_backward(const trial *forward, trial *backward) {
         } else if (primal >= 0) {
             *a = forward->args[primal];
             allocate_array(a);
-            EACH(i, a->count)
+            EACH (i, a->count)
                 a->values[i] = random_real();
         } else if (saved >= 0) {
             *a = forward->args[saved];
@@ -58,15 +47,16 @@ static bool link_backward(const trial *forward, trial *backward) {
 }
 
 /* The sum of the forward's results, weighted by the gradients that the backward got for them. */
-static double loss_at(trial *forward, const trial *backward, array *input, const double *direction, double step) {
+static double loss_at(trial *forward, const trial *backward, array *input, const double *direction,
+                      double step) {
     double *original = input->values, loss = 0;
     allocate_array(input);
-    EACH(i, input->count)
+    EACH (i, input->count)
         input->values[i] = original[i] + step * direction[i];
-    bool ran = compute(forward);
-    EACH(arg, backward->op->decl.n_inputs) {
+    bool ran = compute_trial(forward);
+    EACH (arg, backward->op->decl.n_inputs) {
         int primal = primal_of(forward, backward->op->args[arg].name);
-        EACH(i, primal >= 0 ? backward->args[arg].count : 0)
+        EACH (i, primal >= 0 ? backward->args[arg].count : 0)
             loss += backward->args[arg].values[i] * forward->args[primal].values[i];
     }
     free(input->values);
@@ -75,28 +65,31 @@ static double loss_at(trial *forward, const trial *backward, array *input, const
 }
 
 bool gradient_agrees(trial *t) {
-    EACH(arg, t->op->n_args)
+    EACH (arg, t->op->n_args)
         if (t->op->parsed[arg].only_if >= 0 && !t->args[arg].values) {
             t->sizes[t->op->parsed[arg].only_if] = true;
             allocate_array(&t->args[arg]);
         }
-    if (!compute(t))
+    if (!compute_trial(t))
         return false;
     trial backward;
-    bool agrees = link_backward(t, &backward) && compute(&backward);
+    bool agrees = link_backward(t, &backward) && compute_trial(&backward);
     for (int arg = backward.op->decl.n_inputs; agrees && arg < backward.op->n_args; arg++) {
         array *input = &t->args[primal_of(t, backward.op->args[arg].name)];
         if (!input->values)
             continue;
         double *direction = calloc(input->count + 1, sizeof(double)), claimed = 0;
-        EACH(i, input->count) {
+        EACH (i, input->count) {
             direction[i] = random_real();
             claimed += direction[i] * backward.args[arg].values[i];
         }
-        double slope = (loss_at(t, &backward, input, direction, STEP) - loss_at(t, &backward, input, direction, -STEP)) / (2 * STEP);
+        double slope = (loss_at(t, &backward, input, direction, STEP) -
+                        loss_at(t, &backward, input, direction, -STEP)) /
+                       (2 * STEP);
         free(direction);
         if (!(fabs(slope - claimed) <= TOLERANCE * (1 + fabs(slope))))
-            agrees = complain(t, "%s gives a slope of %.9g, not %.9g", backward.op->args[arg].name, claimed, slope);
+            agrees = complain(t, "%s gives a slope of %.9g, not %.9g", backward.op->args[arg].name,
+                              claimed, slope);
     }
     free_trial(&backward);
     return agrees;

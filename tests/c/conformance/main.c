@@ -11,23 +11,28 @@
 
 DECLARE_LIST(references, reference);
 
-enum { SKIPPED = 77, ROUNDINGS = 16 };
+enum { ROUNDINGS = 16 };
 
 /* One rounding to the storage type, and a few in the arithmetic type at the result's own scale. */
 static bool result_is_right(const trial *t, int arg, const tensor *got) {
     const array *wanted = &t->args[arg];
     bool is_floats = t->op->args[arg].kind == LOPS_FLOATS;
     double scale = 1, longest = 1;
-    EACH(i, wanted->count)
+    EACH (i, wanted->count)
         scale = fmax(scale, isfinite(wanted->values[i]) ? fabs(wanted->values[i]) : 0);
-    EACH(symbol, t->op->pool.n_symbols) /* a long sum that cancels still errs like its terms */
+    EACH (symbol, t->op->pool.n_symbols) /* a long sum that cancels still errs like its terms */
         longest = fmax(longest, (double)t->sizes[symbol]);
-    double slack = ROUNDINGS * epsilon_of(t->dtype == LOPS_FLOAT64 ? LOPS_FLOAT64 : LOPS_FLOAT32) * (scale + sqrt(longest));
-    EACH(i, wanted->count) {
+    double slack = ROUNDINGS * epsilon_of(t->dtype == LOPS_FLOAT64 ? LOPS_FLOAT64 : LOPS_FLOAT32) *
+                   (scale + sqrt(longest));
+    EACH (i, wanted->count) {
         double x = read_element(got, i), y = wanted->values[i];
-        double tolerance = is_floats ? slack + epsilon_of(t->dtype) / 2 * fmax(fabs(y), least_normal_of(t->dtype)) : 0;
-        if (!(isnan(y) ? isnan(x) : x == (is_floats ? round_to(t->dtype, y) : y) || fabs(x - y) <= tolerance))
-            return complain(t, "element %" PRId64 " of %s is %.17g, not %.17g", i, t->op->args[arg].name, x, y);
+        double tolerance =
+            is_floats ? slack + epsilon_of(t->dtype) / 2 * fmax(fabs(y), least_normal_of(t->dtype))
+                      : 0;
+        if (!(isnan(y) ? isnan(x)
+                       : x == (is_floats ? round_to(t->dtype, y) : y) || fabs(x - y) <= tolerance))
+            return complain(t, "element %" PRId64 " of %s is %.17g, not %.17g", i,
+                            t->op->args[arg].name, x, y);
     }
     return true;
 }
@@ -49,13 +54,15 @@ static bool repeats(run *first, placement where, int32_t n_threads, bool in_plac
     for (int arg = t->op->decl.n_inputs; same && arg < t->op->n_args; arg++) {
         if (!t->args[arg].values)
             continue;
-        EACH(i, t->args[arg].count) {
-            double x = read_element(tensor_of(first, arg), i), y = read_element(tensor_of(&again, arg), i);
+        EACH (i, t->args[arg].count) {
+            double x = read_element(tensor_of(first, arg), i),
+                   y = read_element(tensor_of(&again, arg), i);
             same &= isnan(x) ? isnan(y) != 0 : x == y && !signbit(x) == !signbit(y);
         }
         if (!same || !gaps_are_untouched(tensor_of(&again, arg)))
             same = complain(t, "%s %s in placement %d on %d threads%s", t->op->args[arg].name,
-                            same ? "spills" : "differs", where, n_threads, in_place ? ", in place" : "");
+                            same ? "spills" : "differs", where, n_threads,
+                            in_place ? ", in place" : "");
     }
     free_run(&again);
     return same;
@@ -71,7 +78,8 @@ static bool refuses(const trial *t, int arg, int64_t position, double value, lop
     for (int result = t->op->decl.n_inputs; result < t->op->n_args; result++)
         refused &= !r.tensors[result].memory || is_untouched(&r.tensors[result]);
     free_run(&r);
-    return refused || complain(t, "%g at %" PRId64 " of %s was not refused cleanly: %s", value, position, t->op->args[arg].name, lops_last_error());
+    return refused || complain(t, "%g at %" PRId64 " of %s was not refused cleanly: %s", value,
+                               position, t->op->args[arg].name, lops_last_error());
 }
 
 static bool refuses_bad_integers(const trial *t, int arg) {
@@ -81,14 +89,18 @@ static bool refuses_bad_integers(const trial *t, int arg) {
     bool has_least = evaluate_bound(t, t->op->parsed[arg].least, &least);
     switch (t->op->args[arg].kind) {
     case LOPS_LENGTHS:
-        return refuses(t, arg, position, (double)least - 1, LOPS_ERROR_VALUE) && refuses(t, arg, position, value - 1, LOPS_ERROR_VALUE) &&
-               refuses(t, arg, position, value + 1, LOPS_ERROR_INDEX) && refuses(t, arg, position, 2e9, LOPS_ERROR_INDEX);
+        return refuses(t, arg, position, (double)least - 1, LOPS_ERROR_VALUE) &&
+               refuses(t, arg, position, value - 1, LOPS_ERROR_VALUE) &&
+               refuses(t, arg, position, value + 1, LOPS_ERROR_INDEX) &&
+               refuses(t, arg, position, 2e9, LOPS_ERROR_INDEX);
     case LOPS_POSITIONS:
         return refuses(t, arg, position, value < 0 ? -2 : -1, LOPS_ERROR_INDEX) &&
-               refuses(t, arg, position, t->args[t->op->lengths].values[position / a->dims[1]], LOPS_ERROR_INDEX);
+               refuses(t, arg, position, t->args[t->op->lengths].values[position / a->dims[1]],
+                       LOPS_ERROR_INDEX);
     default:
         return (!has_least || refuses(t, arg, position, (double)least - 1, LOPS_ERROR_INDEX)) &&
-               (!evaluate_bound(t, t->op->parsed[arg].most, &most) || refuses(t, arg, position, (double)most + 1, LOPS_ERROR_INDEX));
+               (!evaluate_bound(t, t->op->parsed[arg].most, &most) ||
+                refuses(t, arg, position, (double)most + 1, LOPS_ERROR_INDEX));
     }
 }
 
@@ -96,7 +108,8 @@ static bool trial_passes(const trial *t) {
     const lops_op *op = t->op;
     run first;
     prepare_run(&first, t, BEFORE_GUARD, false);
-    bool passes = matches_reference(&first) && repeats(&first, AFTER_GUARD, 3, false) && repeats(&first, SCRAMBLED, 2, false);
+    bool passes = matches_reference(&first) && repeats(&first, AFTER_GUARD, 3, false) &&
+                  repeats(&first, SCRAMBLED, 2, false);
     if (passes && op->parsed[op->decl.n_inputs].in_place >= 0)
         passes = repeats(&first, random_below(2) ? SCRAMBLED : BEFORE_GUARD, 2, true);
     free_run(&first);
@@ -110,7 +123,8 @@ static bool conforms(const reference *ref, lops_dtype dtype, int n_trials) {
     bool passes = true;
     for (int i = 0; passes && i < n_trials; i++) {
         trial t;
-        while (!draw_trial(&t, ref, dtype, i % 4 < 2 ? SMOOTH : (flavour)(i % 4 - 1), i % 3 ? 1e5 : 1e7)) {
+        while (!draw_trial(&t, ref, dtype, i % 4 < 2 ? SMOOTH : (flavour)(i % 4 - 1),
+                           i % 3 ? 1e5 : 1e7)) {
         }
         ref->compute(&t);
         passes = trial_passes(&t);
@@ -139,7 +153,8 @@ static void test_op(const lops_op *op, int n_trials) {
         printf("%s has no reference\n", op->decl.name);
     CHECK(ref && lops_op_runs_on(op, device_under_test.device_type));
     for (int dtype = 0; ref && dtype < N_FLOAT_DTYPES; dtype++) {
-        seed_random(1000003 * strlen(op->decl.doc) + dtype); /* the same alone as among the others */
+        seed_random(1000003 * strlen(op->decl.doc) +
+                    dtype); /* the same alone as among the others */
         if (op->decl.dtypes & LOPS_DTYPE_BIT(dtype))
             CHECK(conforms(ref, (lops_dtype)dtype, n_trials));
     }
@@ -154,7 +169,7 @@ int main(int argc, char **argv) {
     }
     int n_trials = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 100;
     printf("%s, %d trials an op and type\n", lops_cpu_isa(), n_trials);
-    EACH(i, lops_op_count()) {
+    EACH (i, lops_op_count()) {
         const lops_op *op = lops_op_at((int32_t)i);
         if (argc <= 2 || strcmp(argv[2], op->decl.name) == 0)
             test_op(op, n_trials);

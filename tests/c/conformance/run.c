@@ -20,7 +20,7 @@ static lops_dtype dtype_for(const trial *t, int arg) {
     if (arg >= t->op->decl.n_inputs)
         return kind == LOPS_INT32S ? LOPS_INT32 : LOPS_INT64;
     bool any_negative = false;
-    EACH(i, t->args[arg].count)
+    EACH (i, t->args[arg].count)
         any_negative |= t->args[arg].values[i] < 0;
     return (lops_dtype)(LOPS_INT32 + random_below(any_negative ? 2 : 4));
 }
@@ -61,7 +61,7 @@ lops_status execute_run(run *r, int32_t n_threads) {
     for (int arg = 0; arg < n_inputs; arg++) {
         inputs[arg] = value_of(r, arg);
         bool is_replaced = false;
-        EACH(i, op->decl.n_results)
+        EACH (i, op->decl.n_results)
             is_replaced |= results[i] == &r->tensors[arg].dl;
         if (r->tensors[arg].memory && !is_replaced)
             freeze_tensor(&r->tensors[arg]);
@@ -71,6 +71,17 @@ lops_status execute_run(run *r, int32_t n_threads) {
 }
 
 void free_run(run *r) {
-    EACH(arg, LOPS_MAX_ARGS)
+    EACH (arg, LOPS_MAX_ARGS)
         free_tensor(&r->tensors[arg]);
+}
+
+bool compute_trial(trial *t) {
+    run r;
+    prepare_run(&r, t, BEFORE_GUARD, false);
+    bool ran = execute_run(&r, 1) == LOPS_OK;
+    for (int arg = t->op->decl.n_inputs; arg < t->op->n_args; arg++)
+        EACH (i, t->args[arg].values ? t->args[arg].count : 0)
+            t->args[arg].values[i] = read_element(&r.tensors[arg], i);
+    free_run(&r);
+    return ran || complain(t, "%s", lops_last_error());
 }

@@ -18,6 +18,9 @@ lops_status execute_run(run *r, int32_t n_threads);
 tensor *tensor_of(run *r, int arg);
 void free_run(run *r);
 
+/* Runs the library, and leaves its results in the trial. */
+bool compute_trial(trial *t);
+
 /* Prints the trial and the complaint, and returns false. */
 __attribute__((format(printf, 2, 3))) bool complain(const trial *t, const char *format, ...);
 

@@ -13,7 +13,10 @@ DLDevice device_under_test = {kDLCPU, 0};
 
 static const struct {
     int fraction_bits, bias;
-} formats[] = {[LOPS_FLOAT32] = {23, 127}, [LOPS_FLOAT64] = {52, 1023}, [LOPS_FLOAT16] = {10, 15}, [LOPS_BFLOAT16] = {7, 127}};
+} formats[] = {[LOPS_FLOAT32] = {23, 127},
+               [LOPS_FLOAT64] = {52, 1023},
+               [LOPS_FLOAT16] = {10, 15},
+               [LOPS_BFLOAT16] = {7, 127}};
 
 double epsilon_of(lops_dtype dtype) {
     return ldexp(1, -formats[dtype].fraction_bits);
@@ -30,22 +33,26 @@ static int exponent_of(lops_dtype dtype, double x) {
 double round_to(lops_dtype dtype, double x) {
     if (!isfinite(x) || dtype == LOPS_FLOAT64)
         return x;
-    double step = ldexp(epsilon_of(dtype), exponent_of(dtype, x)), rounded = nearbyint(x / step) * step;
+    double step = ldexp(epsilon_of(dtype), exponent_of(dtype, x)),
+           rounded = nearbyint(x / step) * step;
     return fabs(rounded) < ldexp(2, formats[dtype].bias) ? rounded : x * INFINITY;
 }
 
 static uint16_t encode(lops_dtype dtype, double x) {
-    int bits = formats[dtype].fraction_bits, bias = formats[dtype].bias, sign = signbit(x) ? 0x8000 : 0;
+    int bits = formats[dtype].fraction_bits, bias = formats[dtype].bias,
+        sign = signbit(x) ? 0x8000 : 0;
     if (!isfinite(x))
         return (uint16_t)(sign | (2 * bias + 1) << bits | (isnan(x) ? 1 : 0));
     int exponent = exponent_of(dtype, x);
-    return (uint16_t)(sign | (((exponent + bias - 1) << bits) + (int)ldexp(fabs(x), bits - exponent)));
+    return (uint16_t)(sign |
+                      (((exponent + bias - 1) << bits) + (int)ldexp(fabs(x), bits - exponent)));
 }
 
 static double decode(lops_dtype dtype, uint16_t code) {
     int bits = formats[dtype].fraction_bits, bias = formats[dtype].bias;
     int exponent = (code & 0x7FFF) >> bits, fraction = code & ((1 << bits) - 1);
-    double size = exponent ? ldexp((1 << bits) + fraction, exponent - bias - bits) : ldexp(fraction, 1 - bias - bits);
+    double size = exponent ? ldexp((1 << bits) + fraction, exponent - bias - bits)
+                           : ldexp(fraction, 1 - bias - bits);
     if (exponent == 2 * bias + 1)
         size = fraction ? NAN : INFINITY;
     return code & 0x8000 ? -size : size;
@@ -73,20 +80,24 @@ double read_element(const tensor *x, int64_t i) {
     memcpy(&e, address_of(x, i), dtype_bytes(x->dtype));
     if (x->dtype >= LOPS_INT32)
         return dtype_bytes(x->dtype) == 4 ? e.i32 : (double)e.i64;
-    return x->dtype == LOPS_FLOAT32 ? e.f32 : x->dtype == LOPS_FLOAT64 ? e.f64 : decode(x->dtype, e.half);
+    return x->dtype == LOPS_FLOAT32   ? e.f32
+           : x->dtype == LOPS_FLOAT64 ? e.f64
+                                      : decode(x->dtype, e.half);
 }
 
 void write_element(tensor *x, int64_t i, double value) {
     element e = {.f64 = value};
     if (x->dtype >= LOPS_INT32)
-        e = dtype_bytes(x->dtype) == 4 ? (element){.i32 = (int32_t)value} : (element){.i64 = (int64_t)value};
+        e = dtype_bytes(x->dtype) == 4 ? (element){.i32 = (int32_t)value}
+                                       : (element){.i64 = (int64_t)value};
     else if (x->dtype != LOPS_FLOAT64)
-        e = x->dtype == LOPS_FLOAT32 ? (element){.f32 = (float)value} : (element){.half = encode(x->dtype, value)};
+        e = x->dtype == LOPS_FLOAT32 ? (element){.f32 = (float)value}
+                                     : (element){.half = encode(x->dtype, value)};
     memcpy(address_of(x, i), &e, dtype_bytes(x->dtype));
 }
 
 void write_tensor(tensor *x, const double *values) {
-    EACH(i, x->count)
+    EACH (i, x->count)
         write_element(x, i, values[i]);
 }
 
@@ -96,7 +107,7 @@ void write_tensor(tensor *x, const double *values) {
 static int64_t scramble(tensor *x, int64_t *first) {
     int64_t span = 1;
     bool is_transposed = random_below(2);
-    EACH(i, x->dl.ndim) {
+    EACH (i, x->dl.ndim) {
         int64_t axis = is_transposed ? i : x->dl.ndim - 1 - i, sign = random_below(4) ? 1 : -1;
         span += random_below(4) == 0;
         x->strides[axis] = x->dims[axis] == 1 ? random_below(99) : sign * span;
@@ -108,13 +119,18 @@ static int64_t scramble(tensor *x, int64_t *first) {
 }
 
 void make_tensor(tensor *x, const array *shape, lops_dtype dtype, placement where) {
-    *x = (tensor){{NULL, device_under_test, shape->ndim, lops_dlpack_dtype(dtype), x->dims}, dtype, shape->count};
+    *x = (tensor){{NULL, device_under_test, shape->ndim, lops_dlpack_dtype(dtype), x->dims},
+                  dtype,
+                  shape->count};
     memcpy(x->dims, shape->dims, sizeof x->dims);
     int64_t first = 0, item = dtype_bytes(dtype);
-    size_t used = item * (where == SCRAMBLED ? scramble(x, &first) : x->count), page = getpagesize();
+    size_t used = item * (where == SCRAMBLED ? scramble(x, &first) : x->count),
+           page = getpagesize();
     size_t misalignment = where == SCRAMBLED && random_below(3) == 0;
     x->bytes = (used + page) / page * page;
-    x->memory = (char *)mmap(NULL, x->bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + page;
+    x->memory =
+        (char *)mmap(NULL, x->bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) +
+        page;
     mprotect(x->memory, x->bytes, PROT_READ | PROT_WRITE);
     memset(x->memory, PATTERN, x->bytes);
     x->dl.data = where == SCRAMBLED && x->count == 0 ? NULL : x->memory;
@@ -126,11 +142,12 @@ void freeze_tensor(tensor *x) {
 }
 
 bool is_untouched(const tensor *x) {
-    return (unsigned char)x->memory[0] == PATTERN && memcmp(x->memory, x->memory + 1, x->bytes - 1) == 0;
+    return (unsigned char)x->memory[0] == PATTERN &&
+           memcmp(x->memory, x->memory + 1, x->bytes - 1) == 0;
 }
 
 bool gaps_are_untouched(tensor *x) {
-    EACH(i, x->count)
+    EACH (i, x->count)
         memset(address_of(x, i), PATTERN, dtype_bytes(x->dtype));
     return is_untouched(x);
 }

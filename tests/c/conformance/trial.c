@@ -32,7 +32,7 @@ double random_real(void) {
 }
 
 const array *array_named(const trial *t, const char *name) {
-    EACH(i, t->op->n_args)
+    EACH (i, t->op->n_args)
         if (strcmp(t->op->args[i].name, name) == 0)
             return &t->args[i];
     printf("%s has no argument %s\n", t->op->decl.name, name);
@@ -52,9 +52,9 @@ home *homes_of_rows(const trial *t) {
     const double *lengths = ARRAY(lengths);
     int64_t n_rows = SIZE(n_rows), first = 0;
     home *homes = calloc(n_rows + 1, sizeof *homes);
-    EACH(s, lengths ? SIZE(n_sequences) : 1) {
+    EACH (s, lengths ? SIZE(n_sequences) : 1) {
         int64_t length = lengths ? (int64_t)lengths[s] : n_rows;
-        EACH(i, length)
+        EACH (i, length)
             homes[first + i] = (home){s, first, first + length};
         first += length;
     }
@@ -63,7 +63,8 @@ home *homes_of_rows(const trial *t) {
 
 /* Sizes on both sides of each vector width, tile and block. */
 static int64_t draw_size(void) {
-    static const int64_t edges[] = {4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 320, 384, 512, 1024, 5000, 40000};
+    static const int64_t edges[] = {4,   8,   12,  16,  24,  32,   48,   64,   96,
+                                    128, 256, 320, 384, 512, 1024, 5000, 40000};
     if (random_below(3) == 0)
         return random_below(16) ? 1 + random_below(5) : 0;
     return edges[random_below(random_below(2) ? 8 : LOPS_COUNT(edges))] + random_below(3) - 1;
@@ -75,40 +76,43 @@ bool evaluate_bound(const trial *t, expr_id bound, int64_t *value) {
 
 static bool draw_sizes(trial *t, double budget) {
     const lops_op *op = t->op;
-    EACH(symbol, op->pool.n_symbols)
-        t->sizes[symbol] = symbol > 1 && random_below(8) == 0 ? t->sizes[1 + random_below(symbol - 1)] : draw_size();
+    EACH (symbol, op->pool.n_symbols)
+        t->sizes[symbol] = symbol > 1 && random_below(8) == 0
+                               ? t->sizes[1 + random_below(symbol - 1)]
+                               : draw_size();
     bool is_batched = false;
-    EACH(i, op->decl.n_inputs) {
+    EACH (i, op->decl.n_inputs) {
         is_batched |= op->parsed[i].batched;
         if (op->args[i].kind == LOPS_FLAG)
             t->sizes[op->parsed[i].symbol] = random_below(2);
-        if (op->args[i].kind == LOPS_INTEGER && strcmp(op->args[i].name, "window") == 0 && random_below(4))
+        if (op->args[i].kind == LOPS_INTEGER && strcmp(op->args[i].name, "window") == 0 &&
+            random_below(4))
             t->sizes[op->parsed[i].symbol] = random_below(3);
     }
     if (!is_batched)
         t->sizes[BATCH_SYMBOL] = 1;
     double work = 1;
-    EACH(symbol, op->pool.n_symbols)
+    EACH (symbol, op->pool.n_symbols)
         work *= fmax((double)t->sizes[symbol], 1);
     bool suits = work <= budget;
     int64_t holds;
-    EACH(rule, op->n_rules)
+    EACH (rule, op->n_rules)
         suits &= evaluate_bound(t, op->rules[rule].condition, &holds) && holds;
     return suits;
 }
 
-static bool shape_array(const trial *t, int arg, int64_t batch_rank, array *a) {
+bool shape_array(const trial *t, int arg, int64_t batch_rank, array *a) {
     const parsed_arg *parsed = &t->op->parsed[arg];
     int64_t batch = t->sizes[BATCH_SYMBOL], outer = batch % 3 == 0 ? 3 : 1;
     if (parsed->batched && batch_rank == 2)
         a->dims[a->ndim++] = outer;
     if (parsed->batched && batch_rank > 0)
         a->dims[a->ndim++] = batch_rank == 2 ? batch / outer : batch;
-    EACH(axis, parsed->n_axes)
+    EACH (axis, parsed->n_axes)
         if (!evaluate_bound(t, parsed->axes[axis], &a->dims[a->ndim++]))
             return false;
     a->count = 1;
-    EACH(axis, a->ndim)
+    EACH (axis, a->ndim)
         a->count *= a->dims[axis];
     return a->count <= MOST_ELEMENTS;
 }
@@ -121,7 +125,7 @@ static bool draw_lengths(array *a, int64_t least, int64_t total) {
     int64_t left = total - least * a->count;
     if (left < 0 || (left > 0 && a->count == 0))
         return false;
-    EACH(i, a->count)
+    EACH (i, a->count)
         a->values[i] = (double)least;
     for (int64_t most = random_below(2) ? 3 : total, share; left > 0; left -= share) {
         share = 1 + random_below(most < left ? most : left);
@@ -139,24 +143,25 @@ static bool draw_integers(trial *t, int arg) {
     if (t->op->args[arg].kind == LOPS_LENGTHS)
         return draw_lengths(a, least, t->sizes[parsed->symbol]);
     bool is_crowded = random_below(3) == 0;
-    EACH(i, a->count) {
+    EACH (i, a->count) {
         if (t->op->args[arg].kind == LOPS_POSITIONS) {
             most = (int64_t)t->args[t->op->lengths].values[i / a->dims[1]] - 1;
             least = most < 0 ? -1 : 0;
         }
         if (most < least)
             return false;
-        a->values[i] = (double)(is_crowded && random_below(4) ? most : least + random_below(most - least + 1));
+        a->values[i] =
+            (double)(is_crowded && random_below(4) ? most : least + random_below(most - least + 1));
     }
     return true;
 }
 
 static void draw_floats(array *a, lops_dtype dtype, flavour kind, bool is_positive) {
-    EACH(i, a->count) {
+    EACH (i, a->count) {
         double x = is_positive ? fabs(random_real()) : random_real();
         a->values[i] = kind == SMOOTH ? round_to(dtype, x) : round(2 * x) / 2;
     }
-    EACH(i, kind == WITH_NAN && a->count ? random_below(2) * (1 + a->count / 300) : 0)
+    EACH (i, kind == WITH_NAN && a->count ? random_below(2) * (1 + a->count / 300) : 0)
         a->values[random_below(a->count)] = NAN;
 }
 
@@ -164,8 +169,11 @@ static bool draw_input(trial *t, int arg, const reference *ref, flavour kind) {
     const lops_arg *declared = &t->op->args[arg];
     array *a = &t->args[arg];
     if (declared->kind == LOPS_REAL)
-        a->number = declared->presence == LOPS_DEFAULTED && random_below(2) ? declared->preset : 0.25 * (double)(1 + random_below(3));
-    if (!lops_is_tensor(declared->kind) || (declared->presence == LOPS_OPTIONAL && random_below(3) == 0))
+        a->number = declared->presence == LOPS_DEFAULTED && random_below(2)
+                        ? declared->preset
+                        : 0.25 * (double)(1 + random_below(3));
+    if (!lops_is_tensor(declared->kind) ||
+        (declared->presence == LOPS_OPTIONAL && random_below(3) == 0))
         return true;
     allocate_array(a);
     if (declared->kind != LOPS_FLOATS)
@@ -179,8 +187,9 @@ bool draw_trial(trial *t, const reference *ref, lops_dtype dtype, flavour kind, 
     *t = (trial){op, dtype};
     bool suits = draw_sizes(t, budget);
     int64_t batch_rank = t->sizes[BATCH_SYMBOL] == 1 ? random_below(3) : 1 + random_below(2);
-    EACH(i, op->n_args)
-        suits = suits && (!lops_is_tensor(op->args[i].kind) || shape_array(t, (int)i, batch_rank, &t->args[i]));
+    EACH (i, op->n_args)
+        suits = suits && (!lops_is_tensor(op->args[i].kind) ||
+                          shape_array(t, (int)i, batch_rank, &t->args[i]));
     if (suits && op->lengths >= 0) /* first: positions depend on them */
         suits = draw_input(t, op->lengths, ref, kind);
     for (int i = 0; suits && i < op->n_args; i++) {
@@ -197,12 +206,12 @@ bool draw_trial(trial *t, const reference *ref, lops_dtype dtype, flavour kind, 
 
 void print_trial(const trial *t) {
     printf("%s in %s with", t->op->decl.name, lops_dtype_name(t->dtype));
-    EACH(symbol, t->op->pool.n_symbols)
+    EACH (symbol, t->op->pool.n_symbols)
         printf(" %s=%" PRId64, t->op->pool.names[symbol], t->sizes[symbol]);
     printf(": ");
 }
 
 void free_trial(trial *t) {
-    EACH(i, t->op->n_args)
+    EACH (i, t->op->n_args)
         free(t->args[i].values);
 }

@@ -33,10 +33,10 @@ typedef struct {
     const char *positive;            /* an input that must not be negative */
 } reference;
 
-#define REFERENCE(name, ...) \
-    static void name##_compute(const trial *t); \
-    static const reference name##_reference = {#name, name##_compute, __VA_ARGS__}; \
-    LIST_IN(references, reference, name##_reference); \
+#define REFERENCE(name, ...)                                                                       \
+    static void name##_compute(const trial *t);                                                    \
+    static const reference name##_reference = {#name, name##_compute, __VA_ARGS__};                \
+    LIST_IN(references, reference, name##_reference);                                              \
     static void name##_compute(const trial *t)
 
 const array *array_named(const trial *t, const char *name);
@@ -58,6 +58,8 @@ void seed_random(uint64_t seed);
 int64_t random_below(int64_t limit);
 double random_real(void); /* in [-2, 2) */
 
+/* From the sizes. False if they give no whole shape, or too large a one to draw. */
+bool shape_array(const trial *t, int arg, int64_t batch_rank, array *a);
 void allocate_array(array *a);
 /* False if the sizes that it drew do not suit the op or cost more than `budget`: draw again. */
 bool draw_trial(trial *t, const reference *ref, lops_dtype dtype, flavour kind, double budget);

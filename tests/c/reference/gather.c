@@ -11,6 +11,6 @@ REFERENCE(gather_add_backward) {
 REFERENCE(scatter_add) {
     double *table = ARRAY(table), *Y = ARRAY(Y);
     add_bags(array_named(t, "Y"), array_named(t, "values"), ARRAY(indices), 1, true);
-    EACH(i, SIZE(n_rows) * SIZE(width))
+    EACH (i, SIZE(n_rows) * SIZE(width))
         Y[i] += table[i];
 }

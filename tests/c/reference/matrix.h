@@ -9,8 +9,10 @@ typedef struct {
 } matrix;
 
 /* n_rows by n_columns, once the stored matrix is transposed if it is to be. */
-static inline matrix matrix_of(double *values, int64_t n_rows, int64_t n_columns, bool is_transposed) {
-    return (matrix){values, n_rows, n_columns, is_transposed ? 1 : n_columns, is_transposed ? n_rows : 1};
+static inline matrix matrix_of(double *values, int64_t n_rows, int64_t n_columns,
+                               bool is_transposed) {
+    return (matrix){values, n_rows, n_columns, is_transposed ? 1 : n_columns,
+                    is_transposed ? n_rows : 1};
 }
 
 static inline matrix transposed(matrix a) {
@@ -22,23 +24,25 @@ static inline double *entry(matrix a, int64_t row, int64_t column) {
 }
 
 static inline void add_product(matrix c, matrix a, matrix b) {
-    EACH(i, c.n_rows)
-        EACH(j, c.n_columns)
-            EACH(k, a.n_columns)
+    EACH (i, c.n_rows)
+        EACH (j, c.n_columns)
+            EACH (k, a.n_columns)
                 *entry(c, i, j) += *entry(a, i, k) * *entry(b, k, j);
 }
 
 /* Y += X·Wᵀ + b, and its gradients. */
 static inline void add_affine(matrix Y, matrix X, double *W, const double *b) {
     add_product(Y, X, matrix_of(W, X.n_columns, Y.n_columns, true));
-    EACH(i, b ? Y.n_rows * Y.n_columns : 0)
+    EACH (i, b ? Y.n_rows * Y.n_columns : 0)
         Y.values[i] += b[i % Y.n_columns];
 }
 
-static inline void add_affine_gradients(matrix dY, matrix X, double *W, double *dX, double *dW, double *db) {
-    add_product(matrix_of(dX, X.n_rows, X.n_columns, false), dY, matrix_of(W, dY.n_columns, X.n_columns, false));
+static inline void add_affine_gradients(matrix dY, matrix X, double *W, double *dX, double *dW,
+                                        double *db) {
+    add_product(matrix_of(dX, X.n_rows, X.n_columns, false), dY,
+                matrix_of(W, dY.n_columns, X.n_columns, false));
     add_product(matrix_of(dW, dY.n_columns, X.n_columns, false), transposed(dY), X);
-    EACH(i, dY.n_rows * dY.n_columns)
+    EACH (i, dY.n_rows * dY.n_columns)
         db[i % dY.n_columns] += dY.values[i];
 }
 

@@ -6,14 +6,17 @@
 #include <stdlib.h>
 
 /* Adds the rows into their windows or, backward, the windows into their rows. */
-static inline void add_windows(const trial *t, double *rows, double *windows, int64_t width, bool is_backward) {
+static inline void add_windows(const trial *t, double *rows, double *windows, int64_t width,
+                               bool is_backward) {
     home *homes = homes_of_rows(t);
     int64_t window = SIZE(window), n_slots = 2 * window + 1;
-    EACH(row, SIZE(n_rows))
-        EACH(slot, n_slots) {
+    EACH (row, SIZE(n_rows))
+        EACH (slot, n_slots) {
             int64_t neighbour = row + slot - window;
-            EACH(column, neighbour >= homes[row].first && neighbour < homes[row].limit ? width : 0) {
-                double *one = &rows[neighbour * width + column], *copy = &windows[(row * n_slots + slot) * width + column];
+            EACH (column,
+                  neighbour >= homes[row].first && neighbour < homes[row].limit ? width : 0) {
+                double *one = &rows[neighbour * width + column],
+                       *copy = &windows[(row * n_slots + slot) * width + column];
                 *(is_backward ? one : copy) += *(is_backward ? copy : one);
             }
         }

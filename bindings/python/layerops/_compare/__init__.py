@@ -1,0 +1,95 @@
+"""python -m layerops compare: one pipeline's speed and annotations, with and without layerops."""
+
+import copy
+import time
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+import spacy
+from spacy.language import Language
+from spacy.tokens import Doc
+from tqdm import tqdm
+
+import layerops
+
+from ..spacy import accelerate
+from .sample import sample_docs, train_sample_pipeline
+from .texts import read_texts
+
+DEFAULT_MODEL = "en_core_web_sm"
+PASSES = 2  # the first also fills spaCy's caches; the faster one counts
+SCORE_TOLERANCE = 1e-4
+TOKEN_ANNOTATIONS = {
+    "tags": ["TAG", "POS", "MORPH"],
+    "lemmas": ["LEMMA"],
+    "parses": ["HEAD", "DEP", "SENT_START"],
+    "entities": ["ENT_IOB", "ENT_TYPE", "ENT_KB_ID"],
+}
+
+
+def count_differences(stock: Iterable[Doc], ours: Iterable[Doc]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for a, b in zip(stock, ours, strict=True):
+        for name, columns in TOKEN_ANNOTATIONS.items():
+            # A component may merge tokens by its annotations; then none of them line up.
+            differ = (
+                (a.to_array(columns) != b.to_array(columns)).reshape(len(a), len(columns))
+                if len(a) == len(b)
+                else None
+            )
+            counts[name] += len(a) if differ is None else int(differ.any(axis=1).sum())
+        for label, score in a.cats.items():
+            counts["categories"] += not abs(score - b.cats[label]) <= SCORE_TOLERANCE
+        for key in a.spans:
+            in_a, in_b = (
+                {(s.start, s.end, s.label_) for s in doc.spans.get(key, [])} for doc in (a, b)
+            )
+            counts["spans"] += len(in_a ^ in_b)
+    return counts
+
+
+def load_twice(model: str | None) -> tuple[Language, Language]:
+    if model is None and not spacy.util.is_package(DEFAULT_MODEL):
+        print(
+            f"{DEFAULT_MODEL} is not installed, so layerops trains a small pipeline of the same\n"
+            f"architecture on a built-in sample. For the real one: python -m spacy download {DEFAULT_MODEL}\n",
+            flush=True,
+        )
+        nlp = train_sample_pipeline()
+        return nlp, copy.deepcopy(nlp)
+    if model is not None and Path(model).is_file():
+        raise ValueError(
+            f"{model} is a file, not a pipeline: name the pipeline first, then the text"
+        )
+    return spacy.load(model or DEFAULT_MODEL), spacy.load(model or DEFAULT_MODEL)
+
+
+def compare_pipelines(model: str | None, text_file: Path | None) -> None:
+    texts = read_texts(text_file) if text_file else [doc.text for doc in sample_docs(300, 1)]
+    stock, ours = load_twice(model)
+    pipelines = {"stock spaCy": stock, "with layerops": accelerate(ours)}
+    seconds = dict.fromkeys(pipelines, float("inf"))
+    docs: dict[str, list[Doc]] = {}
+    with tqdm(
+        total=PASSES * len(pipelines) * len(texts), unit="doc", leave=False, disable=None
+    ) as bar:
+        for name, nlp in [*pipelines.items()] * PASSES:
+            bar.set_description(name)
+            docs[name], start = [], time.perf_counter()
+            for doc in nlp.pipe(texts):
+                docs[name].append(doc)
+                bar.update()
+            seconds[name] = min(seconds[name], time.perf_counter() - start)
+
+    n_words = sum(map(len, docs["stock spaCy"]))
+    differences = count_differences(*docs.values())
+    print(f"{', '.join(stock.pipe_names)} on {n_words:,} words in {len(texts):,} documents")
+    print(f"stock spaCy    {n_words / seconds['stock spaCy']:9,.0f} words/s")
+    print(
+        f"with layerops  {n_words / seconds['with layerops']:9,.0f} words/s   "
+        f"{seconds['stock spaCy'] / seconds['with layerops']:.1f}x, on {layerops.get_num_threads()} threads"
+    )
+    print(
+        f"annotations that differ: {differences.total()} ({', '.join(f'{name} {count}' for name, count in differences.items())})"
+    )

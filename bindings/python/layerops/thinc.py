@@ -1,0 +1,113 @@
+"""A thinc backend on the op table: `use_ops("layerops")`, or `model.ops = LayerOps()`."""
+
+# Every `get_ops` of thinc imports this module, so it must stay quick and import no spaCy.
+from typing import Any
+
+import numpy as np
+from thinc.backends.numpy_ops import NumpyOps
+from thinc.config import registry
+
+import layerops
+
+__all__ = ["LayerOps"]
+
+
+def _one_float_type(first: Any, *others: Any) -> bool:
+    """Whether the table takes these as they are. thinc also allows integers and mixed types."""
+    return first.dtype.char in "fde" and all(other.dtype == first.dtype for other in others)
+
+
+class _TableMethods:
+    """The methods of thinc's `Ops` that the table covers, under thinc's names."""
+
+    def gemm(
+        self, x: Any, y: Any, out: Any = None, trans1: bool = False, trans2: bool = False
+    ) -> Any:
+        if x.ndim != 2 or y.ndim != 2 or not _one_float_type(x, y):
+            return super().gemm(x, y, out=out, trans1=trans1, trans2=trans2)  # type: ignore[misc]
+        if (
+            trans2 and not trans1
+        ):  # a layer's forward product, whose rows must not depend on the batch
+            return layerops.affine(x, y, out=out)
+        return layerops.gemm(x, y, trans1, trans2, out=out)
+
+    def affine(self, X: Any, W: Any, b: Any) -> Any:
+        if X.ndim != 2 or b.shape != W.shape[:1] or not _one_float_type(X, W, b):
+            return super().affine(X, W, b)  # type: ignore[misc]
+        return layerops.affine(X, W, b)
+
+    def relu(self, X: Any, inplace: bool = False) -> Any:
+        if not _one_float_type(X):
+            return super().relu(X, inplace)  # type: ignore[misc]
+        return layerops.relu(X, out=X if inplace else None)
+
+    def backprop_relu(self, dY: Any, Y: Any, inplace: bool = False) -> Any:
+        if dY.shape != Y.shape or not _one_float_type(dY, Y):
+            return super().backprop_relu(dY, Y, inplace)  # type: ignore[misc]
+        return layerops.relu_backward(
+            dY, Y.copy() if inplace and Y is dY else Y, out=dY if inplace else None
+        )
+
+    def mish(self, X: Any, threshold: float = 20.0, inplace: bool = False) -> Any:
+        if not _one_float_type(X):
+            return super().mish(X, threshold, inplace)  # type: ignore[misc]
+        return layerops.mish(X, threshold, out=X if inplace else None)
+
+    def backprop_mish(self, dY: Any, X: Any, threshold: float = 20.0, inplace: bool = False) -> Any:
+        if dY.shape != X.shape or not _one_float_type(dY, X):
+            return super().backprop_mish(dY, X, threshold, inplace)  # type: ignore[misc]
+        return layerops.mish_backward(
+            dY, X.copy() if inplace and X is dY else X, threshold, out=dY if inplace else None
+        )
+
+    def maxout(self, X: Any) -> Any:
+        return layerops.maxout(X)
+
+    def backprop_maxout(self, dY: Any, which: Any, P: int) -> Any:
+        return layerops.maxout_backward(dY, which, P)
+
+    def seq2col(self, seq: Any, nW: int, *, lengths: Any = None) -> Any:
+        return layerops.seq2col(seq, nW, lengths)
+
+    def backprop_seq2col(self, dY: Any, nW: int, *, lengths: Any = None) -> Any:
+        return layerops.seq2col_backward(dY, nW, lengths)
+
+    def reduce_sum(self, X: Any, lengths: Any) -> Any:
+        return layerops.reduce_sum(X, lengths)
+
+    def backprop_reduce_sum(self, d_sums: Any, lengths: Any) -> Any:
+        return layerops.reduce_sum_backward(d_sums, lengths)
+
+    def reduce_mean(self, X: Any, lengths: Any) -> Any:
+        return layerops.reduce_mean(X, lengths)
+
+    def backprop_reduce_mean(self, d_means: Any, lengths: Any) -> Any:
+        return layerops.reduce_mean_backward(d_means, lengths)
+
+    def reduce_max(self, X: Any, lengths: Any) -> Any:
+        return layerops.reduce_max(X, lengths)
+
+    def backprop_reduce_max(self, d_maxes: Any, which: Any, lengths: Any) -> Any:
+        return layerops.reduce_max_backward(d_maxes, which, lengths)
+
+    def gather_add(self, table: Any, indices: Any) -> Any:
+        return layerops.gather_add(table, indices)
+
+    def scatter_add(self, table: Any, indices: Any, values: Any) -> Any:
+        is_by_rows = (
+            table.ndim == 2 and indices.ndim == 1 and values.shape == (len(indices), table.shape[1])
+        )
+        # thinc skips a negative int32, but counts any other negative index from the end.
+        is_plain = indices.dtype == np.int32 or (
+            indices.dtype.kind in "iu" and indices.itemsize >= 4 and not (indices < 0).any()
+        )
+        if not (is_by_rows and is_plain and _one_float_type(table, values)):
+            return super().scatter_add(table, indices, values)  # type: ignore[misc]
+        return layerops.scatter_add(table, indices, values, out=table)
+
+
+@registry.ops("layerops")
+class LayerOps(_TableMethods, NumpyOps):  # type: ignore[misc]
+    """`NumpyOps`, with every method that the table covers sent to it."""
+
+    name = "layerops"

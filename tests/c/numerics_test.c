@@ -1,0 +1,163 @@
+/* Accuracy where random trials do not reach: every 16-bit number, extremes, and long sums. */
+#include "tests/c/check.h"
+#include "tests/c/conformance/run.h"
+
+#include <stdlib.h>
+
+/* A trial with the given sizes and zeroed arguments. Lengths make one sequence. */
+static trial trial_of(const char *name, lops_dtype dtype, const char *sizes) {
+    trial t = {lops_op_find(name), dtype};
+    for (char *rest = (char *)sizes; *rest; rest += strspn(rest, " ")) {
+        int length = name_length(rest), symbol = find_symbol(&t.op->pool, rest, length);
+        t.sizes[symbol] = strtol(rest + length + 1, &rest, 10);
+    }
+    for (int arg = 0; arg < t.op->n_args; arg++) {
+        t.args[arg].number = t.op->args[arg].preset;
+        if (lops_is_tensor(t.op->args[arg].kind)) {
+            shape_array(&t, arg, 1, &t.args[arg]);
+            allocate_array(&t.args[arg]);
+        }
+    }
+    if (t.op->lengths >= 0)
+        t.args[t.op->lengths].values[0] = (double)size_named(&t, "n_rows");
+    return t;
+}
+
+static void fill(const trial *t, const char *name, double value) {
+    const array *a = array_named(t, name);
+    EACH (i, a->count)
+        a->values[i] = round_to(t->dtype, value);
+}
+
+/* Adds a quarter, a half and three quarters of the last place to every finite number. */
+static void test_rounding(lops_dtype dtype) {
+    trial sum = trial_of("affine", dtype, "n_rows=1 n_in=1 n_out=200000"), *t = &sum;
+    double *W = ARRAY(W), *b = ARRAY(b), least = dtype == LOPS_FLOAT16 ? 0 : 0x1p-100;
+    int64_t count = 0, n_wrong = 0;
+    ARRAY(X)[0] = 0.25;
+    for (double x = least; isfinite(round_to(dtype, x));) {
+        double place = epsilon_of(dtype) * ldexp(1, ilogb(fmax(x, least_normal_of(dtype))));
+        EACH (i, 6) {
+            b[count] = i < 3 ? x : -x;
+            W[count++] = (i < 3 ? 1 : -1) * (double)(i % 3 + 1) * place;
+        }
+        x += place;
+    }
+    CHECK(count > 100000 && compute_trial(t));
+    const double *Y = ARRAY(Y);
+    EACH (i, count)
+        n_wrong += Y[i] != round_to(dtype, b[i] + W[i] / 4);
+    CHECK(n_wrong == 0);
+    free_trial(t);
+}
+
+static void test_mish_accuracy(lops_dtype dtype, double lowest, double tolerance) {
+    trial forward = trial_of("mish", dtype, "batch=200000"), *t = &forward;
+    double *X = ARRAY(X), *Y = ARRAY(Y), worst = 0;
+    EACH (i, SIZE(batch))
+        X[i] = round_to(dtype, lowest + (30 - lowest) * ((double)i + (i ? 0.37 : 0)) / 200000);
+    CHECK(compute_trial(t));
+    EACH (i, SIZE(batch))
+        worst =
+            fmax(worst, isnan(Y[i]) ? INFINITY : fabs(Y[i] / (X[i] * tanh(log1p(exp(X[i])))) - 1));
+    printf("mish in %s errs by up to %.1e\n", lops_dtype_name(dtype), worst);
+    CHECK(worst <= tolerance);
+    free_trial(t);
+}
+
+static void test_mish_limits(lops_dtype dtype) {
+    const double x[] = {-INFINITY, -1024, 23, 1024, 32768, INFINITY};
+    trial trials[] = {trial_of("mish", dtype, "batch=6"),
+                      trial_of("mish_backward", dtype, "batch=6")};
+    fill(&trials[1], "dY", 3);
+    for (trial *t = trials; t < trials + 2; t++) {
+        memcpy(ARRAY(X), x, sizeof x);
+        t->args[t->op->decl.n_inputs - 1].number = INFINITY;
+        CHECK(compute_trial(t));
+        EACH (i, 6)
+            CHECK(t == trials ? ARRAY(Y)[i] == fmax(x[i], 0) : ARRAY(dX)[i] == (x[i] > 0 ? 3 : 0));
+        free_trial(t);
+    }
+}
+
+/* Equal terms are the worst case: each addition rounds the same way. */
+static bool sums_accurately(const char *op, lops_dtype dtype, const char *sizes, const char *terms,
+                            const char *ones, double term, double wanted) {
+    trial t = trial_of(op, dtype, sizes);
+    fill(&t, terms, term);
+    if (ones)
+        fill(&t, ones, 1);
+    bool is_accurate =
+        compute_trial(&t) && fabs(t.args[t.op->decl.n_inputs].values[0] / wanted - 1) < 1e-4;
+    free_trial(&t);
+    return is_accurate;
+}
+
+static void test_long_sums(void) {
+    CHECK(sums_accurately("reduce_mean", LOPS_FLOAT32, "n_rows=1000000 width=1 n_sequences=1", "X",
+                          NULL, 0.1, 0.1));
+    CHECK(sums_accurately("gather_add", LOPS_FLOAT32, "n_rows=1 width=1 n_bags=1 bag_size=1000000",
+                          "table", NULL, 0.1, 1e5));
+    CHECK(sums_accurately("scatter_add", LOPS_FLOAT32, "n_rows=1 width=1 n_values=1000000",
+                          "values", NULL, 0.1, 1e5));
+    CHECK(sums_accurately("affine", LOPS_FLOAT32, "n_rows=1 n_out=1 n_in=1000000", "X", "W", 0.1,
+                          1e5));
+    CHECK(sums_accurately("gemm", LOPS_FLOAT32, "M=1 N=1 K=1000000", "A", "B", 0.1, 1e5));
+    CHECK(sums_accurately("reduce_sum", LOPS_BFLOAT16, "n_rows=1000 width=1 n_sequences=1", "X",
+                          NULL, 1, 1000));
+    CHECK(sums_accurately("scatter_add", LOPS_BFLOAT16, "n_rows=1 width=1 n_values=500", "values",
+                          NULL, 1, 500));
+}
+
+/* The last rows of a batch, alone. In a ragged batch they are the second of two sequences. */
+static bool ignores_its_batch(const char *op, lops_dtype dtype, const char *sizes, int64_t n_all,
+                              int64_t n_last) {
+    char text[2][128];
+    bool is_ragged = lops_op_find(op)->lengths >= 0;
+    snprintf(text[0], sizeof text[0], "%s n_rows=%d %s", sizes, (int)n_all,
+             is_ragged ? "n_sequences=2" : "");
+    snprintf(text[1], sizeof text[1], "%s n_rows=%d %s", sizes, (int)n_last,
+             is_ragged ? "n_sequences=1" : "");
+    trial all = trial_of(op, dtype, text[0]), last = trial_of(op, dtype, text[1]);
+    int result = all.op->decl.n_inputs;
+    for (int arg = 0; arg < result; arg++) {
+        array *a = &all.args[arg], *b = &last.args[arg];
+        EACH (i, all.op->args[arg].kind == LOPS_FLOATS ? a->count : 0)
+            a->values[i] = round_to(dtype, random_real());
+        if (arg == all.op->lengths)
+            memcpy(a->values, (double[]){(double)(n_all - n_last), (double)n_last},
+                   2 * sizeof(double));
+        else if (a->values)
+            memcpy(b->values, a->values + a->count - b->count, b->count * sizeof(double));
+    }
+    const array *a = &all.args[result], *b = &last.args[result];
+    bool is_same =
+        compute_trial(&all) && compute_trial(&last) &&
+        memcmp(b->values, a->values + a->count - b->count, b->count * sizeof(double)) == 0;
+    free_trial(&all);
+    free_trial(&last);
+    return is_same;
+}
+
+static void test_batch_independence(lops_dtype dtype) {
+    for (int64_t n_last = 1; n_last < 200; n_last = 3 * n_last + 2) {
+        CHECK(ignores_its_batch("affine", dtype, "n_in=333 n_out=53", 801, n_last));
+        CHECK(ignores_its_batch("affine", dtype, "n_in=512 n_out=100", 801, n_last));
+        CHECK(ignores_its_batch("reduce_sum", dtype, "width=19", 3001, 17 * n_last));
+    }
+}
+
+int main(void) {
+    if (!lops_cpu_isa())
+        return SKIPPED;
+    test_rounding(LOPS_FLOAT16);
+    test_rounding(LOPS_BFLOAT16);
+    test_mish_accuracy(LOPS_FLOAT32, -87, 1e-6);
+    test_mish_accuracy(LOPS_FLOAT64, -700, 2e-15);
+    test_long_sums();
+    for (int dtype = 0; dtype < N_FLOAT_DTYPES; dtype++) {
+        test_mish_limits((lops_dtype)dtype);
+        test_batch_independence((lops_dtype)dtype);
+    }
+    return report_checks();
+}

@@ -1,0 +1,105 @@
+/* Adding to the table: register_test PLUGIN */
+#include "tests/c/check.h"
+
+#include <layerops/plugin.h>
+
+static void test_plugin(const char *path) {
+    CHECK_FAILS(lops_load_plugin("no-such-file.so"), LOPS_ERROR_SYSTEM, "no-such-file.so");
+    CHECK(lops_load_plugin(path) == LOPS_OK);
+    CHECK_FAILS(lops_load_plugin(path), LOPS_ERROR_VALUE, "norm: the table already has");
+
+    const lops_op *op = lops_op_find("norm");
+    double x[] = {3, -4, 5, 12}, y[2];
+    DLTensor matrix = LOPS_CPU_TENSOR(x, LOPS_FLOAT64, 2, 2),
+             vector = LOPS_CPU_TENSOR(x, LOPS_FLOAT64, 2);
+    DLTensor norms = LOPS_CPU_TENSOR(y, LOPS_FLOAT64, 2),
+             scalar = lops_cpu_tensor(y, LOPS_FLOAT64, 0, NULL);
+    const DLTensor *several[] = {&norms}, *one[] = {&scalar};
+    lops_value inputs[] = {lops_tensor(&matrix), lops_word("taxicab")};
+    CHECK(lops_call(op, inputs, 1, several, 1, NULL) == LOPS_OK && y[0] == 5 && y[1] == 13);
+    CHECK_FAILS(lops_call(op, inputs, 1, one, 1, NULL), LOPS_ERROR_VALUE, "shape [2], but has []");
+    inputs[0] = lops_tensor(&vector);
+    CHECK(lops_call(op, inputs, 2, one, 1, NULL) == LOPS_OK && y[0] == 7);
+    x[0] = 1e300;
+    CHECK_FAILS(lops_call(op, inputs, 1, one, 1, NULL), LOPS_ERROR_VALUE, "norm: row 0 overflows");
+    inputs[1] = lops_word("taxi");
+    CHECK_FAILS(lops_call(op, inputs, 2, one, 1, NULL), LOPS_ERROR_VALUE,
+                "one of \"taxicab euclidean\"");
+    vector.dtype.bits = 32;
+    CHECK_FAILS(lops_call(op, inputs, 1, one, 1, NULL), LOPS_ERROR_TYPE,
+                "X must be float64, but is float32");
+}
+
+static lops_status do_nothing(const void *frame, lops_env *env) {
+    return LOPS_OK;
+}
+
+static lops_status add(const lops_decl *decl, const lops_kernel *kernel) {
+    return lops_register(&(lops_module){sizeof(lops_module), LOPS_ABI_VERSION, &decl, decl != NULL,
+                                        &kernel, kernel != NULL});
+}
+
+static lops_status add_shaped(const char *input, const char *result, const lops_kernel *kernel) {
+    return add(&(lops_decl){LOPS_NAMED("trial"), .doc = "", .dtypes = LOPS_ALL_FLOATS,
+                            LOPS_INPUTS({"X", LOPS_FLOATS, input}),
+                            LOPS_RESULTS({"Y", LOPS_FLOATS, result})},
+               kernel);
+}
+
+LOPS_FRAME(good_frame, struct { float *X, *Y; });
+LOPS_FRAME(misspelt_frame, struct { float *Z; });
+LOPS_FRAME(mistyped_frame, struct { int32_t n; });
+
+#define TRIAL_KERNEL(op, frame)                                                                    \
+    &(lops_kernel)LOPS_KERNEL(op, kDLCPU, LOPS_FLOAT32, frame, do_nothing)
+
+static void test_refusals_change_nothing(void) {
+    int32_t count = lops_op_count();
+    const char *malformed[] = {"n,",
+                               "n m",
+                               "(n",
+                               "n +",
+                               "2n",
+                               "n, ...",
+                               "..., n?",
+                               "n?, m?",
+                               "n if m",
+                               "n == n == n",
+                               "99999999999999999999",
+                               "a,b,c,d,e,f,g,h,i",
+                               "(((((((((((((((((((n)))))))))))))))))))",
+                               NULL};
+    for (int i = 0; i < LOPS_COUNT(malformed); i++)
+        CHECK_FAILS(add_shaped(malformed[i], "", NULL), LOPS_ERROR_VALUE, "trial: the shape of X");
+    CHECK_FAILS(add_shaped("n", "m", NULL), LOPS_ERROR_VALUE, "no input gives the size m");
+    CHECK_FAILS(add_shaped("n", "n", TRIAL_KERNEL("trial", misspelt_frame)), LOPS_ERROR_VALUE,
+                "field Z");
+    CHECK_FAILS(add_shaped("n", "n", TRIAL_KERNEL("trial", mistyped_frame)), LOPS_ERROR_VALUE,
+                "field n");
+    CHECK_FAILS(add(NULL, TRIAL_KERNEL("trial", good_frame)), LOPS_ERROR_VALUE, "no such op");
+    CHECK_FAILS(add(NULL, TRIAL_KERNEL("relu", good_frame)), LOPS_ERROR_VALUE,
+                "already has a float32 kernel");
+    CHECK_FAILS(lops_register(&(lops_module){sizeof(lops_module), 99}), LOPS_ERROR_VALUE,
+                "ABI version 99");
+    CHECK(lops_op_count() == count && !lops_op_find("trial"));
+}
+
+static void test_kernel_after_op(void) {
+    CHECK(add_shaped("n", "-(1 - n)*2 + 2", NULL) == LOPS_OK);
+    const lops_op *op = lops_op_find("trial");
+    float data[9];
+    DLTensor X = LOPS_CPU_TENSOR(data, LOPS_FLOAT32, 3),
+             Y = LOPS_CPU_TENSOR(data + 3, LOPS_FLOAT32, 6);
+    lops_value input = lops_tensor(&X);
+    const DLTensor *result = &Y;
+    CHECK_FAILS(lops_call(op, &input, 1, &result, 1, NULL), LOPS_ERROR_TYPE, "no float32 kernel");
+    CHECK(!lops_op_runs_on(op, kDLCPU) && add(NULL, TRIAL_KERNEL("trial", good_frame)) == LOPS_OK);
+    CHECK(lops_op_runs_on(op, kDLCPU) && lops_call(op, &input, 1, &result, 1, NULL) == LOPS_OK);
+}
+
+int main(int argc, char **argv) {
+    test_plugin(argv[argc - 1]);
+    test_refusals_change_nothing();
+    test_kernel_after_op();
+    return report_checks();
+}

@@ -1,0 +1,194 @@
+"""Small inputs that trip other libraries, with their right values."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+from numpy.testing import assert_allclose, assert_array_equal
+
+import layerops as lo
+
+NAN, INF = float("nan"), float("inf")
+
+
+@pytest.fixture(params=[np.float32, np.float64, np.float16, bfloat16])
+def floats(request):
+    return lambda values: np.array(values, np.float64).astype(request.param)
+
+
+def same(got, wanted):
+    assert_array_equal(got.astype(np.float64), np.array(wanted, np.float64), strict=True)
+
+
+def test_an_empty_sequence_has_mean_zero(floats):
+    same(lo.reduce_mean(floats([[2], [4], [9]]), [2, 0, 1]), [[3], [0], [9]])
+
+
+def test_no_rows_sum_to_zeros(floats):
+    same(lo.reduce_sum(floats(np.zeros((0, 2))), [0, 0]), np.zeros((2, 2)))
+
+
+def test_sums_accumulate_in_float32(floats):
+    same(lo.reduce_sum(floats(np.ones((1000, 1))), [1000]), [[1000]])
+
+
+def test_nan_wins_a_maximum(floats):
+    for Y, which in (
+        lo.maxout(floats([[[1, NAN, 3]]])),
+        lo.reduce_max(floats([[1], [NAN], [3]]), [3]),
+    ):
+        same(Y, [[NAN]])
+        same(which, [[1]])
+
+
+def test_an_empty_sequence_has_a_maximum_only_on_request(floats):
+    X = floats([[-5]])
+    Y, which = lo.reduce_max(X, [0, 1], allow_empty=True)
+    same(Y, [[0], [-5]])
+    same(which, [[-1], [0]])
+    same(lo.reduce_max_backward(floats([[7], [8]]), which, [0, 1], allow_empty=True), [[8]])
+    with pytest.raises(ValueError, match=r"at least 1 .*allow_empty.*, but lengths\[0\] is 0"):
+        lo.reduce_max(X, [0, 1])
+
+
+def test_seq2col_stops_at_the_end_of_a_sequence(floats):
+    same(lo.seq2col(floats([[1], [2], [3]]), 1, [2, 1]), [[0, 1, 2], [1, 2, 0], [0, 3, 0]])
+
+
+def test_mish_far_from_zero(floats):
+    assert_allclose(lo.mish(np.float32([-17])), -7.037894e-7, rtol=1e-6)
+    same(lo.mish(floats([-INF, INF])), [0, INF])
+    same(lo.mish_backward(floats([3, 3]), floats([INF, 23]), threshold=50), [3, 3])
+
+
+def test_relu_in_place_on_a_column(floats):
+    matrix = floats([[-1, -2], [-3, 4]])
+    lo.relu(matrix[:, 1], out=matrix[:, 1])
+    same(matrix, [[-1, 0], [-3, 4]])
+
+
+def test_relu_in_place_on_a_read_only_map(tmp_path):
+    np.float32([-1, 2]).tofile(tmp_path / "values")
+    mapped = np.memmap(tmp_path / "values", np.float32, "r")
+    with pytest.raises(ValueError, match="read-only"):
+        lo.relu(mapped, out=mapped)
+    same(lo.relu(mapped), [0, 2])
+
+
+def test_a_bad_index_leaves_the_table_alone(floats):
+    table = floats([[1], [2], [3]])
+    with pytest.raises(IndexError, match=r"indices\[1\] is 3"):
+        lo.scatter_add(table, [0, 3], [[1], [1]], out=table)
+    same(table, [[1], [2], [3]])
+    same(lo.scatter_add(table, [2, -1, 2], [[1], [50], [1]], out=table), [[1], [2], [5]])
+
+
+ROWS = np.ones((3, 2), np.float32)
+HUGE = np.uint64([2**64 - 1] * 3)
+
+
+@pytest.mark.parametrize(
+    ("op", "args", "error", "message"),
+    [
+        ("reduce_sum", (ROWS, [1, 1]), ValueError, "lengths add up to 2, but X has 3 rows$"),
+        ("reduce_sum", (ROWS, [2, 2]), IndexError, "lengths add up to 4, but X has 3 rows$"),
+        (
+            "reduce_sum",
+            (ROWS, [9, -1]),
+            ValueError,
+            r"lengths must be at least 0, but lengths\[1\] is -1",
+        ),
+        ("reduce_sum", (ROWS, [2**62] * 4 + [3]), IndexError, "lengths add up to at least"),
+        ("reduce_sum", (ROWS, HUGE), IndexError, "lengths add up to at least"),
+        ("reduce_max", (ROWS, [2**40]), IndexError, "lengths add up to 1099511627776"),
+        ("reduce_sum", (ROWS, [1.5, 1.5]), TypeError, "lengths must hold integers"),
+        (
+            "reduce_sum",
+            (ROWS, np.int8([3])),
+            TypeError,
+            "lengths must be int32, int64, uint32 or uint64, but is int8",
+        ),
+        (
+            "reduce_sum",
+            (ROWS[0], [2]),
+            ValueError,
+            r"X must have the shape \[n_rows, width\], but has \[2\]",
+        ),
+        (
+            "reduce_sum_backward",
+            (ROWS, [1, 1, 1, 1]),
+            ValueError,
+            "lengths must have .* while dY has 3 rows",
+        ),
+        (
+            "reduce_sum_backward",
+            (ROWS, [1, 1, 1], 4),
+            ValueError,
+            "lengths add up to 3, but n_rows is 4",
+        ),
+        ("reduce_sum_backward", (ROWS, [1, 1, 1], -1), ValueError, "n_rows must be at least 0"),
+        ("reduce_sum_backward", (ROWS, HUGE), ValueError, "dX would have the impossible shape"),
+        ("reduce_sum_backward", (ROWS, [2**52, 0, 0]), MemoryError, None),
+        (
+            "reduce_max_backward",
+            (ROWS[:1], [[0, 2]], [2]),
+            IndexError,
+            r"which must be from 0 to 1 .*which\[0, 1\] is 2",
+        ),
+        (
+            "maxout",
+            (ROWS[:, :0],),
+            ValueError,
+            "a maximum needs at least one value, but X has 0 columns",
+        ),
+        (
+            "maxout_backward",
+            ([1.0], [-1], 3),
+            IndexError,
+            r"which must be from 0 to 2, but which\[0\] is -1",
+        ),
+        ("maxout_backward", ([1.0], [2**32], 3), IndexError, "which .* is 4294967296"),
+        ("gather_add", (ROWS, [[3]]), IndexError, "indices must be from 0 to 2"),
+        ("gather_add", (ROWS, [[-1]]), IndexError, "indices must be from 0 to 2"),
+        ("scatter_add", (ROWS, HUGE, ROWS), IndexError, "indices .* is 18446744073709551615"),
+        (
+            "scatter_add",
+            (ROWS, HUGE.astype(np.uint32), ROWS),
+            IndexError,
+            "indices .* is 4294967295",
+        ),
+        ("seq2col", (ROWS, -1), ValueError, "window must be at least 0, but is -1"),
+        ("seq2col", (ROWS, 1.5), TypeError, "window must be an integer"),
+        ("seq2col", (ROWS, 2**70), ValueError, "window cannot be"),
+        (
+            "seq2col_backward",
+            (ROWS, 1),
+            ValueError,
+            "dX.* no whole number, as dY has 2 columns and window is 1",
+        ),
+        ("mish", (ROWS, NAN), ValueError, "threshold must be a number, but is NaN"),
+        ("mish", (ROWS, "high"), TypeError, "threshold must be a number"),
+        (
+            "relu",
+            (ROWS.astype(int),),
+            TypeError,
+            "X must be float32, float64, float16 or bfloat16, but is int64",
+        ),
+        (
+            "relu_backward",
+            (ROWS, ROWS.astype(float)),
+            TypeError,
+            "Y must be float32 as dY is, but is float64",
+        ),
+        (
+            "relu_backward",
+            (ROWS, ROWS[:1]),
+            ValueError,
+            r"Y .* while the batch axes of dY are \[3, 2\]",
+        ),
+        ("gemm", (ROWS, ROWS), ValueError, "B must have the shape .* A has 2 columns"),
+        ("affine", (ROWS, ROWS, [1, 2]), ValueError, "b must have the shape .* W has 3 rows"),
+    ],
+)
+def test_errors_name_their_cause(op, args, error, message):
+    with pytest.raises(error, match=message and f"^{op}: {message}"):
+        getattr(lo, op)(*args)
