@@ -3,7 +3,7 @@ file(STRINGS include/layerops/layerops.h version_line REGEX "define LOPS_VERSION
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(layerops VERSION ${version} LANGUAGES C)
 
-option(LAYEROPS_PYTHON "Build the Python extension" ${SKBUILD})
+option(LAYEROPS_PYTHON "Build the Python extension" OFF)
 option(LAYEROPS_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)

@@ -98,9 +98,12 @@ generate: .venv/has-layerops .venv/has-group-lint
 # These two variables hold older OpenBLAS builds, and so the peers, to slower kernels.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python
 bench: .venv/has-layerops .venv/has-group-bench
+	$(if $(TREEBANK),,$(error Name a CoNLL-U file: make bench TREEBANK=en_ewt-ud-dev.conllu))
 	$(BENCH) bench/overhead.py
 	$(BENCH) bench/layers.py
 	$(BENCH) bench/products.py
+	$(BENCH) bench/annotating.py $(TREEBANK)
+	$(BENCH) bench/training.py $(TREEBANK)
 
 clean:
 	rm -rf build .venv

@@ -18,3 +18,17 @@ OP(scatter_add, ALL_FLOATS,
                {"indices", LOPS_INT64S, "n_values", .least = "-1", .most = "n_rows - 1"},
                {"values", LOPS_FLOATS, "n_values, width"}),
    LOPS_RESULTS(TABLE("Y", .in_place = "table")));
+
+#define IDS {"ids", LOPS_INT64S, "..."}
+#define SEED {"seed", LOPS_INTEGER, LOPS_DEFAULT(0), .least = "0", .most = "4294967295"}
+#define HAS_ROWS .rules = "n_rows >= 1: the table needs a row"
+
+OP(hash_embed, ALL_FLOATS, HAS_ROWS, .backward = "hash_embed_backward",
+   .doc = "For each id, the sum of the four rows of the table that it hashes to, as in thinc's HashEmbed. An id is any 64 bits.",
+   LOPS_INPUTS(TABLE("table"), IDS, SEED),
+   LOPS_RESULTS({"Y", LOPS_FLOATS, "..., width"}));
+
+OP(hash_embed_backward, ALL_FLOATS, HAS_ROWS,
+   .doc = "The gradient of hash_embed for a table of n_rows rows.",
+   LOPS_INPUTS({"dY", LOPS_FLOATS, "..., width"}, IDS, {"n_rows", LOPS_INTEGER}, SEED),
+   LOPS_RESULTS(TABLE("dtable")));

@@ -1,20 +1,16 @@
 #include "ops/ops.h"
 
-#define PIECES_RULES                                                                               \
-    .rules = "n_pieces >= 1: a maximum needs at least one value;"                                  \
-             "n_pieces <= " INT32_LIMIT ": positions must fit in int32"
-
-OP(argmax, ALL_FLOATS, PIECES_RULES,
+OP(argmax, ALL_FLOATS, .rules = PIECES_RULES,
    .doc = "The position of the maximum along the last axis: that of the first NaN, or else the "
           "first of the equal maxima.",
    LOPS_INPUTS({"X", LOPS_FLOATS, "..., n_pieces"}), LOPS_RESULTS({"which", LOPS_INT32S, "..."}));
 
-OP(maxout, ALL_FLOATS, PIECES_RULES, .backward = "maxout_backward",
+OP(maxout, ALL_FLOATS, .rules = PIECES_RULES, .backward = "maxout_backward",
    .doc = "The maximum along the last axis, and its position as argmax gives it.",
    LOPS_INPUTS({"X", LOPS_FLOATS, "..., n_pieces"}),
    LOPS_RESULTS({"Y", LOPS_FLOATS, "..."}, {"which", LOPS_INT32S, "..."}));
 
-OP(maxout_backward, ALL_FLOATS, PIECES_RULES,
+OP(maxout_backward, ALL_FLOATS, .rules = PIECES_RULES,
    .doc = "The gradient of maxout: dY at the piece that won, and 0 at the others.",
    LOPS_INPUTS({"dY", LOPS_FLOATS, "..."},
                {"which", LOPS_INT32S, "...", .least = "0", .most = "n_pieces - 1"},

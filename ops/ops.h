@@ -14,5 +14,11 @@
 
 /* The largest position that an int32 `which` can hold is one less. */
 #define INT32_LIMIT "2147483647"
+#define PIECES_RULES \
+    "n_pieces >= 1: a maximum needs at least one value;" \
+    "n_pieces <= " INT32_LIMIT ": positions must fit in int32"
+
+/* The default is thinc's. */
+#define NORM_EPS {"eps", LOPS_REAL, LOPS_DEFAULT(1e-8), .least = "0"}
 
 #endif

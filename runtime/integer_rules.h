@@ -3,10 +3,7 @@
 #define RUNTIME_INTEGER_RULES_H
 
 #include "runtime/device.h"
-
-#ifndef ON_ANY_DEVICE
-# define ON_ANY_DEVICE static inline
-#endif
+#include "runtime/sizes.h"
 
 ON_ANY_DEVICE int64_t integer_bits(const integer_check *check, int64_t i) {
     if (check->dtype == LOPS_INT32)

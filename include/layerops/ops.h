@@ -6,6 +6,24 @@
 
 #include <layerops/layerops.h>
 
+/* One step of Adam. With g = gradient * gradient_scale, the moments move toward g and g * g at
+ * the rates 1 - beta1 and 1 - beta2; the weights lose learn_rate * mom1 / (sqrt(mom2) + eps),
+ * and then the fraction weight_decay of what is left. Bias correction belongs in learn_rate. A
+ * moment below 1e-30 (float64: 1e-290) becomes 0, since subnormal arithmetic is slow. */
+static inline lops_status lops_adam(const DLTensor *weights, const DLTensor *gradient,
+                                    const DLTensor *mom1, const DLTensor *mom2, double learn_rate,
+                                    double beta1, double beta2, double eps, double gradient_scale,
+                                    double weight_decay, const DLTensor *new_weights,
+                                    const DLTensor *new_mom1, const DLTensor *new_mom2,
+                                    const lops_context *context) {
+    const lops_value inputs[] = {
+        lops_tensor(weights),      lops_tensor(gradient),  lops_tensor(mom1), lops_tensor(mom2),
+        lops_real(learn_rate),     lops_real(beta1),       lops_real(beta2),  lops_real(eps),
+        lops_real(gradient_scale), lops_real(weight_decay)};
+    const DLTensor *results[] = {new_weights, new_mom1, new_mom2};
+    return lops_call(lops_op_find("adam"), inputs, 10, results, 3, context);
+}
+
 /* X @ W.T + b. On the CPU a row's result has the same bits in any batch. */
 static inline lops_status lops_affine(const DLTensor *X, const DLTensor *W, const DLTensor *b,
                                       const DLTensor *Y, const lops_context *context) {
@@ -31,6 +49,48 @@ static inline lops_status lops_argmax(const DLTensor *X, const DLTensor *which,
     const lops_value inputs[] = {lops_tensor(X)};
     const DLTensor *results[] = {which};
     return lops_call(lops_op_find("argmax"), inputs, 1, results, 1, context);
+}
+
+/* One layer of a maxout window encoder in one pass: seq2col, affine, maxout, layer_norm, times
+ * the dropout mask if there is one, plus X if residual. The mask is a constant. With
+ * for_backward, it also returns what its backward needs. On the CPU a row's result has the same
+ * bits in any batch. */
+static inline lops_status
+lops_encoder_block(const DLTensor *X, const DLTensor *W, const DLTensor *b, const DLTensor *gain,
+                   const DLTensor *shift, int64_t window, bool residual, const DLTensor *mask,
+                   const DLTensor *lengths, double eps, bool for_backward, const DLTensor *Y,
+                   const DLTensor *which, const DLTensor *normalized, const DLTensor *inverse_std,
+                   const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X),
+                                 lops_tensor(W),
+                                 lops_tensor(b),
+                                 lops_tensor(gain),
+                                 lops_tensor(shift),
+                                 lops_integer(window),
+                                 lops_integer(residual),
+                                 lops_tensor(mask),
+                                 lops_tensor(lengths),
+                                 lops_real(eps),
+                                 lops_integer(for_backward)};
+    const DLTensor *results[] = {Y, which, normalized, inverse_std};
+    return lops_call(lops_op_find("encoder_block"), inputs, 11, results, 4, context);
+}
+
+/* The gradients of encoder_block. */
+static inline lops_status
+lops_encoder_block_backward(const DLTensor *dY, const DLTensor *X, const DLTensor *W,
+                            const DLTensor *gain, const DLTensor *which, const DLTensor *normalized,
+                            const DLTensor *inverse_std, int64_t window, bool residual,
+                            const DLTensor *mask, const DLTensor *lengths, const DLTensor *dX,
+                            const DLTensor *dW, const DLTensor *db, const DLTensor *dgain,
+                            const DLTensor *dshift, const lops_context *context) {
+    const lops_value inputs[] = {
+        lops_tensor(dY),          lops_tensor(X),       lops_tensor(W),
+        lops_tensor(gain),        lops_tensor(which),   lops_tensor(normalized),
+        lops_tensor(inverse_std), lops_integer(window), lops_integer(residual),
+        lops_tensor(mask),        lops_tensor(lengths)};
+    const DLTensor *results[] = {dX, dW, db, dgain, dshift};
+    return lops_call(lops_op_find("encoder_block_backward"), inputs, 11, results, 5, context);
 }
 
 /* For each row of indices, the sum of those rows of the table. */
@@ -68,6 +128,48 @@ static inline lops_status lops_gemm_backward(const DLTensor *dY, const DLTensor 
                                  lops_integer(trans_a), lops_integer(trans_b)};
     const DLTensor *results[] = {dA, dB};
     return lops_call(lops_op_find("gemm_backward"), inputs, 5, results, 2, context);
+}
+
+/* For each id, the sum of the four rows of the table that it hashes to, as in thinc's HashEmbed.
+ * An id is any 64 bits. */
+static inline lops_status lops_hash_embed(const DLTensor *table, const DLTensor *ids, int64_t seed,
+                                          const DLTensor *Y, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(table), lops_tensor(ids), lops_integer(seed)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("hash_embed"), inputs, 3, results, 1, context);
+}
+
+/* The gradient of hash_embed for a table of n_rows rows. */
+static inline lops_status lops_hash_embed_backward(const DLTensor *dY, const DLTensor *ids,
+                                                   int64_t n_rows, int64_t seed,
+                                                   const DLTensor *dtable,
+                                                   const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(ids), lops_integer(n_rows),
+                                 lops_integer(seed)};
+    const DLTensor *results[] = {dtable};
+    return lops_call(lops_op_find("hash_embed_backward"), inputs, 4, results, 1, context);
+}
+
+/* (x - mean) / sqrt(variance + eps) * gain + shift, along the last axis. */
+static inline lops_status lops_layer_norm(const DLTensor *X, const DLTensor *gain,
+                                          const DLTensor *shift, double eps, const DLTensor *Y,
+                                          const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X), lops_tensor(gain), lops_tensor(shift),
+                                 lops_real(eps)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("layer_norm"), inputs, 4, results, 1, context);
+}
+
+/* The gradients of layer_norm. */
+static inline lops_status lops_layer_norm_backward(const DLTensor *dY, const DLTensor *X,
+                                                   const DLTensor *gain, double eps,
+                                                   const DLTensor *dX, const DLTensor *dgain,
+                                                   const DLTensor *dshift,
+                                                   const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(X), lops_tensor(gain),
+                                 lops_real(eps)};
+    const DLTensor *results[] = {dX, dgain, dshift};
+    return lops_call(lops_op_find("layer_norm_backward"), inputs, 4, results, 3, context);
 }
 
 /* The maximum along the last axis, and its position as argmax gives it. */

@@ -2,7 +2,7 @@
 #include "kernels/cpu/row_sum.h"
 #include "kernels/cpu/weights.h"
 
-enum { BLOCK_COLUMNS = 384 / PANEL_WIDTH * PANEL_WIDTH, MULTIPLY_ADDS_PER_TASK = 1 << 19 };
+enum { BLOCK_COLUMNS = 384 / PANEL_WIDTH * PANEL_WIDTH };
 
 LOPS_FRAME(
     affine_frame, struct {
@@ -20,7 +20,7 @@ typedef struct {
 } affine_job;
 
 typedef struct {
-    panel_room panel;
+    real panel[BLOCK_DEPTH * PANEL_WIDTH];
     real rows[BLOCK_ROWS][BLOCK_DEPTH + LANES]; /* an odd number of vectors apart */
     real sums[BLOCK_ROWS][BLOCK_COLUMNS];       /* for the 16-bit types, which round once */
 } affine_room;
@@ -45,7 +45,7 @@ TASK(affine_blocks, affine_job) {
              from += step) {
             for (int64_t r = 0; f.copies_rows && r < block.n_rows; r++)
                 widen_elems(room->rows[r], x + r * n_in + from, smaller(step, n_in - from));
-            multiply_depth_block(&f.w, &block, from, f.copies_rows ? 0 : from, &room->panel);
+            multiply_depth_block(&f.w, &block, from, f.copies_rows ? 0 : from, room->panel);
         }
         for (int64_t r = 0; !ELEM_IS_REAL && r < block.n_rows; r++)
             round_reals(y + r * n_out, room->sums[r], block.right - left);
@@ -62,14 +62,15 @@ KERNEL(affine, affine_frame) {
     /* Rows a multiple of 2 KB apart would evict one another from the first-level cache. */
     job.copies_rows =
         !ELEM_IS_REAL || (f->n_in * sizeof(elem) % 2048 == 0 && job.block_columns > PANEL_WIDTH);
-    TRY(pack_weights(&job.w, blocks_down, env));
-    int64_t work = (job.block_rows + TILE_ROWS) * job.block_columns * (f->n_in + LANES);
+    if (blocks_down > 1)
+        TRY(pack_weights(&job.w, env));
+    int64_t grain = divide_up(panels_per_task(&job.w, job.block_rows) * PANEL_WIDTH, job.block_columns);
     size_t room = job.copies_rows
                       ? sizeof(affine_room)
-                      : round_up(depth_block_of(&job.w), LANES) * sizeof(real[PANEL_WIDTH]);
+                      : panel_bytes(&job.w);
     return env->parallel(env, affine_blocks, &job,
                          blocks_down * divide_up(f->n_out, job.block_columns),
-                         MULTIPLY_ADDS_PER_TASK / work + 1, room);
+                         grain, room);
 }
 
 LOPS_FRAME(

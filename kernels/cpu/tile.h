@@ -11,13 +11,12 @@
  */
 enum { TILE_ROWS = VECTOR_REGISTERS / 4, TILE_VECTORS = 3, PANEL_WIDTH = TILE_VECTORS * LANES };
 
-/* out[r][c] = addend[r][c] + Σₖ rows[r][offset + k*row_step] * panel[k*panel_step + c] */
+/* out[r][c] = addend[r][c] + Σₖ rows[r][offset + k*row_step] * panel[k*PANEL_WIDTH + c] */
 typedef struct {
     const real *const *rows;
     int64_t n_rows, offset, row_step;
     const real *panel; /* readable up to the next whole vector */
-    int64_t n_columns, panel_step;
-    int64_t depth;
+    int64_t n_columns, depth;
     const real *addend;
     real *out;
     int64_t addend_stride, out_stride;
@@ -37,7 +36,7 @@ INLINE void multiply_tile(panel_product p, int64_t top, const int n_rows, const 
         vec panel[TILE_VECTORS];
         UNROLL
         for (int v = 0; v < n_vectors; v++)
-            panel[v] = load_reals(p.panel + k * p.panel_step + v * LANES, LANES);
+            panel[v] = load_reals(p.panel + k * PANEL_WIDTH + v * LANES, LANES);
         UNROLL
         for (int r = 0; r < n_rows; r++) {
             vec x = splat(rows[r][k * p.row_step]);

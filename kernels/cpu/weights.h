@@ -18,16 +18,22 @@ typedef struct {
     real *packed; /* all the panels, or NULL to pack each just before its only use */
 } weights;
 
-typedef struct {
-    real rows[BLOCK_DEPTH][PANEL_WIDTH];
-} panel_room;
-
 INLINE int64_t columns_of(const weights *w) {
     return w->n_pieces == 1 ? w->n_out : round_up(w->n_out, LANES) * w->n_pieces;
 }
 
 INLINE int64_t depth_block_of(const weights *w) {
     return even_part(w->depth, BLOCK_DEPTH, LANES);
+}
+
+/* The room that unpacked weights need for one panel. */
+INLINE size_t panel_bytes(const weights *w) {
+    return depth_block_of(w) * sizeof(real[PANEL_WIDTH]);
+}
+
+INLINE int64_t panels_per_task(const weights *w, int64_t n_rows) {
+    enum { MULTIPLY_ADDS_PER_TASK = 1 << 18 };
+    return MULTIPLY_ADDS_PER_TASK / ((n_rows + TILE_ROWS) * PANEL_WIDTH * (w->depth + LANES)) + 1;
 }
 
 /* The rows of W behind one vector of columns: `count` of them, n_pieces apart. */
@@ -73,10 +79,8 @@ TASK(pack_panels, weights) {
         pack_panel(&f, packed_panel(&f, column), column, 0, f.depth);
 }
 
-/* Packs all of W if more than one block of rows will use it. */
-static inline lops_status pack_weights(weights *w, int64_t n_row_blocks, lops_env *env) {
-    if (n_row_blocks <= 1)
-        return LOPS_OK;
+/* Packs all of W, which pays when more than one block of rows will use it. */
+static inline lops_status pack_weights(weights *w, lops_env *env) {
     int64_t n_panels = divide_up(columns_of(w), PANEL_WIDTH),
             panel_size = round_up(w->depth, LANES) * PANEL_WIDTH;
     w->packed = env->scratch(env, n_panels * panel_size, sizeof(real));
@@ -105,12 +109,12 @@ typedef struct {
 /* Adds the depth block that starts at `from`, which each row holds at `offset`. The first one
  * starts from the bias. */
 static void multiply_depth_block(const weights *w, const product_block *block, int64_t from,
-                                 int64_t offset, panel_room *room) {
+                                 int64_t offset, real *room) {
     int64_t depth = smaller(depth_block_of(w), w->depth - from);
     for (int64_t column = block->left; column < block->right; column += PANEL_WIDTH) {
         int64_t n_columns = smaller(block->right - column, PANEL_WIDTH);
         real *out = block->out + (column - block->left);
-        real *panel = w->packed ? packed_panel(w, column) + from * PANEL_WIDTH : room->rows[0];
+        real *panel = w->packed ? packed_panel(w, column) + from * PANEL_WIDTH : room;
         if (!w->packed)
             pack_panel(w, panel, column, from, depth);
         vec bias[TILE_VECTORS] = {0};
@@ -122,7 +126,7 @@ static void multiply_depth_block(const weights *w, const product_block *block, i
                                        .row_step = 1,
                                        .panel = panel,
                                        .n_columns = n_columns,
-                                       .panel_step = PANEL_WIDTH,
+                                       
                                        .depth = depth,
                                        .addend = from ? out : (const real *)bias,
                                        .addend_stride = from ? block->out_stride : 0,
@@ -132,7 +136,7 @@ static void multiply_depth_block(const weights *w, const product_block *block, i
 }
 
 /* For rows that are whole in memory. */
-static inline void multiply_block(const weights *w, const product_block *block, panel_room *room) {
+static inline void multiply_block(const weights *w, const product_block *block, real *room) {
     for (int64_t from = 0; from == 0 || from < w->depth; from += depth_block_of(w))
         multiply_depth_block(w, block, from, from, room);
 }

@@ -13,7 +13,7 @@ static trial trial_of(const char *name, lops_dtype dtype, const char *sizes) {
     }
     for (int arg = 0; arg < t.op->n_args; arg++) {
         t.args[arg].number = t.op->args[arg].preset;
-        if (lops_is_tensor(t.op->args[arg].kind)) {
+        if (lops_is_tensor(t.op->args[arg].kind) && t.op->parsed[arg].only_if < 0) {
             shape_array(&t, arg, 1, &t.args[arg]);
             allocate_array(&t.args[arg]);
         }
@@ -114,9 +114,10 @@ static bool ignores_its_batch(const char *op, lops_dtype dtype, const char *size
                               int64_t n_last) {
     char text[2][128];
     bool is_ragged = lops_op_find(op)->lengths >= 0;
-    snprintf(text[0], sizeof text[0], "%s n_rows=%d %s", sizes, (int)n_all,
+    const char *rows = lops_op_find(op)->parsed[0].batched ? "batch" : "n_rows";
+    snprintf(text[0], sizeof text[0], "%s %s=%d %s", sizes, rows, (int)n_all,
              is_ragged ? "n_sequences=2" : "");
-    snprintf(text[1], sizeof text[1], "%s n_rows=%d %s", sizes, (int)n_last,
+    snprintf(text[1], sizeof text[1], "%s %s=%d %s", sizes, rows, (int)n_last,
              is_ragged ? "n_sequences=1" : "");
     trial all = trial_of(op, dtype, text[0]), last = trial_of(op, dtype, text[1]);
     int result = all.op->decl.n_inputs;
@@ -143,6 +144,8 @@ static void test_batch_independence(lops_dtype dtype) {
     for (int64_t n_last = 1; n_last < 200; n_last = 3 * n_last + 2) {
         CHECK(ignores_its_batch("affine", dtype, "n_in=333 n_out=53", 801, n_last));
         CHECK(ignores_its_batch("affine", dtype, "n_in=512 n_out=100", 801, n_last));
+        CHECK(ignores_its_batch("encoder_block", dtype, "width=21 n_out=21 n_pieces=3 window=2 residual=1", 801, n_last));
+        CHECK(ignores_its_batch("layer_norm", dtype, "width=21", 801, n_last));
         CHECK(ignores_its_batch("reduce_sum", dtype, "width=19", 3001, 17 * n_last));
     }
 }

@@ -39,4 +39,7 @@ PyObject *make_function(PyObject *module, PyObject *args);
 PyObject *result_shapes(PyObject *module, PyObject *args);
 PyObject *call_with_results(PyObject *module, PyObject *args);
 
+/* parser_blas.c */
+PyObject *parser_blas(PyObject *module, PyObject *fallback);
+
 #endif

@@ -18,6 +18,45 @@ class _SupportsDLPack(Protocol):
 
 _Tensor: TypeAlias = _SupportsDLPack | Sequence[Any] | np.generic | float
 
+def adam(
+    weights: _Tensor,
+    gradient: _Tensor,
+    mom1: _Tensor,
+    mom2: _Tensor,
+    learn_rate: float,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    eps: float = 1e-08,
+    gradient_scale: float = 1.0,
+    weight_decay: float = 0.0,
+    *,
+    out: tuple[Any, Any, Any] | None = None,
+) -> tuple[Any, Any, Any]:
+    """One step of Adam. With g = gradient * gradient_scale, the moments move toward g and g *
+    g at the rates 1 - beta1 and 1 - beta2; the weights lose learn_rate * mom1 / (sqrt(mom2)
+    + eps), and then the fraction weight_decay of what is left. Bias correction belongs in
+    learn_rate. A moment below 1e-30 (float64: 1e-290) becomes 0, since subnormal arithmetic
+    is slow.
+
+    Args:
+        weights: floats [...]
+        gradient: floats [...]
+        mom1: floats [...]
+        mom2: floats [...]
+        learn_rate: float
+        beta1: float, at least 0, at most 1
+        beta2: float, at least 0, at most 1
+        eps: float, at least 0
+        gradient_scale: float
+        weight_decay: float
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        new_weights: floats [...], may be written over weights
+        new_mom1: floats [...], may be written over mom1
+        new_mom2: floats [...], may be written over mom2
+    """
+
 def affine(X: _Tensor, W: _Tensor, b: _Tensor | None = None, *, out: Any = None) -> Any:
     """X @ W.T + b. On the CPU a row's result has the same bits in any batch.
 
@@ -58,6 +97,86 @@ def argmax(X: _Tensor, *, out: Any = None) -> Any:
 
     Returns:
         which: int32 [...]
+    """
+
+def encoder_block(
+    X: _Tensor,
+    W: _Tensor,
+    b: _Tensor,
+    gain: _Tensor,
+    shift: _Tensor,
+    window: SupportsIndex = 0,
+    residual: bool = False,
+    mask: _Tensor | None = None,
+    lengths: _Tensor | None = None,
+    eps: float = 1e-08,
+    for_backward: bool = False,
+    *,
+    out: Any = None,
+) -> Any:
+    """One layer of a maxout window encoder in one pass: seq2col, affine, maxout, layer_norm,
+    times the dropout mask if there is one, plus X if residual. The mask is a constant. With
+    for_backward, it also returns what its backward needs. On the CPU a row's result has the
+    same bits in any batch.
+
+    Args:
+        X: floats [n_rows, width]
+        W: floats [n_out, n_pieces, (2*window + 1)*width]
+        b: floats [n_out, n_pieces]
+        gain: floats [n_out]
+        shift: floats [n_out]
+        window: int, at least 0
+        residual: bool
+        mask: floats [n_rows, n_out]
+        lengths: integers [n_sequences], adding up to n_rows
+        eps: float, at least 0
+        for_backward: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_rows, n_out]
+        which: int32 [n_rows, n_out], only with for_backward
+        normalized: floats [n_rows, n_out], only with for_backward
+        inverse_std: floats [n_rows], only with for_backward
+    """
+
+def encoder_block_backward(
+    dY: _Tensor,
+    X: _Tensor,
+    W: _Tensor,
+    gain: _Tensor,
+    which: _Tensor,
+    normalized: _Tensor,
+    inverse_std: _Tensor,
+    window: SupportsIndex = 0,
+    residual: bool = False,
+    mask: _Tensor | None = None,
+    lengths: _Tensor | None = None,
+    *,
+    out: tuple[Any, Any, Any, Any, Any] | None = None,
+) -> tuple[Any, Any, Any, Any, Any]:
+    """The gradients of encoder_block.
+
+    Args:
+        dY: floats [n_rows, n_out]
+        X: floats [n_rows, width]
+        W: floats [n_out, n_pieces, (2*window + 1)*width]
+        gain: floats [n_out]
+        which: integers [n_rows, n_out], at least 0, at most n_pieces - 1
+        normalized: floats [n_rows, n_out]
+        inverse_std: floats [n_rows]
+        window: int, at least 0
+        residual: bool
+        mask: floats [n_rows, n_out]
+        lengths: integers [n_sequences], adding up to n_rows
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dX: floats [n_rows, width]
+        dW: floats [n_out, n_pieces, (2*window + 1)*width]
+        db: floats [n_out, n_pieces]
+        dgain: floats [n_out]
+        dshift: floats [n_out]
     """
 
 def gather_add(table: _Tensor, indices: _Tensor, *, out: Any = None) -> Any:
@@ -125,6 +244,75 @@ def gemm_backward(
     Returns:
         dA: floats [K if trans_a else M, M if trans_a else K]
         dB: floats [N if trans_b else K, K if trans_b else N]
+    """
+
+def hash_embed(table: _Tensor, ids: _Tensor, seed: SupportsIndex = 0, *, out: Any = None) -> Any:
+    """For each id, the sum of the four rows of the table that it hashes to, as in thinc's
+    HashEmbed. An id is any 64 bits.
+
+    Args:
+        table: floats [n_rows, width]
+        ids: integers [...]
+        seed: int, at least 0, at most 4294967295
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [..., width]
+    """
+
+def hash_embed_backward(
+    dY: _Tensor, ids: _Tensor, n_rows: SupportsIndex, seed: SupportsIndex = 0, *, out: Any = None
+) -> Any:
+    """The gradient of hash_embed for a table of n_rows rows.
+
+    Args:
+        dY: floats [..., width]
+        ids: integers [...]
+        n_rows: int
+        seed: int, at least 0, at most 4294967295
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dtable: floats [n_rows, width]
+    """
+
+def layer_norm(
+    X: _Tensor, gain: _Tensor, shift: _Tensor, eps: float = 1e-08, *, out: Any = None
+) -> Any:
+    """(x - mean) / sqrt(variance + eps) * gain + shift, along the last axis.
+
+    Args:
+        X: floats [..., width]
+        gain: floats [width]
+        shift: floats [width]
+        eps: float, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [..., width]
+    """
+
+def layer_norm_backward(
+    dY: _Tensor,
+    X: _Tensor,
+    gain: _Tensor,
+    eps: float = 1e-08,
+    *,
+    out: tuple[Any, Any, Any] | None = None,
+) -> tuple[Any, Any, Any]:
+    """The gradients of layer_norm.
+
+    Args:
+        dY: floats [..., width]
+        X: floats [..., width]
+        gain: floats [width]
+        eps: float, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dX: floats [..., width]
+        dgain: floats [width]
+        dshift: floats [width]
     """
 
 def maxout(X: _Tensor, *, out: tuple[Any, Any] | None = None) -> tuple[Any, Any]:

@@ -9,12 +9,18 @@ from thinc.config import registry
 
 import layerops
 
+from ._cblas import layerops_cblas
+
 __all__ = ["LayerOps"]
 
 
 def _one_float_type(first: Any, *others: Any) -> bool:
     """Whether the table takes these as they are. thinc also allows integers and mixed types."""
-    return first.dtype.char in "fde" and all(other.dtype == first.dtype for other in others)
+    dtype = first.dtype
+    for other in others:  # a generator would cost as much as a small op
+        if other.dtype != dtype:
+            return False
+    return dtype.char in "fde"
 
 
 class _TableMethods:
@@ -111,3 +117,6 @@ class LayerOps(_TableMethods, NumpyOps):  # type: ignore[misc]
     """`NumpyOps`, with every method that the table covers sent to it."""
 
     name = "layerops"
+
+    def cblas(self) -> Any:
+        return layerops_cblas()

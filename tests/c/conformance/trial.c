@@ -169,7 +169,7 @@ static bool draw_input(trial *t, int arg, const reference *ref, flavour kind) {
     const lops_arg *declared = &t->op->args[arg];
     array *a = &t->args[arg];
     if (declared->kind == LOPS_REAL)
-        a->number = declared->presence == LOPS_DEFAULTED && random_below(2)
+        a->number = declared->presence == LOPS_DEFAULTED && !ref->avoids_defaults && random_below(2)
                         ? declared->preset
                         : 0.25 * (double)(1 + random_below(3));
     if (!lops_is_tensor(declared->kind) ||
@@ -178,6 +178,8 @@ static bool draw_input(trial *t, int arg, const reference *ref, flavour kind) {
     allocate_array(a);
     if (declared->kind != LOPS_FLOATS)
         return draw_integers(t, arg);
+    if (kind == WITH_NAN && ref->finite && strcmp(ref->finite, declared->name) == 0)
+        kind = COARSE;
     draw_floats(a, t->dtype, kind, ref->positive && strcmp(ref->positive, declared->name) == 0);
     return true;
 }

@@ -30,7 +30,8 @@ typedef struct {
 typedef struct {
     const char *op;
     void (*compute)(const trial *t); /* into zeroed results */
-    const char *positive;            /* an input that must not be negative */
+    const char *positive, *finite;   /* an input that must not be negative, and one without NaN */
+    bool avoids_defaults; /* with a tiny eps, random rows of two or three are ill-conditioned */
 } reference;
 
 #define REFERENCE(name, ...)                                                                       \

@@ -1,4 +1,25 @@
-#include "tests/c/reference/scatter.h"
+#include "kernels/hash.h"
+#include "tests/c/conformance/trial.h"
+
+#include <stdlib.h>
+
+/* Adds `per_bag` rows of the table to each bag or, backward, each bag to its rows. The sums are
+ * long double: thousands of equal terms, added plainly, would err more than the library does. */
+static void add_bags(const array *table, const array *bags, const double *indices,
+                            int64_t per_bag, bool is_backward) {
+    const array *to = is_backward ? table : bags, *from = is_backward ? bags : table;
+    int64_t width = table->dims[1];
+    long double *sums = calloc(to->count + 1, sizeof *sums);
+    EACH (i, bags->dims[0] * per_bag) {
+        int64_t row = (int64_t)indices[i] * width, bag = i / per_bag * width;
+        EACH (column, indices[i] >= 0 ? width : 0)
+            sums[(is_backward ? row : bag) + column] +=
+                from->values[(is_backward ? bag : row) + column];
+    }
+    EACH (i, to->count)
+        to->values[i] = (double)sums[i];
+    free(sums);
+}
 
 REFERENCE(gather_add) {
     add_bags(array_named(t, "table"), array_named(t, "Y"), ARRAY(indices), SIZE(bag_size), false);
@@ -13,4 +34,27 @@ REFERENCE(scatter_add) {
     add_bags(array_named(t, "Y"), array_named(t, "values"), ARRAY(indices), 1, true);
     EACH (i, SIZE(n_rows) * SIZE(width))
         Y[i] += table[i];
+}
+
+/* The hash itself is held to thinc's in the Python tests. */
+static void add_hashed_bags(const trial *t, const char *table, const char *bags, bool is_backward) {
+    double *ids = ARRAY(ids), *indices = calloc(SIZE(batch) * ROWS_PER_ID + 1, sizeof(double));
+    EACH(i, SIZE(batch)) {
+        int64_t rows[ROWS_PER_ID];
+        rows_of_id((int64_t)ids[i], SIZE(seed), SIZE(n_rows), rows);
+        EACH(k, ROWS_PER_ID)
+            indices[i * ROWS_PER_ID + k] = (double)rows[k];
+    }
+    array flat = *array_named(t, bags);
+    flat.dims[0] = SIZE(batch);
+    add_bags(array_named(t, table), &flat, indices, ROWS_PER_ID, is_backward);
+    free(indices);
+}
+
+REFERENCE(hash_embed) {
+    add_hashed_bags(t, "table", "Y", false);
+}
+
+REFERENCE(hash_embed_backward) {
+    add_hashed_bags(t, "dtable", "dY", true);
 }

@@ -1,0 +1,157 @@
+"""Hash embeddings, alone and as spaCy's MultiHashEmbed."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from spacy.attrs import ORTH
+from spacy.tokens import Doc
+from spacy.vectors import Vectors
+
+import layerops
+
+from ._encoder import Block
+from ._fusion import Backprop, Forwarded, Fusion, Node, add_gradients, dropout_mask, kind_of, links_of
+
+FEWEST_WORDS_TO_SHARE = 64
+
+
+def _masked(node: Node, Y: Any, is_train: bool, backprop: Backprop) -> Forwarded:
+    """An embedding's dropout, which drops the same columns for every word."""
+    mask = dropout_mask(node, Y.shape[1:], node.attrs.get("dropout_rate")) if is_train else None
+    if mask is None:
+        return Y, backprop
+    Y *= mask
+    return Y, lambda dY: backprop(dY * mask)
+
+
+def embed_hashes(node: Node, ids: Any, is_train: bool) -> Forwarded:
+    table, seed = node.get_param("E"), node.attrs["seed"]
+
+    def backprop(dY: Any) -> Any:
+        add_gradients(node, E=layerops.hash_embed_backward(dY.astype(table.dtype, copy=False), ids, len(table), seed))
+        return node.ops.alloc1i(len(ids))
+
+    return _masked(node, layerops.hash_embed(table, ids, seed), is_train, backprop)
+
+
+def embed_vectors(node: Node, vectors: Any, keys: Any, is_train: bool) -> Forwarded:
+    rows = vectors.find(keys=keys) if vectors.mode == "default" else None
+    V = vectors.get_batch(keys) if rows is None else vectors.data[rows]
+    Y = layerops.affine(V, node.get_param("W"))
+    if rows is not None:
+        Y[rows < 0] = 0  # as in spaCy, an unknown word's gradient still counts, for the last row
+    return _masked(node, Y, is_train, lambda dY: add_gradients(node, W=layerops.gemm(dY, V, True)))
+
+
+class HashEmbed(Fusion):
+    label = "hash embedding"
+    kinds = ("hash_embed",)
+    needs = frozenset({"hash"})
+
+    def match(self, node: Node) -> Node:
+        return node
+
+    def run(self, layers: Node, X: Any, is_train: bool) -> Forwarded | None:
+        if type(X) is not layers.ops.xp.ndarray or X.ndim != 1 or not len(X):
+            return None
+        return embed_hashes(layers, X.astype("uint64", copy=False), is_train)
+
+
+def distinct_rows(features: Any) -> tuple[Any, Any]:
+    """The distinct rows, and which of them each row is; or all the rows, and None."""
+    if len(features) < FEWEST_WORDS_TO_SHARE:
+        return features, None
+    weights = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, features.shape[1] + 1, dtype=np.uint64)
+    digests, copies = np.unique(features @ weights, return_inverse=True)
+    distinct = np.empty((len(digests), features.shape[1]), features.dtype)
+    distinct[copies] = features
+    return (distinct, copies) if np.array_equal(distinct[copies], features) else (features, None)
+
+
+class Embedder(NamedTuple):
+    features: Node
+    tables: list[tuple[int, Node]]  # each with its column of the features
+    static_vectors: Node | None
+    mix: Block
+
+
+def _match_tables(node: Node) -> list[tuple[int, Node]]:
+    tables = []
+    for branch in node._layers if kind_of(node) == "concatenate" else [node]:
+        kinds, links = links_of(branch)
+        match links[0].attrs["index"] if kinds == ["getitem", "hash_embed"] else None:
+            case (slice(start=0 | None, stop=None, step=None), int(column)) if column >= 0:
+                tables.append((column, links[1]))
+            case _:
+                return []
+    return tables
+
+
+class WordEmbedding(Fusion):
+    """All of MultiHashEmbed. It depends on the word alone, so each distinct word is done once."""
+
+    label = "word embedding"
+    kinds = ("chain",)
+    needs = frozenset({"hash", "padding"})
+
+    def match(self, node: Node) -> Embedder | None:
+        if len(node._layers) < 3 or kind_of(node._layers[-1]) != "ragged2list":
+            return None
+        kinds, links = links_of(node)
+        static_vectors = None
+        if kinds[0] == "concatenate" and len(links[0]._layers) == 2:
+            hashed, static_vectors = links[0]._layers
+            first_kinds, first_links = links_of(hashed)
+            kinds[:1], links[:1] = first_kinds, first_links
+        if kinds != ["features", "list2ragged", "with_array", "with_array", "ragged2list"]:
+            return None
+        tables, mix = _match_tables(links[2]._layers[0]), Block.match(links[3]._layers[0])
+        if not tables or not mix or mix.window or mix.residual:
+            return None
+        if static_vectors and kind_of(static_vectors) != "static_vectors":
+            return None
+        return Embedder(links[0], tables, static_vectors, mix)
+
+    def run(self, layers: Embedder, X: Any, is_train: bool) -> Forwarded | None:
+        if type(X) is not list or not all(isinstance(doc, Doc) for doc in X) or not any(map(len, X)):
+            return None
+        columns, vectors = list(layers.features.attrs["columns"]), X[0].vocab.vectors
+        if layers.features.ops.xp is not np or max(column for column, _ in layers.tables) >= len(columns):
+            return None
+        if layers.static_vectors:
+            W = layers.static_vectors.get_param("W")
+            if type(vectors) is not Vectors or not vectors.size or not _is_like(vectors.data, W):
+                return None
+            columns.append(getattr(vectors, "attr", ORTH))
+
+        features = np.concatenate([doc.to_array(columns).reshape(len(doc), len(columns)) for doc in X])
+        words, copies = distinct_rows(features)
+        parts = [embed_hashes(table, words[:, column], is_train) for column, table in layers.tables]
+        if layers.static_vectors:
+            parts.append(embed_vectors(layers.static_vectors, vectors, words[:, -1], is_train))
+        widths, backprops = [part.shape[1] for part, _ in parts], [backprop for _, backprop in parts]
+        joined = np.concatenate([part for part, _ in parts], axis=1)
+        del parts
+        Y, backprop_mix = layers.mix.forward(joined, None, is_train)
+        if copies is not None:
+            Y = layerops.gather_add(Y, copies[:, None])
+        mask = layers.mix.draw_mask(len(Y), is_train)
+        if mask is not None:
+            Y *= mask
+
+        def backprop(dYs: list[Any]) -> list[Any]:
+            dY = np.concatenate([d for d in dYs if d.size], dtype=joined.dtype)
+            if mask is not None:
+                dY *= mask
+            if copies is not None:
+                dY = layerops.gather_add_backward(dY, copies[:, None], len(words))
+            for backprop_part, dpart in zip(backprops, np.split(backprop_mix(dY), np.cumsum(widths)[:-1], axis=1), strict=True):
+                backprop_part(dpart)
+            return []
+
+        end = 0
+        return [Y[end : (end := end + len(doc))] for doc in X], backprop
+
+
+def _is_like(vectors: Any, W: Any) -> bool:
+    return isinstance(vectors, np.ndarray) and vectors.dtype == W.dtype and vectors.shape[1] == W.shape[1]

@@ -1,0 +1,92 @@
+"""How a fusion takes a layer's place.
+
+Only the layer's forward function is swapped, so the tree, its weights and all that is saved stay
+as they are. The pattern is matched again, and the weights fetched again, on every call: nothing
+can go stale when the tree is edited, copied or trained.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from thinc.api import Model
+
+from ..thinc import LayerOps
+from ._internals import findings, stock_forward
+
+Node: TypeAlias = Model[Any, Any]
+Backprop: TypeAlias = Callable[[Any], Any]
+Forwarded: TypeAlias = tuple[Any, Backprop]
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """A forward function for a layer of one kind, which is the stock one where it cannot help."""
+
+    kind: str
+
+    label: ClassVar[str]
+    kinds: ClassVar[tuple[str, ...]]  # of the layers that it can stand in for
+    needs: ClassVar[frozenset[str]] = frozenset()  # other internals whose work it does
+
+    def match(self, node: Node) -> Any:
+        """The layers that it fuses, or None."""
+        raise NotImplementedError
+
+    def run(self, layers: Any, X: Any, is_train: bool) -> Forwarded | None:
+        """None, before any side effect, for an input that it does not handle."""
+        raise NotImplementedError
+
+    def applies_to(self, node: Node) -> Any:
+        trusted = findings().trusted
+        is_known = self.kind in trusted and self.needs <= trusted
+        return self.match(node) if is_known and isinstance(node.ops, LayerOps) else None
+
+    def __call__(self, model: Any, X: Any, is_train: bool) -> Any:
+        layers = self.applies_to(model)
+        return (layers and self.run(layers, X, is_train)) or stock_forward(self.kind)(model, X, is_train)
+
+
+def kind_of(node: Node) -> str | None:
+    """What the layer computes, if that is known for sure. Its name proves nothing."""
+    forward, found = node._func, findings()
+    if type(node) is not Model and type(node).__call__ is not Model.__call__:
+        return None
+    if type(forward) is FunctionType:
+        return found.kinds.get(forward)
+    return forward.kind if isinstance(forward, Fusion) and forward.kind in found.trusted else None
+
+
+def links_of(node: Node) -> tuple[list[str | None], list[Node]]:
+    """The kinds and the layers that run one after the other, however the chains nest."""
+    kinds, links, pending = [], [], [node]
+    while pending:
+        link = pending.pop()
+        kind = kind_of(link)
+        if kind == "chain":
+            pending += link._layers[::-1]
+        else:
+            kinds.append(kind)
+            links.append(link)
+    return kinds, links
+
+
+def is_matrix(X: Any, like: Any) -> bool:
+    """Whether X has rows, and the type and library of the weights `like`."""
+    return type(X) is type(like) and X.ndim == 2 and X.dtype == like.dtype and X.size > 0
+
+
+def dropout_mask(node: Node, shape: tuple[int, ...], rate: float | None) -> Any:
+    """The mask that thinc would draw now, or None for one of ones."""
+    if rate is None or rate <= 0:
+        return None
+    if rate >= 1 or node.ops.xp is not np or "masks" not in findings().trusted:
+        return node.ops.get_dropout_mask(shape, rate)
+    return (np.random.random_sample(shape) >= rate) * np.float32(1 / (1 - rate))
+
+
+def add_gradients(node: Node, **gradients: Any) -> None:
+    for name, gradient in gradients.items():
+        node.inc_grad(name, gradient)

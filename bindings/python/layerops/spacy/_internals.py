@@ -1,0 +1,134 @@
+"""Checks that the code which a speed-up stands in for is the code that it was written against.
+
+A fingerprint covers what the code does: comments, docstrings, annotations and layout may change.
+"""
+
+import ast
+import functools
+import hashlib
+import importlib
+import inspect
+import re
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Part(NamedTuple):
+    module: str
+    names: str  # functions, the layer's forward first; in a Cython module, definitions
+    fingerprints: str
+
+
+def _layer(name: str, fingerprints: str, helpers: str = "") -> Part:
+    return Part(f"thinc.layers.{name}", f"forward {helpers}", fingerprints)
+
+
+PARTS = {
+    "chain": _layer("chain", "ea3ee453"),
+    "residual": _layer("residual", "1fba3266"),
+    "concatenate": _layer("concatenate", "eec9feab", "_array_forward _ragged_forward"),
+    "with_array": _layer("with_array", "8a922eba", "_list_forward _ragged_forward"),
+    "list2ragged": _layer("list2ragged", "2820a8ef"),
+    "ragged2list": _layer("ragged2list", "bbb32acb"),
+    "getitem": _layer("array_getitem", "fbedeb30"),
+    "window": _layer("expand_window", "db940985", "_expand_window_floats _expand_window_ragged"),
+    "maxout": _layer("maxout", "e6c24ec4"),
+    "layer_norm": _layer("layernorm", "ab6e7274", "_get_moments _get_d_moments _begin_update_scale_shift"),
+    "linear": _layer("linear", "b9e29e7b"),
+    "dropout": _layer("dropout", "94d270df", "_dropout_array"),
+    "hash_embed": _layer("hashembed", "7dcc20f1"),
+    "hash": Part("thinc.backends.numpy_ops", "hash MurmurHash3_x86_128_uint64", "74274a11"),
+    "padding": Part("thinc.backends.ops", "Ops.flatten Ops.unflatten", "3ab1592b"),
+    "masks": Part("thinc.backends.ops", "Ops.get_dropout_mask", "29fdcdb7"),
+    "optimizer": Part("thinc.optimizers", "Optimizer.__call__ Optimizer._adam", "c5522214"),
+    "clipping": Part("thinc.backends.ops", "Ops.clip_gradient", "52dc8f70"),
+    "adam": Part("thinc.backends.numpy_ops", "adam _adam_momentum", "9ea18d06"),
+    "features": Part("spacy.ml.featureextractor", "forward", "519f48b9"),
+    "static_vectors": Part("spacy.ml.staticvectors", "forward _get_drop_mask", "7bc67cce"),
+    "parser": Part("spacy.ml.tb_framework", "forward", "3b37080b"),
+    "parser_affine": Part("spacy.ml._precomputable_affine", "forward _backprop_precomputable_affine_padding", "d681dc53"),
+    "parser_scores": Part("spacy.ml.parser_model", "get_c_weights predict_states sum_state_features get_token_ids", "066aad7f"),
+    "parser_loop": Part("spacy.pipeline.transition_parser", "greedy_parse _parseC transition_states", "395f3b12"),
+    "parser_steps": Part("spacy.ml.parser_model", "__init__ step_forward begin_update _nonlinearity _maxout_nonlinearity _relu_nonlinearity backprop_step finish_steps", "7251ef92"),
+}
+
+
+def _essence(node: Any) -> Iterator[str]:
+    """A syntax tree as words that are the same in every version of Python."""
+    if isinstance(node, list):
+        for item in node:
+            yield from _essence(item)
+        yield ";"
+    elif not isinstance(node, ast.AST):
+        yield repr(node)
+    elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "cast":
+        yield from _essence(node.args[1])
+    elif isinstance(node, ast.AnnAssign):
+        yield from _essence(ast.Assign([node.target], node.value)) if node.value else ()
+    elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+        yield type(node).__name__
+        for field, value in ast.iter_fields(node):
+            if field not in ("annotation", "returns") and value is not None and value != []:
+                yield field
+                yield from _essence(value)
+
+
+@functools.cache
+def _python_words(code: Any) -> str:
+    return " ".join(_essence(ast.parse(textwrap.dedent(inspect.getsource(code)))))
+
+
+@functools.cache
+def _cython_words(compiled: str, name: str) -> str:
+    """From the source that ships beside the compiled module."""
+    path = Path(compiled)
+    source = path.with_name(f"{path.name.split('.')[0]}.pyx").read_text(encoding="utf-8")
+    source = re.sub(r'(?s:""".*?""")|#.*|\bnoexcept\b', "", source)
+    definition = re.search(rf"^( *)c?def (?:\w+ )?{name}\(.*\n(?:(?:\1[ )].*| *)\n)*", source, re.MULTILINE)
+    return "".join(definition[0].split()) if definition else ""
+
+
+def _find(part: Part, name: str) -> Any:
+    return functools.reduce(getattr, name.split("."), importlib.import_module(part.module))
+
+
+def fingerprint(part: Part) -> str:
+    try:
+        file = importlib.import_module(part.module).__file__ or ""
+        words = [
+            _python_words(_find(part, name).__code__) if file.endswith(".py") else _cython_words(file, name)
+            for name in part.names.split()
+        ]
+    except (ImportError, AttributeError, OSError, SyntaxError):
+        return "missing"
+    return hashlib.sha256(" ".join(words).encode()).hexdigest()[:8]
+
+
+@functools.cache  # so each difference is reported once
+def _warn(modules: tuple[str, ...]) -> None:
+    warnings.warn(
+        f"layerops: the code in {', '.join(modules)} is not what this version of layerops knows, "
+        "so the speed-ups that replace it stand back. Results are not affected.",
+        stacklevel=5,
+    )
+
+
+class Findings(NamedTuple):
+    trusted: frozenset[str]
+    kinds: dict[Callable[..., Any], str]  # by a trusted layer's own forward function
+
+
+@functools.cache
+def findings() -> Findings:
+    trusted = frozenset(name for name, part in PARTS.items() if fingerprint(part) in part.fingerprints.split())
+    if len(trusted) < len(PARTS):
+        _warn(tuple(sorted({PARTS[name].module for name in PARTS.keys() - trusted})))
+    layers = (name for name in trusted if PARTS[name].names.startswith("forward"))
+    return Findings(trusted, {stock_forward(name): name for name in layers})
+
+
+def stock_forward(kind: str) -> Any:
+    return _find(PARTS[kind], "forward")

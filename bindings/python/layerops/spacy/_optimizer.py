@@ -1,0 +1,64 @@
+"""thinc's Adam in one pass over the weights. Its optimizer ignores the layers' backend."""
+
+import math
+from typing import Any
+
+import numpy as np
+from thinc.api import Model, NumpyOps, Optimizer
+
+import layerops
+
+from ._internals import findings
+
+NEEDS = frozenset({"optimizer", "clipping", "adam"})
+
+
+class _FusedAdam:
+    """Steps for an optimizer, and keeps all of the state there."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self.optimizer = optimizer
+
+    def __call__(self, key: Any, weights: Any, gradient: Any) -> tuple[Any, Any]:
+        o: Any = self.optimizer
+        is_plain = all(type(a) is np.ndarray and a.dtype == np.float32 and a.flags.carray for a in (weights, gradient))
+        if not is_plain or weights.shape != gradient.shape or not weights.size:
+            return o(key, weights, gradient)  # type: ignore[no-any-return]
+        o.nr_update[key] += 1
+        step = o.nr_update[key]
+        if o.L2 and not o.L2_is_weight_decay:
+            gradient += o.L2 * weights
+        flat = gradient.reshape(-1)
+        # NumPy's own norm would wake its BLAS's threads, which then spin on our cores.
+        norm = math.sqrt(layerops.gemm(flat[None], flat[:, None]).item()) if o.grad_clip else 0
+        for moments in (o.mom1, o.mom2):
+            if key not in moments:
+                moments[key] = np.zeros(weights.size, np.float32)
+        state = weights.reshape(-1), o.mom1[key], o.mom2[key]
+        layerops.adam(
+            state[0], flat, *state[1:],
+            learn_rate=o.learn_rate * (1 - o.b2**step) ** 0.5 / (1 - o.b1**step),
+            beta1=float(np.float32(o.b1)), beta2=float(np.float32(o.b2)), eps=o.eps,
+            gradient_scale=o.grad_clip / norm if o.grad_clip and norm >= o.grad_clip else 1,
+            weight_decay=o.learn_rate * o.L2 if o.L2_is_weight_decay else 0,
+            out=state,
+        )
+        gradient.fill(0)
+        if o.averages is not None:
+            if key not in o.averages:
+                o.averages[key] = np.zeros_like(weights)
+            NumpyOps().update_averages(o.averages[key], weights, step)
+        return weights, gradient
+
+
+class AcceleratedModel(Model[Any, Any]):
+    """The class of a component's outermost layer, through which every update passes."""
+
+    __slots__ = ()
+
+    def finish_update(self, optimizer: Optimizer) -> None:
+        o: Any = optimizer
+        is_adam = type(o) is Optimizer and not o.use_radam and o.b1 > 0 and o.b2 > 0
+        # A shim reads the optimizer's settings itself.
+        can_fuse = is_adam and findings().trusted >= NEEDS and not any(node.shims for node in self.walk())
+        super().finish_update(_FusedAdam(o) if can_fuse else o)

@@ -1,0 +1,177 @@
+"""An accelerated pipeline annotates as the stock one does, however it is run."""
+
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import spacy
+from numpy.testing import assert_allclose, assert_array_equal
+from thinc.api import Model, NumpyOps, get_current_ops
+
+import layerops
+from layerops._compare import count_differences
+from layerops.spacy import accelerate, report
+
+NO_RULES = ["attribute_ruler", "lemmatizer"]
+ENCODER = {"word embedding": 1, "encoder": 1, "encoder block": 4}
+PARSER = {"parser training": 1, "parser loop": 1}
+
+
+@pytest.fixture(scope="module")
+def stock(load_model):
+    return load_model(exclude=NO_RULES)
+
+
+@pytest.fixture(scope="module")
+def fast(load_model):
+    return accelerate(load_model(exclude=NO_RULES))
+
+
+def assert_same(stock_docs, fast_docs):
+    stock_docs, fast_docs = list(stock_docs), list(fast_docs)
+    assert count_differences(stock_docs, fast_docs).total() <= sum(map(len, stock_docs)) // 10_000
+    for a, b in zip(stock_docs, fast_docs, strict=True):
+        assert_allclose(b.tensor, a.tensor, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize("name", ["en_core_web_sm", "en_core_web_md"])
+def test_the_whole_pipeline(load_model, texts, name):
+    assert_same(load_model(name).pipe(texts), accelerate(load_model(name)).pipe(texts))
+
+
+def test_the_report(stock, fast):
+    assert accelerate(fast) is fast  # a second time
+    assert report(fast) == {
+        "tok2vec": ENCODER,
+        "tagger": {},
+        "parser": PARSER,
+        "senter": ENCODER | {"encoder block": 2},
+        "ner": ENCODER | PARSER,
+    }
+    assert not any(report(stock).values())
+    with pytest.raises(TypeError, match="must be a spaCy pipeline"):
+        accelerate("en_core_web_sm")
+
+
+def test_nothing_else_is_changed(load_model):
+    nlp, other = load_model(), load_model()
+    parser = nlp.get_pipe("parser")
+    accelerate(nlp)
+    assert nlp.get_pipe("parser") is parser
+    assert isinstance(parser, spacy.pipeline.DependencyParser)
+    assert type(get_current_ops()) is NumpyOps
+    assert type(other.get_pipe("parser")) is spacy.pipeline.DependencyParser
+    assert {type(node.ops) for node in other.get_pipe("ner").model.walk()} == {NumpyOps}
+    assert nlp.to_bytes() == other.to_bytes()
+    assert nlp.config.to_str() == other.config.to_str()
+
+
+def test_a_tensor_has_the_same_bits_alone_in_a_batch_and_on_any_threads(fast, texts):
+    some = [*texts[:98], "a", "a b"]
+    batched = list(fast.pipe(some))
+    layerops.set_num_threads(3)
+    for text, doc in zip(some, batched, strict=True):
+        assert_array_equal(fast(text).tensor, doc.tensor)
+
+
+@pytest.mark.parametrize("batch", [[""], ["", ""], ["", "One.", "", " ", "Two more.", ""], []])
+def test_empty_documents(stock, fast, batch):
+    assert_same(stock.pipe(batch), fast.pipe(batch))
+
+
+def test_a_document_of_100000_words(stock, fast, texts):
+    words = " ".join(texts).split()
+    words = (words * (100_000 // len(words) + 1))[:100_000]
+    assert_same(*([nlp(spacy.tokens.Doc(nlp.vocab, words))] for nlp in (stock, fast)))
+
+
+def test_given_entities_and_sentence_starts_are_kept(stock, fast):
+    def prepared(nlp):
+        doc = nlp.make_doc("The old harbour sold Lisbon a map of Peru on Monday")
+        doc.ents = [spacy.tokens.Span(doc, 1, 3, "ORG")]
+        doc[5].is_sent_start = True
+        return [nlp(doc)]
+
+    assert_same(prepared(stock), prepared(fast))
+
+
+def test_a_subclass_of_the_parser_runs_on_the_blas_hooks(stock, fast, texts):
+    class Own(spacy.pipeline.EntityRecognizer):
+        pass
+
+    ner = fast.get_pipe("ner")
+    own = Own(fast.vocab, ner.model, moves=ner.moves)
+    assert ner.model.ops.cblas() is ner.model.ops.cblas()
+    assert_same(stock.get_pipe("ner").pipe(map(stock.make_doc, texts[:20])), own.pipe(map(fast.make_doc, texts[:20])))
+
+
+def test_weights_that_change_are_followed(load_model, texts):
+    pipelines = load_model(exclude=NO_RULES), accelerate(load_model(exclude=NO_RULES))
+    saved, before = pipelines[0].to_bytes(exclude=["vocab"]), pipelines[1](texts[0])
+    docs = []
+    for nlp in pipelines:
+        nodes = [node for _, component in nlp.pipeline for node in component.model.walk()]
+        params = {(node.id, name): node.get_param(name) for node in nodes for name in node.param_names}
+        with nlp.use_params({key: param * np.float32(0.9) for key, param in params.items()}):
+            swapped = nlp(texts[0])
+        for param in params.values():
+            param[..., ::2] *= 0.8
+        docs.append([swapped, nlp(texts[0]), nlp.from_bytes(saved)(texts[0])])
+    assert_same(*docs)
+    assert [np.array_equal(doc.tensor, before.tensor) for doc in docs[1]] == [False, False, True]
+
+
+def test_a_layer_that_is_swapped_in_later_is_run(load_model, texts):
+    docs = []
+    for nlp in load_model(exclude=NO_RULES), accelerate(load_model(exclude=NO_RULES)):
+        model = nlp.get_pipe("tok2vec").model
+        for dropout in [node for node in model.walk() if node.name == "dropout"][::2]:
+            model.replace_node(dropout, Model("dropout", lambda _, X, is_train: (X / 2, None)))
+        docs.append([nlp(texts[0])])
+    assert_same(*docs)
+
+
+@pytest.mark.parametrize("clone", [lambda nlp: pickle.loads(pickle.dumps(nlp)), copy.deepcopy])
+def test_a_copy_stays_accelerated(fast, texts, clone):
+    cloned = clone(fast)
+    assert report(cloned) == report(fast)
+    assert_same(fast.pipe(texts[:5]), cloned.pipe(texts[:5]))
+
+
+def test_several_threads(fast, texts):
+    wanted = list(map(fast, texts[:24]))
+    with ThreadPoolExecutor(4) as pool:
+        assert_same(wanted, pool.map(fast, texts[:24]))
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.usefixtures("fast")
+def test_several_processes(python, tmp_path, texts, method):
+    (tmp_path / "script.py").write_text(f"""
+import multiprocessing, spacy, layerops
+from layerops._compare import count_differences
+if __name__ == "__main__":
+    multiprocessing.set_start_method({method!r})
+    nlp, texts = layerops.spacy.accelerate(spacy.load("en_core_web_sm")), {texts[:12]!r}
+    alone = list(nlp.pipe(texts))
+    print(count_differences(alone, nlp.pipe(texts, n_process=2, batch_size=3)).total())
+""", encoding="utf-8")
+    assert python("script.py", LAYEROPS_NUM_THREADS="2").stdout == "0\n"
+
+
+def test_code_that_differs_is_left_to_run_with_one_warning(load_model, texts, monkeypatch):
+    def other_moments(ops, X):
+        return ops.asarray_f([X.shape[1]]), X.mean(1, keepdims=True), X.var(1, keepdims=True) + 0.5
+
+    nlp = load_model(exclude=NO_RULES)
+    with monkeypatch.context() as patch:
+        patch.setattr("thinc.layers.layernorm._get_moments", other_moments)
+        wanted = [nlp(texts[0])]
+        with pytest.warns(UserWarning, match="thinc.layers.layernorm") as caught:
+            accelerate(accelerate(nlp))
+        assert len(caught) == 1
+        assert report(nlp)["ner"] == {"hash embedding": 4} | PARSER
+        assert_same(wanted, [nlp(texts[0])])
+    assert report(accelerate(nlp))["ner"] == ENCODER | PARSER
