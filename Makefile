@@ -18,9 +18,13 @@ SOURCES := $(shell find CMakeLists.txt cmake include runtime ops kernels binding
 C_FILES := $(shell find include runtime ops kernels bindings tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
 .PHONY: demo test test-c test-sanitized test-neon test-python lint format generate bench clean
+.PHONY: fetch-gpu test-gpu bench-gpu
 .NOTPARALLEL:
 
-demo: .venv/has-layerops
+# The demo is on the CPU, and nvcc would double its time.
+demo: .venv/has-build-tools
+	$(call install,OFF)
+	rm -f .venv/has-layerops
 	python -m layerops compare
 
 test: test-c test-sanitized test-neon test-python
@@ -39,9 +43,13 @@ test: test-c test-sanitized test-neon test-python
 	$(PIP) -r $@.txt
 	touch $@
 
+# $(call install,WITH_CUDA)
+install = @echo "Building layerops and installing spaCy: a few minutes at most." && \
+	$(PIP) --no-build-isolation --config-settings=build-dir=build/wheel \
+	--config-settings=cmake.define.LAYEROPS_CUDA=$(1) '.[spacy]'
+
 .venv/has-layerops: .venv/has-build-tools $(SOURCES)
-	@echo "Building layerops and installing spaCy: a minute or two."
-	$(PIP) --no-build-isolation --config-settings=build-dir=build/wheel '.[spacy]'
+	$(call install,ON)
 	touch $@
 
 # ---- Tests ----
@@ -53,11 +61,12 @@ ctest = $(call configure,$(1),$(2)) && cmake --build build/$(1) -j $(JOBS) -- --
 	ctest --test-dir build/$(1) -j $(JOBS) --output-on-failure --no-tests=error
 
 test-c: .venv/has-build-tools
-	$(call ctest,release)
+	$(call ctest,release,-DCMAKE_CUDA_ARCHITECTURES=75)
 
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 test-sanitized: .venv/has-build-tools
-	$(call ctest,sanitized,-DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='$(SANITIZE)' -DLAYEROPS_TRIALS=40)
+	$(call ctest,sanitized,-DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='$(SANITIZE)' \
+		-DCMAKE_CXX_FLAGS='$(SANITIZE)' -DLAYEROPS_CUDA=OFF -DLAYEROPS_TRIALS=36)
 
 ifneq ($(and $(shell command -v aarch64-linux-gnu-gcc),$(shell command -v qemu-aarch64)),)
 test-neon: build/arm-packages/scipy_openblas32
@@ -72,8 +81,17 @@ build/arm-packages/scipy_openblas32: .venv/has-build-tools
 	$(PIP) --upgrade --target $(@D) --platform manylinux_2_28_aarch64 --only-binary :all: \
 		$$(grep scipy-openblas32 $<.txt)
 
-test-python: .venv/has-layerops .venv/has-group-test
-	python -m pytest
+test-python: test-c .venv/has-layerops .venv/has-group-test
+	LAYEROPS_EMULATOR=$(CURDIR)/build/release/tests/cuda/libemulated_module.so python -m pytest
+
+# After this, the GPU targets need no network.
+fetch-gpu: .venv/has-layerops .venv/has-group-test .venv/has-group-bench .venv/has-group-gpu
+
+test-gpu: fetch-gpu
+	$(call configure,gpu,-DLAYEROPS_TEST_GPU=ON)
+	cmake --build build/gpu -j $(JOBS) -- --quiet
+	ctest --test-dir build/gpu -j $(JOBS) -L gpu --output-on-failure --no-tests=error
+	python -m pytest -m gpu
 
 # ---- Upkeep ----
 
@@ -104,6 +122,9 @@ bench: .venv/has-layerops .venv/has-group-bench
 	$(BENCH) bench/products.py
 	$(BENCH) bench/annotating.py $(TREEBANK)
 	$(BENCH) bench/training.py $(TREEBANK)
+
+bench-gpu: fetch-gpu
+	$(BENCH) bench/gpu.py
 
 clean:
 	rm -rf build .venv

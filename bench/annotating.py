@@ -21,15 +21,25 @@ Work = Callable[[Language], list[Doc]]
 
 
 def measure(title: str, model: str, exclude: list[str], work: Work) -> None:
-    pipelines = {name: prepare(spacy.load(model, exclude=exclude)) for name, prepare in CONTENDERS.items()}
+    pipelines = {
+        name: prepare(spacy.load(model, exclude=exclude)) for name, prepare in CONTENDERS.items()
+    }
     docs = {name: work(nlp) for name, nlp in pipelines.items()}  # fills spaCy's caches too
-    n_words, n_differences = sum(map(len, docs["stock"])), count_differences(docs["stock"], docs["layerops"]).total()
+    n_words, n_differences = (
+        sum(map(len, docs["stock"])),
+        count_differences(docs["stock"], docs["layerops"]).total(),
+    )
     for n_threads in (2, 1):
         use_threads(n_threads)
         times = race({name: partial(work, nlp) for name, nlp in pipelines.items()}, rounds=2)
         *peers, ours = times.values()
-        print_row(title, str(n_threads), *(f"{n_words / time:,.0f}" for time in times.values()),
-                  *(f"{peer / ours:.1f}" for peer in peers), f"{n_differences} in {n_words:,}")
+        print_row(
+            title,
+            str(n_threads),
+            *(f"{n_words / time:,.0f}" for time in times.values()),
+            *(f"{peer / ours:.1f}" for peer in peers),
+            f"{n_differences} in {n_words:,}",
+        )
 
 
 def peak_megabytes(name: str, texts: list[str]) -> float:
@@ -43,11 +53,19 @@ def main() -> None:
     texts = [" ".join(document) for document in documents]
     sentences = [sentence for document in documents for sentence in document][::4]
     print(f"{machine()}; spaCy {spacy.about.__version__}")
-    print_header("Words a second", ["work", "threads", *CONTENDERS, "× stock", "× use_blis=False", "differences"])
+    print_header(
+        "Words a second",
+        ["work", "threads", *CONTENDERS, "× stock", "× use_blis=False", "differences"],
+    )
     measure("sm, no rules", "en_core_web_sm", RULE_BASED, lambda nlp: list(nlp.pipe(texts)))
     measure("md, no rules", "en_core_web_md", RULE_BASED, lambda nlp: list(nlp.pipe(texts)))
     measure("sm, whole", "en_core_web_sm", [], lambda nlp: list(nlp.pipe(texts)))
-    measure("sm, no rules, by sentence", "en_core_web_sm", RULE_BASED, lambda nlp: list(map(nlp, sentences)))
+    measure(
+        "sm, no rules, by sentence",
+        "en_core_web_sm",
+        RULE_BASED,
+        lambda nlp: list(map(nlp, sentences)),
+    )
 
     print_header("Peak memory of a process that runs sm, whole", ["", "MB"])
     for name in CONTENDERS:

@@ -17,7 +17,15 @@ from timing import SETTLING_SECONDS, machine, print_header, print_row
 from layerops._compare.texts import read_lines
 
 N_STEPS, STEPS_A_TURN = 200, 20
-RUNS = [("stock", 0, 2), ("stock", 1, 2), ("stock", 2, 2), ("use_blis=False", 0, 2), ("layerops", 0, 2), ("use_blis=False", 0, 1), ("layerops", 0, 1)]
+RUNS = [
+    ("stock", 0, 2),
+    ("stock", 1, 2),
+    ("stock", 2, 2),
+    ("use_blis=False", 0, 2),
+    ("layerops", 0, 2),
+    ("use_blis=False", 0, 1),
+    ("layerops", 0, 1),
+]
 
 
 class Run:
@@ -27,9 +35,13 @@ class Run:
         spacy.util.fix_random_seed(seed)
         config = init_config(lang="en", pipeline=["tagger", "parser"], optimize="efficiency")
         self.nlp = CONTENDERS[name](spacy.util.load_model_from_config(config, auto_fill=True))
-        examples = [Example(self.nlp.make_doc(doc.text), doc) for doc in corpus.get_docs(self.nlp.vocab)]
+        examples = [
+            Example(self.nlp.make_doc(doc.text), doc) for doc in corpus.get_docs(self.nlp.vocab)
+        ]
         self.held_out, self.examples = examples[::5], [e for i, e in enumerate(examples) if i % 5]
-        self.settings = spacy.registry.resolve({key: config.interpolate()["training"][key] for key in ("batcher", "optimizer")})
+        self.settings = spacy.registry.resolve(
+            {key: config.interpolate()["training"][key] for key in ("batcher", "optimizer")}
+        )
         self.dropout = config["training"]["dropout"]
         self.nlp.initialize(lambda: self.examples, sgd=self.settings["optimizer"])
         self.batches = self.shuffled_batches(random.Random(seed))
@@ -62,10 +74,16 @@ def main() -> None:
             spacy.util.fix_random_seed(1000 * seed + turn)
             run.take_turn()
     print(f"{machine()}; spaCy {spacy.about.__version__}")
-    print_header(f"{N_STEPS} steps", ["", "seed", "threads", "words a second", "tags", "UAS", "LAS"])
+    print_header(
+        f"{N_STEPS} steps", ["", "seed", "threads", "words a second", "tags", "UAS", "LAS"]
+    )
     for settings, run in zip(RUNS, runs, strict=True):
         scores = run.nlp.evaluate(run.held_out)
-        print_row(*map(str, settings), f"{run.n_words / run.seconds:,.0f}", *(f"{100 * scores[key]:.1f}" for key in ("tag_acc", "dep_uas", "dep_las")))
+        print_row(
+            *map(str, settings),
+            f"{run.n_words / run.seconds:,.0f}",
+            *(f"{100 * scores[key]:.1f}" for key in ("tag_acc", "dep_uas", "dep_las")),
+        )
 
 
 if __name__ == "__main__":

@@ -21,6 +21,8 @@ find_library(OPENBLAS_LIBRARY NAMES scipy_openblas openblas HINTS "${openblas_pa
 if(OPENBLAS_LIBRARY MATCHES "scipy_openblas[^/]*$")
   set(openblas_prefix scipy_)
   set(openblas_is_private 1)
+  # Under its own name, threadpoolctl would find it and give it threads, which changes its bits.
+  set(bundled_openblas liblayerops_blas.so)
 else()
   set(openblas_prefix "")
   set(openblas_is_private 0)

@@ -5,24 +5,27 @@
 #define WEIGHTS(name) {name, LOPS_FLOATS, "n_out, n_pieces, (2*window + 1)*width"}
 #define BIAS(name) {name, LOPS_FLOATS, "n_out, n_pieces"}
 #define FEATURES(name) {name, LOPS_FLOATS, "n_out"}
-#define OPTIONS \
-    {"window", LOPS_INTEGER, LOPS_DEFAULT(0), .least = "0"}, {"residual", LOPS_FLAG, LOPS_DEFAULT(false)}, \
-        OUTPUT("mask", OPTIONAL), OPTIONAL_LENGTHS
+#define OPTIONS                                                                                    \
+    {"window", LOPS_INTEGER, LOPS_DEFAULT(0), .least = "0"},                                       \
+        {"residual", LOPS_FLAG, LOPS_DEFAULT(false)}, OUTPUT("mask", OPTIONAL), OPTIONAL_LENGTHS
 #define SAVED .only_if = "for_backward"
-#define RULES \
-    .rules = PIECES_RULES ";" \
-             "n_out == width if residual else 1: a residual needs as many outputs as inputs;" \
-             "n_out >= 1: a norm needs at least one output"
+#define RULES                                                                                      \
+    .rules = PIECES_RULES                                                                          \
+        ";"                                                                                        \
+        "n_out == width if residual else 1: a residual needs as many outputs as inputs;"           \
+        "n_out >= 1: a norm needs at least one output"
 
-OP(encoder_block, ALL_FLOATS, RULES, .backward = "encoder_block_backward",
-   .doc = "One layer of a maxout window encoder in one pass: seq2col, affine, maxout, layer_norm, times the dropout mask if there is one, plus X if residual. The mask is a constant. With for_backward, it also returns what its backward needs. On the CPU a row's result has the same bits in any batch.",
-   LOPS_INPUTS(INPUT("X"), WEIGHTS("W"), BIAS("b"), FEATURES("gain"), FEATURES("shift"), OPTIONS, NORM_EPS,
-               {"for_backward", LOPS_FLAG, LOPS_DEFAULT(false)}),
-   LOPS_RESULTS(OUTPUT("Y"), {"which", LOPS_INT32S, "n_rows, n_out", SAVED}, OUTPUT("normalized", SAVED),
-                {"inverse_std", LOPS_FLOATS, "n_rows", SAVED}));
+OP(encoder_block, ALL_FLOATS, RULES, .backward = "encoder_block_backward", .traits = LOPS_PRODUCT,
+   .doc = "One layer of a maxout window encoder in one pass: seq2col, affine, maxout, layer_norm, "
+          "times the dropout mask if there is one, plus X if residual. The mask is a constant. "
+          "With for_backward, it also returns what its backward needs. On the CPU a row's result "
+          "has the same bits in any batch.",
+   LOPS_INPUTS(INPUT("X"), WEIGHTS("W"), BIAS("b"), FEATURES("gain"), FEATURES("shift"), OPTIONS,
+               NORM_EPS, {"for_backward", LOPS_FLAG, LOPS_DEFAULT(false)}),
+   LOPS_RESULTS(OUTPUT("Y"), {"which", LOPS_INT32S, "n_rows, n_out", SAVED},
+                OUTPUT("normalized", SAVED), {"inverse_std", LOPS_FLOATS, "n_rows", SAVED}));
 
-OP(encoder_block_backward, ALL_FLOATS, RULES,
-   .doc = "The gradients of encoder_block.",
+OP(encoder_block_backward, ALL_FLOATS, RULES, .doc = "The gradients of encoder_block.",
    LOPS_INPUTS(OUTPUT("dY"), INPUT("X"), WEIGHTS("W"), FEATURES("gain"),
                {"which", LOPS_INT32S, "n_rows, n_out", .least = "0", .most = "n_pieces - 1"},
                OUTPUT("normalized"), {"inverse_std", LOPS_FLOATS, "n_rows"}, OPTIONS),

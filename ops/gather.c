@@ -3,7 +3,7 @@
 #define TABLE(name, ...) {name, LOPS_FLOATS, "n_rows, width", __VA_ARGS__}
 #define BAGS {"indices", LOPS_INT64S, "n_bags, bag_size", .least = "0", .most = "n_rows - 1"}
 
-OP(gather_add, ALL_FLOATS, .backward = "gather_add_backward",
+OP(gather_add, ALL_FLOATS, .backward = "gather_add_backward", .traits = LOPS_LINEAR,
    .doc = "For each row of indices, the sum of those rows of the table.",
    LOPS_INPUTS(TABLE("table"), BAGS), LOPS_RESULTS({"Y", LOPS_FLOATS, "n_bags, width"}));
 
@@ -23,10 +23,10 @@ OP(scatter_add, ALL_FLOATS,
 #define SEED {"seed", LOPS_INTEGER, LOPS_DEFAULT(0), .least = "0", .most = "4294967295"}
 #define HAS_ROWS .rules = "n_rows >= 1: the table needs a row"
 
-OP(hash_embed, ALL_FLOATS, HAS_ROWS, .backward = "hash_embed_backward",
-   .doc = "For each id, the sum of the four rows of the table that it hashes to, as in thinc's HashEmbed. An id is any 64 bits.",
-   LOPS_INPUTS(TABLE("table"), IDS, SEED),
-   LOPS_RESULTS({"Y", LOPS_FLOATS, "..., width"}));
+OP(hash_embed, ALL_FLOATS, HAS_ROWS, .backward = "hash_embed_backward", .traits = LOPS_LINEAR,
+   .doc = "For each id, the sum of the four rows of the table that it hashes to, as in thinc's "
+          "HashEmbed. An id is any 64 bits.",
+   LOPS_INPUTS(TABLE("table"), IDS, SEED), LOPS_RESULTS({"Y", LOPS_FLOATS, "..., width"}));
 
 OP(hash_embed_backward, ALL_FLOATS, HAS_ROWS,
    .doc = "The gradient of hash_embed for a table of n_rows rows.",

@@ -14,8 +14,8 @@
 
 /* The largest position that an int32 `which` can hold is one less. */
 #define INT32_LIMIT "2147483647"
-#define PIECES_RULES \
-    "n_pieces >= 1: a maximum needs at least one value;" \
+#define PIECES_RULES                                                                               \
+    "n_pieces >= 1: a maximum needs at least one value;"                                           \
     "n_pieces <= " INT32_LIMIT ": positions must fit in int32"
 
 /* The default is thinc's. */

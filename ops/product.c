@@ -7,7 +7,7 @@
         "trans_b", LOPS_FLAG, LOPS_DEFAULT(false)                                                  \
     }
 
-OP(gemm, ALL_FLOATS, .backward = "gemm_backward",
+OP(gemm, ALL_FLOATS, .backward = "gemm_backward", .traits = LOPS_PRODUCT,
    .doc = "The matrix product of A and B, either of them transposed first.",
    LOPS_INPUTS(LEFT("A"), RIGHT("B"), TRANSPOSES), LOPS_RESULTS({"Y", LOPS_FLOATS, "M, N"}));
 
@@ -15,7 +15,7 @@ OP(gemm_backward, ALL_FLOATS, .doc = "The gradients of gemm.",
    LOPS_INPUTS({"dY", LOPS_FLOATS, "M, N"}, LEFT("A"), RIGHT("B"), TRANSPOSES),
    LOPS_RESULTS(LEFT("dA"), RIGHT("dB")));
 
-OP(affine, ALL_FLOATS, .backward = "affine_backward",
+OP(affine, ALL_FLOATS, .backward = "affine_backward", .traits = LOPS_PRODUCT,
    .doc = "X @ W.T + b. On the CPU a row's result has the same bits in any batch.",
    LOPS_INPUTS({"X", LOPS_FLOATS, "n_rows, n_in"}, {"W", LOPS_FLOATS, "n_out, n_in"},
                {"b", LOPS_FLOATS, "n_out", OPTIONAL}),

@@ -7,7 +7,7 @@
 #define N_ROWS_DOC                                                                                 \
     " n_rows is the sum of the lengths; giving it saves reading them to size the result."
 
-OP(reduce_sum, ALL_FLOATS, .backward = "reduce_sum_backward",
+OP(reduce_sum, ALL_FLOATS, .backward = "reduce_sum_backward", .traits = LOPS_LINEAR,
    .doc = "The sum of each sequence's rows. An empty sequence gives 0.",
    LOPS_INPUTS(ROWS("X"), LENGTHS()), LOPS_RESULTS(POOLED("Y")));
 
@@ -15,7 +15,7 @@ OP(reduce_sum_backward, ALL_FLOATS,
    .doc = "The gradient of reduce_sum: each row of dY, repeated over its sequence." N_ROWS_DOC,
    LOPS_INPUTS(POOLED("dY"), LENGTHS(), N_ROWS), LOPS_RESULTS(ROWS("dX")));
 
-OP(reduce_mean, ALL_FLOATS, .backward = "reduce_mean_backward",
+OP(reduce_mean, ALL_FLOATS, .backward = "reduce_mean_backward", .traits = LOPS_LINEAR,
    .doc = "The mean of each sequence's rows. An empty sequence gives 0.",
    LOPS_INPUTS(ROWS("X"), LENGTHS()), LOPS_RESULTS(POOLED("Y")));
 
@@ -27,7 +27,7 @@ OP(reduce_mean_backward, ALL_FLOATS,
 #define MAX_LENGTHS LENGTHS(.least = "0 if allow_empty else 1", .most = INT32_LIMIT)
 #define ALLOW_EMPTY {"allow_empty", LOPS_FLAG, LOPS_DEFAULT(false)}
 
-OP(reduce_max, ALL_FLOATS, .backward = "reduce_max_backward",
+OP(reduce_max, ALL_FLOATS, .backward = "reduce_max_backward", .traits = LOPS_SELECTING,
    .doc = "The maximum of each sequence's rows, and its row counted from the sequence's start: "
           "that of the first NaN, or else the first of the equal maxima. An empty sequence is an "
           "error, or with allow_empty gives 0 and the row -1.",

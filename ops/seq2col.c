@@ -2,7 +2,7 @@
 
 #define WINDOW {"window", LOPS_INTEGER, .least = "0"}
 
-OP(seq2col, ALL_FLOATS, .backward = "seq2col_backward",
+OP(seq2col, ALL_FLOATS, .backward = "seq2col_backward", .traits = LOPS_LINEAR,
    .doc = "Each row beside `window` neighbours on either side, left to right, with zeros past the "
           "ends of its sequence. Without lengths, all rows are one sequence.",
    LOPS_INPUTS({"X", LOPS_FLOATS, "n_rows, width"}, WINDOW, OPTIONAL_LENGTHS),

@@ -31,6 +31,7 @@ typedef struct {
     const lops_op *op;
     lops_context context;
     const device_backend *backend; /* set while the device is entered */
+    int saved_by_device;
     int dtype;
 
     operand operands[LOPS_MAX_ARGS];
@@ -71,7 +72,8 @@ lops_status result_shape(call *c, int arg, lops_shape *shape);
 lops_status match_result(call *c, int arg, const DLTensor *tensor);
 /* Leaves a bound that the declaration does not give as it is. */
 lops_status evaluate_bounds(call *c, int arg, int64_t *least, int64_t *most);
-void append_origin(const call *c, int symbol);
+size_origin origin_of(const call *c, int symbol);
+void append_origin(size_origin origin);
 
 /* layout.c */
 lops_status view_of(const call *c, int arg, strided_view *view);
@@ -86,5 +88,8 @@ lops_status check_overlaps(call *c);
 
 /* integers.c */
 lops_status prepare_integers(call *c, int arg);
+
+/* verdict.c: LOPS_OK, or the error with its message */
+lops_status judge(const integer_check *check, const verdict *found);
 
 #endif

@@ -141,7 +141,7 @@ typedef struct {
 static void check_items(const void *shared, int64_t begin, int64_t end, void *workspace) {
     const check_job *job = shared;
     const integer_check *check = job->check;
-    int64_t block = check->kind == LOPS_POSITIONS ? check->per_sequence : CHECK_BLOCK;
+    int64_t block = check->kind == LOPS_POSITIONS ? check->dims[1] : CHECK_BLOCK;
     for (int64_t index = begin / block, from = begin; from < end; from = ++index * block) {
         int64_t to = smaller((index + 1) * block, end), least, most;
         bounds_of_integer(check, index, &least, &most);
@@ -162,7 +162,7 @@ static void check_items(const void *shared, int64_t begin, int64_t end, void *wo
 
 static lops_status check(lops_env *env, const integer_check *check, verdict *found) {
     if (!check->data) {
-        memcpy(check->converted, (int64_t[]){0, check->total}, 2 * sizeof(int64_t));
+        memcpy(check->converted, (int64_t[]){0, check->total.size}, 2 * sizeof(int64_t));
         return LOPS_OK;
     }
     if (check->kind == LOPS_LENGTHS) {
@@ -179,19 +179,19 @@ static lops_status check(lops_env *env, const integer_check *check, verdict *fou
 
 /* ---- The rest ---- */
 
-static lops_status enter(lops_env *env) {
+static lops_status enter(lops_env *env, int *saved) {
     TRY(check_isa_setting());
     return check_thread_setting();
 }
 
-static void leave(lops_env *env) {}
+static void leave(lops_env *env, int saved) {}
 
 static void *allocate(lops_env *env, size_t bytes) {
-    return aligned_alloc(CACHE_LINE, bytes);
+    return aligned_alloc(CACHE_LINE, round_up((int64_t)bytes, CACHE_LINE));
 }
 
 static void release(lops_env *env, void *memory) {
     free(memory);
 }
 
-const device_backend cpu_backend = {enter, leave, allocate, release, copy, check};
+const device_backend cpu_backend = {1, enter, leave, allocate, release, copy, check};

@@ -21,7 +21,7 @@ static void *scratch(lops_env *env, int64_t count, size_t item_size) {
         }
         if (c->n_blocks < MAX_SCRATCH_BLOCKS)
             memory = c->context.allocate ? c->context.allocate(c->context.user, bytes)
-                                         : c->backend->allocate(env, bytes);
+                                         : c->backend->allocate(env, larger(wanted, 1));
     }
     if (memory)
         c->blocks[c->n_blocks++] = memory;
@@ -147,7 +147,7 @@ lops_status enter_device(call *c) {
     const device_backend *backend = find_backend(c->env.device.device_type, c->op->decl.name);
     if (!backend)
         return LOPS_ERROR_SYSTEM;
-    TRY(backend->enter(&c->env));
+    TRY(backend->enter(&c->env, &c->saved_by_device));
     c->backend = backend;
     return LOPS_OK;
 }
@@ -155,5 +155,5 @@ lops_status enter_device(call *c) {
 void end_call(call *c) {
     release_scratch(c, 0);
     if (c->backend)
-        c->backend->leave(&c->env);
+        c->backend->leave(&c->env, c->saved_by_device);
 }

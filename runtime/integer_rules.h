@@ -19,6 +19,10 @@ ON_ANY_DEVICE int64_t comparable_integer(const integer_check *check, int64_t i) 
     return check->dtype == LOPS_UINT64 && bits < 0 ? INT64_MAX : bits;
 }
 
+ON_ANY_DEVICE bool converts_to_int32(const integer_check *check) {
+    return check->kind == LOPS_INT32S || check->kind == LOPS_POSITIONS;
+}
+
 ON_ANY_DEVICE bool takes_any_bits(const integer_check *check) {
     return check->least == INT64_MIN && check->most == INT64_MAX;
 }
@@ -41,9 +45,13 @@ ON_ANY_DEVICE void complete_verdict(const integer_check *check, verdict *found) 
         return;
     found->value = integer_bits(check, found->position);
     if (check->kind == LOPS_POSITIONS) {
-        int64_t sequence = found->position / check->per_sequence;
+        int64_t sequence = found->position / check->dims[1];
         found->length = check->offsets[sequence + 1] - check->offsets[sequence];
     }
+}
+
+ON_ANY_DEVICE bool is_failure(const integer_check *check, const verdict *found) {
+    return found->position >= 0 || (check->kind == LOPS_LENGTHS && check->total.size >= 0 && found->total != check->total.size);
 }
 
 #endif

@@ -1,117 +1,67 @@
-/* Checks lengths, indices and positions, and converts them to the form that kernels take. */
+/* Has lengths, indices and positions checked, and converted to the form that kernels take. */
 #include "runtime/call.h"
+#include "runtime/integer_rules.h"
 
-#include <inttypes.h>
-
-static lops_status wrong_total(const call *c, int arg, int64_t total) {
-    int symbol = c->op->parsed[arg].symbol;
-    lops_status status = total > c->sizes[symbol] ? LOPS_ERROR_INDEX : LOPS_ERROR_VALUE;
-    CALL_FAILS(c, status, "%s add up to %s%" PRId64 ", but ", c->op->args[arg].name,
-               total == INT64_MAX ? "at least " : "", total);
-    append_origin(c, symbol);
-    return status;
-}
-
-static void append_element(const call *c, int arg, const verdict *found) {
+/* Field by field, since most of `dims` is unused. */
+static lops_status describe_check(call *c, int arg, integer_check *check) {
     const operand *o = &c->operands[arg];
-    int64_t index[LOPS_MAX_RANK], left = found->position;
-    for (int axis = o->tensor->ndim - 1; axis >= 0; axis--) {
-        index[axis] = left % o->tensor->shape[axis];
-        left /= o->tensor->shape[axis];
-    }
-    append_error(", but %s", c->op->args[arg].name);
-    append_dims(index, o->tensor->ndim);
-    if (o->dtype == LOPS_UINT64)
-        append_error(" is %" PRIu64, (uint64_t)found->value);
-    else
-        append_error(" is %" PRId64, found->value);
-}
-
-static lops_status out_of_bounds(const call *c, int arg, const integer_check *check,
-                                 const verdict *found) {
-    const lops_arg *declared = &c->op->args[arg];
+    check->op = c->op;
+    check->arg = arg;
+    check->kind = c->op->args[arg].kind;
+    check->dtype = o->tensor ? (lops_dtype)o->dtype : LOPS_INT64;
+    check->data = c->fields[arg].pointer;
+    check->count = o->tensor ? o->count : 1;
+    check->ndim = o->tensor ? o->tensor->ndim : 0;
+    for (int axis = 0; axis < check->ndim; axis++)
+        check->dims[axis] = o->tensor->shape[axis];
+    check->offsets = check->kind == LOPS_POSITIONS ? c->fields[c->op->lengths].pointer : NULL;
+    check->total = (size_origin){0};
     if (check->kind == LOPS_LENGTHS) {
-        bool too_long =
-            found->value > check->most || (check->dtype == LOPS_UINT64 && found->value < 0);
-        CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must be at %s %" PRId64, declared->name,
-                   too_long ? "most" : "least", too_long ? check->most : check->least);
-        if (!too_long && expr_symbols(&c->op->pool, c->op->parsed[arg].least))
-            append_error(" (%s)", declared->least);
-        append_element(c, arg, found);
-        return LOPS_ERROR_VALUE;
+        int total = c->op->parsed[arg].symbol;
+        check->total = origin_of(c, total);
+        check->total.size = c->known & symbol_bit(total) || !o->tensor ? check->total.size : -1;
     }
-    if (check->kind != LOPS_POSITIONS)
-        CALL_FAILS(c, LOPS_ERROR_INDEX, "%s must be from %" PRId64 " to %" PRId64, declared->name,
-                   check->least, check->most);
-    else if (found->length > 0)
-        CALL_FAILS(c, LOPS_ERROR_INDEX,
-                   "%s must be from 0 to %" PRId64 " in a sequence of that length", declared->name,
-                   found->length - 1);
-    else
-        CALL_FAILS(c, LOPS_ERROR_INDEX, "%s must be -1 in an empty sequence", declared->name);
-    append_element(c, arg, found);
-    return LOPS_ERROR_INDEX;
+    check->least = check->kind == LOPS_LENGTHS ? 0 : INT64_MIN;
+    check->most = INT64_MAX;
+    TRY(evaluate_bounds(c, arg, &check->least, &check->most));
+    if (converts_to_int32(check)) {
+        check->least = larger(check->least, INT32_MIN);
+        check->most = smaller(check->most, INT32_MAX);
+    }
+    return LOPS_OK;
 }
 
-/* A length that is too short is reported before a wrong total, and one too long after it. */
-static lops_status judge_lengths(call *c, int arg, const integer_check *check,
-                                 const verdict *found) {
-    int total = c->op->parsed[arg].symbol;
-    bool is_bad = found->position >= 0;
-    if (is_bad && found->value < check->least && (check->dtype != LOPS_UINT64 || found->value >= 0))
-        return out_of_bounds(c, arg, check, found);
-    if (!(c->known & symbol_bit(total)))
-        set_size(c, total, found->total, arg, -1);
-    if (found->total != c->sizes[total])
-        return wrong_total(c, arg, found->total);
-    return is_bad ? out_of_bounds(c, arg, check, found) : LOPS_OK;
-}
-
-/* The offsets of absent lengths: one sequence of all the rows. */
-static lops_status prepare_one_sequence(call *c, int arg) {
-    integer_check check = {.kind = LOPS_LENGTHS, .total = c->sizes[c->op->parsed[arg].symbol]};
-    check.converted = c->fields[arg].pointer = c->env.scratch(&c->env, 2, sizeof(int64_t));
-    return check.converted ? c->backend->check(&c->env, &check, NULL) : LOPS_ERROR_MEMORY;
+/* Not if the lengths must give the total, nor if nothing could stand in for a bad integer. */
+static bool can_defer(const call *c, const integer_check *check) {
+    if (!c->context.defer_checks || !c->backend->collect || takes_any_bits(check))
+        return false;
+    return check->kind == LOPS_LENGTHS ? check->total.size >= 0 && (check->count || !check->total.size)
+                                       : check->least <= check->most || !check->count;
 }
 
 lops_status prepare_integers(call *c, int arg) {
     if (c->fields[arg].pointer)
         return LOPS_OK; /* lengths that were needed for their total */
     TRY(enter_device(c));
-    const operand *o = &c->operands[arg];
-    if (!o->tensor)
-        return prepare_one_sequence(c, arg);
-    TRY(stage(c, arg));
+    if (c->operands[arg].tensor)
+        TRY(stage(c, arg));
+    integer_check check;
+    TRY(describe_check(c, arg, &check));
+    check.is_deferred = can_defer(c, &check);
+    check.converted = NULL;
 
-    lops_kind kind = c->op->args[arg].kind;
-    bool is_narrow = kind == LOPS_INT32S || kind == LOPS_POSITIONS,
-         is_lengths = kind == LOPS_LENGTHS;
-    integer_check check = {kind,
-                           (lops_dtype)o->dtype,
-                           c->fields[arg].pointer,
-                           o->count,
-                           .least = is_narrow ? INT32_MIN : INT64_MIN,
-                           .most = is_narrow ? INT32_MAX : INT64_MAX};
-    int64_t least = is_lengths ? 0 : check.least, most = check.most;
-    TRY(evaluate_bounds(c, arg, &least, &most));
-    check.least = least > check.least ? least : check.least;
-    check.most = most < check.most ? most : check.most;
-    if (is_lengths)
-        check.total = c->sizes[c->op->parsed[arg].symbol];
-    if (kind == LOPS_POSITIONS) {
-        check.offsets = c->fields[c->op->lengths].pointer;
-        check.per_sequence = o->tensor->shape[1];
-    }
-    int item_bytes = is_narrow ? sizeof(int32_t) : sizeof(int64_t);
-    if (is_lengths || dtype_bytes(o->dtype) != item_bytes) {
-        check.converted = c->fields[arg].pointer =
-            c->env.scratch(&c->env, o->count + is_lengths, item_bytes);
+    bool is_lengths = check.kind == LOPS_LENGTHS;
+    int item_bytes = converts_to_int32(&check) ? sizeof(int32_t) : sizeof(int64_t);
+    if (is_lengths || check.is_deferred || dtype_bytes(check.dtype) != item_bytes) {
+        check.converted = c->fields[arg].pointer = c->env.scratch(&c->env, check.count + is_lengths, item_bytes);
         if (!check.converted)
             return LOPS_ERROR_MEMORY;
     }
-    verdict found = {.position = -1};
+    verdict found = {.position = -1, .total = check.total.size};
     TRY(c->backend->check(&c->env, &check, &found));
-    if (is_lengths)
-        return judge_lengths(c, arg, &check, &found);
-    return found.position < 0 ? LOPS_OK : out_of_bounds(c, arg, &check, &found);
+    if (is_failure(&check, &found))
+        return judge(&check, &found);
+    if (is_lengths && check.total.size < 0)
+        set_size(c, c->op->parsed[arg].symbol, found.total, arg, -1);
+    return LOPS_OK;
 }

@@ -47,7 +47,7 @@ lops_status stage(call *c, int arg) {
     TRY(view_of(c, arg, &view));
     /* An empty tensor gets scratch too, so that NULL means absent and nothing else. */
     o->is_staged = !view.data || view.ndim > 1 || view.strides[0] != view.item_bytes ||
-                   (uintptr_t)view.data & (view.item_bytes - 1);
+                   (uintptr_t)view.data & ((view.item_bytes - 1) | (c->backend->alignment - 1));
     bool is_input = arg < c->op->decl.n_inputs;
     if (!is_input && o->is_in_place) {
         c->fields[arg] = c->fields[c->op->parsed[arg].in_place];

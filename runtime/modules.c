@@ -4,32 +4,69 @@
 #include "runtime/op.h"
 
 #include <dlfcn.h>
+#include <libgen.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+/* Registers the library's module, and keeps it open only if that succeeds. */
+static lops_status load_module(const char *path, const char *subject, void **library) {
+    /* Without a slash, dlopen would search the system's folders instead. */
+    char file[PATH_MAX + 2];
+    snprintf(file, sizeof file, "%s%s", strchr(path, '/') ? "" : "./", path);
+    *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    if (!*library)
+        return fail(LOPS_ERROR_SYSTEM, subject, "%s", dlerror());
+    const lops_module *(*describe)(void) = (const lops_module *(*)(void))dlsym(*library, "lops_plugin");
+    lops_status status = describe ? lops_register(describe())
+                                  : fail(LOPS_ERROR_VALUE, subject, "%s does not export lops_plugin", path);
+    if (status != LOPS_OK)
+        dlclose(*library);
+    return status;
+}
 
 lops_status lops_load_plugin(const char *path) {
-    if (!path)
-        return fail(LOPS_ERROR_VALUE, __func__, "the path is NULL");
-    /* Without a slash, dlopen would search the system's folders instead. */
-    char file[PATH_MAX];
-    snprintf(file, sizeof file, "%s%s", strchr(path, '/') ? "" : "./", path);
-    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return fail(LOPS_ERROR_SYSTEM, __func__, "%s", dlerror());
-    const lops_module *(*describe)(void) =
-        (const lops_module *(*)(void))dlsym(library, "lops_plugin");
-    lops_status status =
-        describe ? lops_register(describe())
-                 : fail(LOPS_ERROR_VALUE, __func__, "%s does not export lops_plugin", path);
-    if (status != LOPS_OK)
-        dlclose(library);
-    return status;
+    void *library;
+    return path ? load_module(path, __func__, &library) : fail(LOPS_ERROR_VALUE, __func__, "the path is NULL");
+}
+
+/* ---- The CUDA module: a plugin that lies beside this library and also brings a backend ---- */
+
+static const device_backend *_Atomic cuda_backend;
+static char cuda_path[PATH_MAX], cuda_problem[PATH_MAX];
+
+/* At load, since the program may change its folder later. */
+__attribute__((constructor)) static void locate_cuda_module(void) {
+    Dl_info self;
+    char *own_path = dladdr(cuda_path, &self) ? realpath(self.dli_fname, NULL) : NULL;
+    snprintf(cuda_path, sizeof cuda_path, "%s/liblayerops_cuda.so", own_path ? dirname(own_path) : "");
+    free(own_path);
+}
+
+static void load_cuda_module(void) {
+    const char *path = getenv("LAYEROPS_CUDA_MODULE"), *subject = "the CUDA module does not load";
+    void *library;
+    if (!(path && *path) && access(cuda_path, F_OK) != 0)
+        fail(LOPS_ERROR_SYSTEM, "the CUDA module is missing", "layerops was built without nvcc");
+    else if (load_module(path && *path ? path : cuda_path, subject, &library) == LOPS_OK &&
+             !(cuda_backend = dlsym(library, "lops_cuda_backend")))
+        fail(LOPS_ERROR_SYSTEM, subject, "%s", dlerror());
+    snprintf(cuda_problem, sizeof cuda_problem, "%s", lops_last_error());
+}
+
+const device_backend *loaded_cuda_backend(void) {
+    return cuda_backend;
 }
 
 const device_backend *find_backend(DLDeviceType type, const char *subject) {
     if (slot_of(type) == CPU_SLOT)
         return &cpu_backend;
-    fail(LOPS_ERROR_SYSTEM, subject, "this build of layerops has no CUDA module");
-    return NULL;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_cuda_module);
+    if (!cuda_backend)
+        fail(LOPS_ERROR_SYSTEM, subject, "%s", cuda_problem);
+    return cuda_backend;
 }

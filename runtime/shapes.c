@@ -27,27 +27,27 @@ void set_size(call *c, int symbol, int64_t size, int arg, int axis) {
 
 /* ---- Wording ---- */
 
-void append_origin(const call *c, int symbol) {
-    int64_t size = c->sizes[symbol];
-    int axis = c->known & symbol_bit(symbol) ? c->origins[symbol].axis : -1;
-    if (axis < 0) {
-        append_error("%s is %" PRId64, c->op->pool.names[symbol], size);
-        return;
-    }
-    int arg = c->origins[symbol].arg, ndim = c->operands[arg].tensor->ndim;
-    const char *name = c->op->args[arg].name, *plural = size == 1 ? "" : "s";
-    if (ndim == 1)
-        append_error("%s has %" PRId64 " element%s", name, size, plural);
-    else if (ndim == 2)
-        append_error("%s has %" PRId64 " %s%s", name, size, axis == 0 ? "row" : "column", plural);
+size_origin origin_of(const call *c, int symbol) {
+    if (!(c->known & symbol_bit(symbol)) || c->origins[symbol].axis < 0)
+        return (size_origin){c->op->pool.names[symbol], 0, -1, c->sizes[symbol]};
+    int arg = c->origins[symbol].arg;
+    return (size_origin){c->op->args[arg].name, c->operands[arg].tensor->ndim, c->origins[symbol].axis, c->sizes[symbol]};
+}
+
+void append_origin(size_origin o) {
+    const char *unit = o.ndim == 1 ? "element" : o.axis == 0 ? "row" : "column";
+    if (o.axis < 0)
+        append_error("%s is %" PRId64, o.name, o.size);
+    else if (o.ndim <= 2)
+        append_error("%s has %" PRId64 " %s%s", o.name, o.size, unit, o.size == 1 ? "" : "s");
     else
-        append_error("axis %d of %s has size %" PRId64, axis, name, size);
+        append_error("axis %d of %s has size %" PRId64, o.axis, o.name, o.size);
 }
 
 static lops_status append_origins(const call *c, expr_id expr, const char *lead) {
     for (symbol_set left = expr_symbols(&c->op->pool, expr); left; left &= left - 1) {
         append_error("%s", lead);
-        append_origin(c, __builtin_ctz(left));
+        append_origin(origin_of(c, __builtin_ctz(left)));
         lead = " and ";
     }
     return LOPS_ERROR_VALUE;

@@ -5,9 +5,9 @@
 #include <stdint.h>
 
 #ifdef __CUDACC__
-#define ON_ANY_DEVICE static inline __host__ __device__
+# define ON_ANY_DEVICE static inline __host__ __device__
 #else
-#define ON_ANY_DEVICE static inline
+# define ON_ANY_DEVICE static inline
 #endif
 
 ON_ANY_DEVICE int64_t smaller(int64_t a, int64_t b) {

@@ -80,8 +80,10 @@ import numpy as np
 
 from . import spacy as spacy
 from . import thinc as thinc
+from . import torch as torch
 from ._core import get_num_threads as get_num_threads
 from ._core import set_num_threads as set_num_threads
+from ._deferred import deferred_checks as deferred_checks
 from ._table import Entry as Entry
 from ._table import table as table
 
@@ -93,6 +95,11 @@ class _SupportsDLPack(Protocol):
 _Tensor: TypeAlias = _SupportsDLPack | Sequence[Any] | np.generic | float
 
 {"".join(map(python_stub, entries))}"""
+
+
+def torch_stubs(entries: list[Entry]) -> str:
+    names = "".join(f"from .. import {entry.name} as {entry.name}\n" for entry in entries)
+    return f"# {NOTICE}\n{names}from . import nn as nn\n"
 
 
 def reference_section(entry: Entry) -> str:
@@ -131,6 +138,7 @@ def main() -> None:
     files = {
         ROOT / "include/layerops/ops.h": c_header(entries),
         ROOT / "bindings/python/layerops/__init__.pyi": python_stubs(entries),
+        ROOT / "bindings/python/layerops/torch/__init__.pyi": torch_stubs(entries),
         ROOT / "docs/ops.md": reference_page(entries),
     }
     for path, draft in files.items():

@@ -86,6 +86,13 @@ typedef struct lops_arg {
     const char *only_if;      /* results: the flag without which there is no such result */
 } lops_arg;
 
+/* What a framework may assume of an op. */
+typedef enum lops_trait {
+    LOPS_LINEAR = 1,    /* in its only floating input */
+    LOPS_SELECTING = 2, /* each element of its only floating result is 0, or one of that input's that no other is */
+    LOPS_PRODUCT = 4,   /* mostly a matrix product, so mixed precision should run it in 16 bits */
+} lops_trait;
+
 typedef struct lops_decl {
     uint32_t size;     /* sizeof(lops_decl) */
     uint32_t arg_size; /* sizeof(lops_arg) */
@@ -98,6 +105,7 @@ typedef struct lops_decl {
     int32_t n_results;
     const lops_arg *results;
     const char *rules; /* conditions on sizes: "n_pieces >= 1: the reason; ..." */
+    uint32_t traits;
 } lops_decl;
 
 static inline bool lops_is_tensor(lops_kind kind) {
@@ -162,6 +170,10 @@ typedef struct lops_context {
     /* Spares a binding lops_result_shapes: once the inputs' shapes are checked, lops_call asks for
      * a new contiguous tensor for each result that it was given as NULL. NULL for no memory. */
     const DLTensor *(*make_result)(void *user, int32_t index, const lops_shape *shape);
+    /* On a GPU, do not wait to learn whether lengths and indices are good, so that the call stays
+     * asynchronous and can be captured in a graph. Bad ones then give meaningless results, within
+     * bounds, and an error from lops_collect_deferred. */
+    bool defer_checks;
 } lops_context;
 
 /* In both functions inputs may be left off the end, and the context may be NULL. */
@@ -176,6 +188,10 @@ LOPS_API lops_status lops_result_shapes(const lops_op *op, const lops_value *inp
 LOPS_API lops_status lops_call(const lops_op *op, const lops_value *inputs, int32_t n_inputs,
                                const DLTensor *const *results, int32_t n_results,
                                const lops_context *context);
+
+/* Waits for every GPU on which checks were ever deferred, and returns the first that has failed
+ * since the last collection, as its call would have. */
+LOPS_API lops_status lops_collect_deferred(void);
 
 /* ---- Settings ---- */
 

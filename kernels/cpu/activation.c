@@ -2,13 +2,6 @@
 
 /* ---- relu ---- */
 
-LOPS_FRAME(
-    relu_frame, struct {
-        const elem *X;
-        elem *Y;
-        int64_t batch;
-    });
-
 TASK(relu_span, relu_frame) {
     FOR_LANES (i, n, end - begin) {
         vec x = stream_in(f.X + begin + i, n);
@@ -19,13 +12,6 @@ TASK(relu_span, relu_frame) {
 KERNEL(relu, relu_frame) {
     return env->parallel(env, relu_span, f, f->batch, ELEMENTS_PER_TASK, 0);
 }
-
-LOPS_FRAME(
-    relu_backward_frame, struct {
-        const elem *dY, *Y;
-        elem *dX;
-        int64_t batch;
-    });
 
 TASK(relu_backward_span, relu_backward_frame) {
     FOR_LANES (i, n, end - begin) {
@@ -42,23 +28,9 @@ KERNEL(relu_backward, relu_backward_frame) {
  * With e = eˣ and u = e(e + 2), tanh(log(1 + e)) = u/(u + 2): one exponential, and nothing
  * cancels. Lanes whose x is too large or too small for it are replaced by their limits. */
 
-/* From here on mish is x to double precision, and soon u would overflow. */
-#define MISH_IS_LINEAR 22
-
-/* The least x that passes through unchanged. */
 INLINE vec mish_cutoff(double threshold) {
-    real cutoff = (real)(threshold < MISH_IS_LINEAR ? threshold : MISH_IS_LINEAR);
-    return splat(cutoff < threshold ? BY_PRECISION(nextafterf, nextafter)(cutoff, INFINITY)
-                                    : cutoff);
+    return splat(BY_PRECISION(mish_cutoff_float, mish_cutoff_double)(threshold));
 }
-
-LOPS_FRAME(
-    mish_frame, struct {
-        const elem *X;
-        elem *Y;
-        double threshold;
-        int64_t batch;
-    });
 
 TASK(mish_span, mish_frame) {
     vec cutoff = mish_cutoff(f.threshold);
@@ -74,14 +46,6 @@ TASK(mish_span, mish_frame) {
 KERNEL(mish, mish_frame) {
     return env->parallel(env, mish_span, f, f->batch, ELEMENTS_PER_TASK / 2, 0);
 }
-
-LOPS_FRAME(
-    mish_backward_frame, struct {
-        const elem *dY, *X;
-        elem *dX;
-        double threshold;
-        int64_t batch;
-    });
 
 TASK(mish_backward_span, mish_backward_frame) {
     vec cutoff = mish_cutoff(f.threshold);

@@ -1,21 +1,13 @@
 #include "kernels/cpu/kernel.h"
 
-LOPS_FRAME(adam_frame, struct {
-    const elem *weights, *gradient, *mom1, *mom2;
-    elem *new_weights, *new_mom1, *new_mom2;
-    double learn_rate, beta1, beta2, eps, gradient_scale, weight_decay;
-    int64_t batch;
-});
-
-/* The moments of a rare word's row decay until they are subnormal, and would stay so. */
 INLINE vec decayed(vec moment, double beta, vec toward) {
-    const real negligible = BY_PRECISION(1e-30f, 1e-290);
+    const real negligible = BY_PRECISION(NEGLIGIBLE_FLOAT, NEGLIGIBLE_DOUBLE);
     moment = mul_add(moment, splat((real)beta), toward * (real)(1 - beta));
     return zero_unless(~((moment < negligible) & (moment > -negligible)), moment);
 }
 
 TASK(adam_span, adam_frame) {
-    FOR_LANES(i, n, end - begin) {
+    FOR_LANES (i, n, end - begin) {
         int64_t at = begin + i;
         vec g = stream_in(f.gradient + at, n) * (real)f.gradient_scale;
         vec mom1 = decayed(stream_in(f.mom1 + at, n), f.beta1, g);

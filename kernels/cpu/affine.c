@@ -4,13 +4,6 @@
 
 enum { BLOCK_COLUMNS = 384 / PANEL_WIDTH * PANEL_WIDTH };
 
-LOPS_FRAME(
-    affine_frame, struct {
-        const elem *X, *W, *b;
-        elem *Y;
-        int64_t n_rows, n_in, n_out;
-    });
-
 typedef struct {
     weights w;
     const elem *X;
@@ -64,21 +57,12 @@ KERNEL(affine, affine_frame) {
         !ELEM_IS_REAL || (f->n_in * sizeof(elem) % 2048 == 0 && job.block_columns > PANEL_WIDTH);
     if (blocks_down > 1)
         TRY(pack_weights(&job.w, env));
-    int64_t grain = divide_up(panels_per_task(&job.w, job.block_rows) * PANEL_WIDTH, job.block_columns);
-    size_t room = job.copies_rows
-                      ? sizeof(affine_room)
-                      : panel_bytes(&job.w);
+    int64_t grain =
+        divide_up(panels_per_task(&job.w, job.block_rows) * PANEL_WIDTH, job.block_columns);
+    size_t room = job.copies_rows ? sizeof(affine_room) : panel_bytes(&job.w);
     return env->parallel(env, affine_blocks, &job,
-                         blocks_down * divide_up(f->n_out, job.block_columns),
-                         grain, room);
+                         blocks_down * divide_up(f->n_out, job.block_columns), grain, room);
 }
-
-LOPS_FRAME(
-    affine_backward_frame, struct {
-        const elem *dY, *X, *W;
-        elem *dX, *dW, *db;
-        int64_t n_rows, n_in, n_out;
-    });
 
 TASK(sum_bias_gradient, affine_backward_frame) {
     sum_rows(f.db + begin, NULL, (row_list){f.dY + begin, NULL, f.n_out, end - begin}, 0, f.n_rows,

@@ -4,15 +4,6 @@
 #include "kernels/cpu/normalize.h"
 #include "kernels/cpu/windows.h"
 
-LOPS_FRAME(encoder_frame, struct {
-    const elem *X, *W, *b, *gain, *shift, *mask;
-    const int64_t *offsets;
-    elem *Y, *normalized, *inverse_std;
-    int32_t *which;
-    double eps;
-    int64_t n_rows, n_sequences, width, n_out, n_pieces, window, residual;
-});
-
 typedef struct {
     encoder_frame op;
     weights w;
@@ -31,7 +22,8 @@ INLINE void begin_block(const encoder_job *f, int64_t begin, int64_t end, encode
     block->left = 0;
     block->right = block->out_stride = f->row_size;
     block->out = (real *)room->memory;
-    lay_out_windows(block->rows, block->out + f->block_rows * f->row_size, f->windows, begin, end, row_of_tensor, f->op.X);
+    lay_out_windows(block->rows, block->out + f->block_rows * f->row_size, f->windows, begin, end,
+                    row_of_tensor, f->op.X);
 }
 
 /* From the product to the result. The maxima take the place of the pieces. */
@@ -39,7 +31,7 @@ static void finish_block(encoder_frame f, int64_t begin, const product_block *bl
     for (int64_t row = begin; row < begin + block->n_rows; row++) {
         vec *values = (vec *)(block->out + (row - begin) * block->out_stride);
         int64_t at = row * f.n_out;
-        FOR_LANES(column, n, f.n_out) {
+        FOR_LANES (column, n, f.n_out) {
             const vec *pieces = values + column / LANES * f.n_pieces;
             leader best = {pieces[0]};
             for (int64_t piece = 1; piece < f.n_pieces; piece++)
@@ -49,7 +41,7 @@ static void finish_block(encoder_frame f, int64_t begin, const product_block *bl
                 store_int32s(f.which + at + column, best.position, n);
         }
         vec inverse_std = standardize(values, f.n_out, f.eps);
-        FOR_LANES(column, n, f.n_out) {
+        FOR_LANES (column, n, f.n_out) {
             vec y = scale_and_shift(values[column / LANES], f.gain + column, f.shift + column, n);
             if (f.mask)
                 y *= stream_in(f.mask + at + column, n);
@@ -83,11 +75,14 @@ TASK(multiply_panels, panels_job) {
 }
 
 KERNEL(encoder_block, encoder_frame) {
-    encoder_job job = {*f, {f->W, f->b, f->n_out, f->n_pieces, (2 * f->window + 1) * f->width},
+    encoder_job job = {*f,
+                       {f->W, f->b, f->n_out, f->n_pieces, (2 * f->window + 1) * f->width},
                        {f->offsets, f->n_sequences, f->window, f->width}};
     job.row_size = round_up(f->n_out, LANES) * f->n_pieces;
     job.block_rows = shared_block_rows(f->n_rows, most_block_rows(job.windows, job.row_size), env);
-    size_t room_bytes = sizeof(encoder_room) + (job.block_rows * job.row_size + layout_size(job.windows, job.block_rows)) * sizeof(real);
+    size_t room_bytes =
+        sizeof(encoder_room) +
+        (job.block_rows * job.row_size + layout_size(job.windows, job.block_rows)) * sizeof(real);
     if (f->n_rows > job.block_rows) {
         TRY(pack_weights(&job.w, env));
         return env->parallel(env, encode_block, &job, f->n_rows, job.block_rows, room_bytes);
@@ -107,14 +102,6 @@ KERNEL(encoder_block, encoder_frame) {
  * First the gradient of the maxima, one value an output. The gradient of the pieces, mostly zeros,
  * is spread from that a block at a time, once for dX and once for dW. */
 
-LOPS_FRAME(encoder_backward_frame, struct {
-    const elem *dY, *X, *W, *gain, *normalized, *inverse_std, *mask;
-    const int32_t *which;
-    const int64_t *offsets;
-    elem *dX, *dW, *db, *dgain, *dshift;
-    int64_t n_rows, n_sequences, width, n_out, n_pieces, window, residual;
-});
-
 typedef struct {
     encoder_backward_frame op;
     norm_gradients norm;
@@ -126,21 +113,24 @@ typedef struct {
 
 TASK(find_dmaxima, encoder_backward_job) {
     int64_t n_out = f.op.n_out;
-    vec *standard = workspace, *d = standard + vectors_in(n_out), *sums = cleared_norm_sums(f.norm, begin);
+    vec *standard = workspace, *d = standard + vectors_in(n_out),
+        *sums = cleared_norm_sums(f.norm, begin);
     for (int64_t row = begin; row < end; row++) {
-        FOR_LANES(column, n, n_out) {
+        FOR_LANES (column, n, n_out) {
             int64_t at = row * n_out + column;
             vec dy = stream_in(f.op.dY + at, n);
             d[column / LANES] = f.op.mask ? dy * stream_in(f.op.mask + at, n) : dy;
             standard[column / LANES] = stream_in(f.op.normalized + at, n);
         }
-        standardize_backward(d, standard, splat(load(f.op.inverse_std + row, 1)[0]), f.op.gain, n_out, sums);
+        standardize_backward(d, standard, splat(load(f.op.inverse_std + row, 1)[0]), f.op.gain,
+                             n_out, sums);
         memcpy(f.dmaxima + row * n_out, d, n_out * sizeof(real));
     }
 }
 
 /* The gradient of piece p of n outputs goes to to + p*stride. */
-INLINE void spread_to_pieces(const encoder_backward_job *f, int64_t row, int64_t output, int64_t n, real *to, int64_t stride, int64_t n_stored) {
+INLINE void spread_to_pieces(const encoder_backward_job *f, int64_t row, int64_t output, int64_t n,
+                             real *to, int64_t stride, int64_t n_stored) {
     vec d = load_reals(f->dmaxima + row * f->op.n_out + output, n);
     ivec which = load_int32s(f->op.which + row * f->op.n_out + output, n);
     for (int64_t piece = 0; piece < f->op.n_pieces; piece++)
@@ -149,11 +139,12 @@ INLINE void spread_to_pieces(const encoder_backward_job *f, int64_t row, int64_t
 
 INLINE void row_of_dpieces(const void *job, int64_t row, int64_t width, real *to) {
     const encoder_backward_job *f = job;
-    FOR_LANES(output, n, f->op.n_out)
+    FOR_LANES (output, n, f->op.n_out)
         spread_to_pieces(f, row, output, n, to + output, f->op.n_out, n);
 }
 
-/* dX is a windowed product too: of the pieces' gradients with W mirrored, [width, slot, piece, output]. */
+/* dX is a windowed product too: of the pieces' gradients with W mirrored, [width, slot, piece,
+ * output]. */
 TASK(mirror_weights, encoder_backward_job) {
     int64_t n_slots = 2 * f.op.window + 1, output_stride = f.op.n_pieces * n_slots * f.op.width;
     elem *to = (elem *)f.mirrored.W + begin * f.mirrored.depth;
@@ -161,40 +152,51 @@ TASK(mirror_weights, encoder_backward_job) {
         for (int64_t slot = n_slots - 1; slot >= 0; slot--)
             for (int64_t piece = 0; piece < f.op.n_pieces; piece++)
                 for (int64_t output = 0; output < f.op.n_out; output++)
-                    *to++ = f.op.W[output * output_stride + (piece * n_slots + slot) * f.op.width + input];
+                    *to++ = f.op.W[output * output_stride + (piece * n_slots + slot) * f.op.width +
+                                   input];
 }
 
 TASK(find_dx, encoder_backward_job) {
     int64_t width = f.op.width, stride = round_up(width, LANES);
-    product_block block = {.n_rows = end - begin, .right = width, .out = workspace, .out_stride = stride};
-    lay_out_windows(block.rows, block.out + f.block_rows * stride, f.windows, begin, end, row_of_dpieces, &f);
+    product_block block = {
+        .n_rows = end - begin, .right = width, .out = workspace, .out_stride = stride};
+    lay_out_windows(block.rows, block.out + f.block_rows * stride, f.windows, begin, end,
+                    row_of_dpieces, &f);
     multiply_block(&f.mirrored, &block, NULL);
     for (int64_t row = begin; row < end; row++)
-        FOR_LANES(column, n, width) {
+        FOR_LANES (column, n, width) {
             vec dx = load_reals(block.out + (row - begin) * stride + column, n);
-            stream_out(f.op.dX + row * width + column, f.op.residual ? dx + load(f.op.dY + row * width + column, n) : dx, n);
+            stream_out(f.op.dX + row * width + column,
+                       f.op.residual ? dx + load(f.op.dY + row * width + column, n) : dx, n);
         }
 }
 
 static lops_status input_gradient(encoder_backward_job job, lops_env *env) {
     const encoder_backward_frame *f = &job.op;
-    int64_t n_all_pieces = f->n_out * f->n_pieces, depth = (2 * f->window + 1) * n_all_pieces, stride = round_up(f->width, LANES);
-    job.mirrored = (weights){env->scratch(env, f->width * depth, sizeof(elem)), NULL, f->width, 1, depth};
+    int64_t n_all_pieces = f->n_out * f->n_pieces, depth = (2 * f->window + 1) * n_all_pieces,
+            stride = round_up(f->width, LANES);
+    job.mirrored =
+        (weights){env->scratch(env, f->width * depth, sizeof(elem)), NULL, f->width, 1, depth};
     if (!job.mirrored.W)
         return LOPS_ERROR_MEMORY;
-    TRY(env->parallel(env, mirror_weights, &job, f->width, round_up(rows_per_task(depth), LANES), 0));
+    TRY(env->parallel(env, mirror_weights, &job, f->width, round_up(rows_per_task(depth), LANES),
+                      0));
     TRY(pack_weights(&job.mirrored, env));
     job.windows = (windowing){f->offsets, f->n_sequences, f->window, n_all_pieces};
     job.block_rows = shared_block_rows(f->n_rows, most_block_rows(job.windows, stride), env);
-    return env->parallel(env, find_dx, &job, f->n_rows, job.block_rows, (job.block_rows * stride + layout_size(job.windows, job.block_rows)) * sizeof(real));
+    return env->parallel(env, find_dx, &job, f->n_rows, job.block_rows,
+                         (job.block_rows * stride + layout_size(job.windows, job.block_rows)) *
+                             sizeof(real));
 }
 
 /* A task owns the weights of LANES outputs and runs through all the rows, so no two tasks add to
  * one place. */
 TASK(find_dw, encoder_backward_job) {
-    int64_t depth = (2 * f.op.window + 1) * f.op.width, n_pieces = f.op.n_pieces, n_sums = (end - begin) * n_pieces;
+    int64_t depth = (2 * f.op.window + 1) * f.op.width, n_pieces = f.op.n_pieces,
+            n_sums = (end - begin) * n_pieces;
     real *panel = workspace, *dpieces = panel + f.block_rows * PANEL_WIDTH;
-    real *layout = dpieces + f.block_rows * n_pieces * LANES, *dbias = layout + layout_size(f.windows, f.block_rows);
+    real *layout = dpieces + f.block_rows * n_pieces * LANES,
+         *dbias = layout + layout_size(f.windows, f.block_rows);
     real *sums = dbias + n_pieces * LANES;
     const real *windows[BLOCK_ROWS], *columns[BLOCK_ROWS];
     memset(dbias, 0, (n_pieces * LANES + n_sums * depth) * sizeof(real));
@@ -203,7 +205,8 @@ TASK(find_dw, encoder_backward_job) {
         int64_t n_rows = smaller(f.block_rows, f.op.n_rows - top);
         lay_out_windows(windows, layout, f.windows, top, top + n_rows, row_of_tensor, f.op.X);
         for (int64_t r = 0; r < n_rows; r++)
-            spread_to_pieces(&f, top + r, begin, end - begin, dpieces + r * n_pieces * LANES, LANES, LANES);
+            spread_to_pieces(&f, top + r, begin, end - begin, dpieces + r * n_pieces * LANES, LANES,
+                             LANES);
         for (int64_t piece = 0; piece < n_pieces; piece++) {
             vec sum = splat(0);
             for (int64_t r = 0; r < n_rows; r++)
@@ -217,13 +220,20 @@ TASK(find_dw, encoder_backward_job) {
             for (int64_t left = 0; left < depth; left += PANEL_WIDTH) {
                 int64_t n_columns = smaller(depth - left, PANEL_WIDTH);
                 for (int64_t r = 0; r < n_rows; r++)
-                    FOR_LANES(column, n, n_columns)
-                        store_reals(panel + r * PANEL_WIDTH + column, load_reals(windows[r] + left + column, n), LANES);
+                    FOR_LANES (column, n, n_columns)
+                        store_reals(panel + r * PANEL_WIDTH + column,
+                                    load_reals(windows[r] + left + column, n), LANES);
                 real *out = sums + first * depth + left;
-                multiply_panel((panel_product){
-                    .rows = columns, .n_rows = count, .row_step = n_pieces * LANES,
-                    .panel = panel, .n_columns = n_columns, .depth = n_rows,
-                    .addend = out, .addend_stride = depth, .out = out, .out_stride = depth});
+                multiply_panel((panel_product){.rows = columns,
+                                               .n_rows = count,
+                                               .row_step = n_pieces * LANES,
+                                               .panel = panel,
+                                               .n_columns = n_columns,
+                                               .depth = n_rows,
+                                               .addend = out,
+                                               .addend_stride = depth,
+                                               .out = out,
+                                               .out_stride = depth});
             }
         }
     }
@@ -234,18 +244,23 @@ TASK(find_dw, encoder_backward_job) {
 
 static lops_status weight_gradients(encoder_backward_job job, lops_env *env) {
     const encoder_backward_frame *f = &job.op;
-    int64_t strip = f->n_pieces * LANES, n_sums = smaller(f->n_out, LANES) * f->n_pieces * (2 * f->window + 1) * f->width;
+    int64_t strip = f->n_pieces * LANES,
+            n_sums = smaller(f->n_out, LANES) * f->n_pieces * (2 * f->window + 1) * f->width;
     job.windows = (windowing){f->offsets, f->n_sequences, f->window, f->width};
     job.block_rows = most_block_rows(job.windows, PANEL_WIDTH + strip);
-    int64_t room = job.block_rows * (PANEL_WIDTH + strip) + layout_size(job.windows, job.block_rows) + strip + n_sums;
+    int64_t room = job.block_rows * (PANEL_WIDTH + strip) +
+                   layout_size(job.windows, job.block_rows) + strip + n_sums;
     return env->parallel(env, find_dw, &job, f->n_out, LANES, room * sizeof(real));
 }
 
 KERNEL(encoder_block_backward, encoder_backward_frame) {
-    encoder_backward_job job = {*f, {f->n_out, .dgain = f->dgain, .dshift = f->dshift}, env->scratch(env, f->n_rows * f->n_out, sizeof(real))};
+    encoder_backward_job job = {*f,
+                                {f->n_out, .dgain = f->dgain, .dshift = f->dshift},
+                                env->scratch(env, f->n_rows * f->n_out, sizeof(real))};
     if (!job.dmaxima || !plan_norm_gradients(&job.norm, f->n_rows, env))
         return LOPS_ERROR_MEMORY;
-    TRY(env->parallel(env, find_dmaxima, &job, f->n_rows, job.norm.task_rows, 2 * vectors_in(f->n_out) * sizeof(vec)));
+    TRY(env->parallel(env, find_dmaxima, &job, f->n_rows, job.norm.task_rows,
+                      2 * vectors_in(f->n_out) * sizeof(vec)));
     TRY(finish_norm_gradients(&job.norm, env));
     TRY(input_gradient(job, env));
     return weight_gradients(job, env);

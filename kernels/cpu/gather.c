@@ -2,14 +2,6 @@
 #include "kernels/cpu/scatter.h"
 #include "kernels/hash.h"
 
-LOPS_FRAME(
-    gather_frame, struct {
-        const elem *table;
-        const int64_t *indices;
-        elem *Y;
-        int64_t n_bags, bag_size, width;
-    });
-
 TASK(sum_bags, gather_frame) {
     row_list rows = {f.table, f.indices, f.width, f.width, f.n_bags * f.bag_size};
     for (int64_t bag = begin; bag < end; bag++)
@@ -22,27 +14,11 @@ KERNEL(gather_add, gather_frame) {
                          row_sum_bytes(f->width));
 }
 
-LOPS_FRAME(
-    gather_backward_frame, struct {
-        const elem *dY;
-        const int64_t *indices;
-        elem *dtable;
-        int64_t n_bags, bag_size, n_rows, width;
-    });
-
 KERNEL(gather_add_backward, gather_backward_frame) {
     return scatter((scatter_job){NULL, f->dY, f->indices, f->dtable, f->n_rows, f->width, f->n_bags,
                                  f->bag_size},
                    env);
 }
-
-LOPS_FRAME(
-    scatter_frame, struct {
-        const elem *table, *values;
-        const int64_t *indices;
-        elem *Y;
-        int64_t n_values, n_rows, width;
-    });
 
 KERNEL(scatter_add, scatter_frame) {
     return scatter(
@@ -63,17 +39,12 @@ TASK(hash_span, hash_job) {
         rows_of_id(f.ids[i], f.seed, f.n_rows, f.rows + i * ROWS_PER_ID);
 }
 
-static const int64_t *hash_ids(const int64_t *ids, int64_t count, int64_t seed, int64_t n_rows, lops_env *env) {
+static const int64_t *hash_ids(const int64_t *ids, int64_t count, int64_t seed, int64_t n_rows,
+                               lops_env *env) {
     hash_job job = {ids, env->scratch(env, count, ROWS_PER_ID * sizeof(int64_t)), seed, n_rows};
-    return job.rows && env->parallel(env, hash_span, &job, count, 1024, 0) == LOPS_OK ? job.rows : NULL;
+    return job.rows && env->parallel(env, hash_span, &job, count, 1024, 0) == LOPS_OK ? job.rows
+                                                                                      : NULL;
 }
-
-LOPS_FRAME(hash_embed_frame, struct {
-    const elem *table;
-    const int64_t *ids;
-    elem *Y;
-    int64_t batch, n_rows, width, seed;
-});
 
 KERNEL(hash_embed, hash_embed_frame) {
     const int64_t *rows = hash_ids(f->ids, f->batch, f->seed, f->n_rows, env);
@@ -81,15 +52,9 @@ KERNEL(hash_embed, hash_embed_frame) {
     return rows ? gather_add_body(&gather, env) : LOPS_ERROR_MEMORY;
 }
 
-LOPS_FRAME(hash_embed_backward_frame, struct {
-    const elem *dY;
-    const int64_t *ids;
-    elem *dtable;
-    int64_t batch, n_rows, width, seed;
-});
-
 KERNEL(hash_embed_backward, hash_embed_backward_frame) {
     const int64_t *rows = hash_ids(f->ids, f->batch, f->seed, f->n_rows, env);
-    gather_backward_frame gather = {f->dY, rows, f->dtable, f->batch, ROWS_PER_ID, f->n_rows, f->width};
+    gather_backward_frame gather = {f->dY,       rows,      f->dtable, f->batch,
+                                    ROWS_PER_ID, f->n_rows, f->width};
     return rows ? gather_add_backward_body(&gather, env) : LOPS_ERROR_MEMORY;
 }

@@ -1,23 +1,9 @@
 #include "kernels/cpu/matmul.h"
 
-LOPS_FRAME(
-    gemm_frame, struct {
-        const elem *A, *B;
-        elem *Y;
-        int64_t M, N, K, trans_a, trans_b;
-    });
-
 KERNEL(gemm, gemm_frame) {
     const real *A = as_reals(f->A, f->M * f->K, env), *B = as_reals(f->B, f->K * f->N, env);
     return matmul(f->Y, A, f->trans_a, B, f->trans_b, f->M, f->N, f->K, env);
 }
-
-LOPS_FRAME(
-    gemm_backward_frame, struct {
-        const elem *dY, *A, *B;
-        elem *dA, *dB;
-        int64_t M, N, K, trans_a, trans_b;
-    });
 
 /* dA = dY·Bᵀ and dB = Aᵀ·dY. An operand that came transposed gets the transpose of that. */
 KERNEL(gemm_backward, gemm_backward_frame) {

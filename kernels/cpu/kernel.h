@@ -8,6 +8,9 @@
 #include "runtime/error.h"
 #include "runtime/sizes.h"
 
+#define FRAME(name, ...) LOPS_FRAME(name, struct __VA_ARGS__)
+#include "kernels/frames.h"
+
 /* Begins the kernel of an op, whose body gets the frame as `f` and the host's services as `env`. */
 #define KERNEL(op, frame)                                                                          \
     static lops_status op##_body(const frame *f, lops_env *env);                                   \

@@ -4,14 +4,6 @@
 
 enum { LONG_ROW = 16 * LANES };
 
-LOPS_FRAME(
-    maxout_frame, struct {
-        const elem *X;
-        elem *Y; /* NULL for argmax */
-        int32_t *which;
-        int64_t batch, n_pieces;
-    });
-
 INLINE void store_leaders(maxout_frame f, int64_t row, leader best, int64_t n) {
     if (f.Y)
         stream_out(f.Y + row, best.value, n);
@@ -121,24 +113,9 @@ KERNEL(maxout, maxout_frame) {
     return env->parallel(env, maxout_rows, f, f->batch, maxout_grain(f->n_pieces), 0);
 }
 
-LOPS_FRAME(
-    argmax_frame, struct {
-        const elem *X;
-        int32_t *which;
-        int64_t batch, n_pieces;
-    });
-
 KERNEL(argmax, argmax_frame) {
     return maxout_body(&(maxout_frame){f->X, NULL, f->which, f->batch, f->n_pieces}, env);
 }
-
-LOPS_FRAME(
-    maxout_backward_frame, struct {
-        const elem *dY;
-        const int32_t *which;
-        elem *dX;
-        int64_t batch, n_pieces;
-    });
 
 INLINE void maxout_backward_of_few(maxout_backward_frame f, int64_t begin, int64_t end,
                                    const int n_pieces) {

@@ -27,15 +27,16 @@ INLINE vec first_lanes(vec v, int64_t n) {
  * its deviation. The variance is taken about the mean, so that a large offset does not cancel. */
 INLINE vec standardize(vec *row, int64_t width, double eps) {
     running_sum sum = {0}, squares = {0};
-    FOR_LANES(column, n, width)
+    FOR_LANES (column, n, width)
         add_along(&sum, column, first_lanes(row[column / LANES], n));
     vec mean = mean_along(sum, width);
-    FOR_LANES(column, n, width) {
+    FOR_LANES (column, n, width) {
         vec centred = row[column / LANES] = first_lanes(row[column / LANES] - mean, n);
         add_along(&squares, column, centred * centred);
     }
-    vec inverse_std = splat(1 / BY_PRECISION(sqrtf, sqrt)(mean_along(squares, width)[0] + (real)eps));
-    FOR_LANES(column, n, width)
+    vec inverse_std =
+        splat(1 / BY_PRECISION(sqrtf, sqrt)(mean_along(squares, width)[0] + (real)eps));
+    FOR_LANES (column, n, width)
         row[column / LANES] = first_lanes(row[column / LANES] * inverse_std, n);
     return inverse_std;
 }
@@ -66,10 +67,11 @@ INLINE vec *cleared_norm_sums(norm_gradients g, int64_t first_row) {
 }
 
 /* Turns `d`, the gradient of one row's result, into that of the row before standardizing. */
-INLINE void standardize_backward(vec *d, const vec *standard, vec inverse_std, const elem *gain, int64_t width, vec *sums) {
+INLINE void standardize_backward(vec *d, const vec *standard, vec inverse_std, const elem *gain,
+                                 int64_t width, vec *sums) {
     vec *dgain = sums, *dshift = sums + vectors_in(width);
     running_sum plain = {0}, weighted = {0};
-    FOR_LANES(column, n, width) {
+    FOR_LANES (column, n, width) {
         int64_t v = column / LANES;
         dgain[v] = mul_add(d[v], standard[v], dgain[v]);
         dshift[v] += d[v];
@@ -93,7 +95,8 @@ TASK(merge_norm_sums, norm_gradients) {
 }
 
 static inline lops_status finish_norm_gradients(const norm_gradients *g, lops_env *env) {
-    return env->parallel(env, merge_norm_sums, g, 2, rows_per_task(g->n_tasks * g->width), row_sum_bytes(g->width));
+    return env->parallel(env, merge_norm_sums, g, 2, rows_per_task(g->n_tasks * g->width),
+                         row_sum_bytes(g->width));
 }
 
 #endif

@@ -4,9 +4,9 @@
  * on its neighbours nor on the threads. Each piece leaves a partial result, and a second pass
  * merges them in order. Tasks are cut along rows plus sequences: that balances one huge sequence
  * as well as a million empty ones. */
-#include "kernels/cpu/common/ragged.h"
 #include "kernels/cpu/leader.h"
 #include "kernels/cpu/row_sum.h"
+#include "kernels/ragged.h"
 
 typedef enum { POOL_SUM, POOL_MEAN, POOL_MAX } pooling;
 
@@ -118,14 +118,6 @@ static lops_status pool(pool_job f, lops_env *env) {
 
 /* ---- Sum and mean ---- */
 
-LOPS_FRAME(
-    reduce_frame, struct {
-        const elem *X;
-        const int64_t *offsets;
-        elem *Y;
-        int64_t n_sequences, width;
-    });
-
 KERNEL(reduce_sum, reduce_frame) {
     return pool((pool_job){POOL_SUM, f->X, f->offsets, f->Y, NULL, f->n_sequences, f->width}, env);
 }
@@ -133,14 +125,6 @@ KERNEL(reduce_sum, reduce_frame) {
 KERNEL(reduce_mean, reduce_frame) {
     return pool((pool_job){POOL_MEAN, f->X, f->offsets, f->Y, NULL, f->n_sequences, f->width}, env);
 }
-
-LOPS_FRAME(
-    reduce_backward_frame, struct {
-        const elem *dY;
-        const int64_t *offsets;
-        elem *dX;
-        int64_t n_sequences, n_rows, width;
-    });
 
 TASK(spread_sums, reduce_backward_frame) {
     FOR_SPANS (s, f, begin, end)
@@ -170,28 +154,10 @@ KERNEL(reduce_mean_backward, reduce_backward_frame) {
 
 /* ---- Max ---- */
 
-LOPS_FRAME(
-    reduce_max_frame, struct {
-        const elem *X;
-        const int64_t *offsets;
-        elem *Y;
-        int32_t *which;
-        int64_t n_sequences, width;
-    });
-
 KERNEL(reduce_max, reduce_max_frame) {
     return pool((pool_job){POOL_MAX, f->X, f->offsets, f->Y, f->which, f->n_sequences, f->width},
                 env);
 }
-
-LOPS_FRAME(
-    reduce_max_backward_frame, struct {
-        const elem *dY;
-        const int32_t *which;
-        const int64_t *offsets;
-        elem *dX;
-        int64_t n_sequences, n_rows, width;
-    });
 
 TASK(spread_maxima, reduce_max_backward_frame) {
     FOR_SPANS (s, f, begin, end) {

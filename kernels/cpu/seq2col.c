@@ -1,13 +1,5 @@
-#include "kernels/cpu/common/ragged.h"
 #include "kernels/cpu/row_sum.h"
-
-LOPS_FRAME(
-    seq2col_frame, struct {
-        const elem *X;
-        const int64_t *offsets;
-        elem *Y;
-        int64_t n_sequences, n_rows, width, window;
-    });
+#include "kernels/ragged.h"
 
 /* Neighbouring rows are contiguous, so a window is one copy between two runs of zeros. */
 TASK(copy_windows, seq2col_frame) {
@@ -28,14 +20,6 @@ KERNEL(seq2col, seq2col_frame) {
     return env->parallel(env, copy_windows, f, f->n_rows,
                          rows_per_task((2 * f->window + 1) * f->width), 0);
 }
-
-LOPS_FRAME(
-    seq2col_backward_frame, struct {
-        const elem *dY;
-        const int64_t *offsets;
-        elem *dX;
-        int64_t n_sequences, n_rows, n_columns, window;
-    });
 
 /* Each later window holds a row one slot further left: its copies lie on a diagonal of dY. */
 TASK(fold_windows, seq2col_backward_frame) {

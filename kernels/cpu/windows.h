@@ -3,8 +3,8 @@
 #ifndef CPU_WINDOWS_H
 #define CPU_WINDOWS_H
 
-#include "kernels/cpu/common/ragged.h"
 #include "kernels/cpu/weights.h"
+#include "kernels/ragged.h"
 
 typedef struct {
     const int64_t *offsets;
@@ -15,7 +15,7 @@ typedef struct {
 typedef void row_maker(const void *source, int64_t row, int64_t width, real *to);
 
 INLINE void row_of_tensor(const void *tensor, int64_t row, int64_t width, real *to) {
-    FOR_LANES(column, n, width)
+    FOR_LANES (column, n, width)
         store_reals(to + column, stream_in((const elem *)tensor + row * width + column, n), n);
 }
 
@@ -24,8 +24,9 @@ INLINE int64_t layout_size(windowing w, int64_t n_rows) {
     return round_up((n_rows + 2 * w.window * smaller(n_rows, w.n_sequences)) * w.width, LANES);
 }
 
-INLINE void lay_out_windows(const real **windows, real *layout, windowing w, int64_t begin, int64_t end, row_maker *make_row, const void *source) {
-    FOR_SPANS(s, w, begin, end) {
+INLINE void lay_out_windows(const real **windows, real *layout, windowing w, int64_t begin,
+                            int64_t end, row_maker *make_row, const void *source) {
+    FOR_SPANS (s, w, begin, end) {
         for (int64_t row = s.begin; row < s.end; row++)
             *windows++ = layout + (row - s.begin) * w.width;
         for (int64_t row = s.begin - w.window; row < s.end + w.window; row++, layout += w.width)

@@ -6,10 +6,16 @@ function(add_test_program name)
 endfunction()
 
 # Trials are drawn from the parsed declarations, so they need the evaluator of those.
-set(trial_sources conformance/trial.c conformance/tensor.c conformance/run.c ../../runtime/expr.c)
+add_library(trials OBJECT conformance/trial.c conformance/tensor.c conformance/run.c ../../runtime/expr.c)
 file(GLOB references CONFIGURE_DEPENDS reference/*.c)
-add_test_program(conformance conformance/main.c conformance/gradient.c ${trial_sources} ${references})
-add_test_program(numerics_test numerics_test.c ${trial_sources})
+add_library(conformance_runner OBJECT conformance/main.c conformance/gradient.c ${references})
+target_link_libraries(trials PRIVATE layerops_internal)
+target_link_libraries(conformance_runner PRIVATE layerops_internal)
+
+add_test_program(conformance conformance/on_cpu.c)
+add_test_program(numerics_test conformance/on_cpu.c numerics_test.c)
+target_link_libraries(conformance PRIVATE conformance_runner trials)
+target_link_libraries(numerics_test PRIVATE trials)
 foreach(isa IN LISTS LAYEROPS_ISAS)
   add_test(NAME conformance_${isa} COMMAND conformance ${LAYEROPS_TRIALS})
   add_test(NAME numerics_${isa} COMMAND numerics_test)
@@ -19,6 +25,10 @@ endforeach()
 
 add_test_program(call_test call_test.c)
 add_test(NAME calls COMMAND call_test)
+
+add_test_program(no_gpu_test no_gpu_test.c)
+add_test(NAME no_gpu COMMAND no_gpu_test $<TARGET_EXISTS:layerops_cuda>)
+set_tests_properties(no_gpu PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
 
 add_library(test_plugin MODULE plugin.c)
 target_link_libraries(test_plugin PRIVATE layerops_headers m)

@@ -144,7 +144,8 @@ static void test_batch_independence(lops_dtype dtype) {
     for (int64_t n_last = 1; n_last < 200; n_last = 3 * n_last + 2) {
         CHECK(ignores_its_batch("affine", dtype, "n_in=333 n_out=53", 801, n_last));
         CHECK(ignores_its_batch("affine", dtype, "n_in=512 n_out=100", 801, n_last));
-        CHECK(ignores_its_batch("encoder_block", dtype, "width=21 n_out=21 n_pieces=3 window=2 residual=1", 801, n_last));
+        CHECK(ignores_its_batch("encoder_block", dtype,
+                                "width=21 n_out=21 n_pieces=3 window=2 residual=1", 801, n_last));
         CHECK(ignores_its_batch("layer_norm", dtype, "width=21", 801, n_last));
         CHECK(ignores_its_batch("reduce_sum", dtype, "width=19", 3001, 17 * n_last));
     }
@@ -160,7 +161,8 @@ int main(void) {
     test_long_sums();
     for (int dtype = 0; dtype < N_FLOAT_DTYPES; dtype++) {
         test_mish_limits((lops_dtype)dtype);
-        test_batch_independence((lops_dtype)dtype);
+        if (device_under_test == kDLCPU)
+            test_batch_independence((lops_dtype)dtype);
     }
     return report_checks();
 }

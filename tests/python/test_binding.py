@@ -10,6 +10,7 @@ import time
 import array_api_strict
 import numpy as np
 import pytest
+import threadpoolctl
 import torch
 from numpy.testing import assert_array_equal
 
@@ -208,3 +209,11 @@ print(count() - before)
 layerops.gemm(np.ones((500, 500)), np.ones((500, 500)))
 print(count() - before)"""
     assert python("-c", code, LAYEROPS_NUM_THREADS="2").stdout.split() == ["0", "1"]
+
+
+def test_limits_for_other_libraries_blas_change_no_bits():
+    A = np.random.default_rng(0).standard_normal((300, 3001), np.float32)
+    wanted, pools = lo.gemm(A, A, trans_b=True), threadpoolctl.threadpool_info()
+    assert not any("/layerops/lib/" in pool["filepath"] for pool in pools if pool["user_api"] == "blas")
+    with threadpoolctl.threadpool_limits(3):
+        assert_array_equal(lo.gemm(A, A, trans_b=True), wanted)

@@ -104,7 +104,10 @@ def test_a_subclass_of_the_parser_runs_on_the_blas_hooks(stock, fast, texts):
     ner = fast.get_pipe("ner")
     own = Own(fast.vocab, ner.model, moves=ner.moves)
     assert ner.model.ops.cblas() is ner.model.ops.cblas()
-    assert_same(stock.get_pipe("ner").pipe(map(stock.make_doc, texts[:20])), own.pipe(map(fast.make_doc, texts[:20])))
+    assert_same(
+        stock.get_pipe("ner").pipe(map(stock.make_doc, texts[:20])),
+        own.pipe(map(fast.make_doc, texts[:20])),
+    )
 
 
 def test_weights_that_change_are_followed(load_model, texts):
@@ -113,7 +116,9 @@ def test_weights_that_change_are_followed(load_model, texts):
     docs = []
     for nlp in pipelines:
         nodes = [node for _, component in nlp.pipeline for node in component.model.walk()]
-        params = {(node.id, name): node.get_param(name) for node in nodes for name in node.param_names}
+        params = {
+            (node.id, name): node.get_param(name) for node in nodes for name in node.param_names
+        }
         with nlp.use_params({key: param * np.float32(0.9) for key, param in params.items()}):
             swapped = nlp(texts[0])
         for param in params.values():
@@ -149,7 +154,8 @@ def test_several_threads(fast, texts):
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 @pytest.mark.usefixtures("fast")
 def test_several_processes(python, tmp_path, texts, method):
-    (tmp_path / "script.py").write_text(f"""
+    (tmp_path / "script.py").write_text(
+        f"""
 import multiprocessing, spacy, layerops
 from layerops._compare import count_differences
 if __name__ == "__main__":
@@ -157,7 +163,9 @@ if __name__ == "__main__":
     nlp, texts = layerops.spacy.accelerate(spacy.load("en_core_web_sm")), {texts[:12]!r}
     alone = list(nlp.pipe(texts))
     print(count_differences(alone, nlp.pipe(texts, n_process=2, batch_size=3)).total())
-""", encoding="utf-8")
+""",
+        encoding="utf-8",
+    )
     assert python("script.py", LAYEROPS_NUM_THREADS="2").stdout == "0\n"
 
 

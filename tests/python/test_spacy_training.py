@@ -22,8 +22,14 @@ from layerops.spacy._embedding import distinct_rows
 
 def cnn(version=2, **changes):
     return {
-        "@architectures": f"spacy.HashEmbedCNN.v{version}", "width": 20, "depth": 2, "embed_size": 100,
-        "window_size": 1, "maxout_pieces": 3, "subword_features": True, "pretrained_vectors": None,
+        "@architectures": f"spacy.HashEmbedCNN.v{version}",
+        "width": 20,
+        "depth": 2,
+        "embed_size": 100,
+        "window_size": 1,
+        "maxout_pieces": 3,
+        "subword_features": True,
+        "pretrained_vectors": None,
     } | changes
 
 
@@ -33,16 +39,34 @@ def tagger(tok2vec):
 
 def transitions(factory, **changes):
     model = {
-        "@architectures": "spacy.TransitionBasedParser.v2", "state_type": factory.removeprefix("beam_"), "extra_state_tokens": False,
-        "hidden_width": 24, "maxout_pieces": 2, "use_upper": True, "tok2vec": cnn(),
+        "@architectures": "spacy.TransitionBasedParser.v2",
+        "state_type": factory.removeprefix("beam_"),
+        "extra_state_tokens": False,
+        "hidden_width": 24,
+        "maxout_pieces": 2,
+        "use_upper": True,
+        "tok2vec": cnn(),
     }
-    return factory, {"model": model | changes} | ({"min_action_freq": 1} if "parser" in factory else {})
+    return factory, {"model": model | changes} | (
+        {"min_action_freq": 1} if "parser" in factory else {}
+    )
 
 
 MISH = {
     "@architectures": "spacy.Tok2Vec.v2",
-    "embed": {"@architectures": "spacy.MultiHashEmbed.v2", "width": 8, "attrs": ["NORM"], "rows": [50], "include_static_vectors": False},
-    "encode": {"@architectures": "spacy.MishWindowEncoder.v2", "width": 8, "window_size": 1, "depth": 1},
+    "embed": {
+        "@architectures": "spacy.MultiHashEmbed.v2",
+        "width": 8,
+        "attrs": ["NORM"],
+        "rows": [50],
+        "include_static_vectors": False,
+    },
+    "encode": {
+        "@architectures": "spacy.MishWindowEncoder.v2",
+        "width": 8,
+        "window_size": 1,
+        "depth": 1,
+    },
 }
 BLOCKS = "encoder block"
 # A factory and its config, the kind of static vectors, and something that must be fused.
@@ -57,7 +81,11 @@ PIPELINES = {
     "morphologizer": (("morphologizer", {}), None, "hash embedding"),
     "senter": (("senter", {}), None, BLOCKS),
     "parser": (transitions("parser"), None, "parser loop"),
-    "one piece": (transitions("parser", maxout_pieces=1, extra_state_tokens=True), None, "parser training"),
+    "one piece": (
+        transitions("parser", maxout_pieces=1, extra_state_tokens=True),
+        None,
+        "parser training",
+    ),
     "no upper": (transitions("ner", use_upper=False, maxout_pieces=3), None, "parser training"),
     "ner": (transitions("ner"), None, "parser loop"),
     "beam": (transitions("beam_ner"), None, "parser training"),
@@ -85,9 +113,15 @@ def build(component, vectors, prepare):
     model = nlp.add_pipe(component[0], config=component[1]).model
     examples = [Example(nlp.make_doc(doc.text), doc) for doc in labelled_docs()]
     prepare(nlp).initialize(lambda: examples)
-    params = [(node, name) for node in model.walk() for name in node.param_names if node.has_param(name)]
-    for i, (node, name) in enumerate(params):  # output layers start at zero, which passes nothing back
-        node.set_param(name, np.random.default_rng(i).normal(0, 0.3, node.get_param(name).shape).astype("f"))
+    params = [
+        (node, name) for node in model.walk() for name in node.param_names if node.has_param(name)
+    ]
+    for i, (node, name) in enumerate(
+        params
+    ):  # output layers start at zero, which passes nothing back
+        node.set_param(
+            name, np.random.default_rng(i).normal(0, 0.3, node.get_param(name).shape).astype("f")
+        )
     return nlp, examples, params
 
 
@@ -120,7 +154,9 @@ def test_a_backward_after_predicting():
     gradients = []
     for prepare in (lambda nlp: nlp, accelerate):
         nlp, examples, params = build(tagger(cnn()), None, prepare)
-        Ys, backprop = nlp.get_pipe("tagger").model.get_ref("tok2vec")([e.x for e in examples], is_train=False)
+        Ys, backprop = nlp.get_pipe("tagger").model.get_ref("tok2vec")(
+            [e.x for e in examples], is_train=False
+        )
         backprop(Ys)
         gradients.append([node.get_grad(name) for node, name in params if name == "G"])
     for got, wanted in zip(*gradients, strict=True):
@@ -131,7 +167,9 @@ def test_a_backward_after_predicting():
     "make_optimizer",
     [
         lambda: api.Adam(0.01, L2=0.01, use_averages=True),
-        lambda: api.Adam(0.01, L2=0.01, L2_is_weight_decay=False, grad_clip=0.0, use_averages=False),
+        lambda: api.Adam(
+            0.01, L2=0.01, L2_is_weight_decay=False, grad_clip=0.0, use_averages=False
+        ),
         lambda: api.Adam(api.decaying(0.01, 0.5), grad_clip=100.0),
         lambda: api.RAdam(0.01),
         lambda: api.SGD(0.01),
@@ -147,14 +185,20 @@ def test_updates_match_the_stock_optimizer(make_optimizer):
                 node.inc_grad(name, rng.standard_normal(node.get_param(name).shape, np.float32))
             nlp.get_pipe("tagger").finish_update(optimizer)
             optimizer.step_schedules()
-        kept = [*optimizer.mom1.values(), *optimizer.mom2.values(), *(optimizer.averages or {}).values()]
+        kept = [
+            *optimizer.mom1.values(),
+            *optimizer.mom2.values(),
+            *(optimizer.averages or {}).values(),
+        ]
         states.append([node.get_param(name) for node, name in params] + kept)
     for got, wanted in zip(*states, strict=True):
         assert_allclose(got, wanted, rtol=1e-5, atol=1e-6 * np.abs(wanted).max(), strict=True)
 
 
 def test_hash_embed_is_thincs():
-    ids = np.uint64([0, 1, 2**63, 2**64 - 1, *np.random.default_rng(0).integers(0, 2**64, 50, np.uint64)])
+    ids = np.uint64(
+        [0, 1, 2**63, 2**64 - 1, *np.random.default_rng(0).integers(0, 2**64, 50, np.uint64)]
+    )
     table = np.eye(97, dtype=np.float32)
     for seed in (0, 8, 2**32 - 1):
         wanted = table[api.NumpyOps().hash(ids, seed) % 97].sum(axis=1)
@@ -182,25 +226,56 @@ for name in ("encoder_block", "adam"):
 atexit.register(lambda: print("called:", *sorted(calls)))
 """)
     run = ["-c", "import spy, runpy; runpy.run_module('layerops.spacy', run_name='__main__')"]
-    trained = python(*run, "train", "config.cfg", "--output", "out", "--paths.train", "corpus.spacy", "--paths.dev", "corpus.spacy",
-                     "--training.max_steps", "40")
+    trained = python(
+        *run,
+        "train",
+        "config.cfg",
+        "--output",
+        "out",
+        "--paths.train",
+        "corpus.spacy",
+        "--paths.dev",
+        "corpus.spacy",
+        "--training.max_steps",
+        "40",
+    )
     assert trained.stdout.endswith("called: adam encoder_block\n")
-    for command in ["apply", "out/model-last", "corpus.spacy", "applied.spacy"], ["evaluate", "out/model-last", "corpus.spacy"]:
+    for command in (
+        ["apply", "out/model-last", "corpus.spacy", "applied.spacy"],
+        ["evaluate", "out/model-last", "corpus.spacy"],
+    ):
         shown = python(*run, *command).stdout
         assert shown.endswith("called: encoder_block\n")
     assert float(re.search(r"TAG\s+([\d.]+)", shown)[1]) > 95
-    assert not any(b"layerops" in path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file())
+    assert not any(
+        b"layerops" in path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()
+    )
 
 
 SHIPPED = [
-    *(f"pipeline.test_{name}" for name in ("tok2vec", "tagger", "morphologizer", "senter", "textcat", "spancat", "models")),
-    *(f"parser.test_{name}" for name in ("parse", "ner", "add_label", "neural_parser", "nn_beam", "preset_sbd")),
+    *(
+        f"pipeline.test_{name}"
+        for name in ("tok2vec", "tagger", "morphologizer", "senter", "textcat", "spancat", "models")
+    ),
+    *(
+        f"parser.test_{name}"
+        for name in ("parse", "ner", "add_label", "neural_parser", "nn_beam", "preset_sbd")
+    ),
     "training.test_rehearse",
 ]
 
 
 def test_spacys_own_suites_pass(python):
-    done = python("-m", "pytest", "-p", "spacy_on_layerops", "-p", "no:cacheprovider", "--pyargs",
-                  *(f"spacy.tests.{suite}" for suite in SHIPPED), PYTHONPATH=str(Path(__file__).parent / "plugins"))
+    done = python(
+        "-m",
+        "pytest",
+        "-p",
+        "spacy_on_layerops",
+        "-p",
+        "no:cacheprovider",
+        "--pyargs",
+        *(f"spacy.tests.{suite}" for suite in SHIPPED),
+        PYTHONPATH=str(Path(__file__).parent / "plugins"),
+    )
     assert int(re.search(r"(\d+) passed", done.stdout)[1]) >= 200
     assert int(re.search(r"fused blocks run: (\d+)", done.stdout)[1]) > 1000

@@ -7,18 +7,6 @@
 /* Below this, giving up the GIL could cost far more than the work. */
 enum { FEWEST_ELEMENTS_WITHOUT_GIL = 2048 };
 
-typedef struct {
-    const entry *entry;
-    lops_context context;
-    lops_value inputs[LOPS_MAX_ARGS];
-    const DLTensor *results[LOPS_MAX_ARGS];
-    PyObject *floats; /* a floating input */
-    PyObject *made[LOPS_MAX_ARGS];
-    PyThreadState *paused;
-    int64_t n_elements;
-    borrowed tensors[LOPS_MAX_ARGS];
-} call;
-
 PyObject *raise_status(lops_status status) {
     PyObject *type = status == LOPS_ERROR_TYPE     ? PyExc_TypeError
                      : status == LOPS_ERROR_VALUE  ? PyExc_ValueError
@@ -66,8 +54,10 @@ static outcome read_option(const call *c, int arg, PyObject *object, lops_value 
     return FAILED;
 }
 
-static outcome read_inputs(call *c, const entry *e, PyObject *const *objects, void *stream) {
+outcome read_inputs(call *c, const entry *e, const array_library *library, PyObject *const *objects, void *stream) {
     c->entry = e;
+    c->library = library;
+    c->floats = Py_None;
     c->context = (lops_context){sizeof c->context, .user = c, .stream = stream};
     c->n_elements = 0;
     for (int arg = 0; arg < e->decl->n_inputs; arg++) {
@@ -76,7 +66,7 @@ static outcome read_inputs(call *c, const entry *e, PyObject *const *objects, vo
             c->inputs[arg] = lops_tensor(NULL);
         } else if (!lops_is_tensor(e->args[arg]->kind)) {
             read = read_option(c, arg, objects[arg], &c->inputs[arg]);
-        } else if ((read = borrow_tensor(objects[arg], &c->tensors[arg])) == DONE) {
+        } else if ((read = library->borrow(objects[arg], &c->tensors[arg])) == DONE) {
             c->inputs[arg] = lops_tensor(&c->tensors[arg].dl);
             c->n_elements += c->tensors[arg].count;
             c->floats = e->args[arg]->kind == LOPS_FLOATS ? objects[arg] : c->floats;
@@ -90,7 +80,7 @@ static outcome read_inputs(call *c, const entry *e, PyObject *const *objects, vo
 static outcome read_result(call *c, int i, PyObject *object) {
     int arg = c->entry->decl->n_inputs + i;
     c->results[i] = NULL;
-    outcome read = object == Py_None ? DONE : borrow_tensor(object, &c->tensors[arg]);
+    outcome read = object == Py_None ? DONE : c->library->borrow(object, &c->tensors[arg]);
     if (object == Py_None || read != DONE)
         return read;
     if (!c->tensors[arg].is_writable) {
@@ -181,14 +171,16 @@ static const DLTensor *make_result(void *user, int32_t index, const lops_shape *
     if (c->paused)
         PyEval_RestoreThread(c->paused);
     c->paused = NULL;
-    c->made[index] = new_array(shape, c->floats);
+    c->made[index] = c->library->make(shape, c->floats);
     if (!c->made[index] || read_result(c, index, c->made[index]) != DONE)
         return NULL;
-    pause_python_if_worthwhile(c);
+    const lops_arg *next = lops_op_arg(c->entry->op, c->entry->decl->n_inputs + index + 1);
+    if (!next || next->only_if || c->results[index + 1])
+        pause_python_if_worthwhile(c);
     return c->results[index];
 }
 
-static PyObject *run_and_return_results(call *c, PyObject *const *given) {
+PyObject *run_and_return_results(call *c, PyObject *const *given) {
     int n_results = c->entry->decl->n_results, count = 0;
     c->context.make_result = make_result;
     for (int i = 0; i < n_results; i++)
@@ -196,7 +188,7 @@ static PyObject *run_and_return_results(call *c, PyObject *const *given) {
     PyObject *results[LOPS_MAX_ARGS], *returned = NULL;
     if (run(c)) {
         for (int i = 0; i < n_results; i++)
-            if (c->made[i] || given[i] != Py_None)
+            if (c->made[i] || c->results[i])
                 results[count++] = c->made[i] ? c->made[i] : given[i];
         returned = count == 1 ? Py_NewRef(results[0]) : tuple_of(results, count);
     }
@@ -214,8 +206,7 @@ static PyObject *call_op(PyObject *self, PyObject *const *args, Py_ssize_t n_arg
         !spread_out(e, objects[n_inputs], results))
         return NULL;
     call c;
-    c.floats = Py_None;
-    outcome read = read_inputs(&c, e, objects, NULL);
+    outcome read = read_inputs(&c, e, &numpy_library, objects, NULL);
     for (int i = 0; read == DONE && i < n_results; i++)
         read = read_result(&c, i, results[i]);
     if (read == NEEDS_ADAPTING)
@@ -256,17 +247,17 @@ PyObject *make_function(PyObject *module, PyObject *args) {
 /* ---- For the adapter, which passes an entry, a stream and a tuple of the arguments ---- */
 
 static bool read_adapted(call *c, PyObject *args, bool with_results) {
+    int defers = false;
     PyObject *holder, *stream, *tuple, *objects[LOPS_MAX_ARGS] = {0};
-    if (!PyArg_ParseTuple(args, "O!O!O!", &PyModule_Type, &holder, &PyLong_Type, &stream,
-                          &PyTuple_Type, &tuple))
+    if (!PyArg_ParseTuple(args, "O!O!O!|p", &PyModule_Type, &holder, &PyLong_Type, &stream, &PyTuple_Type, &tuple, &defers))
         return false;
     const entry *e = PyModule_GetState(holder);
     int n_inputs = e->decl->n_inputs, count = n_inputs + (with_results ? e->decl->n_results : 0);
     for (int arg = 0; arg < count; arg++)
         if (!(objects[arg] = PyTuple_GetItem(tuple, arg)))
             return false;
-    c->floats = Py_None;
-    outcome read = read_inputs(c, e, objects, PyLong_AsVoidPtr(stream));
+    outcome read = read_inputs(c, e, &numpy_library, objects, PyLong_AsVoidPtr(stream));
+    c->context.defer_checks = defers;
     for (int arg = n_inputs; read == DONE && arg < count; arg++)
         read = read_result(c, arg - n_inputs, objects[arg]);
     if (read == NEEDS_ADAPTING)

@@ -26,15 +26,37 @@ typedef struct {
 
 typedef enum { FAILED = -1, DONE, NEEDS_ADAPTING } outcome;
 
-/* tensors.c */
+typedef struct {
+    outcome (*borrow)(PyObject *object, borrowed *tensor);
+    PyObject *(*make)(const lops_shape *shape, PyObject *floating_input);
+} array_library;
+
+typedef struct {
+    const entry *entry;
+    const array_library *library;
+    lops_context context;
+    lops_value inputs[LOPS_MAX_ARGS];
+    const DLTensor *results[LOPS_MAX_ARGS];
+    PyObject *floats; /* a floating input */
+    PyObject *made[LOPS_MAX_ARGS];
+    PyThreadState *paused;
+    int64_t n_elements;
+    borrowed tensors[LOPS_MAX_ARGS];
+} call;
+
+/* tensors.c: plain NumPy arrays, and DLPack capsules */
 int import_numpy(void);
-/* Takes plain NumPy arrays and DLPack capsules. */
-outcome borrow_tensor(PyObject *object, borrowed *tensor);
-/* `like` lends its type, for bfloat16, which NumPy itself does not have. */
-PyObject *new_array(const lops_shape *shape, PyObject *like);
+extern const array_library numpy_library;
+
+/* torch.c */
+PyObject *meet_torch(PyObject *module, PyObject *args);
+PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_args);
 
 /* calls.c */
 PyObject *raise_status(lops_status status);
+outcome read_inputs(call *c, const entry *e, const array_library *library, PyObject *const *objects, void *stream);
+/* Makes the results that `c` does not have, and returns them with the `given` ones. */
+PyObject *run_and_return_results(call *c, PyObject *const *given);
 PyObject *make_function(PyObject *module, PyObject *args);
 PyObject *result_shapes(PyObject *module, PyObject *args);
 PyObject *call_with_results(PyObject *module, PyObject *args);

@@ -12,7 +12,7 @@ static PyObject *describe_op(const lops_op *op) {
     PyObject *args = PyTuple_New(decl->n_inputs + decl->n_results);
     for (int arg = 0; args && lops_op_arg(op, arg); arg++)
         PyTuple_SetItem(args, arg, describe_arg(lops_op_arg(op, arg)));
-    return Py_BuildValue("sszIiN", decl->name, decl->doc, decl->backward, decl->dtypes,
+    return Py_BuildValue("sszIIiN", decl->name, decl->doc, decl->backward, decl->dtypes, decl->traits,
                          decl->n_inputs, args);
 }
 
@@ -57,6 +57,13 @@ static PyObject *blas_name(PyObject *module, PyObject *unused) {
     return name ? PyUnicode_FromString(name) : raise_status(LOPS_ERROR_SYSTEM);
 }
 
+static PyObject *collect_deferred(PyObject *module, PyObject *unused) {
+    PyThreadState *paused = PyEval_SaveThread();
+    lops_status status = lops_collect_deferred();
+    PyEval_RestoreThread(paused);
+    return status == LOPS_OK ? Py_NewRef(Py_None) : raise_status(status);
+}
+
 static long size_named(PyObject *type, const char *name) {
     PyObject *size = PyObject_GetAttrString(type, name);
     long value = size ? PyLong_AsLong(size) : -1;
@@ -93,6 +100,9 @@ static PyMethodDef methods[] = {
     {"call", call_with_results, METH_VARARGS},
     {"parser_blas", parser_blas, METH_O},
     {"become_subclass", become_subclass, METH_VARARGS},
+    {"collect_deferred", collect_deferred, METH_NOARGS},
+    {"meet_torch", meet_torch, METH_VARARGS},
+    {"call_on_torch", (PyCFunction)(void (*)(void))call_on_torch, METH_FASTCALL},
     {"cpu_isa", cpu_isa, METH_NOARGS},
     {"blas_name", blas_name, METH_NOARGS},
     {"get_num_threads", get_num_threads, METH_NOARGS,

@@ -70,13 +70,14 @@ static outcome borrow_capsule(PyObject *capsule, borrowed *tensor) {
     return DONE;
 }
 
-outcome borrow_tensor(PyObject *object, borrowed *tensor) {
+static outcome borrow_tensor(PyObject *object, borrowed *tensor) {
     if (PyArray_CheckExact(object))
         return borrow_array((PyArrayObject *)object, tensor);
     return PyCapsule_CheckExact(object) ? borrow_capsule(object, tensor) : NEEDS_ADAPTING;
 }
 
-PyObject *new_array(const lops_shape *shape, PyObject *like) {
+/* `like` lends its type for bfloat16, which NumPy itself does not have. */
+static PyObject *new_array(const lops_shape *shape, PyObject *like) {
     static const int types[] = {[LOPS_FLOAT32] = NPY_FLOAT32,
                                 [LOPS_FLOAT64] = NPY_FLOAT64,
                                 [LOPS_FLOAT16] = NPY_FLOAT16,
@@ -89,3 +90,5 @@ PyObject *new_array(const lops_shape *shape, PyObject *like) {
         shape->dtype == LOPS_BFLOAT16 ? PyArray_TYPE((PyArrayObject *)like) : types[shape->dtype];
     return PyArray_SimpleNew(shape->ndim, (const npy_intp *)shape->dims, type);
 }
+
+const array_library numpy_library = {borrow_tensor, new_array};

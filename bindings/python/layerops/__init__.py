@@ -8,15 +8,16 @@ from types import ModuleType
 
 from . import _adapter, _core, _table
 from ._core import get_num_threads, set_num_threads
+from ._deferred import deferred_checks
 from ._table import Entry, table
 
 __version__ = _core.version
-__all__ = ["Entry", "get_num_threads", "set_num_threads", "table"]
+__all__ = ["Entry", "deferred_checks", "get_num_threads", "set_num_threads", "table"]
 
 
 def __getattr__(name: str) -> ModuleType:
     """Imports an adapter, and with it its framework, on first mention."""
-    if name in ("spacy", "thinc"):
+    if name in ("spacy", "thinc", "torch"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

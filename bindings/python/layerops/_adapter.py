@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import _core
+from ._deferred import open_blocks
 from ._libraries import Library, NumPy, library_of
 from ._table import FLOAT_DTYPES, Argument, Entry, Kind
 
@@ -48,7 +49,8 @@ def _call(entry: Entry, handle: ModuleType, inputs: tuple[Any, ...], outs: tuple
         return next((name for name in names if name in FLOAT_DTYPES), "float64")
 
     def lend(array: Any) -> Any:
-        return (library_of(array) or home).lend(array, stream)
+        library = library_of(array) or home
+        return library.lend(array, None if type(library) is type(home) else stream)
 
     ready, lent = list(given), list(given)
     for i in tensors:
@@ -67,7 +69,7 @@ def _call(entry: Entry, handle: ModuleType, inputs: tuple[Any, ...], outs: tuple
         if shape and given[i] is None:
             ready[i] = home.empty(*shape)
             lent[i] = lend(ready[i])
-    _core.call(handle, stream, tuple(lent))
+    _core.call(handle, stream, tuple(lent), bool(open_blocks))
 
     results = []
     for i in range(n_inputs, len(args)):

@@ -8,6 +8,10 @@ import numpy as np
 DLPACK_VERSION = (1, 0)
 
 
+def _is_on_gpu(array: Any) -> bool:
+    return array.__dlpack_device__()[0] in (2, 13)  # CUDA's own memory, and its managed memory
+
+
 class Library:
     """Any DLPack producer. `like` is the array whose device new ones are put on."""
 
@@ -24,10 +28,10 @@ class Library:
         """The same values in a form that can be lent."""
         return array
 
-    def lend(self, array: Any, stream: int) -> Any:
-        """A plain NumPy array or a DLPack capsule, ready for work on the stream."""
+    def lend(self, array: Any, stream: int | None) -> Any:
+        """A plain NumPy array or a DLPack capsule, for work on a stream; None is this library's."""
         # DLPack spells CUDA's default stream as 1, and wants no stream for the CPU.
-        options = {"stream": stream or 1} if array.__dlpack_device__()[0] in (2, 13) else {}
+        options = {"stream": (self.stream() if stream is None else stream) or 1} if _is_on_gpu(array) else {}
         try:
             return array.__dlpack__(max_version=DLPACK_VERSION, **options)
         except TypeError:  # a producer from before DLPack 1.0
@@ -65,7 +69,7 @@ class NumPy(Library):
         copy.flags.writeable = array.flags.writeable
         return copy
 
-    def lend(self, array: Any, stream: int) -> Any:
+    def lend(self, array: Any, stream: int | None) -> Any:
         return array
 
     def write_back(self, array: Any, lent: Any) -> None:
@@ -91,10 +95,15 @@ class Torch(Library):
 
     def readable(self, array: Any) -> Any:
         if array.requires_grad and self.torch.is_grad_enabled():
-            raise TypeError("requires a gradient, which this call would cut off: detach it first")
+            raise TypeError("requires a gradient, which this call would cut off: use layerops.torch, or detach it")
         if self.torch.autograd.forward_ad.unpack_dual(array).tangent is not None:
-            raise TypeError("has a tangent, which this call would drop")
+            raise TypeError("has a tangent, which this call would drop: use layerops.torch")
         return array.detach().resolve_neg()  # DLPack has no place for a pending negation
+
+    def lend(self, array: Any, stream: int | None) -> Any:
+        if stream is None:  # no other stream to wait for, so spare the checks of __dlpack__
+            return self.torch.utils.dlpack.to_dlpack(array)
+        return super().lend(array, stream)
 
     def write_back(self, array: Any, lent: Any) -> None:
         if array.is_neg():
@@ -112,10 +121,36 @@ class Torch(Library):
         return result
 
 
+class CuPy(Library):
+    def __init__(self, like: Any) -> None:
+        super().__init__(like)
+        self.cupy = sys.modules["cupy"]
+
+    def stream(self) -> int:
+        with self.like.device:
+            return int(self.cupy.cuda.get_current_stream().ptr)
+
+    def dtype_name(self, array: Any) -> str:
+        return str(array.dtype.name)
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        with self.like.device:
+            return self.cupy.empty(shape, dtype)
+
+    def from_numpy(self, array: np.ndarray[Any, Any], dtype: str) -> Any:
+        with self.like.device:
+            return self.cupy.asarray(array, dtype)
+
+    def finish(self, result: Any) -> Any:
+        return result
+
+
 def library_of(array: Any) -> Library | None:
     """None for what is no array, such as a list."""
     if isinstance(array, np.ndarray | np.generic):
         return NumPy(array)
     if "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor):
         return Torch(array)
+    if "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray):
+        return CuPy(array)
     return Library(array) if hasattr(array, "__dlpack__") else None

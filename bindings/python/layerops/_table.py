@@ -35,6 +35,14 @@ class Presence(enum.IntEnum):
     DEFAULTED = 2
 
 
+class Trait(enum.IntFlag):
+    """lops_trait."""
+
+    LINEAR = 1
+    SELECTING = 2
+    PRODUCT = 4
+
+
 class Argument(NamedTuple):
     """lops_arg."""
 
@@ -79,6 +87,7 @@ class Entry:
         doc: str,
         backward: str | None,
         dtypes: tuple[str, ...],
+        traits: Trait,
         inputs: tuple[Argument, ...],
         results: tuple[Argument, ...],
     ) -> None:
@@ -86,6 +95,7 @@ class Entry:
         self.doc = doc
         self.backward = backward
         self.dtypes = dtypes
+        self._traits = traits
         self._inputs = inputs
         self._results = results
 
@@ -104,10 +114,10 @@ class Entry:
 def table() -> Mapping[str, Entry]:
     """Every op, by name."""
     entries = {}
-    for name, doc, backward, bits, n_inputs, fields in sorted(_core.declarations()):
+    for name, doc, backward, bits, traits, n_inputs, fields in sorted(_core.declarations()):
         args = tuple(Argument(a[0], Kind(a[1]), a[2], Presence(a[3]), *a[4:]) for a in fields)
         dtypes = tuple(dtype for bit, dtype in enumerate(FLOAT_DTYPES) if bits >> bit & 1)
-        entries[name] = Entry(name, doc, backward, dtypes, args[:n_inputs], args[n_inputs:])
+        entries[name] = Entry(name, doc, backward, dtypes, Trait(traits), args[:n_inputs], args[n_inputs:])
     return MappingProxyType(entries)
 
 

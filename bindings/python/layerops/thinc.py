@@ -4,6 +4,7 @@
 from typing import Any
 
 import numpy as np
+from thinc.backends.cupy_ops import CupyOps
 from thinc.backends.numpy_ops import NumpyOps
 from thinc.config import registry
 
@@ -11,7 +12,7 @@ import layerops
 
 from ._cblas import layerops_cblas
 
-__all__ = ["LayerOps"]
+__all__ = ["LayerOps", "LayerOpsCuda"]
 
 
 def _one_float_type(first: Any, *others: Any) -> bool:
@@ -103,8 +104,8 @@ class _TableMethods:
         is_by_rows = (
             table.ndim == 2 and indices.ndim == 1 and values.shape == (len(indices), table.shape[1])
         )
-        # thinc skips a negative int32, but counts any other negative index from the end.
-        is_plain = indices.dtype == np.int32 or (
+        # NumpyOps skips a negative int32. Any other negative index counts from the end.
+        is_plain = (indices.dtype == np.int32 and isinstance(self, NumpyOps)) or (
             indices.dtype.kind in "iu" and indices.itemsize >= 4 and not (indices < 0).any()
         )
         if not (is_by_rows and is_plain and _one_float_type(table, values)):
@@ -120,3 +121,10 @@ class LayerOps(_TableMethods, NumpyOps):  # type: ignore[misc]
 
     def cblas(self) -> Any:
         return layerops_cblas()
+
+
+@registry.ops("layerops_cuda")
+class LayerOpsCuda(_TableMethods, CupyOps):  # type: ignore[misc]
+    """`CupyOps`, with every method that the table covers sent to it."""
+
+    name = "layerops_cuda"

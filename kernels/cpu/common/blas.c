@@ -34,15 +34,22 @@ typedef struct {
 static void call_blas(const tiling *t, blas_call at, void *out, int64_t out_stride) {
     const blas_product *p = &t->p;
     int64_t lda = p->trans_a ? p->m : p->k, ldb = p->trans_b ? p->k : p->n;
-    const void *A = (const char *)p->A + (p->trans_a ? at.from * lda + at.top : at.top * lda + at.from) * p->item_bytes;
-    const void *B = (const char *)p->B + (p->trans_b ? at.left * ldb + at.from : at.from * ldb + at.left) * p->item_bytes;
-    int trans_a = p->trans_a ? CBLAS_TRANSPOSED : CBLAS_AS_IS, trans_b = p->trans_b ? CBLAS_TRANSPOSED : CBLAS_AS_IS;
+    const void *A = (const char *)p->A +
+                    (p->trans_a ? at.from * lda + at.top : at.top * lda + at.from) * p->item_bytes;
+    const void *B =
+        (const char *)p->B +
+        (p->trans_b ? at.left * ldb + at.from : at.from * ldb + at.left) * p->item_bytes;
+    int trans_a = p->trans_a ? CBLAS_TRANSPOSED : CBLAS_AS_IS,
+        trans_b = p->trans_b ? CBLAS_TRANSPOSED : CBLAS_AS_IS;
     /* A stride beyond 32 bits is never used: such a matrix is passed a row at a time. */
-    int a = (int)smaller(lda, INT_MAX), b = (int)smaller(ldb, INT_MAX), c = (int)smaller(out_stride, INT_MAX);
+    int a = (int)smaller(lda, INT_MAX), b = (int)smaller(ldb, INT_MAX),
+        c = (int)smaller(out_stride, INT_MAX);
     if (p->item_bytes == sizeof(float))
-        t->blas->sgemm(CBLAS_ROW_MAJOR, trans_a, trans_b, at.m, at.n, at.depth, 1, A, a, B, b, 0, out, c);
+        t->blas->sgemm(CBLAS_ROW_MAJOR, trans_a, trans_b, at.m, at.n, at.depth, 1, A, a, B, b, 0,
+                       out, c);
     else
-        t->blas->dgemm(CBLAS_ROW_MAJOR, trans_a, trans_b, at.m, at.n, at.depth, 1, A, a, B, b, 0, out, c);
+        t->blas->dgemm(CBLAS_ROW_MAJOR, trans_a, trans_b, at.m, at.n, at.depth, 1, A, a, B, b, 0,
+                       out, c);
 }
 
 static void add_items(void *to, const void *from, int64_t count, int64_t item_bytes) {
@@ -57,18 +64,22 @@ static void add_items(void *to, const void *from, int64_t count, int64_t item_by
 static void multiply_tiles(const void *job, int64_t begin, int64_t end, void *workspace) {
     const tiling *t = job;
     const blas_product *p = &t->p;
-    int64_t across = divide_up(p->n, t->tile_n), per_slab = across * divide_up(p->m, t->tile_m), bytes = p->item_bytes;
+    int64_t across = divide_up(p->n, t->tile_n), per_slab = across * divide_up(p->m, t->tile_m),
+            bytes = p->item_bytes;
     for (int64_t i = begin; i < end; i++) {
-        int64_t slab = i / per_slab, first = slab * t->slab_k, limit = smaller(first + t->slab_k, p->k);
+        int64_t slab = i / per_slab, first = slab * t->slab_k,
+                limit = smaller(first + t->slab_k, p->k);
         blas_call at = {i % per_slab / across * t->tile_m, i % across * t->tile_n, first};
         at.m = (int)smaller(t->tile_m, p->m - at.top);
         at.n = (int)smaller(t->tile_n, p->n - at.left);
-        char *C = (slab ? t->partials + (slab - 1) * p->m * p->n * bytes : (char *)p->C) + (at.top * p->n + at.left) * bytes;
+        char *C = (slab ? t->partials + (slab - 1) * p->m * p->n * bytes : (char *)p->C) +
+                  (at.top * p->n + at.left) * bytes;
         for (; at.from < limit; at.from += t->call_k) {
             at.depth = (int)smaller(t->call_k, limit - at.from);
             call_blas(t, at, at.from == first ? C : workspace, at.from == first ? p->n : at.n);
             for (int64_t row = 0; at.from > first && row < at.m; row++)
-                add_items(C + row * p->n * bytes, (char *)workspace + row * at.n * bytes, at.n, bytes);
+                add_items(C + row * p->n * bytes, (char *)workspace + row * at.n * bytes, at.n,
+                          bytes);
         }
     }
 }
@@ -77,7 +88,8 @@ static void add_partials(const void *job, int64_t begin, int64_t end, void *work
     const tiling *t = job;
     int64_t bytes = t->p.item_bytes;
     for (int64_t slab = 1; slab < t->n_slabs; slab++)
-        add_items((char *)t->p.C + begin * bytes, t->partials + ((slab - 1) * t->p.m * t->p.n + begin) * bytes, end - begin, bytes);
+        add_items((char *)t->p.C + begin * bytes,
+                  t->partials + ((slab - 1) * t->p.m * t->p.n + begin) * bytes, end - begin, bytes);
 }
 
 /* Halves the longest side until there are tiles to share. For a weight's gradient that is the
@@ -123,7 +135,9 @@ lops_status blas_multiply(const blas_product *product, lops_env *env) {
         !(t.partials = env->scratch(env, (t.n_slabs - 1) * size, product->item_bytes)))
         return LOPS_ERROR_MEMORY;
     int64_t n_tiles = t.n_slabs * divide_up(product->m, t.tile_m) * divide_up(product->n, t.tile_n);
-    size_t room = t.call_k < t.slab_k ? smaller(t.tile_m, product->m) * smaller(t.tile_n, product->n) * product->item_bytes : 0;
+    size_t room = t.call_k < t.slab_k ? smaller(t.tile_m, product->m) *
+                                            smaller(t.tile_n, product->n) * product->item_bytes
+                                      : 0;
     bool has_own_threads = t.blas->get_num_threads() > 1;
     TRY(env->parallel(env, multiply_tiles, &t, n_tiles, has_own_threads ? n_tiles : 1, room));
     return t.n_slabs > 1 ? env->parallel(env, add_partials, &t, size, 4096, 0) : LOPS_OK;

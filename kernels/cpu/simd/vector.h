@@ -3,6 +3,7 @@
 #define SIMD_VECTOR_H
 
 #include "kernels/cpu/simd/isa.h"
+#include "kernels/limits.h"
 
 #include <math.h>
 
@@ -121,7 +122,7 @@ INLINE ivec beats(vec x, vec best) {
     return ~(x <= best) & (best == best);
 }
 
-#define EXP_LOWEST BY_PRECISION(-87.2f, -708.0)
+#define EXP_LOWEST BY_PRECISION(EXP_LOWEST_FLOAT, EXP_LOWEST_DOUBLE)
 
 /* eˣ for x in [EXP_LOWEST, -EXP_LOWEST], where it is a normal number: 2ⁿ times Taylor's series
  * at x - n·ln 2. */

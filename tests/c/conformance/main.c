@@ -76,7 +76,7 @@ static bool refuses(const trial *t, int arg, int64_t position, double value, lop
     *slot = original;
     bool refused = execute_run(&r, 2) == wanted && strstr(lops_last_error(), t->op->args[arg].name);
     for (int result = t->op->decl.n_inputs; result < t->op->n_args; result++)
-        refused &= !r.tensors[result].memory || is_untouched(&r.tensors[result]);
+        refused &= !r.tensors[result].memory || !errors_spare_results() || is_untouched(&r.tensors[result]);
     free_run(&r);
     return refused || complain(t, "%g at %" PRId64 " of %s was not refused cleanly: %s", value,
                                position, t->op->args[arg].name, lops_last_error());
@@ -151,7 +151,7 @@ static void test_op(const lops_op *op, int n_trials) {
         ref = strcmp((*listed)->op, op->decl.name) == 0 ? *listed : ref;
     if (!ref)
         printf("%s has no reference\n", op->decl.name);
-    CHECK(ref && lops_op_runs_on(op, device_under_test.device_type));
+    CHECK(ref && lops_op_runs_on(op, device_under_test));
     for (int dtype = 0; ref && dtype < N_FLOAT_DTYPES; dtype++) {
         seed_random(1000003 * strlen(op->decl.doc) +
                     dtype); /* the same alone as among the others */
@@ -168,7 +168,7 @@ int main(int argc, char **argv) {
         return SKIPPED;
     }
     int n_trials = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 100;
-    printf("%s, %d trials an op and type\n", lops_cpu_isa(), n_trials);
+    printf("%s, %d trials an op and type\n", device_under_test == kDLCPU ? lops_cpu_isa() : "CUDA", n_trials);
     EACH (i, lops_op_count()) {
         const lops_op *op = lops_op_at((int32_t)i);
         if (argc <= 2 || strcmp(argv[2], op->decl.name) == 0)

@@ -51,23 +51,23 @@ static lops_value value_of(run *r, int arg) {
     return lops_integer(t->sizes[t->op->parsed[arg].symbol]);
 }
 
-lops_status execute_run(run *r, int32_t n_threads) {
+bool is_written(run *r, int arg) {
+    for (int result = r->trial->op->decl.n_inputs; result < r->trial->op->n_args; result++)
+        if (tensor_of(r, result) == &r->tensors[arg])
+            return true;
+    return false;
+}
+
+lops_status call_with(run *r, const lops_context *context) {
     const lops_op *op = r->trial->op;
     int n_inputs = op->decl.n_inputs;
     lops_value inputs[LOPS_MAX_ARGS];
     const DLTensor *results[LOPS_MAX_ARGS];
+    for (int arg = 0; arg < n_inputs; arg++)
+        inputs[arg] = value_of(r, arg);
     for (int arg = n_inputs; arg < op->n_args; arg++)
         results[arg - n_inputs] = tensor_of(r, arg)->memory ? &tensor_of(r, arg)->dl : NULL;
-    for (int arg = 0; arg < n_inputs; arg++) {
-        inputs[arg] = value_of(r, arg);
-        bool is_replaced = false;
-        EACH (i, op->decl.n_results)
-            is_replaced |= results[i] == &r->tensors[arg].dl;
-        if (r->tensors[arg].memory && !is_replaced)
-            freeze_tensor(&r->tensors[arg]);
-    }
-    lops_context context = {sizeof context, n_threads};
-    return lops_call(op, inputs, n_inputs, results, op->decl.n_results, &context);
+    return lops_call(op, inputs, n_inputs, results, op->decl.n_results, context);
 }
 
 void free_run(run *r) {

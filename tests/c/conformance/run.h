@@ -12,14 +12,19 @@ typedef struct {
 
 /* Lays out every tensor. Integer inputs take any type that holds them. */
 void prepare_run(run *r, const trial *t, placement where, bool in_place);
-/* Inputs that are not replaced become read-only pages first. */
-lops_status execute_run(run *r, int32_t n_threads);
+lops_status call_with(run *r, const lops_context *context);
+bool is_written(run *r, int arg);
 /* Where an argument's elements are: in its input, for a result that is in place. */
 tensor *tensor_of(run *r, int arg);
 void free_run(run *r);
 
 /* Runs the library, and leaves its results in the trial. */
 bool compute_trial(trial *t);
+
+/* on_cpu.c or on_cuda.c */
+extern const DLDeviceType device_under_test;
+lops_status execute_run(run *r, int32_t n_threads);
+bool errors_spare_results(void);
 
 /* Prints the trial and the complaint, and returns false. */
 __attribute__((format(printf, 2, 3))) bool complain(const trial *t, const char *format, ...);

@@ -7,8 +7,6 @@
 
 enum { PATTERN = 0xFF };
 
-DLDevice device_under_test = {kDLCPU, 0};
-
 /* ---- The floating types, by arithmetic rather than by the library's bit tricks ---- */
 
 static const struct {
@@ -119,7 +117,7 @@ static int64_t scramble(tensor *x, int64_t *first) {
 }
 
 void make_tensor(tensor *x, const array *shape, lops_dtype dtype, placement where) {
-    *x = (tensor){{NULL, device_under_test, shape->ndim, lops_dlpack_dtype(dtype), x->dims},
+    *x = (tensor){{NULL, {kDLCPU, 0}, shape->ndim, lops_dlpack_dtype(dtype), x->dims},
                   dtype,
                   shape->count};
     memcpy(x->dims, shape->dims, sizeof x->dims);

@@ -18,8 +18,6 @@ typedef struct {
     size_t bytes;
 } tensor;
 
-extern DLDevice device_under_test;
-
 double round_to(lops_dtype dtype, double x);
 /* The distance from 1 to the next number, and the least positive normal one. */
 double epsilon_of(lops_dtype dtype);

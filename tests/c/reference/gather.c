@@ -5,8 +5,8 @@
 
 /* Adds `per_bag` rows of the table to each bag or, backward, each bag to its rows. The sums are
  * long double: thousands of equal terms, added plainly, would err more than the library does. */
-static void add_bags(const array *table, const array *bags, const double *indices,
-                            int64_t per_bag, bool is_backward) {
+static void add_bags(const array *table, const array *bags, const double *indices, int64_t per_bag,
+                     bool is_backward) {
     const array *to = is_backward ? table : bags, *from = is_backward ? bags : table;
     int64_t width = table->dims[1];
     long double *sums = calloc(to->count + 1, sizeof *sums);
@@ -39,10 +39,10 @@ REFERENCE(scatter_add) {
 /* The hash itself is held to thinc's in the Python tests. */
 static void add_hashed_bags(const trial *t, const char *table, const char *bags, bool is_backward) {
     double *ids = ARRAY(ids), *indices = calloc(SIZE(batch) * ROWS_PER_ID + 1, sizeof(double));
-    EACH(i, SIZE(batch)) {
+    EACH (i, SIZE(batch)) {
         int64_t rows[ROWS_PER_ID];
         rows_of_id((int64_t)ids[i], SIZE(seed), SIZE(n_rows), rows);
-        EACH(k, ROWS_PER_ID)
+        EACH (k, ROWS_PER_ID)
             indices[i * ROWS_PER_ID + k] = (double)rows[k];
     }
     array flat = *array_named(t, bags);

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from spacy.language import Language
-from thinc.api import Model, NumpyOps
+from thinc.api import CupyOps, Model, NumpyOps
 
-from ..thinc import LayerOps
+from ..thinc import LayerOps, LayerOpsCuda
 from . import _greedy, _optimizer
 from ._embedding import HashEmbed, WordEmbedding
 from ._encoder import Encoder, EncoderBlock, LayerNorm
@@ -49,6 +49,8 @@ def accelerate(nlp: _Pipeline) -> _Pipeline:
         for node in model.walk() if model else ():
             if isinstance(node.ops, NumpyOps):
                 node.ops = ops
+            elif isinstance(node.ops, CupyOps):
+                node.ops = LayerOpsCuda(node.ops.device_type, node.ops.device_id)
             _fuse(node)
         if type(model) is Model:
             model.__class__ = _optimizer.AcceleratedModel

@@ -10,7 +10,16 @@ from spacy.vectors import Vectors
 import layerops
 
 from ._encoder import Block
-from ._fusion import Backprop, Forwarded, Fusion, Node, add_gradients, dropout_mask, kind_of, links_of
+from ._fusion import (
+    Backprop,
+    Forwarded,
+    Fusion,
+    Node,
+    add_gradients,
+    dropout_mask,
+    kind_of,
+    links_of,
+)
 
 FEWEST_WORDS_TO_SHARE = 64
 
@@ -28,7 +37,12 @@ def embed_hashes(node: Node, ids: Any, is_train: bool) -> Forwarded:
     table, seed = node.get_param("E"), node.attrs["seed"]
 
     def backprop(dY: Any) -> Any:
-        add_gradients(node, E=layerops.hash_embed_backward(dY.astype(table.dtype, copy=False), ids, len(table), seed))
+        add_gradients(
+            node,
+            E=layerops.hash_embed_backward(
+                dY.astype(table.dtype, copy=False), ids, len(table), seed
+            ),
+        )
         return node.ops.alloc1i(len(ids))
 
     return _masked(node, layerops.hash_embed(table, ids, seed), is_train, backprop)
@@ -95,7 +109,7 @@ class WordEmbedding(Fusion):
     needs = frozenset({"hash", "padding"})
 
     def match(self, node: Node) -> Embedder | None:
-        if len(node._layers) < 3 or kind_of(node._layers[-1]) != "ragged2list":
+        if node.ops.xp is not np or len(node._layers) < 3 or kind_of(node._layers[-1]) != "ragged2list":
             return None
         kinds, links = links_of(node)
         static_vectors = None
@@ -113,10 +127,16 @@ class WordEmbedding(Fusion):
         return Embedder(links[0], tables, static_vectors, mix)
 
     def run(self, layers: Embedder, X: Any, is_train: bool) -> Forwarded | None:
-        if type(X) is not list or not all(isinstance(doc, Doc) for doc in X) or not any(map(len, X)):
+        if (
+            type(X) is not list
+            or not all(isinstance(doc, Doc) for doc in X)
+            or not any(map(len, X))
+        ):
             return None
         columns, vectors = list(layers.features.attrs["columns"]), X[0].vocab.vectors
-        if layers.features.ops.xp is not np or max(column for column, _ in layers.tables) >= len(columns):
+        if max(column for column, _ in layers.tables) >= len(
+            columns
+        ):
             return None
         if layers.static_vectors:
             W = layers.static_vectors.get_param("W")
@@ -124,12 +144,17 @@ class WordEmbedding(Fusion):
                 return None
             columns.append(getattr(vectors, "attr", ORTH))
 
-        features = np.concatenate([doc.to_array(columns).reshape(len(doc), len(columns)) for doc in X])
+        features = np.concatenate(
+            [doc.to_array(columns).reshape(len(doc), len(columns)) for doc in X]
+        )
         words, copies = distinct_rows(features)
         parts = [embed_hashes(table, words[:, column], is_train) for column, table in layers.tables]
         if layers.static_vectors:
             parts.append(embed_vectors(layers.static_vectors, vectors, words[:, -1], is_train))
-        widths, backprops = [part.shape[1] for part, _ in parts], [backprop for _, backprop in parts]
+        widths, backprops = (
+            [part.shape[1] for part, _ in parts],
+            [backprop for _, backprop in parts],
+        )
         joined = np.concatenate([part for part, _ in parts], axis=1)
         del parts
         Y, backprop_mix = layers.mix.forward(joined, None, is_train)
@@ -145,7 +170,9 @@ class WordEmbedding(Fusion):
                 dY *= mask
             if copies is not None:
                 dY = layerops.gather_add_backward(dY, copies[:, None], len(words))
-            for backprop_part, dpart in zip(backprops, np.split(backprop_mix(dY), np.cumsum(widths)[:-1], axis=1), strict=True):
+            for backprop_part, dpart in zip(
+                backprops, np.split(backprop_mix(dY), np.cumsum(widths)[:-1], axis=1), strict=True
+            ):
                 backprop_part(dpart)
             return []
 
@@ -154,4 +181,8 @@ class WordEmbedding(Fusion):
 
 
 def _is_like(vectors: Any, W: Any) -> bool:
-    return isinstance(vectors, np.ndarray) and vectors.dtype == W.dtype and vectors.shape[1] == W.shape[1]
+    return (
+        isinstance(vectors, np.ndarray)
+        and vectors.dtype == W.dtype
+        and vectors.shape[1] == W.shape[1]
+    )

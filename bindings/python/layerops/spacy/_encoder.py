@@ -4,7 +4,16 @@ from typing import Any, NamedTuple
 
 import layerops
 
-from ._fusion import Forwarded, Fusion, Node, add_gradients, dropout_mask, is_matrix, kind_of, links_of
+from ._fusion import (
+    Forwarded,
+    Fusion,
+    Node,
+    add_gradients,
+    dropout_mask,
+    is_matrix,
+    kind_of,
+    links_of,
+)
 from ._internals import stock_forward
 
 EPS = 1e-8  # thinc's
@@ -27,29 +36,63 @@ class Block(NamedTuple):
         if kinds[start:] not in (["maxout", "layer_norm"], ["maxout", "layer_norm", "dropout"]):
             return None
         window = links[0].attrs["window_size"] if start else 0
-        return cls(window, residual, links[start], links[start + 1], links[-1] if kinds[-1] == "dropout" else None)
+        return cls(
+            window,
+            residual,
+            links[start],
+            links[start + 1],
+            links[-1] if kinds[-1] == "dropout" else None,
+        )
 
     def takes(self, X: Any) -> bool:
         """Errors are left to the stock layers, whose messages users know."""
         W = self.maxout.get_param("W")
-        return is_matrix(X, W) and W.shape[2] == (2 * self.window + 1) * X.shape[1] and (len(W) == X.shape[1] or not self.residual)
+        return (
+            is_matrix(X, W)
+            and W.shape[2] == (2 * self.window + 1) * X.shape[1]
+            and (len(W) == X.shape[1] or not self.residual)
+        )
 
     def draw_mask(self, n_rows: int, is_train: bool) -> Any:
         if not (is_train and self.dropout and self.dropout.attrs["is_enabled"]):
             return None
-        return dropout_mask(self.dropout, (n_rows, self.maxout.get_dim("nO")), self.dropout.attrs["dropout_rate"])
+        return dropout_mask(
+            self.dropout, (n_rows, self.maxout.get_dim("nO")), self.dropout.attrs["dropout_rate"]
+        )
 
     def forward(self, X: Any, mask: Any, is_train: bool) -> Forwarded:
         maxout, norm = self.maxout, self.norm
         W, gain = maxout.get_param("W"), norm.get_param("G")
-        inputs = X, W, maxout.get_param("b"), gain, norm.get_param("b"), self.window, self.residual, mask, None, EPS
-        Y, *saved = layerops.encoder_block(*inputs, True) if is_train else [layerops.encoder_block(*inputs)]
+        inputs = (
+            X,
+            W,
+            maxout.get_param("b"),
+            gain,
+            norm.get_param("b"),
+            self.window,
+            self.residual,
+            mask,
+            None,
+            EPS,
+        )
+        Y, *saved = (
+            layerops.encoder_block(*inputs, True) if is_train else [layerops.encoder_block(*inputs)]
+        )
 
         def backprop(dY: Any) -> Any:
             # thinc allows a backward after predicting, for which nothing was kept.
             which, normalized, inverse_std = saved or layerops.encoder_block(*inputs, True)[1:]
             dX, dW, db, dgain, dshift = layerops.encoder_block_backward(
-                dY.astype(X.dtype, copy=False), X, W, gain, which, normalized, inverse_std, self.window, self.residual, mask
+                dY.astype(X.dtype, copy=False),
+                X,
+                W,
+                gain,
+                which,
+                normalized,
+                inverse_std,
+                self.window,
+                self.residual,
+                mask,
             )
             add_gradients(maxout, W=dW, b=db)
             add_gradients(norm, G=dgain, b=dshift)
@@ -66,7 +109,11 @@ class EncoderBlock(Fusion):
         return Block.match(node)
 
     def run(self, layers: Block, X: Any, is_train: bool) -> Forwarded | None:
-        return layers.forward(X, layers.draw_mask(len(X), is_train), is_train) if layers.takes(X) else None
+        return (
+            layers.forward(X, layers.draw_mask(len(X), is_train), is_train)
+            if layers.takes(X)
+            else None
+        )
 
 
 class Encoder(Fusion):
@@ -118,7 +165,9 @@ class LayerNorm(Fusion):
             return None
 
         def backprop(dY: Any) -> Any:
-            dX, dgain, dshift = layerops.layer_norm_backward(dY.astype(X.dtype, copy=False), X, gain, EPS)
+            dX, dgain, dshift = layerops.layer_norm_backward(
+                dY.astype(X.dtype, copy=False), X, gain, EPS
+            )
             add_gradients(layers, G=dgain, b=dshift)
             return dX
 

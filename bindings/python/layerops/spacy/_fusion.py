@@ -13,7 +13,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from thinc.api import Model
 
-from ..thinc import LayerOps
+from ..thinc import LayerOps, LayerOpsCuda
 from ._internals import findings, stock_forward
 
 Node: TypeAlias = Model[Any, Any]
@@ -42,11 +42,13 @@ class Fusion:
     def applies_to(self, node: Node) -> Any:
         trusted = findings().trusted
         is_known = self.kind in trusted and self.needs <= trusted
-        return self.match(node) if is_known and isinstance(node.ops, LayerOps) else None
+        return self.match(node) if is_known and isinstance(node.ops, (LayerOps, LayerOpsCuda)) else None
 
     def __call__(self, model: Any, X: Any, is_train: bool) -> Any:
         layers = self.applies_to(model)
-        return (layers and self.run(layers, X, is_train)) or stock_forward(self.kind)(model, X, is_train)
+        return (layers and self.run(layers, X, is_train)) or stock_forward(self.kind)(
+            model, X, is_train
+        )
 
 
 def kind_of(node: Node) -> str | None:

@@ -60,7 +60,9 @@ class AcceleratedRecognizer(_GreedyLoop, EntityRecognizer):  # type: ignore[misc
 
 def take_over(component: Any) -> None:
     """A user's own subclass is left as it is; its loop still runs on our BLAS hooks."""
-    subclass = {DependencyParser: AcceleratedParser, EntityRecognizer: AcceleratedRecognizer}.get(type(component))
+    subclass = {DependencyParser: AcceleratedParser, EntityRecognizer: AcceleratedRecognizer}.get(
+        type(component)
+    )
     if subclass and findings().trusted >= NEEDS:
         _core.become_subclass(component, subclass)
 
@@ -69,4 +71,8 @@ def is_taken_over(component: Any) -> bool:
     if not isinstance(component, _GreedyLoop) or not findings().trusted >= NEEDS:
         return False
     model = component.model  # type: ignore[attr-defined]
-    return isinstance(model.ops, LayerOps) and kind_of(model) == "parser" and kind_of(model.layers[1]) == "parser_affine"
+    return (
+        isinstance(model.ops, LayerOps)
+        and kind_of(model) == "parser"
+        and kind_of(model.layers[1]) == "parser_affine"
+    )

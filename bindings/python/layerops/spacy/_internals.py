@@ -36,7 +36,9 @@ PARTS = {
     "getitem": _layer("array_getitem", "fbedeb30"),
     "window": _layer("expand_window", "db940985", "_expand_window_floats _expand_window_ragged"),
     "maxout": _layer("maxout", "e6c24ec4"),
-    "layer_norm": _layer("layernorm", "ab6e7274", "_get_moments _get_d_moments _begin_update_scale_shift"),
+    "layer_norm": _layer(
+        "layernorm", "ab6e7274", "_get_moments _get_d_moments _begin_update_scale_shift"
+    ),
     "linear": _layer("linear", "b9e29e7b"),
     "dropout": _layer("dropout", "94d270df", "_dropout_array"),
     "hash_embed": _layer("hashembed", "7dcc20f1"),
@@ -49,10 +51,24 @@ PARTS = {
     "features": Part("spacy.ml.featureextractor", "forward", "519f48b9"),
     "static_vectors": Part("spacy.ml.staticvectors", "forward _get_drop_mask", "7bc67cce"),
     "parser": Part("spacy.ml.tb_framework", "forward", "3b37080b"),
-    "parser_affine": Part("spacy.ml._precomputable_affine", "forward _backprop_precomputable_affine_padding", "d681dc53"),
-    "parser_scores": Part("spacy.ml.parser_model", "get_c_weights predict_states sum_state_features get_token_ids", "066aad7f"),
-    "parser_loop": Part("spacy.pipeline.transition_parser", "greedy_parse _parseC transition_states", "395f3b12"),
-    "parser_steps": Part("spacy.ml.parser_model", "__init__ step_forward begin_update _nonlinearity _maxout_nonlinearity _relu_nonlinearity backprop_step finish_steps", "7251ef92"),
+    "parser_affine": Part(
+        "spacy.ml._precomputable_affine",
+        "forward _backprop_precomputable_affine_padding",
+        "d681dc53",
+    ),
+    "parser_scores": Part(
+        "spacy.ml.parser_model",
+        "get_c_weights predict_states sum_state_features get_token_ids",
+        "066aad7f",
+    ),
+    "parser_loop": Part(
+        "spacy.pipeline.transition_parser", "greedy_parse _parseC transition_states", "395f3b12"
+    ),
+    "parser_steps": Part(
+        "spacy.ml.parser_model",
+        "__init__ step_forward begin_update _nonlinearity _maxout_nonlinearity _relu_nonlinearity backprop_step finish_steps",
+        "7251ef92",
+    ),
 }
 
 
@@ -87,7 +103,9 @@ def _cython_words(compiled: str, name: str) -> str:
     path = Path(compiled)
     source = path.with_name(f"{path.name.split('.')[0]}.pyx").read_text(encoding="utf-8")
     source = re.sub(r'(?s:""".*?""")|#.*|\bnoexcept\b', "", source)
-    definition = re.search(rf"^( *)c?def (?:\w+ )?{name}\(.*\n(?:(?:\1[ )].*| *)\n)*", source, re.MULTILINE)
+    definition = re.search(
+        rf"^( *)c?def (?:\w+ )?{name}\(.*\n(?:(?:\1[ )].*| *)\n)*", source, re.MULTILINE
+    )
     return "".join(definition[0].split()) if definition else ""
 
 
@@ -99,7 +117,9 @@ def fingerprint(part: Part) -> str:
     try:
         file = importlib.import_module(part.module).__file__ or ""
         words = [
-            _python_words(_find(part, name).__code__) if file.endswith(".py") else _cython_words(file, name)
+            _python_words(_find(part, name).__code__)
+            if file.endswith(".py")
+            else _cython_words(file, name)
             for name in part.names.split()
         ]
     except (ImportError, AttributeError, OSError, SyntaxError):
@@ -123,7 +143,9 @@ class Findings(NamedTuple):
 
 @functools.cache
 def findings() -> Findings:
-    trusted = frozenset(name for name, part in PARTS.items() if fingerprint(part) in part.fingerprints.split())
+    trusted = frozenset(
+        name for name, part in PARTS.items() if fingerprint(part) in part.fingerprints.split()
+    )
     if len(trusted) < len(PARTS):
         _warn(tuple(sorted({PARTS[name].module for name in PARTS.keys() - trusted})))
     layers = (name for name in trusted if PARTS[name].names.startswith("forward"))

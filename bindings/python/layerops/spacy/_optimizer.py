@@ -21,7 +21,10 @@ class _FusedAdam:
 
     def __call__(self, key: Any, weights: Any, gradient: Any) -> tuple[Any, Any]:
         o: Any = self.optimizer
-        is_plain = all(type(a) is np.ndarray and a.dtype == np.float32 and a.flags.carray for a in (weights, gradient))
+        is_plain = all(
+            type(a) is np.ndarray and a.dtype == np.float32 and a.flags.carray
+            for a in (weights, gradient)
+        )
         if not is_plain or weights.shape != gradient.shape or not weights.size:
             return o(key, weights, gradient)  # type: ignore[no-any-return]
         o.nr_update[key] += 1
@@ -36,9 +39,13 @@ class _FusedAdam:
                 moments[key] = np.zeros(weights.size, np.float32)
         state = weights.reshape(-1), o.mom1[key], o.mom2[key]
         layerops.adam(
-            state[0], flat, *state[1:],
+            state[0],
+            flat,
+            *state[1:],
             learn_rate=o.learn_rate * (1 - o.b2**step) ** 0.5 / (1 - o.b1**step),
-            beta1=float(np.float32(o.b1)), beta2=float(np.float32(o.b2)), eps=o.eps,
+            beta1=float(np.float32(o.b1)),
+            beta2=float(np.float32(o.b2)),
+            eps=o.eps,
             gradient_scale=o.grad_clip / norm if o.grad_clip and norm >= o.grad_clip else 1,
             weight_decay=o.learn_rate * o.L2 if o.L2_is_weight_decay else 0,
             out=state,
@@ -60,5 +67,7 @@ class AcceleratedModel(Model[Any, Any]):
         o: Any = optimizer
         is_adam = type(o) is Optimizer and not o.use_radam and o.b1 > 0 and o.b2 > 0
         # A shim reads the optimizer's settings itself.
-        can_fuse = is_adam and findings().trusted >= NEEDS and not any(node.shims for node in self.walk())
+        can_fuse = (
+            is_adam and findings().trusted >= NEEDS and not any(node.shims for node in self.walk())
+        )
         super().finish_update(_FusedAdam(o) if can_fuse else o)

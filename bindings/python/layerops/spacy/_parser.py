@@ -40,7 +40,12 @@ class StateFeatures:
         dadded = dadded.reshape(len(X) + 1, -1)
         dX, dW, _ = layerops.affine_backward(dadded[1:], X, W.reshape(-1, W.shape[-1]))
         dW += dadded[0][:, None] * X[-1]  # spaCy reads the padding as token -1 here, and so must we
-        add_gradients(self.layer, W=dW.reshape(W.shape), b=dpieces.sum(axis=0), pad=dadded[0].reshape(1, *W.shape[:-1]))
+        add_gradients(
+            self.layer,
+            W=dW.reshape(W.shape),
+            b=dpieces.sum(axis=0),
+            pad=dadded[0].reshape(1, *W.shape[:-1]),
+        )
         return dX
 
 
@@ -59,7 +64,12 @@ class Trainer:
 
     def __init__(self, lower: Node, upper: Node | None) -> None:
         self.lower, self.upper = lower, upper
-        self.ops, self.get_param, self.has_dim, self.get_dim = lower.ops, lower.get_param, lower.has_dim, lower.get_dim
+        self.ops, self.get_param, self.has_dim, self.get_dim = (
+            lower.ops,
+            lower.get_param,
+            lower.has_dim,
+            lower.get_dim,
+        )
         self.n_pieces = lower.get_dim("nP")
         self.steps: list[Step] = []
 
@@ -74,9 +84,15 @@ class Trainer:
             which = hidden >= 0
             hidden *= which
         drops = self.upper and is_train and model.attrs["dropout_rate"] > 0
-        mask = dropout_mask(self.lower, hidden.shape, STEP_DROPOUT) if drops else np.ones_like(hidden)
+        mask = (
+            dropout_mask(self.lower, hidden.shape, STEP_DROPOUT) if drops else np.ones_like(hidden)
+        )
         hidden *= mask
-        scores = layerops.affine(hidden, self.upper.get_param("W"), self.upper.get_param("b")) if self.upper else hidden
+        scores = (
+            layerops.affine(hidden, self.upper.get_param("W"), self.upper.get_param("b"))
+            if self.upper
+            else hidden
+        )
         if not model._class_mask.all():
             scores[:, model._class_mask == 0] = np.nanmin(scores)
 
@@ -107,7 +123,9 @@ class ParserTraining(Fusion):
 
     def match(self, node: Node) -> Node | None:
         _, lower, upper = node._layers
-        is_known = kind_of(lower) == "parser_affine" and (not node.attrs["has_upper"] or kind_of(upper) == "linear")
+        is_known = kind_of(lower) == "parser_affine" and (
+            not node.attrs["has_upper"] or kind_of(upper) == "linear"
+        )
         return node if is_known and node.ops.xp is np else None
 
     def run(self, layers: Node, X: Any, is_train: bool) -> Forwarded | None:
@@ -115,7 +133,12 @@ class ParserTraining(Fusion):
             return None
         (tok2vec, lower, upper), attrs = layers._layers, layers.attrs
         trainer = Trainer(lower, upper if attrs["has_upper"] else None)
-        model = ParserStepModel(X, [tok2vec, trainer, upper], unseen_classes=attrs["unseen_classes"], has_upper=attrs["has_upper"])
+        model = ParserStepModel(
+            X,
+            [tok2vec, trainer, upper],
+            unseen_classes=attrs["unseen_classes"],
+            has_upper=attrs["has_upper"],
+        )
         backprop_tokens = model.bp_tokvecs
 
         def finish_steps(golds: Any) -> None:

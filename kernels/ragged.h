@@ -1,13 +1,13 @@
 /* Walking a ragged batch from any point, so that tasks can be cut without regard to sequences. */
-#ifndef COMMON_RAGGED_H
-#define COMMON_RAGGED_H
+#ifndef KERNELS_RAGGED_H
+#define KERNELS_RAGGED_H
 
 #include "runtime/sizes.h"
 
 #include <stdbool.h>
 
 /* The last sequence s with offsets[s] + s*per_sequence <= place. */
-static inline int64_t last_sequence_by(const int64_t *offsets, int64_t n_sequences, int64_t place,
+ON_ANY_DEVICE int64_t last_sequence_by(const int64_t *offsets, int64_t n_sequences, int64_t place,
                                        int64_t per_sequence) {
     int64_t low = 0;
     for (int64_t size = n_sequences; size > 1; size -= size / 2) {

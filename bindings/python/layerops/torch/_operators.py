@@ -1,0 +1,148 @@
+"""Registers an entry with PyTorch's dispatcher: schema, kernel, fake, autocast, vmap and autograd."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+import layerops
+
+from .. import _core
+from .._table import Argument, Entry, Kind, Presence, Trait
+from . import _host
+from ._derivatives import Derivatives
+from ._shapes import fake_results, is_batched
+
+SCHEMA_TYPES = {Kind.INTEGER: "SymInt", Kind.REAL: "float", Kind.FLAG: "bool", Kind.CHOICE: "str"}
+AUTOCAST_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU).add(torch._C.DispatchKey.AutocastCUDA)
+
+library = torch.library.Library("layerops", "DEF")
+
+
+def _parameter(arg: Argument) -> str:
+    declared = f"{SCHEMA_TYPES.get(arg.kind, 'Tensor')}{'?' * (arg.presence == Presence.OPTIONAL)} {arg.name}"
+    return declared if arg.presence == Presence.REQUIRED else f"{declared}={arg.default!r}"
+
+
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    return results if type(results) is tuple else (results,)
+
+
+def as_results(results: Sequence[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+class Operator:
+    """A schema's results are fixed, so in `torch.ops` one that does not exist is an empty tensor."""
+
+    op: Any
+
+    def __init__(self, entry: Entry) -> None:
+        self.entry, self.handle = entry, getattr(layerops, entry.name).__self__
+        self.defaults = tuple(arg.default for arg in entry._inputs)
+        self.floats = [i for i, arg in enumerate(entry._inputs) if arg.kind == Kind.FLOATS]
+        names = [arg.name for arg in entry._inputs]
+        self.flags = [names.index(arg.only_if) if arg.only_if else None for arg in entry._results]
+        self.is_conditional = any(arg.only_if for arg in entry._results)
+        self.derivatives = Derivatives(entry)
+        self.function = self._autograd_function()
+
+    def complete(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The dispatcher leaves off trailing defaults."""
+        return inputs + self.defaults[len(inputs) :]
+
+    def with_all_results(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(True if i in self.flags else value for i, value in enumerate(inputs))
+
+    def existing(self, inputs: tuple[Any, ...], results: Any) -> list[Any]:
+        return [x for x, flag in zip(as_tuple(results), self.flags, strict=True) if flag is None or inputs[flag]]
+
+    def padded(self, inputs: tuple[Any, ...], existing: Sequence[Any]) -> Any:
+        rest = iter(existing)
+        return as_results([next(rest) if flag is None or inputs[flag] else existing[0].new_empty(0) for flag in self.flags])
+
+    def kernel(self, *given: Any) -> Any:
+        inputs = self.complete(given)
+        results = _core.call_on_torch(self.handle, False, *inputs)
+        if results is NotImplemented:
+            raise TypeError(f"{self.entry.name}: the tensors must be dense, and on the CPU or a CUDA device")
+        return self.padded(inputs, as_tuple(results))
+
+    def fake(self, *given: Any) -> Any:
+        inputs = self.complete(given)
+        return self.padded(inputs, fake_results(self.entry, inputs))
+
+    def cast(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Products take autocast's type and other ops their widest, unless float64 is among them."""
+        floats = [inputs[i] for i in self.floats if inputs[i] is not None]
+        device = floats[0].device.type if floats else ""
+        if device not in ("cpu", "cuda") or not torch.is_autocast_enabled(device):
+            return inputs
+        if any(x.dtype == torch.float64 or not x.is_floating_point() for x in floats):
+            return inputs
+        widest = functools.reduce(torch.promote_types, [x.dtype for x in floats])
+        dtype = torch.get_autocast_dtype(device) if self.entry._traits & Trait.PRODUCT else widest
+        return tuple(x.to(dtype) if i in self.floats and x is not None else x for i, x in enumerate(inputs))
+
+    def autocast(self, *given: Any) -> Any:
+        inputs = self.cast(self.complete(given))
+        with torch._C._ExcludeDispatchKeyGuard(AUTOCAST_KEYS):
+            return self.op(*inputs)
+
+    def vmap(self, info: Any, in_dims: tuple[Any, ...], *given: Any) -> tuple[Any, Any]:
+        """One call if the new axis can be a batch axis of the op's own, and otherwise one a sample."""
+        mapped = list(zip(self.entry._inputs, given, in_dims, strict=False))
+        if all(map(is_batched, self.entry._results)) and all(dim is None or is_batched(arg) for arg, _, dim in mapped):
+            results = self.op(*[
+                x.movedim(dim, 0) if dim is not None else x.expand(info.batch_size, *x.shape) if is_batched(arg) and x is not None else x
+                for arg, x, dim in mapped
+            ])
+        else:
+            samples = [as_tuple(self.op(*[x if dim is None else x.select(dim, i) for _, x, dim in mapped])) for i in range(info.batch_size)]
+            results = as_results([torch.stack(column) for column in zip(*samples, strict=True)])
+        return results, as_results([0] * len(self.flags))
+
+    def below_autograd(self, *inputs: Any) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            return self.op(*inputs)
+
+    def differentiable(self, inputs: tuple[Any, ...]) -> Any:
+        results = self.function.apply(*self.with_all_results(inputs))
+        return self.padded(inputs, self.existing(inputs, results))
+
+    def autograd(self, *given: Any) -> Any:
+        inputs = self.complete(given)
+        records = torch.is_grad_enabled() and any(inputs[i] is not None and inputs[i].requires_grad for i in self.floats)
+        has_tangent = _host.has_dual_level() and any(
+            inputs[i] is not None and torch.autograd.forward_ad.unpack_dual(inputs[i]).tangent is not None for i in self.floats
+        )
+        return self.differentiable(inputs) if records or has_tangent else self.below_autograd(*inputs)
+
+    def _autograd_function(self) -> Any:
+        methods = {
+            "forward": lambda *inputs: as_tuple(self.below_autograd(*inputs)),
+            "setup_context": self.derivatives.keep_for_tangents_too,
+            "backward": self.derivatives.backward,
+            "jvp": self.derivatives.jvp,
+        }
+        return autograd_function(self.entry, methods, generate_vmap_rule=True)
+
+
+def autograd_function(entry: Entry, methods: dict[str, Any], **settings: Any) -> Any:
+    """Named so that a result's grad_fn reads ReduceSumBackward."""
+    members = {name: staticmethod(method) for name, method in methods.items()} | settings
+    return type(entry.name.title().replace("_", ""), (torch.autograd.Function,), members)
+
+
+def register(entry: Entry) -> Operator:
+    operator, name = Operator(entry), entry.name
+    results = ", ".join(["Tensor"] * len(entry._results))
+    library.define(f"{name}({', '.join(map(_parameter, entry._inputs))}) -> ({results})", tags=[torch.Tag.pt2_compliant_tag])
+    operator.op = getattr(torch.ops.layerops, name).default
+    for keys, implementation in {"CPU CUDA": operator.kernel, "AutocastCPU AutocastCUDA": operator.autocast, "Autograd": operator.autograd}.items():
+        for key in keys.split():
+            library.impl(name, implementation, key)
+    torch.library.register_fake(operator.op, operator.fake, lib=library)
+    torch.library.register_vmap(operator.op, operator.vmap, lib=library)
+    return operator

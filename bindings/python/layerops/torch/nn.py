@@ -1,0 +1,157 @@
+"""PyTorch modules on layerops. The names and shapes in their `state_dict` are a stored format."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import layerops
+
+__all__ = ["HashEmbed", "Maxout", "MaxoutWindowEncoder", "Mish", "RaggedPool"]
+
+
+def _at_least(least: int, **sizes: int) -> None:
+    for name, size in sizes.items():
+        if size < least:
+            raise ValueError(f"{name} must be at least {least}, but is {size}")
+
+
+def _parameter(*shape: int, device: Any, dtype: Any) -> torch.nn.Parameter:
+    return torch.nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
+
+
+def _reset_pieces(weight: Tensor, bias: Tensor | None) -> None:
+    """Each piece as torch.nn.Linear starts."""
+    bound = 1 / math.sqrt(weight.shape[-1])
+    for parameter in (weight, bias):
+        if parameter is not None:
+            torch.nn.init.uniform_(parameter, -bound, bound)
+
+
+class Maxout(torch.nn.Module):
+    """The maximum of `n_pieces` linear layers: [..., in_features] to [..., out_features]."""
+
+    bias: Tensor | None
+
+    def __init__(self, in_features: int, out_features: int, n_pieces: int = 3, bias: bool = True, device: Any = None, dtype: Any = None) -> None:
+        super().__init__()
+        _at_least(1, in_features=in_features, out_features=out_features, n_pieces=n_pieces)
+        self.in_features, self.out_features, self.n_pieces = in_features, out_features, n_pieces
+        self.weight = _parameter(out_features, n_pieces, in_features, device=device, dtype=dtype)
+        self.register_parameter("bias", _parameter(out_features, n_pieces, device=device, dtype=dtype) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        _reset_pieces(self.weight, self.bias)
+
+    def forward(self, X: Tensor) -> Any:
+        bias = None if self.bias is None else self.bias.flatten()
+        pieces = layerops.torch.affine(X.reshape(-1, X.shape[-1]), self.weight.flatten(0, 1), bias)
+        return layerops.torch.maxout(pieces.view(*X.shape[:-1], self.out_features, self.n_pieces))[0]
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.in_features}, out_features={self.out_features}, n_pieces={self.n_pieces}, bias={self.bias is not None}"
+
+
+class Mish(torch.nn.Module):
+    """x * tanh(softplus(x)), and x itself from the threshold on."""
+
+    def __init__(self, threshold: float = 20.0) -> None:
+        super().__init__()
+        self.threshold = threshold
+
+    def forward(self, X: Tensor) -> Any:
+        return layerops.torch.mish(X, self.threshold)
+
+    def extra_repr(self) -> str:
+        return f"threshold={self.threshold}"
+
+
+class RaggedPool(torch.nn.Module):
+    """The "sum", "mean" or "max" of each sequence: [rows, width] and lengths to [sequences, width].
+
+    An empty sequence gives 0; for "max" it is an error unless `allow_empty`.
+    """
+
+    def __init__(self, mode: str = "mean", allow_empty: bool = False) -> None:
+        super().__init__()
+        if mode not in ("sum", "mean", "max"):
+            raise ValueError(f"mode must be 'sum', 'mean' or 'max', but is {mode!r}")
+        self.mode, self.allow_empty = mode, allow_empty
+
+    def forward(self, X: Tensor, lengths: Any) -> Any:
+        if self.mode == "max":
+            return layerops.torch.reduce_max(X, lengths, self.allow_empty)[0]
+        return (layerops.torch.reduce_sum if self.mode == "sum" else layerops.torch.reduce_mean)(X, lengths)
+
+    def extra_repr(self) -> str:
+        return f"mode={self.mode!r}" + ", allow_empty=True" * self.allow_empty
+
+
+class HashEmbed(torch.nn.Module):
+    """An embedding for any integer ids, each the sum of four rows: [...] to [..., embedding_dim].
+
+    The seed chooses the rows, so load saved weights into a module with the same one.
+    """
+
+    def __init__(self, num_embeddings: int, embedding_dim: int, seed: int = 0, device: Any = None, dtype: Any = None) -> None:
+        super().__init__()
+        _at_least(1, num_embeddings=num_embeddings, embedding_dim=embedding_dim)
+        self.num_embeddings, self.embedding_dim, self.seed = num_embeddings, embedding_dim, seed
+        self.weight = _parameter(num_embeddings, embedding_dim, device=device, dtype=dtype)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        torch.nn.init.normal_(self.weight, std=0.5)  # four rows then vary as one of nn.Embedding's
+
+    def forward(self, ids: Any) -> Any:
+        return layerops.torch.hash_embed(self.weight, ids, self.seed)
+
+    def extra_repr(self) -> str:
+        return f"{self.num_embeddings}, {self.embedding_dim}, seed={self.seed}"
+
+
+class _EncoderLayer(torch.nn.Module):
+    def __init__(self, width: int, window: int, n_pieces: int, device: Any, dtype: Any) -> None:
+        super().__init__()
+        self.weight = _parameter(width, n_pieces, (2 * window + 1) * width, device=device, dtype=dtype)
+        self.bias = _parameter(width, n_pieces, device=device, dtype=dtype)
+        self.gain = _parameter(width, device=device, dtype=dtype)
+        self.shift = _parameter(width, device=device, dtype=dtype)
+
+    def reset_parameters(self) -> None:
+        _reset_pieces(self.weight, self.bias)
+        torch.nn.init.ones_(self.gain)
+        torch.nn.init.zeros_(self.shift)
+
+
+class MaxoutWindowEncoder(torch.nn.Module):
+    """`depth` residual layers of window, maxout, layer norm and dropout, over [rows, width].
+
+    With lengths, windows stop at the ends of each sequence; without, all rows are one.
+    """
+
+    def __init__(self, width: int, depth: int = 4, window: int = 1, n_pieces: int = 3, dropout: float = 0.0, eps: float = 1e-5,
+                 device: Any = None, dtype: Any = None) -> None:
+        super().__init__()
+        _at_least(1, width=width, depth=depth, n_pieces=n_pieces)
+        _at_least(0, window=window)
+        if not 0 <= dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and below 1, but is {dropout}")
+        self.width, self.depth, self.window, self.n_pieces, self.dropout, self.eps = width, depth, window, n_pieces, dropout, eps
+        self.layers: Any = torch.nn.ModuleList(_EncoderLayer(width, window, n_pieces, device, dtype) for _ in range(depth))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for layer in self.layers:
+            layer.reset_parameters()
+
+    def forward(self, X: Tensor, lengths: Any = None) -> Tensor:
+        for layer in self.layers:
+            mask = (torch.rand_like(X) >= self.dropout).to(X.dtype) / (1 - self.dropout) if self.training and self.dropout else None
+            X = layerops.torch.encoder_block(X, layer.weight, layer.bias, layer.gain, layer.shift, self.window, True, mask, lengths, self.eps)
+        return X
+
+    def extra_repr(self) -> str:
+        return f"width={self.width}, depth={self.depth}, window={self.window}, n_pieces={self.n_pieces}, dropout={self.dropout}, eps={self.eps}"

@@ -1,0 +1,122 @@
+// Checks lengths and indices where they are. Kernels never see a bad one: either the call waits
+// for the verdict and stops, or it goes on with a copy in which each is replaced by a safe one.
+#include "kernels/cuda/checks.cuh"
+
+#include "kernels/cuda/scan.cuh"
+#include "runtime/integer_rules.h"
+
+#include <atomic>
+
+using position = unsigned long long; // as atomicMin spells it; all ones for none, which is -1
+
+struct findings {
+    position too_small, too_large;
+    verdict found;
+};
+
+struct failure {
+    unsigned is_set;
+    integer_check check;
+    verdict found;
+};
+
+// One for each device. It needs no allocation, so a captured graph can keep writing to it.
+static __device__ failure first_deferred;
+static std::atomic<uint64_t> devices_that_deferred;
+
+static lops_status check_lengths(lops_env *env, integer_check check, findings *notes) {
+    auto *offsets = static_cast<int64_t *>(check.converted);
+    TRY(scan(env, offsets, check.count, [=] __device__(int64_t i) {
+        int64_t length = comparable_integer(&check, i);
+        if (length < check.least || length > check.most)
+            atomicMin(length < check.least ? &notes->too_small : &notes->too_large, position(i));
+        return larger(length, 0);
+    }));
+    return each(env, check.is_deferred ? check.count + 1 : 1, [=] __device__(int64_t back) {
+        int64_t i = check.count - back;
+        if (back == 0)
+            notes->found.total = offsets[i];
+        if (check.is_deferred && (back == 0 || offsets[i] > check.total.size))
+            offsets[i] = check.total.size;
+    });
+}
+
+static lops_status check_range(lops_env *env, integer_check check, findings *notes) {
+    return each(env, check.count, [=] __device__(int64_t i) {
+        int64_t value = comparable_integer(&check, i), least, most;
+        bounds_of_integer(&check, check.kind == LOPS_POSITIONS ? quotient(i, check.dims[1]) : 0, &least, &most);
+        bool is_bad = value < least || value > most;
+        if (is_bad)
+            atomicMin(&notes->too_small, position(i));
+        value = is_bad ? least : integer_bits(&check, i);
+        if (check.converted && converts_to_int32(&check))
+            static_cast<int32_t *>(check.converted)[i] = int32_t(value);
+        else if (check.converted)
+            static_cast<int64_t *>(check.converted)[i] = value;
+    });
+}
+
+static lops_status conclude(lops_env *env, integer_check check, findings *notes) {
+    return each(env, 1, [=] __device__(int64_t) {
+        verdict *found = &notes->found;
+        found->position = int64_t(~notes->too_small ? notes->too_small : notes->too_large);
+        complete_verdict(&check, found);
+        if (check.is_deferred && is_failure(&check, found) && atomicCAS(&first_deferred.is_set, 0u, 1u) == 0) {
+            first_deferred.check = check;
+            first_deferred.found = *found;
+        }
+    });
+}
+
+static lops_status offsets_of_one_sequence(lops_env *env, int64_t *offsets, int64_t n_rows) {
+    return each(env, 2, [=] __device__(int64_t i) { offsets[i] = i * n_rows; });
+}
+
+lops_status check_integers(lops_env *env, const integer_check *check, verdict *found) {
+    if (!check->data)
+        return offsets_of_one_sequence(env, static_cast<int64_t *>(check->converted), check->total.size);
+    if (takes_any_bits(check))
+        return check->converted ? check_range(env, *check, nullptr) : LOPS_OK;
+    findings *notes;
+    TRY(allocate(env, &notes, 1));
+    TRY_CUDA(cudaMemsetAsync(notes, 0xFF, sizeof *notes, stream_of(env)));
+    TRY(check->kind == LOPS_LENGTHS ? check_lengths(env, *check, notes) : check_range(env, *check, notes));
+    TRY(conclude(env, *check, notes));
+    if (check->is_deferred) {
+        devices_that_deferred |= uint64_t(1) << env->device.device_id;
+        return LOPS_OK;
+    }
+    TRY_CUDA(cudaMemcpyAsync(found, &notes->found, sizeof *found, cudaMemcpyDeviceToHost, stream_of(env)));
+    return status_of(env, cudaStreamSynchronize(stream_of(env)));
+}
+
+static lops_status take_failure(lops_env *env, int device, failure *taken) {
+    const failure none = {};
+    TRY_CUDA(cudaSetDevice(device));
+    TRY_CUDA(cudaDeviceSynchronize());
+    TRY_CUDA(cudaMemcpyFromSymbol(taken, first_deferred, sizeof *taken));
+    if (taken->is_set) {
+        TRY_CUDA(cudaMemcpyToSymbol(first_deferred, &none, sizeof none));
+        TRY_CUDA(cudaDeviceSynchronize());
+    }
+    return LOPS_OK;
+}
+
+lops_status collect_deferred(lops_env *env, integer_check *check, verdict *found) {
+    if (!devices_that_deferred)
+        return LOPS_OK;
+    int original;
+    TRY_CUDA(cudaGetDevice(&original));
+    lops_status status = LOPS_OK;
+    for (int device = MOST_DEVICES - 1; device >= 0 && status == LOPS_OK; device--) {
+        failure taken = {};
+        if (devices_that_deferred >> device & 1)
+            status = take_failure(env, device, &taken);
+        if (taken.is_set) {
+            *check = taken.check;
+            *found = taken.found;
+        }
+    }
+    cudaSetDevice(original);
+    return status;
+}

@@ -1,0 +1,17 @@
+#include "kernels/cuda/blas.cuh"
+#include "kernels/cuda/kernel.cuh"
+
+FLAT_KERNEL(gemm, gemm_frame) {
+    multiplier blas = {env};
+    return multiply(blas, {f.M, f.N, f.K, f.trans_a != 0, f.trans_b != 0, false}, f.A, f.B, f.Y);
+}
+
+// dA = dY·Bᵀ and dB = Aᵀ·dY. An operand that came transposed gets the transpose of that.
+FLAT_KERNEL(gemm_backward, gemm_backward_frame) {
+    multiplier blas = {env};
+    bool trans_a = f.trans_a, trans_b = f.trans_b;
+    TRY(trans_a ? multiply(blas, {f.K, f.M, f.N, trans_b, true, false}, f.B, f.dY, f.dA)
+                : multiply(blas, {f.M, f.K, f.N, false, !trans_b, false}, f.dY, f.B, f.dA));
+    return trans_b ? multiply(blas, {f.N, f.K, f.M, true, trans_a, false}, f.dY, f.A, f.dB)
+                   : multiply(blas, {f.K, f.N, f.M, !trans_a, false, false}, f.A, f.dY, f.dB);
+}

@@ -1,0 +1,74 @@
+/* Words the failure of an integer check, whichever device found it, and whenever. */
+#include "runtime/call.h"
+#include "runtime/integer_rules.h"
+
+#include <inttypes.h>
+
+#define CHECK_FAILS(check, status, format, ...) \
+    fail(status, (check)->op->decl.name, "%s " format, (check)->op->args[(check)->arg].name, __VA_ARGS__)
+
+static void append_element(const integer_check *check, const verdict *found) {
+    int64_t index[LOPS_MAX_RANK], left = found->position;
+    for (int axis = check->ndim - 1; axis >= 0; axis--) {
+        index[axis] = left % check->dims[axis];
+        left /= check->dims[axis];
+    }
+    append_error(", but %s", check->op->args[check->arg].name);
+    append_dims(index, check->ndim);
+    if (check->dtype == LOPS_UINT64)
+        append_error(" is %" PRIu64, (uint64_t)found->value);
+    else
+        append_error(" is %" PRId64, found->value);
+}
+
+/* A length that is too short is reported before a wrong total, and one too long after it. */
+static lops_status judge_lengths(const integer_check *check, const verdict *found) {
+    bool is_huge = check->dtype == LOPS_UINT64 && found->value < 0;
+    if (found->position >= 0 && found->value < check->least && !is_huge) {
+        CHECK_FAILS(check, LOPS_ERROR_VALUE, "must be at least %" PRId64, check->least);
+        if (expr_symbols(&check->op->pool, check->op->parsed[check->arg].least))
+            append_error(" (%s)", check->op->args[check->arg].least);
+    } else if (check->total.size >= 0 && found->total != check->total.size) {
+        lops_status status = found->total > check->total.size ? LOPS_ERROR_INDEX : LOPS_ERROR_VALUE;
+        CHECK_FAILS(check, status, "add up to %s%" PRId64 ", but ", found->total == INT64_MAX ? "at least " : "", found->total);
+        append_origin(check->total);
+        return status;
+    } else {
+        CHECK_FAILS(check, LOPS_ERROR_VALUE, "must be at most %" PRId64, check->most);
+    }
+    append_element(check, found);
+    return LOPS_ERROR_VALUE;
+}
+
+lops_status judge(const integer_check *check, const verdict *found) {
+    if (!is_failure(check, found))
+        return LOPS_OK;
+    if (check->kind == LOPS_LENGTHS)
+        return judge_lengths(check, found);
+    if (check->kind != LOPS_POSITIONS)
+        CHECK_FAILS(check, LOPS_ERROR_INDEX, "must be from %" PRId64 " to %" PRId64, check->least, check->most);
+    else if (found->length > 0)
+        CHECK_FAILS(check, LOPS_ERROR_INDEX, "must be from 0 to %" PRId64 " in a sequence of %" PRId64, found->length - 1, found->length);
+    else
+        CHECK_FAILS(check, LOPS_ERROR_INDEX, "must be %d in an empty sequence", -1);
+    append_element(check, found);
+    return LOPS_ERROR_INDEX;
+}
+
+PRINTF_LIKE(3) static lops_status collecting_fails(lops_env *env, lops_status status, const char *format, ...) {
+    va_list list;
+    va_start(list, format);
+    fail_with_list(status, "lops_collect_deferred", format, list);
+    va_end(list);
+    return status;
+}
+
+lops_status lops_collect_deferred(void) {
+    const device_backend *backend = loaded_cuda_backend();
+    if (!backend)
+        return LOPS_OK;
+    integer_check check = {0};
+    verdict found = {.position = -1};
+    TRY(backend->collect(&(lops_env){sizeof(lops_env), .fail = collecting_fails}, &check, &found));
+    return judge(&check, &found);
+}

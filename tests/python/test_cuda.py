@@ -1,0 +1,90 @@
+"""CUDA from Python: on the emulator anywhere, and with `make test-gpu` on a GPU."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from gpu_checks import check_arrays
+from thinc.api import CupyOps, get_ops
+
+import layerops
+from layerops._compare import count_differences, sample_docs, train_sample_pipeline
+from layerops.thinc import LayerOpsCuda
+
+HERE = Path(__file__).parent
+needs_toolkit = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit")
+
+
+@needs_toolkit
+def test_every_entry_has_a_cuda_kernel():
+    assert {entry.devices for entry in layerops.table().values()} == {("cpu", "cuda")}
+
+
+def test_the_cpu_never_loads_cuda(python):
+    code = "import layerops; layerops.table(); layerops.relu([1]); print('layerops_cuda' in open('/proc/self/maps').read())"
+    assert python("-c", code).stdout == "False\n"
+
+
+@needs_toolkit
+def test_cupy_arrays_on_the_emulator(python):
+    module = os.environ.get("LAYEROPS_EMULATOR", "")
+    if not Path(module).is_file():
+        pytest.skip("LAYEROPS_EMULATOR names no emulated module; `make test` builds one on x86-64")
+    done = python(HERE / "plugins/emulated_cupy.py", LAYEROPS_CUDA_MODULE=module, PYTHONPATH=str(HERE))
+    assert done.stdout == "checked\n"
+
+
+def test_the_gpu_backend_is_registered():
+    ops = get_ops("layerops_cuda")
+    assert isinstance(ops, CupyOps)
+    assert type(ops).maxout is layerops.thinc.LayerOps.maxout
+
+
+@pytest.mark.gpu
+def test_cupy_arrays():
+    import cupy
+
+    with cupy.cuda.Stream(non_blocking=True):
+        check_arrays(cupy.asarray, cupy.asnumpy)
+
+
+@pytest.mark.gpu
+def test_torch_tensors():
+    with torch.cuda.stream(torch.cuda.Stream()):
+        check_arrays(lambda array: torch.tensor(array, device="cuda"), lambda tensor: tensor.cpu().numpy())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("api", ["layerops", "layerops.torch"])
+def test_work_waits_its_turn_on_the_callers_stream(api):
+    relu = layerops.relu if api == "layerops" else layerops.torch.relu
+    with torch.cuda.stream(torch.cuda.Stream()):
+        X = torch.zeros(1 << 20, device="cuda")
+        torch.cuda._sleep(10**8)
+        assert relu(X.add_(1)).min() == 1
+
+
+@pytest.mark.gpu
+def test_scatter_repeats_bit_for_bit():
+    dY, ids = torch.randn(100_000, 96, device="cuda"), torch.randint(50, (100_000,), device="cuda")
+    first = layerops.hash_embed_backward(dY, ids, 1000)
+    assert all(torch.equal(layerops.hash_embed_backward(dY, ids, 1000), first) for _ in range(10))
+
+
+@pytest.mark.gpu
+def test_a_pipeline_on_the_gpu():
+    import spacy
+    from thinc.api import use_ops
+
+    trained, texts = train_sample_pipeline(), [doc.text for doc in sample_docs(50, 5)]
+    with use_ops("cupy"):
+        nlp = spacy.util.load_model_from_config(trained.config).from_bytes(trained.to_bytes())
+        stock = list(nlp.pipe(texts))
+        fast = list(layerops.spacy.accelerate(nlp).pipe(texts))
+    assert type(nlp.get_pipe("tok2vec").model.ops) is LayerOpsCuda
+    assert layerops.spacy.report(nlp)["tok2vec"]["encoder block"] == 5
+    assert count_differences(stock, fast).total() == 0
+    np.testing.assert_allclose(fast[0].tensor.get(), stock[0].tensor.get(), atol=1e-4)
