@@ -122,6 +122,7 @@ bench: .venv/has-layerops .venv/has-group-bench
 	$(BENCH) bench/products.py
 	$(BENCH) bench/annotating.py $(TREEBANK)
 	$(BENCH) bench/training.py $(TREEBANK)
+	PYTHONPATH=examples $(BENCH) bench/pytorch.py $(TREEBANK)
 
 bench-gpu: fetch-gpu
 	$(BENCH) bench/gpu.py

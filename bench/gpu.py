@@ -44,8 +44,16 @@ def cases(X: torch.Tensor) -> Iterator[Case]:
             Y, which = layerops.reduce_max(X, lengths)
             yield f"reduce_{mode} of {length} rows", (X, lengths), partial(pool, X)
             saved = (which,) if mode == "max" else ()
-            yield f"reduce_{mode}_backward of {length} rows", (Y, *saved, lengths, n_rows), gradient_of(pool, X, Y)
-    yield "seq2col", (X, 1), lambda: F.pad(X, (0, 0, 1, 1)).unfold(0, 3, 1).transpose(1, 2).flatten(1)
+            yield (
+                f"reduce_{mode}_backward of {length} rows",
+                (Y, *saved, lengths, n_rows),
+                gradient_of(pool, X, Y),
+            )
+    yield (
+        "seq2col",
+        (X, 1),
+        lambda: F.pad(X, (0, 0, 1, 1)).unfold(0, 3, 1).transpose(1, 2).flatten(1),
+    )
     indices = torch.randint(n_rows, (n_rows // 4, 4), device=X.device)
     bags = partial(F.embedding_bag, indices, mode="sum")
     yield "gather_add", (X, indices), partial(bags, X)
@@ -60,7 +68,10 @@ def main() -> None:
     for dtype in (torch.float32, torch.float16):
         X = torch.randn((256 << 20) // dtype.itemsize // WIDTH, WIDTH, dtype=dtype, device="cuda")
         bandwidth = 2 * X.nbytes / seconds(partial(torch.empty_like(X).copy_, X))
-        print_header(f"{dtype}: a copy moves {bandwidth / 1e9:.0f} GB/s", ["op", "µs", "of the copy's bandwidth", "× PyTorch"])
+        print_header(
+            f"{dtype}: a copy moves {bandwidth / 1e9:.0f} GB/s",
+            ["op", "µs", "of the copy's bandwidth", "× PyTorch"],
+        )
         for title, args, pytorch in cases(X):
             work = partial(getattr(layerops, title.split()[0]), *args)
             results = work()
@@ -68,7 +79,12 @@ def main() -> None:
             moved = sum(tensor.nbytes for tensor in operands if isinstance(tensor, torch.Tensor))
             with layerops.deferred_checks():
                 time = seconds(work)
-            print_row(title, f"{1e6 * time:.0f}", f"{moved / time / bandwidth:.0%}", f"{seconds(pytorch) / time:.2f}")
+            print_row(
+                title,
+                f"{1e6 * time:.0f}",
+                f"{moved / time / bandwidth:.0%}",
+                f"{seconds(pytorch) / time:.2f}",
+            )
 
 
 if __name__ == "__main__":

@@ -8,208 +8,208 @@
 /* ---- activation ---- */
 
 FRAME(relu_frame, {
-        const elem *X;
-        elem *Y;
-        int64_t batch;
-    });
+    const elem *X;
+    elem *Y;
+    int64_t batch;
+});
 
 FRAME(relu_backward_frame, {
-        const elem *dY, *Y;
-        elem *dX;
-        int64_t batch;
-    });
+    const elem *dY, *Y;
+    elem *dX;
+    int64_t batch;
+});
 
 FRAME(mish_frame, {
-        const elem *X;
-        elem *Y;
-        double threshold;
-        int64_t batch;
-    });
+    const elem *X;
+    elem *Y;
+    double threshold;
+    int64_t batch;
+});
 
 FRAME(mish_backward_frame, {
-        const elem *dY, *X;
-        elem *dX;
-        double threshold;
-        int64_t batch;
-    });
+    const elem *dY, *X;
+    elem *dX;
+    double threshold;
+    int64_t batch;
+});
 
 /* ---- maxout ---- */
 
 FRAME(maxout_frame, {
-        const elem *X;
-        elem *Y; /* NULL for argmax */
-        int32_t *which;
-        int64_t batch, n_pieces;
-    });
+    const elem *X;
+    elem *Y; /* NULL for argmax */
+    int32_t *which;
+    int64_t batch, n_pieces;
+});
 
 FRAME(argmax_frame, {
-        const elem *X;
-        int32_t *which;
-        int64_t batch, n_pieces;
-    });
+    const elem *X;
+    int32_t *which;
+    int64_t batch, n_pieces;
+});
 
 FRAME(maxout_backward_frame, {
-        const elem *dY;
-        const int32_t *which;
-        elem *dX;
-        int64_t batch, n_pieces;
-    });
+    const elem *dY;
+    const int32_t *which;
+    elem *dX;
+    int64_t batch, n_pieces;
+});
 
 /* ---- reduce ---- */
 
 FRAME(reduce_frame, {
-        const elem *X;
-        const int64_t *offsets;
-        elem *Y;
+    const elem *X;
+    const int64_t *offsets;
+    elem *Y;
     int64_t n_sequences, n_rows, width;
-    });
+});
 
 FRAME(reduce_backward_frame, {
-        const elem *dY;
-        const int64_t *offsets;
-        elem *dX;
-        int64_t n_sequences, n_rows, width;
-    });
+    const elem *dY;
+    const int64_t *offsets;
+    elem *dX;
+    int64_t n_sequences, n_rows, width;
+});
 
 FRAME(reduce_max_frame, {
-        const elem *X;
-        const int64_t *offsets;
-        elem *Y;
-        int32_t *which;
+    const elem *X;
+    const int64_t *offsets;
+    elem *Y;
+    int32_t *which;
     int64_t n_sequences, n_rows, width;
-    });
+});
 
 FRAME(reduce_max_backward_frame, {
-        const elem *dY;
-        const int32_t *which;
-        const int64_t *offsets;
-        elem *dX;
-        int64_t n_sequences, n_rows, width;
-    });
+    const elem *dY;
+    const int32_t *which;
+    const int64_t *offsets;
+    elem *dX;
+    int64_t n_sequences, n_rows, width;
+});
 
 /* ---- seq2col ---- */
 
 FRAME(seq2col_frame, {
-        const elem *X;
-        const int64_t *offsets;
-        elem *Y;
-        int64_t n_sequences, n_rows, width, window;
-    });
+    const elem *X;
+    const int64_t *offsets;
+    elem *Y;
+    int64_t n_sequences, n_rows, width, window;
+});
 
 FRAME(seq2col_backward_frame, {
-        const elem *dY;
-        const int64_t *offsets;
-        elem *dX;
-        int64_t n_sequences, n_rows, n_columns, window;
-    });
+    const elem *dY;
+    const int64_t *offsets;
+    elem *dX;
+    int64_t n_sequences, n_rows, n_columns, window;
+});
 
 /* ---- gather ---- */
 
 FRAME(gather_frame, {
-        const elem *table;
-        const int64_t *indices;
-        elem *Y;
-        int64_t n_bags, bag_size, width;
-    });
+    const elem *table;
+    const int64_t *indices;
+    elem *Y;
+    int64_t n_bags, bag_size, width;
+});
 
 FRAME(gather_backward_frame, {
-        const elem *dY;
-        const int64_t *indices;
-        elem *dtable;
-        int64_t n_bags, bag_size, n_rows, width;
-    });
+    const elem *dY;
+    const int64_t *indices;
+    elem *dtable;
+    int64_t n_bags, bag_size, n_rows, width;
+});
 
 FRAME(scatter_frame, {
-        const elem *table, *values;
-        const int64_t *indices;
-        elem *Y;
-        int64_t n_values, n_rows, width;
-    });
+    const elem *table, *values;
+    const int64_t *indices;
+    elem *Y;
+    int64_t n_values, n_rows, width;
+});
 
 FRAME(hash_embed_frame, {
-        const elem *table;
-        const int64_t *ids;
-        elem *Y;
-        int64_t batch, n_rows, width, seed;
-    });
+    const elem *table;
+    const int64_t *ids;
+    elem *Y;
+    int64_t batch, n_rows, width, seed;
+});
 
 FRAME(hash_embed_backward_frame, {
-        const elem *dY;
-        const int64_t *ids;
-        elem *dtable;
-        int64_t batch, n_rows, width, seed;
-    });
+    const elem *dY;
+    const int64_t *ids;
+    elem *dtable;
+    int64_t batch, n_rows, width, seed;
+});
 
 /* ---- gemm ---- */
 
 FRAME(gemm_frame, {
-        const elem *A, *B;
-        elem *Y;
-        int64_t M, N, K, trans_a, trans_b;
-    });
+    const elem *A, *B;
+    elem *Y;
+    int64_t M, N, K, trans_a, trans_b;
+});
 
 FRAME(gemm_backward_frame, {
-        const elem *dY, *A, *B;
-        elem *dA, *dB;
-        int64_t M, N, K, trans_a, trans_b;
-    });
+    const elem *dY, *A, *B;
+    elem *dA, *dB;
+    int64_t M, N, K, trans_a, trans_b;
+});
 
 /* ---- affine ---- */
 
 FRAME(affine_frame, {
-        const elem *X, *W, *b;
-        elem *Y;
-        int64_t n_rows, n_in, n_out;
-    });
+    const elem *X, *W, *b;
+    elem *Y;
+    int64_t n_rows, n_in, n_out;
+});
 
 FRAME(affine_backward_frame, {
-        const elem *dY, *X, *W;
-        elem *dX, *dW, *db;
-        int64_t n_rows, n_in, n_out;
-    });
+    const elem *dY, *X, *W;
+    elem *dX, *dW, *db;
+    int64_t n_rows, n_in, n_out;
+});
 
 /* ---- layer_norm ---- */
 
 FRAME(layer_norm_frame, {
-        const elem *X, *gain, *shift;
-        elem *Y;
-        double eps;
-        int64_t batch, width;
-    });
+    const elem *X, *gain, *shift;
+    elem *Y;
+    double eps;
+    int64_t batch, width;
+});
 
 FRAME(layer_norm_backward_frame, {
-        const elem *dY, *X, *gain;
-        elem *dX, *dgain, *dshift;
-        double eps;
-        int64_t batch, width;
-    });
+    const elem *dY, *X, *gain;
+    elem *dX, *dgain, *dshift;
+    double eps;
+    int64_t batch, width;
+});
 
 /* ---- encoder ---- */
 
 FRAME(encoder_frame, {
-        const elem *X, *W, *b, *gain, *shift, *mask;
-        const int64_t *offsets;
-        elem *Y, *normalized, *inverse_std;
-        int32_t *which;
-        double eps;
-        int64_t n_rows, n_sequences, width, n_out, n_pieces, window, residual;
-    });
+    const elem *X, *W, *b, *gain, *shift, *mask;
+    const int64_t *offsets;
+    elem *Y, *normalized, *inverse_std;
+    int32_t *which;
+    double eps;
+    int64_t n_rows, n_sequences, width, n_out, n_pieces, window, residual;
+});
 
 FRAME(encoder_backward_frame, {
-        const elem *dY, *X, *W, *gain, *normalized, *inverse_std, *mask;
-        const int32_t *which;
-        const int64_t *offsets;
-        elem *dX, *dW, *db, *dgain, *dshift;
-        int64_t n_rows, n_sequences, width, n_out, n_pieces, window, residual;
-    });
+    const elem *dY, *X, *W, *gain, *normalized, *inverse_std, *mask;
+    const int32_t *which;
+    const int64_t *offsets;
+    elem *dX, *dW, *db, *dgain, *dshift;
+    int64_t n_rows, n_sequences, width, n_out, n_pieces, window, residual;
+});
 
 /* ---- adam ---- */
 
 FRAME(adam_frame, {
-        const elem *weights, *gradient, *mom1, *mom2;
-        elem *new_weights, *new_mom1, *new_mom2;
-        double learn_rate, beta1, beta2, eps, gradient_scale, weight_decay;
-        int64_t batch;
-    });
+    const elem *weights, *gradient, *mom1, *mom2;
+    elem *new_weights, *new_mom1, *new_mom2;
+    double learn_rate, beta1, beta2, eps, gradient_scale, weight_decay;
+    int64_t batch;
+});
 
 #endif

@@ -1,7 +1,7 @@
 #include "ops/ops.h"
 
-OP(relu, ALL_FLOATS, .backward = "relu_backward", .traits = LOPS_SELECTING, .doc = "max(x, 0) for each element.",
-   LOPS_INPUTS({"X", LOPS_FLOATS, "..."}),
+OP(relu, ALL_FLOATS, .backward = "relu_backward", .traits = LOPS_SELECTING,
+   .doc = "max(x, 0) for each element.", LOPS_INPUTS({"X", LOPS_FLOATS, "..."}),
    LOPS_RESULTS({"Y", LOPS_FLOATS, "...", .in_place = "X"}));
 
 OP(relu_backward, ALL_FLOATS,

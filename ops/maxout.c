@@ -5,7 +5,8 @@ OP(argmax, ALL_FLOATS, .rules = PIECES_RULES,
           "first of the equal maxima.",
    LOPS_INPUTS({"X", LOPS_FLOATS, "..., n_pieces"}), LOPS_RESULTS({"which", LOPS_INT32S, "..."}));
 
-OP(maxout, ALL_FLOATS, .rules = PIECES_RULES, .backward = "maxout_backward", .traits = LOPS_SELECTING,
+OP(maxout, ALL_FLOATS, .rules = PIECES_RULES, .backward = "maxout_backward",
+   .traits = LOPS_SELECTING,
    .doc = "The maximum along the last axis, and its position as argmax gives it.",
    LOPS_INPUTS({"X", LOPS_FLOATS, "..., n_pieces"}),
    LOPS_RESULTS({"Y", LOPS_FLOATS, "..."}, {"which", LOPS_INT32S, "..."}));

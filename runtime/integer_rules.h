@@ -51,7 +51,8 @@ ON_ANY_DEVICE void complete_verdict(const integer_check *check, verdict *found) 
 }
 
 ON_ANY_DEVICE bool is_failure(const integer_check *check, const verdict *found) {
-    return found->position >= 0 || (check->kind == LOPS_LENGTHS && check->total.size >= 0 && found->total != check->total.size);
+    return found->position >= 0 || (check->kind == LOPS_LENGTHS && check->total.size >= 0 &&
+                                    found->total != check->total.size);
 }
 
 #endif

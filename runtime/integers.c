@@ -35,8 +35,9 @@ static lops_status describe_check(call *c, int arg, integer_check *check) {
 static bool can_defer(const call *c, const integer_check *check) {
     if (!c->context.defer_checks || !c->backend->collect || takes_any_bits(check))
         return false;
-    return check->kind == LOPS_LENGTHS ? check->total.size >= 0 && (check->count || !check->total.size)
-                                       : check->least <= check->most || !check->count;
+    return check->kind == LOPS_LENGTHS
+               ? check->total.size >= 0 && (check->count || !check->total.size)
+               : check->least <= check->most || !check->count;
 }
 
 lops_status prepare_integers(call *c, int arg) {
@@ -53,7 +54,8 @@ lops_status prepare_integers(call *c, int arg) {
     bool is_lengths = check.kind == LOPS_LENGTHS;
     int item_bytes = converts_to_int32(&check) ? sizeof(int32_t) : sizeof(int64_t);
     if (is_lengths || check.is_deferred || dtype_bytes(check.dtype) != item_bytes) {
-        check.converted = c->fields[arg].pointer = c->env.scratch(&c->env, check.count + is_lengths, item_bytes);
+        check.converted = c->fields[arg].pointer =
+            c->env.scratch(&c->env, check.count + is_lengths, item_bytes);
         if (!check.converted)
             return LOPS_ERROR_MEMORY;
     }

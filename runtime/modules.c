@@ -20,9 +20,11 @@ static lops_status load_module(const char *path, const char *subject, void **lib
     *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
     if (!*library)
         return fail(LOPS_ERROR_SYSTEM, subject, "%s", dlerror());
-    const lops_module *(*describe)(void) = (const lops_module *(*)(void))dlsym(*library, "lops_plugin");
-    lops_status status = describe ? lops_register(describe())
-                                  : fail(LOPS_ERROR_VALUE, subject, "%s does not export lops_plugin", path);
+    const lops_module *(*describe)(void) =
+        (const lops_module *(*)(void))dlsym(*library, "lops_plugin");
+    lops_status status =
+        describe ? lops_register(describe())
+                 : fail(LOPS_ERROR_VALUE, subject, "%s does not export lops_plugin", path);
     if (status != LOPS_OK)
         dlclose(*library);
     return status;
@@ -30,7 +32,8 @@ static lops_status load_module(const char *path, const char *subject, void **lib
 
 lops_status lops_load_plugin(const char *path) {
     void *library;
-    return path ? load_module(path, __func__, &library) : fail(LOPS_ERROR_VALUE, __func__, "the path is NULL");
+    return path ? load_module(path, __func__, &library)
+                : fail(LOPS_ERROR_VALUE, __func__, "the path is NULL");
 }
 
 /* ---- The CUDA module: a plugin that lies beside this library and also brings a backend ---- */
@@ -42,7 +45,8 @@ static char cuda_path[PATH_MAX], cuda_problem[PATH_MAX];
 __attribute__((constructor)) static void locate_cuda_module(void) {
     Dl_info self;
     char *own_path = dladdr(cuda_path, &self) ? realpath(self.dli_fname, NULL) : NULL;
-    snprintf(cuda_path, sizeof cuda_path, "%s/liblayerops_cuda.so", own_path ? dirname(own_path) : "");
+    snprintf(cuda_path, sizeof cuda_path, "%s/liblayerops_cuda.so",
+             own_path ? dirname(own_path) : "");
     free(own_path);
 }
 

@@ -31,7 +31,8 @@ size_origin origin_of(const call *c, int symbol) {
     if (!(c->known & symbol_bit(symbol)) || c->origins[symbol].axis < 0)
         return (size_origin){c->op->pool.names[symbol], 0, -1, c->sizes[symbol]};
     int arg = c->origins[symbol].arg;
-    return (size_origin){c->op->args[arg].name, c->operands[arg].tensor->ndim, c->origins[symbol].axis, c->sizes[symbol]};
+    return (size_origin){c->op->args[arg].name, c->operands[arg].tensor->ndim,
+                         c->origins[symbol].axis, c->sizes[symbol]};
 }
 
 void append_origin(size_origin o) {

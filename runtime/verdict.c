@@ -4,8 +4,9 @@
 
 #include <inttypes.h>
 
-#define CHECK_FAILS(check, status, format, ...) \
-    fail(status, (check)->op->decl.name, "%s " format, (check)->op->args[(check)->arg].name, __VA_ARGS__)
+#define CHECK_FAILS(check, status, format, ...)                                                    \
+    fail(status, (check)->op->decl.name, "%s " format, (check)->op->args[(check)->arg].name,       \
+         __VA_ARGS__)
 
 static void append_element(const integer_check *check, const verdict *found) {
     int64_t index[LOPS_MAX_RANK], left = found->position;
@@ -30,7 +31,8 @@ static lops_status judge_lengths(const integer_check *check, const verdict *foun
             append_error(" (%s)", check->op->args[check->arg].least);
     } else if (check->total.size >= 0 && found->total != check->total.size) {
         lops_status status = found->total > check->total.size ? LOPS_ERROR_INDEX : LOPS_ERROR_VALUE;
-        CHECK_FAILS(check, status, "add up to %s%" PRId64 ", but ", found->total == INT64_MAX ? "at least " : "", found->total);
+        CHECK_FAILS(check, status, "add up to %s%" PRId64 ", but ",
+                    found->total == INT64_MAX ? "at least " : "", found->total);
         append_origin(check->total);
         return status;
     } else {
@@ -46,16 +48,20 @@ lops_status judge(const integer_check *check, const verdict *found) {
     if (check->kind == LOPS_LENGTHS)
         return judge_lengths(check, found);
     if (check->kind != LOPS_POSITIONS)
-        CHECK_FAILS(check, LOPS_ERROR_INDEX, "must be from %" PRId64 " to %" PRId64, check->least, check->most);
+        CHECK_FAILS(check, LOPS_ERROR_INDEX, "must be from %" PRId64 " to %" PRId64, check->least,
+                    check->most);
     else if (found->length > 0)
-        CHECK_FAILS(check, LOPS_ERROR_INDEX, "must be from 0 to %" PRId64 " in a sequence of %" PRId64, found->length - 1, found->length);
+        CHECK_FAILS(check, LOPS_ERROR_INDEX,
+                    "must be from 0 to %" PRId64 " in a sequence of %" PRId64, found->length - 1,
+                    found->length);
     else
         CHECK_FAILS(check, LOPS_ERROR_INDEX, "must be %d in an empty sequence", -1);
     append_element(check, found);
     return LOPS_ERROR_INDEX;
 }
 
-PRINTF_LIKE(3) static lops_status collecting_fails(lops_env *env, lops_status status, const char *format, ...) {
+PRINTF_LIKE(3)
+static lops_status collecting_fails(lops_env *env, lops_status status, const char *format, ...) {
     va_list list;
     va_start(list, format);
     fail_with_list(status, "lops_collect_deferred", format, list);

@@ -89,7 +89,8 @@ typedef struct lops_arg {
 /* What a framework may assume of an op. */
 typedef enum lops_trait {
     LOPS_LINEAR = 1,    /* in its only floating input */
-    LOPS_SELECTING = 2, /* each element of its only floating result is 0, or one of that input's that no other is */
+    LOPS_SELECTING = 2, /* each element of its only floating result is 0, or one of that input's
+                           that no other is */
     LOPS_PRODUCT = 4,   /* mostly a matrix product, so mixed precision should run it in 16 bits */
 } lops_trait;
 

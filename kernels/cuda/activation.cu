@@ -4,7 +4,8 @@
 FLAT_KERNEL(relu, relu_frame) {
     return each_pack<N>(env, f.batch, [=] __device__(int64_t i, int64_t n) {
         reals<T, N> x = load<N>(f.X + i, n);
-        FOR_PACK(k) x[k] = x[k] <= 0 ? 0 : x[k];
+        FOR_PACK (k)
+            x[k] = x[k] <= 0 ? 0 : x[k];
         store(f.Y + i, x, n);
     });
 }
@@ -12,14 +13,16 @@ FLAT_KERNEL(relu, relu_frame) {
 FLAT_KERNEL(relu_backward, relu_backward_frame) {
     return each_pack<N>(env, f.batch, [=] __device__(int64_t i, int64_t n) {
         reals<T, N> d = load<N>(f.dY + i, n), y = load<N>(f.Y + i, n);
-        FOR_PACK(k) d[k] = y[k] <= 0 ? 0 : d[k];
+        FOR_PACK (k)
+            d[k] = y[k] <= 0 ? 0 : d[k];
         store(f.dX + i, d, n);
     });
 }
 
 // As on the CPU: with e = eˣ and u = e(e + 2), the gate is u/(u + 2).
 
-template <class R> constexpr R MISH_LOWEST = std::is_same_v<R, float> ? EXP_LOWEST_FLOAT : EXP_LOWEST_DOUBLE;
+template <class R>
+constexpr R MISH_LOWEST = std::is_same_v<R, float> ? EXP_LOWEST_FLOAT : EXP_LOWEST_DOUBLE;
 
 template <class R> static R mish_cutoff(double threshold) {
     return std::is_same_v<R, float> ? mish_cutoff_float(threshold) : mish_cutoff_double(threshold);
@@ -29,7 +32,7 @@ FLAT_KERNEL(mish, mish_frame) {
     R cutoff = mish_cutoff<R>(f.threshold);
     return each_pack<N>(env, f.batch, [=] __device__(int64_t i, int64_t n) {
         reals<T, N> x = load<N>(f.X + i, n);
-        FOR_PACK(k) {
+        FOR_PACK (k) {
             R e = std::exp(x[k]), u = e * (e + 2);
             x[k] = x[k] >= cutoff ? x[k] : x[k] < MISH_LOWEST<R> ? 0 : x[k] * u / (u + 2);
         }
@@ -41,9 +44,11 @@ FLAT_KERNEL(mish_backward, mish_backward_frame) {
     R cutoff = mish_cutoff<R>(f.threshold);
     return each_pack<N>(env, f.batch, [=] __device__(int64_t i, int64_t n) {
         reals<T, N> d = load<N>(f.dY + i, n), x = load<N>(f.X + i, n);
-        FOR_PACK(k) {
+        FOR_PACK (k) {
             R e = std::exp(x[k]), u = e * (e + 2), r = 1 / (u + 2);
-            d[k] *= x[k] >= cutoff ? 1 : x[k] < MISH_LOWEST<R> ? 0 : (4 * x[k] * (e * e + e) * r + u) * r;
+            d[k] *= x[k] >= cutoff          ? 1
+                    : x[k] < MISH_LOWEST<R> ? 0
+                                            : (4 * x[k] * (e * e + e) * r + u) * r;
         }
         store(f.dX + i, d, n);
     });

@@ -1,7 +1,8 @@
 #include "kernels/cuda/kernel.cuh"
 #include "kernels/limits.h"
 
-template <class R> constexpr R NEGLIGIBLE = std::is_same_v<R, float> ? NEGLIGIBLE_FLOAT : NEGLIGIBLE_DOUBLE;
+template <class R>
+constexpr R NEGLIGIBLE = std::is_same_v<R, float> ? NEGLIGIBLE_FLOAT : NEGLIGIBLE_DOUBLE;
 
 template <class R> struct decay {
     R kept, taken;
@@ -18,7 +19,7 @@ FLAT_KERNEL(adam, adam_frame) {
     return each_pack<N>(env, f.batch, [=] __device__(int64_t i, int64_t n) {
         reals<T, N> weights = load<N>(f.weights + i, n), gradient = load<N>(f.gradient + i, n);
         reals<T, N> mom1 = load<N>(f.mom1 + i, n), mom2 = load<N>(f.mom2 + i, n);
-        FOR_PACK(k) {
+        FOR_PACK (k) {
             R g = gradient[k] * scale;
             mom1[k] = first(mom1[k], g);
             mom2[k] = second(mom2[k], g * g);

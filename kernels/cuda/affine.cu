@@ -16,5 +16,8 @@ KERNEL(affine_backward, affine_backward_frame, f.n_out) {
     multiplier blas = {env};
     TRY(multiply(blas, {f.n_rows, f.n_in, f.n_out, false, false, false}, f.dY, f.W, f.dX));
     TRY(multiply(blas, {f.n_out, f.n_in, f.n_rows, true, false, false}, f.dY, f.X, f.dW));
-    return sum_columns<N>(env, f.db, f.n_rows, f.n_out, [=] __device__(int64_t row, int64_t column) { return load<N>(f.dY + row * f.n_out + column); });
+    return sum_columns<N>(env, f.db, f.n_rows, f.n_out,
+                          [=] __device__(int64_t row, int64_t column) {
+                              return load<N>(f.dY + row * f.n_out + column);
+                          });
 }

@@ -18,18 +18,24 @@ struct multiplier {
     lops_env *env;
     char *workspace = nullptr;
 
-    lops_status run(product_shape shape, cudaDataType in, const void *A, const void *B, cudaDataType out, void *C);
+    lops_status run(product_shape shape, cudaDataType in, const void *A, const void *B,
+                    cudaDataType out, void *C);
 };
 
 template <class T>
-constexpr cudaDataType CUDA_TYPE = std::is_same_v<T, float> ? CUDA_R_32F : std::is_same_v<T, double> ? CUDA_R_64F : std::is_same_v<T, __half> ? CUDA_R_16F : CUDA_R_16BF;
+constexpr cudaDataType CUDA_TYPE = std::is_same_v<T, float>    ? CUDA_R_32F
+                                   : std::is_same_v<T, double> ? CUDA_R_64F
+                                   : std::is_same_v<T, __half> ? CUDA_R_16F
+                                                               : CUDA_R_16BF;
 
-template <class To, class From> static lops_status convert_all(lops_env *env, To *to, const From *from, int64_t count) {
+template <class To, class From>
+static lops_status convert_all(lops_env *env, To *to, const From *from, int64_t count) {
     return each(env, count, [=] __device__(int64_t i) { to[i] = To(real_of<From>(from[i])); });
 }
 
 // The tensor itself, or a widened copy.
-template <class T> static lops_status as_reals(lops_env *env, const T *tensor, int64_t count, real_of<T> **widened) {
+template <class T>
+static lops_status as_reals(lops_env *env, const T *tensor, int64_t count, real_of<T> **widened) {
     if constexpr (std::is_same_v<T, real_of<T>>) {
         *widened = const_cast<T *>(tensor);
         return LOPS_OK;
@@ -49,7 +55,8 @@ template <class T> static lops_status needs_widening(lops_env *env, bool *needs)
 }
 
 // C is of type T or of its arithmetic type.
-template <class T, class Out> static lops_status multiply(multiplier &blas, product_shape s, const T *A, const T *B, Out *C) {
+template <class T, class Out>
+static lops_status multiply(multiplier &blas, product_shape s, const T *A, const T *B, Out *C) {
     lops_env *env = blas.env;
     if (s.m * s.n == 0 || s.k == 0)
         return s.adds ? LOPS_OK : clear(env, C, s.m * s.n);

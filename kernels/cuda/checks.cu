@@ -44,7 +44,8 @@ static lops_status check_lengths(lops_env *env, integer_check check, findings *n
 static lops_status check_range(lops_env *env, integer_check check, findings *notes) {
     return each(env, check.count, [=] __device__(int64_t i) {
         int64_t value = comparable_integer(&check, i), least, most;
-        bounds_of_integer(&check, check.kind == LOPS_POSITIONS ? quotient(i, check.dims[1]) : 0, &least, &most);
+        bounds_of_integer(&check, check.kind == LOPS_POSITIONS ? quotient(i, check.dims[1]) : 0,
+                          &least, &most);
         bool is_bad = value < least || value > most;
         if (is_bad)
             atomicMin(&notes->too_small, position(i));
@@ -61,7 +62,8 @@ static lops_status conclude(lops_env *env, integer_check check, findings *notes)
         verdict *found = &notes->found;
         found->position = int64_t(~notes->too_small ? notes->too_small : notes->too_large);
         complete_verdict(&check, found);
-        if (check.is_deferred && is_failure(&check, found) && atomicCAS(&first_deferred.is_set, 0u, 1u) == 0) {
+        if (check.is_deferred && is_failure(&check, found) &&
+            atomicCAS(&first_deferred.is_set, 0u, 1u) == 0) {
             first_deferred.check = check;
             first_deferred.found = *found;
         }
@@ -74,19 +76,22 @@ static lops_status offsets_of_one_sequence(lops_env *env, int64_t *offsets, int6
 
 lops_status check_integers(lops_env *env, const integer_check *check, verdict *found) {
     if (!check->data)
-        return offsets_of_one_sequence(env, static_cast<int64_t *>(check->converted), check->total.size);
+        return offsets_of_one_sequence(env, static_cast<int64_t *>(check->converted),
+                                       check->total.size);
     if (takes_any_bits(check))
         return check->converted ? check_range(env, *check, nullptr) : LOPS_OK;
     findings *notes;
     TRY(allocate(env, &notes, 1));
     TRY_CUDA(cudaMemsetAsync(notes, 0xFF, sizeof *notes, stream_of(env)));
-    TRY(check->kind == LOPS_LENGTHS ? check_lengths(env, *check, notes) : check_range(env, *check, notes));
+    TRY(check->kind == LOPS_LENGTHS ? check_lengths(env, *check, notes)
+                                    : check_range(env, *check, notes));
     TRY(conclude(env, *check, notes));
     if (check->is_deferred) {
         devices_that_deferred |= uint64_t(1) << env->device.device_id;
         return LOPS_OK;
     }
-    TRY_CUDA(cudaMemcpyAsync(found, &notes->found, sizeof *found, cudaMemcpyDeviceToHost, stream_of(env)));
+    TRY_CUDA(cudaMemcpyAsync(found, &notes->found, sizeof *found, cudaMemcpyDeviceToHost,
+                             stream_of(env)));
     return status_of(env, cudaStreamSynchronize(stream_of(env)));
 }
 

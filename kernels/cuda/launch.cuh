@@ -15,7 +15,9 @@ static inline lops_status status_of(lops_env *env, cudaError_t error) {
     if (error == cudaSuccess)
         return LOPS_OK;
     cudaGetLastError(); // or it would be blamed on the next call
-    return env->fail(env, error == cudaErrorMemoryAllocation ? LOPS_ERROR_MEMORY : LOPS_ERROR_SYSTEM, "CUDA: %s", cudaGetErrorString(error));
+    return env->fail(env,
+                     error == cudaErrorMemoryAllocation ? LOPS_ERROR_MEMORY : LOPS_ERROR_SYSTEM,
+                     "CUDA: %s", cudaGetErrorString(error));
 }
 #define TRY_CUDA(call) TRY(status_of(env, call))
 
@@ -36,7 +38,8 @@ template <class T> static lops_status clear(lops_env *env, T *memory, int64_t co
     return status_of(env, cudaMemsetAsync(memory, 0, count * sizeof(T), stream_of(env)));
 }
 
-template <class Body> static __global__ void __launch_bounds__(BLOCK) run_blocks(int64_t n_blocks, Body body) {
+template <class Body>
+static __global__ void __launch_bounds__(BLOCK) run_blocks(int64_t n_blocks, Body body) {
     for (int64_t block = blockIdx.x; block < n_blocks; block += gridDim.x)
         body(block);
 }
@@ -50,7 +53,8 @@ template <class Body> static lops_status each_block(lops_env *env, int64_t n_blo
     TRY(attribute_of(env, cudaDevAttrMultiProcessorCount, &n_processors));
     dim3 grid(unsigned(smaller(n_blocks, n_processors * BLOCKS_PER_PROCESSOR)));
     void *args[] = {&n_blocks, &body};
-    return status_of(env, cudaLaunchKernel(run_blocks<Body>, grid, dim3(BLOCK), args, 0, stream_of(env)));
+    return status_of(
+        env, cudaLaunchKernel(run_blocks<Body>, grid, dim3(BLOCK), args, 0, stream_of(env)));
 }
 
 // body(i), a thread for each.
@@ -63,7 +67,8 @@ template <class Body> static lops_status each(lops_env *env, int64_t count, Body
 
 // body(first, n_left) for each pack of a flat tensor.
 template <int N, class Body> static lops_status each_pack(lops_env *env, int64_t count, Body body) {
-    return each(env, divide_up(count, N), [=] __device__(int64_t i) { body(i * N, count - i * N); });
+    return each(env, divide_up(count, N),
+                [=] __device__(int64_t i) { body(i * N, count - i * N); });
 }
 
 // A 64-bit division costs more than moving a pack does.
@@ -72,7 +77,8 @@ DEVICE int64_t quotient(int64_t a, int64_t b) {
 }
 
 // body(row, column) for each pack of a matrix whose width N divides.
-template <int N, class Body> static lops_status each_cell(lops_env *env, int64_t n_rows, int64_t width, Body body) {
+template <int N, class Body>
+static lops_status each_cell(lops_env *env, int64_t n_rows, int64_t width, Body body) {
     int64_t across = width / N;
     return each(env, n_rows * across, [=] __device__(int64_t i) {
         int64_t row = quotient(i, across);
@@ -93,17 +99,22 @@ struct ragged {
 // body(row, column, sequence) over the rows [begin, end). A thread keeps its column for a few
 // rows, so that one search for the sequence serves them all.
 template <int N, class Body>
-static lops_status each_ragged_cell(lops_env *env, ragged batch, int64_t begin, int64_t end, int64_t width, Body body) {
+static lops_status each_ragged_cell(lops_env *env, ragged batch, int64_t begin, int64_t end,
+                                    int64_t width, Body body) {
     enum { ROWS_PER_THREAD = 8 };
-    return each_cell<N>(env, divide_up(end - begin, ROWS_PER_THREAD), width, [=] __device__(int64_t group, int64_t column) {
-        int64_t top = begin + group * ROWS_PER_THREAD;
-        span s = batch.around(top);
-        for (int64_t row = top; row < smaller(top + ROWS_PER_THREAD, end); row++) {
-            if (row == s.limit)
-                s = batch.offsets[s.sequence + 2] > row ? span{s.sequence + 1, row, batch.offsets[s.sequence + 2]} : batch.around(row);
-            body(row, column, s);
-        }
-    });
+    return each_cell<N>(
+        env, divide_up(end - begin, ROWS_PER_THREAD), width,
+        [=] __device__(int64_t group, int64_t column) {
+            int64_t top = begin + group * ROWS_PER_THREAD;
+            span s = batch.around(top);
+            for (int64_t row = top; row < smaller(top + ROWS_PER_THREAD, end); row++) {
+                if (row == s.limit)
+                    s = batch.offsets[s.sequence + 2] > row
+                            ? span{s.sequence + 1, row, batch.offsets[s.sequence + 2]}
+                            : batch.around(row);
+                body(row, column, s);
+            }
+        });
 }
 
 // The threads that share a row: a power of two of them, up to a block.
@@ -141,10 +152,12 @@ struct team {
     }
 };
 
-#define FOR_COLUMNS(column, t) for (int64_t column = (t).member * N; column < (t).width; column += (t).size * N)
+#define FOR_COLUMNS(column, t)                                                                     \
+    for (int64_t column = (t).member * N; column < (t).width; column += (t).size * N)
 
 // body(team) for each row, with a member for every few packs.
-template <int N, class Body> static lops_status each_row(lops_env *env, int64_t n_rows, int64_t width, Body body) {
+template <int N, class Body>
+static lops_status each_row(lops_env *env, int64_t n_rows, int64_t width, Body body) {
     enum { PACKS_PER_MEMBER = 4 };
     int size = 1;
     while (size < BLOCK && size * N * PACKS_PER_MEMBER < width)

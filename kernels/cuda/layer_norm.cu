@@ -5,8 +5,9 @@ KERNEL(layer_norm, layer_norm_frame, f.width) {
     return each_row<N>(env, f.batch, f.width, [=] __device__(team t) {
         auto x = [&](int64_t column) { return load<N>(f.X + t.row * f.width + column); };
         moments<R> m = moments_of<R, N>(t, R(f.eps), x);
-        FOR_COLUMNS(column, t)
-            store(f.Y + t.row * f.width + column, scale_and_shift<N>(m.standardize(x(column)), f.gain + column, f.shift + column));
+        FOR_COLUMNS (column, t)
+            store(f.Y + t.row * f.width + column,
+                  scale_and_shift<N>(m.standardize(x(column)), f.gain + column, f.shift + column));
     });
 }
 
@@ -19,11 +20,17 @@ KERNEL(layer_norm_backward, layer_norm_backward_frame, f.width) {
         moments<R> m = moments_of<R, N>(t, R(f.eps), x);
         if (t.member == 0 && t.width)
             of_row[t.row] = m;
-        standardize_backward<N>(t, f.gain, m.inverse_std, [&](int64_t column) { return load<N>(f.dY + at + column); },
-                                [&](int64_t column) { return m.standardize(x(column)); },
-                                [&](int64_t column, reals<T, N> d) { store(f.dX + at + column, d); });
+        standardize_backward<N>(
+            t, f.gain, m.inverse_std, [&](int64_t column) { return load<N>(f.dY + at + column); },
+            [&](int64_t column) { return m.standardize(x(column)); },
+            [&](int64_t column, reals<T, N> d) { store(f.dX + at + column, d); });
     }));
-    return norm_gradients<N>(env, f.dgain, f.dshift, f.batch, f.width,
-                             [=] __device__(int64_t row, int64_t column) { return load<N>(f.dY + row * f.width + column); },
-                             [=] __device__(int64_t row, int64_t column) { return of_row[row].standardize(load<N>(f.X + row * f.width + column)); });
+    return norm_gradients<N>(
+        env, f.dgain, f.dshift, f.batch, f.width,
+        [=] __device__(int64_t row, int64_t column) {
+            return load<N>(f.dY + row * f.width + column);
+        },
+        [=] __device__(int64_t row, int64_t column) {
+            return of_row[row].standardize(load<N>(f.X + row * f.width + column));
+        });
 }

@@ -1,7 +1,8 @@
 #include "kernels/cuda/kernel.cuh"
 
 // A thread takes N rows of P pieces: P packs in, one out. With P constant they stay in registers.
-template <class T, int N, int P> static lops_status maxout_of_few(maxout_frame<T> f, lops_env *env) {
+template <class T, int N, int P>
+static lops_status maxout_of_few(maxout_frame<T> f, lops_env *env) {
     return each_pack<N>(env, f.batch, [=] __device__(int64_t row, int64_t n) {
         reals<T, N> x[P], best;
         pack<int32_t, N> which;
@@ -29,12 +30,16 @@ template <class T, int N> static lops_status maxout_by_teams(maxout_frame<T> f, 
     using entry = candidate<real_of<T>>;
     return each_row<N>(env, f.batch, f.n_pieces, [=] __device__(team t) {
         entry best = {-INFINITY, t.member * N};
-        FOR_COLUMNS(column, t) {
+        FOR_COLUMNS (column, t) {
             reals<T, N> x = load<N>(f.X + t.row * f.n_pieces + column);
-            FOR_PACK(k) if (beats(x[k], best.value)) best = {x[k], column + k};
+            FOR_PACK (k)
+                if (beats(x[k], best.value))
+                    best = {x[k], column + k};
         }
         best = t.merged(best, [](entry a, entry b) {
-            return beats(b.value, a.value) || (!beats(a.value, b.value) && b.position < a.position) ? b : a;
+            return beats(b.value, a.value) || (!beats(a.value, b.value) && b.position < a.position)
+                       ? b
+                       : a;
         });
         if (t.member != 0 || !t.width)
             return;
@@ -66,7 +71,7 @@ FLAT_KERNEL(maxout_backward, maxout_backward_frame) {
     return each_pack<N>(env, f.batch * f.n_pieces, [=] __device__(int64_t i, int64_t n) {
         int64_t row = quotient(i, f.n_pieces), piece = i - row * f.n_pieces;
         pack<T, N> d = {};
-        FOR_PACK(k) {
+        FOR_PACK (k) {
             if (k < n && f.which[row] == piece)
                 d[k] = f.dY[row];
             if (++piece == f.n_pieces) {

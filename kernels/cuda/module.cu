@@ -9,10 +9,13 @@ static lops_status enter(lops_env *env, int *previous) {
     int n_devices = 0, device = env->device.device_id;
     cudaError_t error = cudaGetDeviceCount(&n_devices);
     if (error == cudaErrorInsufficientDriver || error == cudaErrorStubLibrary)
-        return env->fail(env, LOPS_ERROR_SYSTEM, "the NVIDIA driver is missing, or too old for CUDA %d", CUDART_VERSION / 1000);
+        return env->fail(env, LOPS_ERROR_SYSTEM,
+                         "the NVIDIA driver is missing, or too old for CUDA %d",
+                         CUDART_VERSION / 1000);
     TRY_CUDA(error);
     if (device < 0 || device >= smaller(n_devices, MOST_DEVICES))
-        return env->fail(env, LOPS_ERROR_SYSTEM, "there is no cuda:%d among the %d devices", device, n_devices);
+        return env->fail(env, LOPS_ERROR_SYSTEM, "there is no cuda:%d among the %d devices", device,
+                         n_devices);
     TRY_CUDA(cudaGetDevice(previous));
     return status_of(env, cudaSetDevice(device));
 }
@@ -39,7 +42,8 @@ static cudaMemPool_t pool_of(int device) {
 
 static void *allocate_on_stream(lops_env *env, size_t bytes) {
     void *memory = nullptr;
-    cudaError_t error = cudaMallocFromPoolAsync(&memory, bytes, pool_of(env->device.device_id), stream_of(env));
+    cudaError_t error =
+        cudaMallocFromPoolAsync(&memory, bytes, pool_of(env->device.device_id), stream_of(env));
     return status_of(env, error) == LOPS_OK ? memory : nullptr;
 }
 
@@ -48,7 +52,8 @@ static void release_on_stream(lops_env *env, void *memory) {
 }
 
 // Moves each item as words of type Word.
-template <class Word> static lops_status copy_words(lops_env *env, strided_view view, Word *contiguous, bool to_view) {
+template <class Word>
+static lops_status copy_words(lops_env *env, strided_view view, Word *contiguous, bool to_view) {
     int per_item = view.item_bytes / int(sizeof(Word));
     return each(env, view.count, [=] __device__(int64_t i) {
         char *place = view.data;
@@ -58,7 +63,8 @@ template <class Word> static lops_status copy_words(lops_env *env, strided_view 
             place += (left - outer * view.dims[axis]) * view.strides[axis];
             left = outer;
         }
-        Word *strided = reinterpret_cast<Word *>(place + left * view.strides[0]), *packed = contiguous + i * per_item;
+        Word *strided = reinterpret_cast<Word *>(place + left * view.strides[0]),
+             *packed = contiguous + i * per_item;
         for (int k = 0; k < per_item; k++)
             (to_view ? strided : packed)[k] = (to_view ? packed : strided)[k];
     });
@@ -78,11 +84,18 @@ extern "C" {
 DECLARE_LIST(lops_cuda_kernels, lops_kernel);
 
 LOPS_API extern const device_backend lops_cuda_backend;
-const device_backend lops_cuda_backend = {PACK_BYTES, enter, leave, allocate_on_stream, release_on_stream, copy, check_integers, collect_deferred};
+const device_backend lops_cuda_backend = {
+    PACK_BYTES,        enter, leave,          allocate_on_stream,
+    release_on_stream, copy,  check_integers, collect_deferred};
 
 const lops_module *lops_plugin(void) {
-    static const lops_module module = {sizeof module, LOPS_ABI_VERSION, nullptr, 0, __start_lops_cuda_kernels,
-                                       int32_t(__stop_lops_cuda_kernels - __start_lops_cuda_kernels)};
+    static const lops_module module = {
+        sizeof module,
+        LOPS_ABI_VERSION,
+        nullptr,
+        0,
+        __start_lops_cuda_kernels,
+        int32_t(__stop_lops_cuda_kernels - __start_lops_cuda_kernels)};
     return &module;
 }
 }

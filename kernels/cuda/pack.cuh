@@ -12,11 +12,13 @@
 
 #define DEVICE static inline __device__
 #ifdef __CUDACC__
-#define UNROLL _Pragma("unroll")
+# define UNROLL _Pragma("unroll")
 #else
-#define UNROLL
+# define UNROLL
 #endif
-#define FOR_PACK(k) UNROLL for (int k = 0; k < N; k++)
+#define FOR_PACK(k)                                                                                \
+    UNROLL                                                                                         \
+    for (int k = 0; k < N; k++)
 
 enum { PACK_BYTES = 16 };
 template <class T> constexpr int FULL_PACK = PACK_BYTES / sizeof(T);
@@ -24,12 +26,18 @@ template <class T> constexpr int FULL_PACK = PACK_BYTES / sizeof(T);
 // The arithmetic type of a storage type.
 template <class T> using real_of = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
-template <class T, int N> struct alignas(N * sizeof(T) < PACK_BYTES ? N * sizeof(T) : size_t(PACK_BYTES)) pack {
+template <class T, int N>
+struct alignas(N * sizeof(T) < PACK_BYTES ? N * sizeof(T) : size_t(PACK_BYTES)) pack {
     T at[N];
-    __device__ T &operator[](int k) { return at[k]; }
-    __device__ const T &operator[](int k) const { return at[k]; }
+    __device__ T &operator[](int k) {
+        return at[k];
+    }
+    __device__ const T &operator[](int k) const {
+        return at[k];
+    }
     __device__ pack &operator+=(const pack &other) {
-        FOR_PACK(k) at[k] += other[k];
+        FOR_PACK (k)
+            at[k] += other[k];
         return *this;
     }
 };
@@ -41,7 +49,9 @@ template <int N, class T> DEVICE pack<T, N> read(const T *from, int64_t n = N) {
     if (n >= N)
         return *reinterpret_cast<const pack<T, N> *>(from);
     pack<T, N> items = {};
-    FOR_PACK(k) if (k < n) items[k] = from[k];
+    FOR_PACK (k)
+        if (k < n)
+            items[k] = from[k];
     return items;
 }
 
@@ -49,12 +59,15 @@ template <int N, class T> DEVICE void write(T *to, const pack<T, N> &items, int6
     if (n >= N)
         *reinterpret_cast<pack<T, N> *>(to) = items;
     else
-        FOR_PACK(k) if (k < n) to[k] = items[k];
+        FOR_PACK (k)
+            if (k < n)
+                to[k] = items[k];
 }
 
 template <class To, class From, int N> DEVICE pack<To, N> convert(const pack<From, N> &items) {
     pack<To, N> converted;
-    FOR_PACK(k) converted[k] = To(real_of<From>(items[k]));
+    FOR_PACK (k)
+        converted[k] = To(real_of<From>(items[k]));
     return converted;
 }
 

@@ -6,21 +6,27 @@
 template <class T, int N> static lops_status pool(reduce_frame<T> f, bool is_mean, lops_env *env) {
     return reduce_segments<reals<T, N>, N>(
         env, sequences{f.n_sequences, f.n_rows, f.n_rows, f.offsets}, f.width,
-        [=] __device__(int64_t row, int64_t column) { return load<N>(f.X + row * f.width + column); },
+        [=] __device__(int64_t row, int64_t column) {
+            return load<N>(f.X + row * f.width + column);
+        },
         [=] __device__(span s, int64_t column, reals<T, N> sum) {
             if (is_mean && s.limit > s.first)
-                FOR_PACK(k) sum[k] /= s.limit - s.first;
+                FOR_PACK (k)
+                    sum[k] /= s.limit - s.first;
             store(f.Y + s.sequence * f.width + column, sum);
         });
 }
 
-template <class T, int N> static lops_status spread(reduce_backward_frame<T> f, bool is_mean, lops_env *env) {
-    return each_ragged_cell<N>(env, {f.offsets, f.n_sequences}, 0, f.n_rows, f.width, [=] __device__(int64_t row, int64_t column, span s) {
-        reals<T, N> d = load<N>(f.dY + s.sequence * f.width + column);
-        if (is_mean)
-            FOR_PACK(k) d[k] /= s.limit - s.first;
-        store(f.dX + row * f.width + column, d);
-    });
+template <class T, int N>
+static lops_status spread(reduce_backward_frame<T> f, bool is_mean, lops_env *env) {
+    return each_ragged_cell<N>(env, {f.offsets, f.n_sequences}, 0, f.n_rows, f.width,
+                               [=] __device__(int64_t row, int64_t column, span s) {
+                                   reals<T, N> d = load<N>(f.dY + s.sequence * f.width + column);
+                                   if (is_mean)
+                                       FOR_PACK (k)
+                                           d[k] /= s.limit - s.first;
+                                   store(f.dX + row * f.width + column, d);
+                               });
 }
 
 KERNEL(reduce_sum, reduce_frame, f.width) {
@@ -46,10 +52,11 @@ template <class T, int N> struct leaders {
     pack<uint32_t, N> row; // the low bits, which are enough within one sequence
 
     __device__ leaders &operator+=(const leaders &later) {
-        FOR_PACK(k) if (beats(later.value[k], value[k])) {
-            value[k] = later.value[k];
-            row[k] = later.row[k];
-        }
+        FOR_PACK (k)
+            if (beats(later.value[k], value[k])) {
+                value[k] = later.value[k];
+                row[k] = later.row[k];
+            }
         return *this;
     }
 };
@@ -59,22 +66,27 @@ KERNEL(reduce_max, reduce_max_frame, f.width) {
         env, sequences{f.n_sequences, f.n_rows, f.n_rows, f.offsets}, f.width,
         [=] __device__(int64_t row, int64_t column) {
             leaders<T, N> only = {load<N>(f.X + row * f.width + column), {}};
-            FOR_PACK(k) only.row[k] = uint32_t(row);
+            FOR_PACK (k)
+                only.row[k] = uint32_t(row);
             return only;
         },
         [=] __device__(span s, int64_t column, leaders<T, N> best) {
             pack<int32_t, N> which;
-            FOR_PACK(k) which[k] = s.limit > s.first ? int32_t(best.row[k] - uint32_t(s.first)) : -1;
+            FOR_PACK (k)
+                which[k] = s.limit > s.first ? int32_t(best.row[k] - uint32_t(s.first)) : -1;
             store(f.Y + s.sequence * f.width + column, best.value);
             write(f.which + s.sequence * f.width + column, which);
         });
 }
 
 KERNEL(reduce_max_backward, reduce_max_backward_frame, f.width) {
-    return each_ragged_cell<N>(env, {f.offsets, f.n_sequences}, 0, f.n_rows, f.width, [=] __device__(int64_t row, int64_t column, span s) {
-        pack<T, N> d = read<N>(f.dY + s.sequence * f.width + column);
-        pack<int32_t, N> which = read<N>(f.which + s.sequence * f.width + column);
-        FOR_PACK(k) d[k] = which[k] == row - s.first ? d[k] : T{};
-        write(f.dX + row * f.width + column, d);
-    });
+    return each_ragged_cell<N>(env, {f.offsets, f.n_sequences}, 0, f.n_rows, f.width,
+                               [=] __device__(int64_t row, int64_t column, span s) {
+                                   pack<T, N> d = read<N>(f.dY + s.sequence * f.width + column);
+                                   pack<int32_t, N> which =
+                                       read<N>(f.which + s.sequence * f.width + column);
+                                   FOR_PACK (k)
+                                       d[k] = which[k] == row - s.first ? d[k] : T{};
+                                   write(f.dX + row * f.width + column, d);
+                               });
 }

@@ -30,9 +30,12 @@ DEVICE int64_t sum_before_thread(int64_t value) {
 }
 
 // Each tile goes on from its own start, or from 0; either output may be absent.
-template <class Read> static lops_status scan_tiles(lops_env *env, int64_t count, Read read_count, const int64_t *starts, int64_t *totals, int64_t *tile_sums) {
+template <class Read>
+static lops_status scan_tiles(lops_env *env, int64_t count, Read read_count, const int64_t *starts,
+                              int64_t *totals, int64_t *tile_sums) {
     return each_block(env, count / SCAN_TILE + 1, [=] __device__(int64_t tile) {
-        int64_t first = tile * SCAN_TILE + threadIdx.x * SCANNED_PER_THREAD, counts[SCANNED_PER_THREAD], sum = 0;
+        int64_t first = tile * SCAN_TILE + threadIdx.x * SCANNED_PER_THREAD,
+                counts[SCANNED_PER_THREAD], sum = 0;
         UNROLL
         for (int k = 0; k < SCANNED_PER_THREAD; k++)
             sum = capped_sum(sum, counts[k] = first + k < count ? read_count(first + k) : 0);
@@ -51,11 +54,14 @@ template <class Read> static lops_status scan_tiles(lops_env *env, int64_t count
 struct stored_counts {
     const int64_t *counts;
 
-    __device__ int64_t operator()(int64_t i) const { return counts[i]; }
+    __device__ int64_t operator()(int64_t i) const {
+        return counts[i];
+    }
 };
 
 // totals[i] = the sum of read_count(j) for j < i, for i from 0 to `count`. It may be in place.
-template <class Read> static lops_status scan(lops_env *env, int64_t *totals, int64_t count, Read read_count) {
+template <class Read>
+static lops_status scan(lops_env *env, int64_t *totals, int64_t count, Read read_count) {
     int64_t *starts = nullptr, n_tiles = count / SCAN_TILE + 1;
     if (n_tiles > 1) {
         TRY(allocate(env, &starts, n_tiles + 1));

@@ -22,18 +22,22 @@ struct sort_pass {
 static lops_status deal(lops_env *env, sort_pass p, sorted_pair *to) {
     return each_block(env, divide_up(p.n_tiles, BLOCK / WARP), [=] __device__(int64_t block) {
         __shared__ int64_t next_of_warp[BLOCK / WARP][N_DIGITS];
-        int64_t tile = block * (BLOCK / WARP) + threadIdx.x / WARP, *next = next_of_warp[threadIdx.x / WARP];
+        int64_t tile = block * (BLOCK / WARP) + threadIdx.x / WARP,
+                *next = next_of_warp[threadIdx.x / WARP];
         unsigned lane = threadIdx.x % WARP;
         if (tile >= p.n_tiles)
             return;
         for (unsigned digit = lane; digit < N_DIGITS; digit += WARP)
             next[digit] = to ? p.places[digit * p.n_tiles + tile] : 0;
         __syncwarp();
-        for (int64_t first = tile * SORT_TILE; first < smaller((tile + 1) * SORT_TILE, p.count); first += WARP) {
+        for (int64_t first = tile * SORT_TILE; first < smaller((tile + 1) * SORT_TILE, p.count);
+             first += WARP) {
             bool has_pair = first + lane < p.count;
             sorted_pair pair = has_pair ? p.pair_at(first + lane) : sorted_pair{};
-            unsigned digit = has_pair ? unsigned((pair.target + 1) >> p.shift) % N_DIGITS : unsigned(N_DIGITS);
-            unsigned alike = __match_any_sync(ALL_LANES, digit), rank = __popc(alike & ((1u << lane) - 1));
+            unsigned digit =
+                has_pair ? unsigned((pair.target + 1) >> p.shift) % N_DIGITS : unsigned(N_DIGITS);
+            unsigned alike = __match_any_sync(ALL_LANES, digit),
+                     rank = __popc(alike & ((1u << lane) - 1));
             if (has_pair && to)
                 to[next[digit] + rank] = pair;
             __syncwarp();
@@ -46,7 +50,8 @@ static lops_status deal(lops_env *env, sort_pass p, sorted_pair *to) {
     });
 }
 
-lops_status sort_indices(lops_env *env, const int64_t *indices, int64_t n_sources, int64_t per_source, int64_t n_targets, groups *sorted) {
+lops_status sort_indices(lops_env *env, const int64_t *indices, int64_t n_sources,
+                         int64_t per_source, int64_t n_targets, groups *sorted) {
     int64_t count = n_sources * per_source;
     sort_pass p = {indices, per_source, nullptr, count, divide_up(count, SORT_TILE), 0, nullptr};
     sorted_pair *halves;

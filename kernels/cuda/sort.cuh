@@ -32,6 +32,7 @@ struct groups {
 };
 
 // Sorts indices[n_sources, per_source], each in [-1, n_targets).
-lops_status sort_indices(lops_env *env, const int64_t *indices, int64_t n_sources, int64_t per_source, int64_t n_targets, groups *sorted);
+lops_status sort_indices(lops_env *env, const int64_t *indices, int64_t n_sources,
+                         int64_t per_source, int64_t n_targets, groups *sorted);
 
 #endif

@@ -10,7 +10,8 @@ int main(int argc, char **argv) {
     X.device.device_type = kDLCUDA;
     CHECK(lops_relu(&X, &X, NULL) == LOPS_ERROR_SYSTEM && value == -1);
     const char *error = lops_last_error();
-    CHECK(has_module ? strstr(error, "relu: the NVIDIA driver is missing") || strstr(error, "no CUDA-capable device")
+    CHECK(has_module ? strstr(error, "relu: the NVIDIA driver is missing") ||
+                           strstr(error, "no CUDA-capable device")
                      : strstr(error, "relu: the CUDA module is missing") != NULL);
     for (int32_t i = 0; i < lops_op_count(); i++)
         CHECK(lops_op_runs_on(lops_op_at(i), kDLCUDA) == has_module);

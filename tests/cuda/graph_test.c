@@ -17,9 +17,12 @@ static DLTensor on_gpu(DLTensor host, size_t bytes) {
 int main(void) {
     float table_data[] = {1, 10, 100}, row_data[4] = {0}, sum_data[2] = {0}, product_data[6] = {0};
     int32_t index_data[] = {0, 2, 1, 1}, length_data[] = {1, 3};
-    DLTensor table = ON_GPU(table_data, LOPS_FLOAT32, 3, 1), rows = ON_GPU(row_data, LOPS_FLOAT32, 4, 1);
-    DLTensor sums = ON_GPU(sum_data, LOPS_FLOAT32, 2, 1), products = ON_GPU(product_data, LOPS_FLOAT32, 2, 3);
-    DLTensor indices = ON_GPU(index_data, LOPS_INT32, 4, 1), lengths = ON_GPU(length_data, LOPS_INT32, 2);
+    DLTensor table = ON_GPU(table_data, LOPS_FLOAT32, 3, 1),
+             rows = ON_GPU(row_data, LOPS_FLOAT32, 4, 1);
+    DLTensor sums = ON_GPU(sum_data, LOPS_FLOAT32, 2, 1),
+             products = ON_GPU(product_data, LOPS_FLOAT32, 2, 3);
+    DLTensor indices = ON_GPU(index_data, LOPS_INT32, 4, 1),
+             lengths = ON_GPU(length_data, LOPS_INT32, 2);
     cudaStream_t stream;
     cudaGraph_t graph = NULL;
     cudaGraphExec_t executable;
@@ -28,24 +31,30 @@ int main(void) {
 
     for (int is_captured = 0; is_captured < 2; is_captured++) { /* the first round loads cuBLAS */
         CHECK(cudaDeviceSynchronize() == cudaSuccess);
-        CHECK(!is_captured || cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
+        CHECK(!is_captured ||
+              cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
         CHECK(lops_gather_add(&table, &indices, &rows, &context) == LOPS_OK);
         CHECK(lops_reduce_sum(&rows, &lengths, &sums, &context) == LOPS_OK);
         CHECK(lops_affine(&sums, &table, NULL, &products, &context) == LOPS_OK);
     }
-    CHECK(cudaStreamEndCapture(stream, &graph) == cudaSuccess && cudaGraphInstantiate(&executable, graph, 0) == cudaSuccess);
+    CHECK(cudaStreamEndCapture(stream, &graph) == cudaSuccess &&
+          cudaGraphInstantiate(&executable, graph, 0) == cudaSuccess);
 
     const int32_t last_indices[] = {2, 1 << 30, 0};
     for (int i = 0; i < 3; i++) {
-        cudaMemcpy((int32_t *)indices.data + 3, &last_indices[i], sizeof(int32_t), cudaMemcpyHostToDevice);
-        CHECK(cudaDeviceSynchronize() == cudaSuccess && cudaGraphLaunch(executable, stream) == cudaSuccess);
+        cudaMemcpy((int32_t *)indices.data + 3, &last_indices[i], sizeof(int32_t),
+                   cudaMemcpyHostToDevice);
+        CHECK(cudaDeviceSynchronize() == cudaSuccess &&
+              cudaGraphLaunch(executable, stream) == cudaSuccess);
         if (i == 1) {
-            CHECK_FAILS(lops_collect_deferred(), LOPS_ERROR_INDEX, "gather_add: indices must be from 0 to 2, but indices[3, 0] is 1073741824");
+            CHECK_FAILS(lops_collect_deferred(), LOPS_ERROR_INDEX,
+                        "gather_add: indices must be from 0 to 2, but indices[3, 0] is 1073741824");
             continue;
         }
         CHECK(lops_collect_deferred() == LOPS_OK);
         cudaMemcpy(product_data, products.data, sizeof product_data, cudaMemcpyDeviceToHost);
-        CHECK(product_data[2] == 100 && product_data[4] == 10 * (110 + table_data[last_indices[i]]));
+        CHECK(product_data[2] == 100 &&
+              product_data[4] == 10 * (110 + table_data[last_indices[i]]));
     }
     rows.device.device_id = 1000;
     CHECK_FAILS(lops_relu(&rows, &rows, NULL), LOPS_ERROR_SYSTEM, "there is no cuda:1000");

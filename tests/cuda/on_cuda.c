@@ -47,16 +47,18 @@ lops_status execute_run(run *r, int32_t n_threads) {
     MUST(cudaGetDeviceCount(&n_devices));
     MUST(cudaSetDevice(n_devices - 1));
     MUST(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    EACH(arg, LOPS_MAX_ARGS)
+    EACH (arg, LOPS_MAX_ARGS)
         if (r->tensors[arg].memory)
             move_to_device(&r->tensors[arg], n_devices - 1, &copies[arg]);
     MUST(cudaDeviceSynchronize());
     MUST(cudaSetDevice(0));
 
-    lops_status status = call_with(r, &(lops_context){sizeof(lops_context), .stream = stream, .defer_checks = !errors_spare_results()});
+    lops_status status = call_with(r, &(lops_context){sizeof(lops_context), .stream = stream,
+                                                      .defer_checks = !errors_spare_results()});
     if (status == LOPS_OK)
         status = lops_collect_deferred();
-    insist(cudaGetDevice(&current) == cudaSuccess && current == 0, "the current device was changed");
+    insist(cudaGetDevice(&current) == cudaSuccess && current == 0,
+           "the current device was changed");
 
     MUST(cudaStreamSynchronize(stream));
     MUST(cudaStreamDestroy(stream));

@@ -4,7 +4,15 @@
 #include <cstdio>
 #include <string>
 
-enum fault { NONE, GLOBAL_OVERRUN, SHARED_OVERRUN, MISSING_BARRIER, DIVERGENT_BARRIER, MISALIGNED_LOAD, WRONG_STREAM };
+enum fault {
+    NONE,
+    GLOBAL_OVERRUN,
+    SHARED_OVERRUN,
+    MISSING_BARRIER,
+    DIVERGENT_BARRIER,
+    MISALIGNED_LOAD,
+    WRONG_STREAM
+};
 enum { THREADS = 64 };
 
 // Each thread passes its number to the next, which swaps it with its neighbour in the warp.
@@ -21,7 +29,13 @@ static __global__ void pass_along(int *out, fault planted) {
 }
 
 int main(int argc, char **argv) {
-    const std::string names[] = {"none", "global_overrun", "shared_overrun", "missing_barrier", "divergent_barrier", "misaligned_load", "wrong_stream"};
+    const std::string names[] = {"none",
+                                 "global_overrun",
+                                 "shared_overrun",
+                                 "missing_barrier",
+                                 "divergent_barrier",
+                                 "misaligned_load",
+                                 "wrong_stream"};
     fault planted = NONE;
     while (names[planted] != argv[argc - 1])
         planted = fault(planted + 1);
@@ -30,7 +44,8 @@ int main(int argc, char **argv) {
     cudaMalloc(&out, THREADS * sizeof(int));
     cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
     void *args[] = {&out, &planted};
-    cudaLaunchKernel(pass_along, dim3(1), dim3(THREADS), args, 0, planted == WRONG_STREAM ? nullptr : stream);
+    cudaLaunchKernel(pass_along, dim3(1), dim3(THREADS), args, 0,
+                     planted == WRONG_STREAM ? nullptr : stream);
     int n_wrong = 0;
     for (int i = 0; i < THREADS; i++)
         n_wrong += static_cast<int *>(out)[i] != (i == 1 ? 0 : (i ^ 1) - 1);

@@ -14,7 +14,9 @@ def check_arrays(to_gpu, to_host):
     Y, which = layerops.reduce_max(X, [2, 1])
     assert type(Y) is type(which) is type(X)
     assert_array_equal(to_host(Y), np.float32([[1, 4], [5, -6]]), strict=True)
-    assert_array_equal(to_host(layerops.reduce_max_backward(Y, which, [2, 1])), [[1, 0], [0, 4], [5, -6]])
+    assert_array_equal(
+        to_host(layerops.reduce_max_backward(Y, which, [2, 1])), [[1, 0], [0, 4], [5, -6]]
+    )
     assert_array_equal(to_host(layerops.affine(X, X, [1, 2, 3])), ROWS @ ROWS.T + [1, 2, 3])
     assert layerops.relu(X, out=X) is X
     assert_array_equal(to_host(X), np.maximum(ROWS, 0))

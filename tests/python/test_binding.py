@@ -214,6 +214,8 @@ print(count() - before)"""
 def test_limits_for_other_libraries_blas_change_no_bits():
     A = np.random.default_rng(0).standard_normal((300, 3001), np.float32)
     wanted, pools = lo.gemm(A, A, trans_b=True), threadpoolctl.threadpool_info()
-    assert not any("/layerops/lib/" in pool["filepath"] for pool in pools if pool["user_api"] == "blas")
+    assert not any(
+        "/layerops/lib/" in pool["filepath"] for pool in pools if pool["user_api"] == "blas"
+    )
     with threadpoolctl.threadpool_limits(3):
         assert_array_equal(lo.gemm(A, A, trans_b=True), wanted)

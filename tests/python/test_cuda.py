@@ -33,7 +33,9 @@ def test_cupy_arrays_on_the_emulator(python):
     module = os.environ.get("LAYEROPS_EMULATOR", "")
     if not Path(module).is_file():
         pytest.skip("LAYEROPS_EMULATOR names no emulated module; `make test` builds one on x86-64")
-    done = python(HERE / "plugins/emulated_cupy.py", LAYEROPS_CUDA_MODULE=module, PYTHONPATH=str(HERE))
+    done = python(
+        HERE / "plugins/emulated_cupy.py", LAYEROPS_CUDA_MODULE=module, PYTHONPATH=str(HERE)
+    )
     assert done.stdout == "checked\n"
 
 
@@ -54,7 +56,9 @@ def test_cupy_arrays():
 @pytest.mark.gpu
 def test_torch_tensors():
     with torch.cuda.stream(torch.cuda.Stream()):
-        check_arrays(lambda array: torch.tensor(array, device="cuda"), lambda tensor: tensor.cpu().numpy())
+        check_arrays(
+            lambda array: torch.tensor(array, device="cuda"), lambda tensor: tensor.cpu().numpy()
+        )
 
 
 @pytest.mark.gpu

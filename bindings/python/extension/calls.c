@@ -54,7 +54,8 @@ static outcome read_option(const call *c, int arg, PyObject *object, lops_value 
     return FAILED;
 }
 
-outcome read_inputs(call *c, const entry *e, const array_library *library, PyObject *const *objects, void *stream) {
+outcome read_inputs(call *c, const entry *e, const array_library *library, PyObject *const *objects,
+                    void *stream) {
     c->entry = e;
     c->library = library;
     c->floats = Py_None;
@@ -249,7 +250,8 @@ PyObject *make_function(PyObject *module, PyObject *args) {
 static bool read_adapted(call *c, PyObject *args, bool with_results) {
     int defers = false;
     PyObject *holder, *stream, *tuple, *objects[LOPS_MAX_ARGS] = {0};
-    if (!PyArg_ParseTuple(args, "O!O!O!|p", &PyModule_Type, &holder, &PyLong_Type, &stream, &PyTuple_Type, &tuple, &defers))
+    if (!PyArg_ParseTuple(args, "O!O!O!|p", &PyModule_Type, &holder, &PyLong_Type, &stream,
+                          &PyTuple_Type, &tuple, &defers))
         return false;
     const entry *e = PyModule_GetState(holder);
     int n_inputs = e->decl->n_inputs, count = n_inputs + (with_results ? e->decl->n_results : 0);

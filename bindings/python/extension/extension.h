@@ -54,7 +54,8 @@ PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_ar
 
 /* calls.c */
 PyObject *raise_status(lops_status status);
-outcome read_inputs(call *c, const entry *e, const array_library *library, PyObject *const *objects, void *stream);
+outcome read_inputs(call *c, const entry *e, const array_library *library, PyObject *const *objects,
+                    void *stream);
 /* Makes the results that `c` does not have, and returns them with the `given` ones. */
 PyObject *run_and_return_results(call *c, PyObject *const *given);
 PyObject *make_function(PyObject *module, PyObject *args);

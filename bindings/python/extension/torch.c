@@ -9,20 +9,26 @@ static struct {
     PyObject *to_dlpack, *current_stream, *deferring_blocks;
     /* From PyTorch 2.10 on; otherwise NULL. */
     const DLPackExchangeAPI *exchange;
-    int32_t (*parallel_for)(int64_t begin, int64_t end, int64_t grain, void (*run)(int64_t, int64_t, void *), void *data);
+    int32_t (*parallel_for)(int64_t begin, int64_t end, int64_t grain,
+                            void (*run)(int64_t, int64_t, void *), void *data);
     int32_t (*count_threads)(uint32_t *count);
 } torch;
 
 PyObject *meet_torch(PyObject *module, PyObject *args) {
     PyObject *exchange;
     unsigned long long parallel_for, count_threads;
-    if (!PyArg_ParseTuple(args, "OOOOOOOOOOOOKK", &torch.tensor_type, &torch.parameter_type, &torch.is_neg, &torch.new_empty,
-                          &torch.requires_grad, &torch.is_grad_enabled, &torch.get_num_threads, &torch.dtype_keywords, &torch.to_dlpack,
-                          &torch.current_stream, &torch.deferring_blocks, &exchange, &parallel_for, &count_threads))
+    if (!PyArg_ParseTuple(args, "OOOOOOOOOOOOKK", &torch.tensor_type, &torch.parameter_type,
+                          &torch.is_neg, &torch.new_empty, &torch.requires_grad,
+                          &torch.is_grad_enabled, &torch.get_num_threads, &torch.dtype_keywords,
+                          &torch.to_dlpack, &torch.current_stream, &torch.deferring_blocks,
+                          &exchange, &parallel_for, &count_threads))
         return NULL;
     Py_INCREF(args); /* keeps them all for good */
-    torch.exchange = PyCapsule_IsValid(exchange, "dlpack_exchange_api") ? PyCapsule_GetPointer(exchange, "dlpack_exchange_api") : NULL;
-    if (torch.exchange && (torch.exchange->header.version.major != DLPACK_MAJOR_VERSION || !torch.exchange->dltensor_from_py_object_no_sync))
+    torch.exchange = PyCapsule_IsValid(exchange, "dlpack_exchange_api")
+                         ? PyCapsule_GetPointer(exchange, "dlpack_exchange_api")
+                         : NULL;
+    if (torch.exchange && (torch.exchange->header.version.major != DLPACK_MAJOR_VERSION ||
+                           !torch.exchange->dltensor_from_py_object_no_sync))
         torch.exchange = NULL;
     *(void **)&torch.parallel_for = (void *)parallel_for;
     *(void **)&torch.count_threads = (void *)count_threads;
@@ -37,9 +43,11 @@ static bool is_true(PyObject *answer) {
 }
 
 static bool view_tensor(PyObject *object, borrowed *tensor) {
-    PyObject *capsule = torch.exchange ? NULL : PyObject_CallFunctionObjArgs(torch.to_dlpack, object, NULL);
-    bool is_viewed = torch.exchange ? torch.exchange->dltensor_from_py_object_no_sync(object, &tensor->dl) == 0
-                                    : capsule && numpy_library.borrow(capsule, tensor) == DONE;
+    PyObject *capsule =
+        torch.exchange ? NULL : PyObject_CallFunctionObjArgs(torch.to_dlpack, object, NULL);
+    bool is_viewed = torch.exchange
+                         ? torch.exchange->dltensor_from_py_object_no_sync(object, &tensor->dl) == 0
+                         : capsule && numpy_library.borrow(capsule, tensor) == DONE;
     tensor->count = 1;
     for (int axis = 0; is_viewed && axis < tensor->dl.ndim && axis < LOPS_MAX_RANK; axis++) {
         tensor->count *= tensor->shape[axis] = tensor->dl.shape[axis];
@@ -57,7 +65,8 @@ static bool view_tensor(PyObject *object, borrowed *tensor) {
 static outcome borrow_torch(PyObject *object, borrowed *tensor) {
     PyObject *type = (PyObject *)Py_TYPE(object);
     tensor->is_writable = true;
-    if ((type == torch.tensor_type || type == torch.parameter_type) && view_tensor(object, tensor) && (tensor->dl.data || !tensor->count))
+    if ((type == torch.tensor_type || type == torch.parameter_type) &&
+        view_tensor(object, tensor) && (tensor->dl.data || !tensor->count))
         return DONE;
     PyErr_Clear();
     return NEEDS_ADAPTING;
@@ -68,7 +77,9 @@ static PyObject *new_tensor(const lops_shape *shape, PyObject *like) {
     for (int axis = 0; dims && axis < shape->ndim; axis++)
         PyTuple_SetItem(dims, axis, PyLong_FromLongLong(shape->dims[axis]));
     PyObject *args = dims && !PyErr_Occurred() ? PyTuple_Pack(2, like, dims) : NULL;
-    PyObject *keywords = shape->dtype >= LOPS_INT32 ? PyTuple_GetItem(torch.dtype_keywords, shape->dtype - LOPS_INT32) : NULL;
+    PyObject *keywords = shape->dtype >= LOPS_INT32
+                             ? PyTuple_GetItem(torch.dtype_keywords, shape->dtype - LOPS_INT32)
+                             : NULL;
     PyObject *tensor = args ? PyObject_Call(torch.new_empty, args, keywords) : NULL;
     Py_XDECREF(args);
     Py_XDECREF(dims);
@@ -107,8 +118,10 @@ static bool lend_context(call *c, DLDevice device) {
     if (device.device_type == kDLCUDA) {
         c->context.defer_checks = PyList_Size(torch.deferring_blocks) > 0;
         if (torch.exchange)
-            return torch.exchange->current_work_stream(kDLCUDA, device.device_id, &c->context.stream) == 0;
-        c->context.stream = number_from(PyObject_CallFunction(torch.current_stream, "i", device.device_id));
+            return torch.exchange->current_work_stream(kDLCUDA, device.device_id,
+                                                       &c->context.stream) == 0;
+        c->context.stream =
+            number_from(PyObject_CallFunction(torch.current_stream, "i", device.device_id));
         return !PyErr_Occurred();
     }
     uint32_t count = 0;
@@ -125,7 +138,8 @@ static bool lend_context(call *c, DLDevice device) {
 PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_args) {
     const entry *e = n_args > 2 ? PyModule_GetState(args[0]) : NULL;
     if (!e || n_args != 2 + e->decl->n_inputs)
-        return PyErr_Format(PyExc_TypeError, "call_on_torch needs an entry, a flag and all the inputs");
+        return PyErr_Format(PyExc_TypeError,
+                            "call_on_torch needs an entry, a flag and all the inputs");
     PyObject *const *inputs = args + 2;
     call c;
     outcome read = read_inputs(&c, e, &torch_library, inputs, NULL);

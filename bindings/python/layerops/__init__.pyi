@@ -6,8 +6,10 @@ import numpy as np
 
 from . import spacy as spacy
 from . import thinc as thinc
+from . import torch as torch
 from ._core import get_num_threads as get_num_threads
 from ._core import set_num_threads as set_num_threads
+from ._deferred import deferred_checks as deferred_checks
 from ._table import Entry as Entry
 from ._table import table as table
 

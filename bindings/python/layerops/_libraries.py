@@ -31,7 +31,11 @@ class Library:
     def lend(self, array: Any, stream: int | None) -> Any:
         """A plain NumPy array or a DLPack capsule, for work on a stream; None is this library's."""
         # DLPack spells CUDA's default stream as 1, and wants no stream for the CPU.
-        options = {"stream": (self.stream() if stream is None else stream) or 1} if _is_on_gpu(array) else {}
+        options = (
+            {"stream": (self.stream() if stream is None else stream) or 1}
+            if _is_on_gpu(array)
+            else {}
+        )
         try:
             return array.__dlpack__(max_version=DLPACK_VERSION, **options)
         except TypeError:  # a producer from before DLPack 1.0
@@ -95,7 +99,9 @@ class Torch(Library):
 
     def readable(self, array: Any) -> Any:
         if array.requires_grad and self.torch.is_grad_enabled():
-            raise TypeError("requires a gradient, which this call would cut off: use layerops.torch, or detach it")
+            raise TypeError(
+                "requires a gradient, which this call would cut off: use layerops.torch, or detach it"
+            )
         if self.torch.autograd.forward_ad.unpack_dual(array).tangent is not None:
             raise TypeError("has a tangent, which this call would drop: use layerops.torch")
         return array.detach().resolve_neg()  # DLPack has no place for a pending negation

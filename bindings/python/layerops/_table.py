@@ -117,7 +117,9 @@ def table() -> Mapping[str, Entry]:
     for name, doc, backward, bits, traits, n_inputs, fields in sorted(_core.declarations()):
         args = tuple(Argument(a[0], Kind(a[1]), a[2], Presence(a[3]), *a[4:]) for a in fields)
         dtypes = tuple(dtype for bit, dtype in enumerate(FLOAT_DTYPES) if bits >> bit & 1)
-        entries[name] = Entry(name, doc, backward, dtypes, Trait(traits), args[:n_inputs], args[n_inputs:])
+        entries[name] = Entry(
+            name, doc, backward, dtypes, Trait(traits), args[:n_inputs], args[n_inputs:]
+        )
     return MappingProxyType(entries)
 
 

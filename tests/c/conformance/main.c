@@ -76,7 +76,8 @@ static bool refuses(const trial *t, int arg, int64_t position, double value, lop
     *slot = original;
     bool refused = execute_run(&r, 2) == wanted && strstr(lops_last_error(), t->op->args[arg].name);
     for (int result = t->op->decl.n_inputs; result < t->op->n_args; result++)
-        refused &= !r.tensors[result].memory || !errors_spare_results() || is_untouched(&r.tensors[result]);
+        refused &= !r.tensors[result].memory || !errors_spare_results() ||
+                   is_untouched(&r.tensors[result]);
     free_run(&r);
     return refused || complain(t, "%g at %" PRId64 " of %s was not refused cleanly: %s", value,
                                position, t->op->args[arg].name, lops_last_error());
@@ -168,7 +169,8 @@ int main(int argc, char **argv) {
         return SKIPPED;
     }
     int n_trials = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 100;
-    printf("%s, %d trials an op and type\n", device_under_test == kDLCPU ? lops_cpu_isa() : "CUDA", n_trials);
+    printf("%s, %d trials an op and type\n", device_under_test == kDLCPU ? lops_cpu_isa() : "CUDA",
+           n_trials);
     EACH (i, lops_op_count()) {
         const lops_op *op = lops_op_at((int32_t)i);
         if (argc <= 2 || strcmp(argv[2], op->decl.name) == 0)

@@ -117,9 +117,8 @@ static int64_t scramble(tensor *x, int64_t *first) {
 }
 
 void make_tensor(tensor *x, const array *shape, lops_dtype dtype, placement where) {
-    *x = (tensor){{NULL, {kDLCPU, 0}, shape->ndim, lops_dlpack_dtype(dtype), x->dims},
-                  dtype,
-                  shape->count};
+    *x = (tensor){
+        {NULL, {kDLCPU, 0}, shape->ndim, lops_dlpack_dtype(dtype), x->dims}, dtype, shape->count};
     memcpy(x->dims, shape->dims, sizeof x->dims);
     int64_t first = 0, item = dtype_bytes(dtype);
     size_t used = item * (where == SCRAMBLED ? scramble(x, &first) : x->count),

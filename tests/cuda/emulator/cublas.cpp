@@ -17,26 +17,33 @@ struct cublasContext {
 namespace {
 
 template <class Visit> auto with_type(cudaDataType type, Visit visit) {
-    return type == CUDA_R_64F ? visit(double{}) : type == CUDA_R_32F ? visit(float{}) : type == CUDA_R_16F ? visit(__half{}) : visit(__nv_bfloat16{});
+    return type == CUDA_R_64F   ? visit(double{})
+           : type == CUDA_R_32F ? visit(float{})
+           : type == CUDA_R_16F ? visit(__half{})
+                                : visit(__nv_bfloat16{});
 }
 
 // Element (i, j) of op(M) goes to [i * n_inner + j].
-std::vector<double> gathered(const void *M, cudaDataType type, int64_t n_outer, int64_t outer_step, int64_t n_inner, int64_t inner_step) {
+std::vector<double> gathered(const void *M, cudaDataType type, int64_t n_outer, int64_t outer_step,
+                             int64_t n_inner, int64_t inner_step) {
     return with_type(type, [&](auto element) {
         std::vector<double> values(n_outer * n_inner);
         for (int64_t i = 0; i < n_outer; i++)
             for (int64_t j = 0; j < n_inner; j++)
-                values[i * n_inner + j] = double(static_cast<const decltype(element) *>(M)[i * outer_step + j * inner_step]);
+                values[i * n_inner + j] = double(
+                    static_cast<const decltype(element) *>(M)[i * outer_step + j * inner_step]);
         return values;
     });
 }
 
-bool is_supported(const cublasContext &handle, cudaDataType in, cudaDataType out, cublasComputeType_t compute) {
+bool is_supported(const cublasContext &handle, cudaDataType in, cudaDataType out,
+                  cublasComputeType_t compute) {
     int major;
     cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, handle.device);
     if (in == CUDA_R_64F)
         return out == in && compute == CUBLAS_COMPUTE_64F;
-    return (out == in || out == CUDA_R_32F) && compute == CUBLAS_COMPUTE_32F && (in != CUDA_R_16BF || major >= 8);
+    return (out == in || out == CUDA_R_32F) && compute == CUBLAS_COMPUTE_32F &&
+           (in != CUDA_R_16BF || major >= 8);
 }
 
 } // namespace
@@ -57,26 +64,34 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t streamId) {
     return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *workspace, size_t workspaceSizeInBytes) {
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *workspace,
+                                  size_t workspaceSizeInBytes) {
     handle->workspace = workspace;
     handle->workspace_bytes = workspaceSizeInBytes;
     return uintptr_t(workspace) % 256 ? CUBLAS_STATUS_INVALID_VALUE : CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int64_t m, int64_t n, int64_t k,
-                               const void *alpha, const void *A, cudaDataType Atype, int64_t lda, const void *B, cudaDataType Btype, int64_t ldb,
-                               const void *beta, void *C, cudaDataType Ctype, int64_t ldc, cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
+cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t transa,
+                               cublasOperation_t transb, int64_t m, int64_t n, int64_t k,
+                               const void *alpha, const void *A, cudaDataType Atype, int64_t lda,
+                               const void *B, cudaDataType Btype, int64_t ldb, const void *beta,
+                               void *C, cudaDataType Ctype, int64_t ldc,
+                               cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
     int device;
     cudaGetDevice(&device);
-    if (device != handle->device || !handle->workspace || handle->math != CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)
-        emulator::fault("a cuBLAS handle is on the wrong device, has no workspace, or may lose precision");
+    if (device != handle->device || !handle->workspace ||
+        handle->math != CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)
+        emulator::fault(
+            "a cuBLAS handle is on the wrong device, has no workspace, or may lose precision");
     if (Atype != Btype || !is_supported(*handle, Atype, Ctype, computeType))
         return CUBLAS_STATUS_NOT_SUPPORTED;
     bool flips_a = transa != CUBLAS_OP_N, flips_b = transb != CUBLAS_OP_N;
-    if (std::min({m, n, k}) < 0 || lda < std::max<int64_t>(flips_a ? k : m, 1) || ldb < std::max<int64_t>(flips_b ? n : k, 1) || ldc < std::max<int64_t>(m, 1))
+    if (std::min({m, n, k}) < 0 || lda < std::max<int64_t>(flips_a ? k : m, 1) ||
+        ldb < std::max<int64_t>(flips_b ? n : k, 1) || ldc < std::max<int64_t>(m, 1))
         return CUBLAS_STATUS_INVALID_VALUE;
     cudaDataType scalars = computeType == CUBLAS_COMPUTE_64F ? CUDA_R_64F : CUDA_R_32F;
-    double scale = gathered(alpha, scalars, 1, 0, 1, 0)[0], kept = gathered(beta, scalars, 1, 0, 1, 0)[0];
+    double scale = gathered(alpha, scalars, 1, 0, 1, 0)[0],
+           kept = gathered(beta, scalars, 1, 0, 1, 0)[0];
     char *workspace_end = static_cast<char *>(handle->workspace) + handle->workspace_bytes;
 
     emulator::enqueue(handle->stream, [=] {
@@ -89,7 +104,8 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t transa, 
                 for (int64_t i = 0; i < m; i++) {
                     Out &c = static_cast<Out *>(C)[j * ldc + i];
                     double sum = 0;
-                    for (const double *x = a.data() + i * k, *y = b.data() + j * k, *end = x + k; x < end;)
+                    for (const double *x = a.data() + i * k, *y = b.data() + j * k, *end = x + k;
+                         x < end;)
                         sum += *x++ * *y++;
                     c = Out(scale * sum + (kept != 0 ? kept * double(c) : 0));
                 }

@@ -45,19 +45,23 @@ static std::tuple<Params...> copy_arguments(void **args, std::index_sequence<I..
 }
 
 template <class... Params>
-static cudaError_t cudaLaunchKernel(void (*kernel)(Params...), dim3 grid, dim3 block, void **args, size_t shared_bytes, cudaStream_t stream) {
+static cudaError_t cudaLaunchKernel(void (*kernel)(Params...), dim3 grid, dim3 block, void **args,
+                                    size_t shared_bytes, cudaStream_t stream) {
     static_assert((sizeof(Params) + ... + 0) <= 4096, "a kernel's parameters are limited to 4 KB");
     if (grid.x == 0 || grid.x > INT32_MAX || block.x == 0 || block.x > 1024 || shared_bytes)
         return cudaErrorInvalidConfiguration;
     auto copied = copy_arguments<Params...>(args, std::index_sequence_for<Params...>{});
-    return emulator::enqueue(stream, [=] { emulator::run_grid(grid, block, [&] { std::apply(kernel, copied); }); });
+    return emulator::enqueue(
+        stream, [=] { emulator::run_grid(grid, block, [&] { std::apply(kernel, copied); }); });
 }
 
-template <class T> static cudaError_t cudaMemcpyFromSymbol(void *to, const T &symbol, size_t bytes) {
+template <class T>
+static cudaError_t cudaMemcpyFromSymbol(void *to, const T &symbol, size_t bytes) {
     return cudaMemcpy(to, &symbol, bytes, cudaMemcpyDeviceToHost);
 }
 
-template <class T> static cudaError_t cudaMemcpyToSymbol(T &symbol, const void *from, size_t bytes) {
+template <class T>
+static cudaError_t cudaMemcpyToSymbol(T &symbol, const void *from, size_t bytes) {
     return cudaMemcpy(&symbol, from, bytes, cudaMemcpyHostToDevice);
 }
 

@@ -61,7 +61,8 @@ cudaError_t cudaGetLastError() {
 }
 
 const char *cudaGetErrorString(cudaError_t error) {
-    return error == cudaErrorStreamCaptureUnsupported ? "not permitted during a capture" : "an emulated error";
+    return error == cudaErrorStreamCaptureUnsupported ? "not permitted during a capture"
+                                                      : "an emulated error";
 }
 
 cudaError_t cudaGetDeviceCount(int *count) {
@@ -120,7 +121,8 @@ cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t memPool, cudaMemPoolAttr attr,
     return cudaSuccess;
 }
 
-cudaError_t cudaMallocFromPoolAsync(void **ptr, size_t size, cudaMemPool_t memPool, cudaStream_t stream) {
+cudaError_t cudaMallocFromPoolAsync(void **ptr, size_t size, cudaMemPool_t memPool,
+                                    cudaStream_t stream) {
     if (memPool->device != current_device)
         emulator::fault("memory is from another device's pool");
     emulator::enqueue(stream, [] {});
@@ -139,7 +141,8 @@ cudaError_t cudaMemcpy(void *dst, const void *src, size_t count, cudaMemcpyKind 
     return wait();
 }
 
-cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
     if (captured && kind != cudaMemcpyDeviceToDevice)
         return wait();
     return emulator::enqueue(stream, [=] { memcpy(dst, src, count); });
@@ -175,7 +178,8 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph) {
     return cudaSuccess;
 }
 
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t *pGraphExec, cudaGraph_t graph, unsigned long long flags) {
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t *pGraphExec, cudaGraph_t graph,
+                                 unsigned long long flags) {
     *pGraphExec = reinterpret_cast<cudaGraphExec_t>(graph);
     return cudaSuccess;
 }

@@ -12,10 +12,10 @@
 #include <vector>
 
 #ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/common_interface_defs.h>
+# include <sanitizer/common_interface_defs.h>
 #else
-#define __sanitizer_start_switch_fiber(...)
-#define __sanitizer_finish_switch_fiber(...)
+# define __sanitizer_start_switch_fiber(...)
+# define __sanitizer_finish_switch_fiber(...)
 #endif
 
 uint3 threadIdx, blockIdx;
@@ -65,7 +65,8 @@ void switch_fiber(fiber &from, fiber &to) {
     [[maybe_unused]] void *kept = nullptr;
     __sanitizer_start_switch_fiber(&kept, to.stack, to.stack_bytes);
     switch_stacks(&from.pointer, to.pointer);
-    __sanitizer_finish_switch_fiber(kept, &to == &scheduler ? &to.stack : nullptr, &to == &scheduler ? &to.stack_bytes : nullptr);
+    __sanitizer_finish_switch_fiber(kept, &to == &scheduler ? &to.stack : nullptr,
+                                    &to == &scheduler ? &to.stack_bytes : nullptr);
 }
 
 void yield() {
@@ -82,13 +83,15 @@ void yield() {
 
 void create(unsigned thread) {
     void **top = reinterpret_cast<void **>(stacks[thread] + STACK_BYTES);
-    top[-2] = reinterpret_cast<void *>(live); // where the first switch returns to, below six registers
+    top[-2] =
+        reinterpret_cast<void *>(live); // where the first switch returns to, below six registers
     fibers[thread] = {top - 8, stacks[thread], STACK_BYTES, 0};
 }
 
 // Arranges them to be taken from the back.
 void arrange(std::vector<unsigned> &numbers) {
-    static const std::string order = getenv("EMULATOR_ORDER") ? getenv("EMULATOR_ORDER") : "forward";
+    static const std::string order =
+        getenv("EMULATOR_ORDER") ? getenv("EMULATOR_ORDER") : "forward";
     static std::minstd_rand random;
     std::sort(numbers.rbegin(), numbers.rend());
     if (order == "reversed")

@@ -12,7 +12,9 @@ import numpy as np
 
 CUDA = 2
 DEVICE_OFFSET = 40  # of dl_tensor.device in a DLManagedTensorVersioned
-capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
 class ndarray:
@@ -27,7 +29,9 @@ class ndarray:
     def __dlpack__(self, *, stream, max_version):
         assert stream == 1
         capsule = self.host.__dlpack__(max_version=max_version)
-        ctypes.c_int.from_address(capsule_pointer(capsule, b"dltensor_versioned") + DEVICE_OFFSET).value = CUDA
+        ctypes.c_int.from_address(
+            capsule_pointer(capsule, b"dltensor_versioned") + DEVICE_OFFSET
+        ).value = CUDA
         return capsule
 
 

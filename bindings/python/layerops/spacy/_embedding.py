@@ -109,7 +109,11 @@ class WordEmbedding(Fusion):
     needs = frozenset({"hash", "padding"})
 
     def match(self, node: Node) -> Embedder | None:
-        if node.ops.xp is not np or len(node._layers) < 3 or kind_of(node._layers[-1]) != "ragged2list":
+        if (
+            node.ops.xp is not np
+            or len(node._layers) < 3
+            or kind_of(node._layers[-1]) != "ragged2list"
+        ):
             return None
         kinds, links = links_of(node)
         static_vectors = None
@@ -134,9 +138,7 @@ class WordEmbedding(Fusion):
         ):
             return None
         columns, vectors = list(layers.features.attrs["columns"]), X[0].vocab.vectors
-        if max(column for column, _ in layers.tables) >= len(
-            columns
-        ):
+        if max(column for column, _ in layers.tables) >= len(columns):
             return None
         if layers.static_vectors:
             W = layers.static_vectors.get_param("W")

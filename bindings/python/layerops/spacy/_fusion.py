@@ -42,7 +42,11 @@ class Fusion:
     def applies_to(self, node: Node) -> Any:
         trusted = findings().trusted
         is_known = self.kind in trusted and self.needs <= trusted
-        return self.match(node) if is_known and isinstance(node.ops, (LayerOps, LayerOpsCuda)) else None
+        return (
+            self.match(node)
+            if is_known and isinstance(node.ops, (LayerOps, LayerOpsCuda))
+            else None
+        )
 
     def __call__(self, model: Any, X: Any, is_train: bool) -> Any:
         layers = self.applies_to(model)

@@ -15,7 +15,9 @@ Named = dict[str, Any]
 
 def _call(entry: Entry, known: Named) -> tuple[Any, ...]:
     """Through the public function, so that this call is differentiated in its turn."""
-    results = getattr(layerops.torch, entry.name)(*[known.get(arg.name, arg.default) for arg in entry._inputs])
+    results = getattr(layerops.torch, entry.name)(
+        *[known.get(arg.name, arg.default) for arg in entry._inputs]
+    )
     return results if type(results) is tuple else (results,)
 
 
@@ -23,12 +25,21 @@ def _first_floats(args: Sequence[Any]) -> str:
     return str(next(arg.name for arg in args if arg.kind == Kind.FLOATS))
 
 
-def _tangent_of_selection(backward: Entry, known: Named, tangent: torch.Tensor, shape: torch.Size) -> torch.Tensor:
+def _tangent_of_selection(
+    backward: Entry, known: Named, tangent: torch.Tensor, shape: torch.Size
+) -> torch.Tensor:
     """Sent numbers for gradients, the backward tells each input which result it became."""
     numbers = torch.arange(1, shape.numel() + 1, dtype=torch.float64, device=tangent.device)
-    wide = {name: x.detach().double() if torch.is_tensor(x) and x.is_floating_point() else x for name, x in known.items()}
+    wide = {
+        name: x.detach().double() if torch.is_tensor(x) and x.is_floating_point() else x
+        for name, x in known.items()
+    }
     places = _call(backward, wide | {backward._inputs[0].name: numbers.view(shape)})[0].long()
-    return tangent.new_zeros(shape.numel() + 1).scatter_add(0, places.flatten(), tangent.flatten())[1:].view(shape)
+    return (
+        tangent.new_zeros(shape.numel() + 1)
+        .scatter_add(0, places.flatten(), tangent.flatten())[1:]
+        .view(shape)
+    )
 
 
 class Derivatives:
@@ -40,7 +51,11 @@ class Derivatives:
         self.backward_entry = table[entry.backward] if entry.backward else None
         # A backward is linear in its gradient. If its forward is linear too, at least piece by
         # piece, then its own backward is the forward's tangent, and nothing else has a slope.
-        forwards = (e for e in table.values() if e.backward == entry.name and e._traits & (Trait.LINEAR | Trait.SELECTING))
+        forwards = (
+            e
+            for e in table.values()
+            if e.backward == entry.name and e._traits & (Trait.LINEAR | Trait.SELECTING)
+        )
         self.forward_entry = next(forwards, None)
         self.args = entry._inputs + entry._results
         self.n_inputs = len(entry._inputs)
@@ -53,16 +68,30 @@ class Derivatives:
         self.saved_names = [self.args[i].name for i in self.saved]
         self.options = [(arg.name, i) for i, arg in enumerate(entry._inputs) if not arg.is_tensor]
         own_names = {arg.name for arg in self.args}
-        self.sizes = [(name, self._size_reader(name)) for name, arg in wanted.items() if arg.kind == Kind.INTEGER and name not in own_names]
-        self.gradients_in = [(f"d{arg.name}", i) for i, arg in enumerate(entry._results) if f"d{arg.name}" in wanted]
-        self.constants = [i for i, arg in enumerate(entry._results) if arg.only_if and arg.kind == Kind.FLOATS]
+        self.sizes = [
+            (name, self._size_reader(name))
+            for name, arg in wanted.items()
+            if arg.kind == Kind.INTEGER and name not in own_names
+        ]
+        self.gradients_in = [
+            (f"d{arg.name}", i) for i, arg in enumerate(entry._results) if f"d{arg.name}" in wanted
+        ]
+        self.constants = [
+            i for i, arg in enumerate(entry._results) if arg.only_if and arg.kind == Kind.FLOATS
+        ]
         made = [arg.name for arg in self.backward_entry._results] if self.backward_entry else []
-        self.gradients_out = [made.index(f"d{arg.name}") if f"d{arg.name}" in made else None for arg in entry._inputs]
+        self.gradients_out = [
+            made.index(f"d{arg.name}") if f"d{arg.name}" in made else None for arg in entry._inputs
+        ]
 
     def _size_reader(self, name: str) -> Callable[[Sequence[Any]], Any]:
         """Straight from an axis where it can be, for the sake of small calls."""
         for i, arg in enumerate(self.entry._inputs):
-            if arg.presence == Presence.REQUIRED and "?" not in (arg.shape or "") and name in axes_of(arg):
+            if (
+                arg.presence == Presence.REQUIRED
+                and "?" not in (arg.shape or "")
+                and name in axes_of(arg)
+            ):
                 from_end = axes_of(arg).index(name) - len(axes_of(arg))
                 return lambda inputs: inputs[i].shape[from_end]
         return lambda inputs: sizes_of(self.entry, inputs)[name]
@@ -81,7 +110,9 @@ class Derivatives:
         if self.forward_entry:
             ctx.first_shape = inputs[0].shape
 
-    def keep_for_tangents_too(self, ctx: Any, inputs: tuple[Any, ...], results: tuple[Any, ...]) -> None:
+    def keep_for_tangents_too(
+        self, ctx: Any, inputs: tuple[Any, ...], results: tuple[Any, ...]
+    ) -> None:
         self.keep(ctx, inputs, results)
         ctx.save_for_forward(*[(inputs + results)[i] for i in self.saved])
         ctx.result_shape = results[0].shape
@@ -95,21 +126,34 @@ class Derivatives:
     def _tangent(forward: Entry, known: Named, tangent: torch.Tensor, shape: torch.Size) -> Any:
         if forward._traits & Trait.LINEAR:
             return _call(forward, known | {_first_floats(forward._inputs): tangent})[0]
-        return _tangent_of_selection(layerops.table()[forward.backward or ""], known, tangent, shape)
+        return _tangent_of_selection(
+            layerops.table()[forward.backward or ""], known, tangent, shape
+        )
 
     def backward(self, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         known, needs = self._known(ctx), ctx.needs_input_grad
         if self.forward_entry:
-            first = self._tangent(self.forward_entry, known, gradients[0], ctx.first_shape) if needs[0] else None
+            first = (
+                self._tangent(self.forward_entry, known, gradients[0], ctx.first_shape)
+                if needs[0]
+                else None
+            )
             return first, *[None] * (self.n_inputs - 1)
         for arg, is_needed, place in zip(self.args, needs, self.gradients_out, strict=False):
             if is_needed and place is None:
-                raise RuntimeError(f"layerops.torch.{self.entry.name} has no derivative for {arg.name}")
+                raise RuntimeError(
+                    f"layerops.torch.{self.entry.name} has no derivative for {arg.name}"
+                )
         assert self.backward_entry
         for name, i in self.gradients_in:
             known[name] = gradients[i]
         made = _call(self.backward_entry, known)
-        return tuple([made[place] if is_needed and place is not None else None for is_needed, place in zip(needs, self.gradients_out, strict=True)])
+        return tuple(
+            [
+                made[place] if is_needed and place is not None else None
+                for is_needed, place in zip(needs, self.gradients_out, strict=True)
+            ]
+        )
 
     def jvp(self, ctx: Any, *tangents: Any) -> Any:
         named = {arg.name: tangent for arg, tangent in zip(self.args, tangents, strict=False)}

@@ -36,22 +36,31 @@ def _make_recorder(operator: Operator) -> Callable[..., Any]:
         keep(ctx, inputs, results if type(results) is tuple else (results,))
         return results
 
-    function = autograd_function(operator.entry, {"forward": forward, "backward": operator.derivatives.backward})
+    function = autograd_function(
+        operator.entry, {"forward": forward, "backward": operator.derivatives.backward}
+    )
     # Function.apply only adds the handling of transforms, and none is active here.
     apply = super(torch.autograd.Function, function).apply  # type: ignore[misc]
     if not operator.is_conditional:
         return apply  # type: ignore[no-any-return]
-    return lambda *inputs: as_results(operator.existing(inputs, apply(*operator.with_all_results(inputs))))
+    return lambda *inputs: as_results(
+        operator.existing(inputs, apply(*operator.with_all_results(inputs)))
+    )
 
 
 def make_function(operator: Operator) -> Callable[..., Any]:
     entry = operator.entry
-    floats, integers = operator.floats, [i for i, arg in enumerate(entry._inputs) if arg.is_tensor and arg.kind != Kind.FLOATS]
+    floats, integers = (
+        operator.floats,
+        [i for i, arg in enumerate(entry._inputs) if arg.is_tensor and arg.kind != Kind.FLOATS],
+    )
 
     def tensors_for(inputs: tuple[Any, ...]) -> list[Any]:
         """Lists and other libraries' arrays become tensors beside the first real one."""
         values = list(inputs)
-        like = next((values[i] for i in floats + integers if isinstance(values[i], torch.Tensor)), None)
+        like = next(
+            (values[i] for i in floats + integers if isinstance(values[i], torch.Tensor)), None
+        )
         dtype = like.dtype if like is not None and like.is_floating_point() else torch.float64
         for i in floats + integers:
             x = values[i]
@@ -60,21 +69,40 @@ def make_function(operator: Operator) -> Callable[..., Any]:
             if hasattr(x, "__dlpack__"):
                 values[i] = torch.as_tensor(x.copy())  # PyTorch has no negative strides
                 continue
-            x = torch.tensor(x, dtype=dtype if i in floats else None, device=None if like is None else like.device)
+            x = torch.tensor(
+                x,
+                dtype=dtype if i in floats else None,
+                device=None if like is None else like.device,
+            )
             values[i] = x if i in floats or x.numel() else x.long()
         return values
 
     def dispatch(*inputs: Any) -> Any:
         # The transforms of torch.func must meet the autograd Function before the dispatcher.
-        results = operator.differentiable(operator.cast(inputs)) if _host.is_transformed() else operator.op(*inputs)
+        results = (
+            operator.differentiable(operator.cast(inputs))
+            if _host.is_transformed()
+            else operator.op(*inputs)
+        )
         return as_results(operator.existing(inputs, results))
 
     names = {
-        "__name__": "layerops.torch", "plain": getattr(layerops, entry.name), "is_compiling": torch.compiler.is_compiling,
-        "is_watched": _host.is_watched, "call_on_torch": _core.call_on_torch, "handle": operator.handle,
-        "record": _make_recorder(operator), "dispatch": torch.compiler.allow_in_graph(dispatch), "tensors_for": tensors_for,
+        "__name__": "layerops.torch",
+        "plain": getattr(layerops, entry.name),
+        "is_compiling": torch.compiler.is_compiling,
+        "is_watched": _host.is_watched,
+        "call_on_torch": _core.call_on_torch,
+        "handle": operator.handle,
+        "record": _make_recorder(operator),
+        "dispatch": torch.compiler.allow_in_graph(dispatch),
+        "tensors_for": tensors_for,
     }
-    exec(TEMPLATE.format(signature=signature(entry), inputs="".join(f"{arg.name}, " for arg in entry._inputs)), names)
+    exec(
+        TEMPLATE.format(
+            signature=signature(entry), inputs="".join(f"{arg.name}, " for arg in entry._inputs)
+        ),
+        names,
+    )
     function: Callable[..., Any] = names[entry.name]
     function.__doc__ = documentation(entry)
     return function

@@ -18,14 +18,25 @@ def _shim_addresses() -> tuple[int, int]:
         loop, count = library.torch_parallel_for, library.torch_get_num_threads
     except (OSError, AttributeError):
         return 0, 0
-    return ctypes.cast(loop, ctypes.c_void_p).value or 0, ctypes.cast(count, ctypes.c_void_p).value or 0
+    return ctypes.cast(loop, ctypes.c_void_p).value or 0, ctypes.cast(
+        count, ctypes.c_void_p
+    ).value or 0
 
 
 _core.meet_torch(
-    torch.Tensor, torch.nn.Parameter, torch.Tensor.is_neg, torch.Tensor.new_empty, "requires_grad",
-    torch.is_grad_enabled, torch.get_num_threads, ({"dtype": torch.int32}, {"dtype": torch.int64}),
-    torch.utils.dlpack.to_dlpack, lambda device: torch.cuda.current_stream(device).cuda_stream, open_blocks,
-    getattr(torch.Tensor, "__dlpack_c_exchange_api__", None), *_shim_addresses(),
+    torch.Tensor,
+    torch.nn.Parameter,
+    torch.Tensor.is_neg,
+    torch.Tensor.new_empty,
+    "requires_grad",
+    torch.is_grad_enabled,
+    torch.get_num_threads,
+    ({"dtype": torch.int32}, {"dtype": torch.int64}),
+    torch.utils.dlpack.to_dlpack,
+    lambda device: torch.cuda.current_stream(device).cuda_stream,
+    open_blocks,
+    getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
+    *_shim_addresses(),
 )
 
 
@@ -36,18 +47,32 @@ def has_dual_level() -> bool:
 def _make_watch() -> Callable[[], object]:
     """These checks are private. Without any one of them, every call takes the dispatcher."""
     try:
-        transforms, autocast = torch._C._are_functorch_transforms_active, torch._C._is_any_autocast_enabled
-        dispatch_modes, function_modes = torch._C._len_torch_dispatch_stack, torch._C._len_torch_function_stack
+        transforms, autocast = (
+            torch._C._are_functorch_transforms_active,
+            torch._C._is_any_autocast_enabled,
+        )
+        dispatch_modes, function_modes = (
+            torch._C._len_torch_dispatch_stack,
+            torch._C._len_torch_function_stack,
+        )
         tracing, level = torch._C._get_tracing_state, vars(forward_ad)
         profiling = torch._C._autograd._profiler_enabled
         level["_current_level"]
     except (AttributeError, KeyError):
         return lambda: True
     return lambda: (
-        transforms() or dispatch_modes() or function_modes() or autocast() or tracing() or profiling() or level["_current_level"] >= 0
+        transforms()
+        or dispatch_modes()
+        or function_modes()
+        or autocast()
+        or tracing()
+        or profiling()
+        or level["_current_level"] >= 0
     )
 
 
 # Whether anything is looking on that must see a call.
 is_watched = _make_watch()
-is_transformed: Callable[[], bool] = getattr(torch._C, "_are_functorch_transforms_active", lambda: True)
+is_transformed: Callable[[], bool] = getattr(
+    torch._C, "_are_functorch_transforms_active", lambda: True
+)

@@ -15,7 +15,9 @@ from ._derivatives import Derivatives
 from ._shapes import fake_results, is_batched
 
 SCHEMA_TYPES = {Kind.INTEGER: "SymInt", Kind.REAL: "float", Kind.FLAG: "bool", Kind.CHOICE: "str"}
-AUTOCAST_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU).add(torch._C.DispatchKey.AutocastCUDA)
+AUTOCAST_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU).add(
+    torch._C.DispatchKey.AutocastCUDA
+)
 
 library = torch.library.Library("layerops", "DEF")
 
@@ -56,17 +58,28 @@ class Operator:
         return tuple(True if i in self.flags else value for i, value in enumerate(inputs))
 
     def existing(self, inputs: tuple[Any, ...], results: Any) -> list[Any]:
-        return [x for x, flag in zip(as_tuple(results), self.flags, strict=True) if flag is None or inputs[flag]]
+        return [
+            x
+            for x, flag in zip(as_tuple(results), self.flags, strict=True)
+            if flag is None or inputs[flag]
+        ]
 
     def padded(self, inputs: tuple[Any, ...], existing: Sequence[Any]) -> Any:
         rest = iter(existing)
-        return as_results([next(rest) if flag is None or inputs[flag] else existing[0].new_empty(0) for flag in self.flags])
+        return as_results(
+            [
+                next(rest) if flag is None or inputs[flag] else existing[0].new_empty(0)
+                for flag in self.flags
+            ]
+        )
 
     def kernel(self, *given: Any) -> Any:
         inputs = self.complete(given)
         results = _core.call_on_torch(self.handle, False, *inputs)
         if results is NotImplemented:
-            raise TypeError(f"{self.entry.name}: the tensors must be dense, and on the CPU or a CUDA device")
+            raise TypeError(
+                f"{self.entry.name}: the tensors must be dense, and on the CPU or a CUDA device"
+            )
         return self.padded(inputs, as_tuple(results))
 
     def fake(self, *given: Any) -> Any:
@@ -83,7 +96,9 @@ class Operator:
             return inputs
         widest = functools.reduce(torch.promote_types, [x.dtype for x in floats])
         dtype = torch.get_autocast_dtype(device) if self.entry._traits & Trait.PRODUCT else widest
-        return tuple(x.to(dtype) if i in self.floats and x is not None else x for i, x in enumerate(inputs))
+        return tuple(
+            x.to(dtype) if i in self.floats and x is not None else x for i, x in enumerate(inputs)
+        )
 
     def autocast(self, *given: Any) -> Any:
         inputs = self.cast(self.complete(given))
@@ -93,13 +108,24 @@ class Operator:
     def vmap(self, info: Any, in_dims: tuple[Any, ...], *given: Any) -> tuple[Any, Any]:
         """One call if the new axis can be a batch axis of the op's own, and otherwise one a sample."""
         mapped = list(zip(self.entry._inputs, given, in_dims, strict=False))
-        if all(map(is_batched, self.entry._results)) and all(dim is None or is_batched(arg) for arg, _, dim in mapped):
-            results = self.op(*[
-                x.movedim(dim, 0) if dim is not None else x.expand(info.batch_size, *x.shape) if is_batched(arg) and x is not None else x
-                for arg, x, dim in mapped
-            ])
+        if all(map(is_batched, self.entry._results)) and all(
+            dim is None or is_batched(arg) for arg, _, dim in mapped
+        ):
+            results = self.op(
+                *[
+                    x.movedim(dim, 0)
+                    if dim is not None
+                    else x.expand(info.batch_size, *x.shape)
+                    if is_batched(arg) and x is not None
+                    else x
+                    for arg, x, dim in mapped
+                ]
+            )
         else:
-            samples = [as_tuple(self.op(*[x if dim is None else x.select(dim, i) for _, x, dim in mapped])) for i in range(info.batch_size)]
+            samples = [
+                as_tuple(self.op(*[x if dim is None else x.select(dim, i) for _, x, dim in mapped]))
+                for i in range(info.batch_size)
+            ]
             results = as_results([torch.stack(column) for column in zip(*samples, strict=True)])
         return results, as_results([0] * len(self.flags))
 
@@ -113,11 +139,17 @@ class Operator:
 
     def autograd(self, *given: Any) -> Any:
         inputs = self.complete(given)
-        records = torch.is_grad_enabled() and any(inputs[i] is not None and inputs[i].requires_grad for i in self.floats)
-        has_tangent = _host.has_dual_level() and any(
-            inputs[i] is not None and torch.autograd.forward_ad.unpack_dual(inputs[i]).tangent is not None for i in self.floats
+        records = torch.is_grad_enabled() and any(
+            inputs[i] is not None and inputs[i].requires_grad for i in self.floats
         )
-        return self.differentiable(inputs) if records or has_tangent else self.below_autograd(*inputs)
+        has_tangent = _host.has_dual_level() and any(
+            inputs[i] is not None
+            and torch.autograd.forward_ad.unpack_dual(inputs[i]).tangent is not None
+            for i in self.floats
+        )
+        return (
+            self.differentiable(inputs) if records or has_tangent else self.below_autograd(*inputs)
+        )
 
     def _autograd_function(self) -> Any:
         methods = {
@@ -138,9 +170,16 @@ def autograd_function(entry: Entry, methods: dict[str, Any], **settings: Any) ->
 def register(entry: Entry) -> Operator:
     operator, name = Operator(entry), entry.name
     results = ", ".join(["Tensor"] * len(entry._results))
-    library.define(f"{name}({', '.join(map(_parameter, entry._inputs))}) -> ({results})", tags=[torch.Tag.pt2_compliant_tag])
+    library.define(
+        f"{name}({', '.join(map(_parameter, entry._inputs))}) -> ({results})",
+        tags=[torch.Tag.pt2_compliant_tag],
+    )
     operator.op = getattr(torch.ops.layerops, name).default
-    for keys, implementation in {"CPU CUDA": operator.kernel, "AutocastCPU AutocastCUDA": operator.autocast, "Autograd": operator.autograd}.items():
+    for keys, implementation in {
+        "CPU CUDA": operator.kernel,
+        "AutocastCPU AutocastCUDA": operator.autocast,
+        "Autograd": operator.autograd,
+    }.items():
         for key in keys.split():
             library.impl(name, implementation, key)
     torch.library.register_fake(operator.op, operator.fake, lib=library)

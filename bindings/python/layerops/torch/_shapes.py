@@ -12,7 +12,9 @@ RESULT_DTYPES = {Kind.INT32S: torch.int32, Kind.INT64S: torch.int64}
 
 
 def axes_of(arg: Argument) -> list[str]:
-    return [axis for part in (arg.shape or "").split(",") if (axis := part.strip()) not in ("", "...")]
+    return [
+        axis for part in (arg.shape or "").split(",") if (axis := part.strip()) not in ("", "...")
+    ]
 
 
 def is_batched(arg: Argument) -> bool:
@@ -26,18 +28,24 @@ def _chosen(axis: str, sizes: dict[str, Any]) -> str:
 
 def sizes_of(entry: Entry, inputs: Sequence[Any]) -> dict[str, Any]:
     """Each size that the inputs give, with "..." for the batch axes and "N?" if N is absent."""
-    pairs = [(arg, value) for arg, value in zip(entry._inputs, inputs, strict=True) if value is not None]
+    pairs = [
+        (arg, value) for arg, value in zip(entry._inputs, inputs, strict=True) if value is not None
+    ]
     sizes = {arg.name: value for arg, value in pairs if not arg.is_tensor}
     for arg, tensor in pairs:
         if not arg.is_tensor:
             continue
         axes = axes_of(arg)
-        if tensor.ndim == len(axes) - 1 and (absent := next((a for a in axes if a.endswith("?")), None)):
+        if tensor.ndim == len(axes) - 1 and (
+            absent := next((a for a in axes if a.endswith("?")), None)
+        ):
             sizes |= {absent: True, absent[:-1]: 1}
             axes.remove(absent)
         n_batch_axes = tensor.ndim - len(axes)
         if n_batch_axes < 0 or (n_batch_axes and not is_batched(arg)):
-            raise ValueError(f"{entry.name}: {arg.name} must have the shape [{arg.shape}], but has {list(tensor.shape)}")
+            raise ValueError(
+                f"{entry.name}: {arg.name} must have the shape [{arg.shape}], but has {list(tensor.shape)}"
+            )
         if is_batched(arg):
             sizes.setdefault("...", tuple(tensor.shape[:n_batch_axes]))
         for axis, size in zip(axes, tensor.shape[n_batch_axes:], strict=True):
@@ -49,14 +57,25 @@ def sizes_of(entry: Entry, inputs: Sequence[Any]) -> dict[str, Any]:
 def fake_results(entry: Entry, inputs: Sequence[Any]) -> list[torch.Tensor]:
     """The results that exist for these inputs, without values."""
     sizes = sizes_of(entry, inputs)
-    like = next(x for arg, x in zip(entry._inputs, inputs, strict=True) if arg.kind == Kind.FLOATS and x is not None)
+    like = next(
+        x
+        for arg, x in zip(entry._inputs, inputs, strict=True)
+        if arg.kind == Kind.FLOATS and x is not None
+    )
     for arg in entry._inputs:
         if arg.total and arg.total not in sizes:  # only the lengths' values say
             sizes[arg.total] = torch.library.get_ctx().new_dynamic_size()
     results = []
     for arg in entry._results:
         if not arg.only_if or sizes[arg.only_if]:
-            axes = [axis.rstrip("?").replace("/", "//") for axis in axes_of(arg) if not (axis.endswith("?") and axis in sizes)]
-            shape = [*(sizes["..."] if is_batched(arg) else ()), *(eval(axis, {}, sizes) for axis in axes)]
+            axes = [
+                axis.rstrip("?").replace("/", "//")
+                for axis in axes_of(arg)
+                if not (axis.endswith("?") and axis in sizes)
+            ]
+            shape = [
+                *(sizes["..."] if is_batched(arg) else ()),
+                *(eval(axis, {}, sizes) for axis in axes),
+            ]
             results.append(like.new_empty(shape, dtype=RESULT_DTYPES.get(arg.kind, like.dtype)))
     return results

@@ -34,12 +34,22 @@ class Maxout(torch.nn.Module):
 
     bias: Tensor | None
 
-    def __init__(self, in_features: int, out_features: int, n_pieces: int = 3, bias: bool = True, device: Any = None, dtype: Any = None) -> None:
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        n_pieces: int = 3,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
         super().__init__()
         _at_least(1, in_features=in_features, out_features=out_features, n_pieces=n_pieces)
         self.in_features, self.out_features, self.n_pieces = in_features, out_features, n_pieces
         self.weight = _parameter(out_features, n_pieces, in_features, device=device, dtype=dtype)
-        self.register_parameter("bias", _parameter(out_features, n_pieces, device=device, dtype=dtype) if bias else None)
+        self.register_parameter(
+            "bias", _parameter(out_features, n_pieces, device=device, dtype=dtype) if bias else None
+        )
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -48,7 +58,9 @@ class Maxout(torch.nn.Module):
     def forward(self, X: Tensor) -> Any:
         bias = None if self.bias is None else self.bias.flatten()
         pieces = layerops.torch.affine(X.reshape(-1, X.shape[-1]), self.weight.flatten(0, 1), bias)
-        return layerops.torch.maxout(pieces.view(*X.shape[:-1], self.out_features, self.n_pieces))[0]
+        return layerops.torch.maxout(pieces.view(*X.shape[:-1], self.out_features, self.n_pieces))[
+            0
+        ]
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, n_pieces={self.n_pieces}, bias={self.bias is not None}"
@@ -83,7 +95,9 @@ class RaggedPool(torch.nn.Module):
     def forward(self, X: Tensor, lengths: Any) -> Any:
         if self.mode == "max":
             return layerops.torch.reduce_max(X, lengths, self.allow_empty)[0]
-        return (layerops.torch.reduce_sum if self.mode == "sum" else layerops.torch.reduce_mean)(X, lengths)
+        return (layerops.torch.reduce_sum if self.mode == "sum" else layerops.torch.reduce_mean)(
+            X, lengths
+        )
 
     def extra_repr(self) -> str:
         return f"mode={self.mode!r}" + ", allow_empty=True" * self.allow_empty
@@ -95,7 +109,14 @@ class HashEmbed(torch.nn.Module):
     The seed chooses the rows, so load saved weights into a module with the same one.
     """
 
-    def __init__(self, num_embeddings: int, embedding_dim: int, seed: int = 0, device: Any = None, dtype: Any = None) -> None:
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        seed: int = 0,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
         super().__init__()
         _at_least(1, num_embeddings=num_embeddings, embedding_dim=embedding_dim)
         self.num_embeddings, self.embedding_dim, self.seed = num_embeddings, embedding_dim, seed
@@ -115,7 +136,9 @@ class HashEmbed(torch.nn.Module):
 class _EncoderLayer(torch.nn.Module):
     def __init__(self, width: int, window: int, n_pieces: int, device: Any, dtype: Any) -> None:
         super().__init__()
-        self.weight = _parameter(width, n_pieces, (2 * window + 1) * width, device=device, dtype=dtype)
+        self.weight = _parameter(
+            width, n_pieces, (2 * window + 1) * width, device=device, dtype=dtype
+        )
         self.bias = _parameter(width, n_pieces, device=device, dtype=dtype)
         self.gain = _parameter(width, device=device, dtype=dtype)
         self.shift = _parameter(width, device=device, dtype=dtype)
@@ -132,15 +155,33 @@ class MaxoutWindowEncoder(torch.nn.Module):
     With lengths, windows stop at the ends of each sequence; without, all rows are one.
     """
 
-    def __init__(self, width: int, depth: int = 4, window: int = 1, n_pieces: int = 3, dropout: float = 0.0, eps: float = 1e-5,
-                 device: Any = None, dtype: Any = None) -> None:
+    def __init__(
+        self,
+        width: int,
+        depth: int = 4,
+        window: int = 1,
+        n_pieces: int = 3,
+        dropout: float = 0.0,
+        eps: float = 1e-5,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
         super().__init__()
         _at_least(1, width=width, depth=depth, n_pieces=n_pieces)
         _at_least(0, window=window)
         if not 0 <= dropout < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, but is {dropout}")
-        self.width, self.depth, self.window, self.n_pieces, self.dropout, self.eps = width, depth, window, n_pieces, dropout, eps
-        self.layers: Any = torch.nn.ModuleList(_EncoderLayer(width, window, n_pieces, device, dtype) for _ in range(depth))
+        self.width, self.depth, self.window, self.n_pieces, self.dropout, self.eps = (
+            width,
+            depth,
+            window,
+            n_pieces,
+            dropout,
+            eps,
+        )
+        self.layers: Any = torch.nn.ModuleList(
+            _EncoderLayer(width, window, n_pieces, device, dtype) for _ in range(depth)
+        )
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -149,8 +190,23 @@ class MaxoutWindowEncoder(torch.nn.Module):
 
     def forward(self, X: Tensor, lengths: Any = None) -> Tensor:
         for layer in self.layers:
-            mask = (torch.rand_like(X) >= self.dropout).to(X.dtype) / (1 - self.dropout) if self.training and self.dropout else None
-            X = layerops.torch.encoder_block(X, layer.weight, layer.bias, layer.gain, layer.shift, self.window, True, mask, lengths, self.eps)
+            mask = (
+                (torch.rand_like(X) >= self.dropout).to(X.dtype) / (1 - self.dropout)
+                if self.training and self.dropout
+                else None
+            )
+            X = layerops.torch.encoder_block(
+                X,
+                layer.weight,
+                layer.bias,
+                layer.gain,
+                layer.shift,
+                self.window,
+                True,
+                mask,
+                lengths,
+                self.eps,
+            )
         return X
 
     def extra_repr(self) -> str:
