@@ -1,7 +1,6 @@
 """spaCy's speed and peak memory when annotating: annotating.py TREEBANK.conllu[.gz]"""
 
 import multiprocessing
-import re
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +10,7 @@ import spacy
 from contenders import CONTENDERS, use_threads
 from spacy.language import Language
 from spacy.tokens import Doc
-from timing import machine, print_header, print_row, race
+from timing import machine, peak_megabytes, print_header, print_row, race, record
 
 from layerops._compare import count_differences
 from layerops._compare.texts import conllu_documents, read_lines
@@ -33,6 +32,8 @@ def measure(title: str, model: str, exclude: list[str], work: Work) -> None:
         use_threads(n_threads)
         times = race({name: partial(work, nlp) for name, nlp in pipelines.items()}, rounds=2)
         *peers, ours = times.values()
+        if n_threads == 2:
+            record(f"spaCy: {title}", "the faster spaCy backend", min(peers) / ours)
         print_row(
             title,
             str(n_threads),
@@ -42,10 +43,10 @@ def measure(title: str, model: str, exclude: list[str], work: Work) -> None:
         )
 
 
-def peak_megabytes(name: str, texts: list[str]) -> float:
+def memory_to_annotate(name: str, texts: list[str]) -> float:
     use_threads(2)
     list(CONTENDERS[name](spacy.load("en_core_web_sm")).pipe(texts))
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+    return peak_megabytes()
 
 
 def main() -> None:
@@ -70,7 +71,7 @@ def main() -> None:
     print_header("Peak memory of a process that runs sm, whole", ["", "MB"])
     for name in CONTENDERS:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            print_row(name, f"{pool.apply(peak_megabytes, (name, texts)):.0f}")
+            print_row(name, f"{pool.apply(memory_to_annotate, (name, texts)):.0f}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from layers import gradient_of
 from timing import print_header, print_row
 
-import layerops
+import layerops.torch
 
 WIDTH, REPEATS = 128, 20
 Case = tuple[str, tuple[Any, ...], Callable[[], object]]
@@ -63,8 +63,25 @@ def cases(X: torch.Tensor) -> Iterator[Case]:
     yield "layer_norm_backward", (dY, X, gain), gradient_of(norm, X, dY)
 
 
+def measure_cholesky() -> None:
+    print_header("cholesky and its backward, float32", ["matrices", "µs", "× PyTorch"])
+    for batch, n in [(65536, 8), (16384, 32), (256, 128), (1, 2048)]:
+        M = torch.randn(batch, n, n, device="cuda")
+        A = (M @ M.mT / n + torch.eye(n, device="cuda")).requires_grad_()
+
+        def step(factor: Callable[..., Any], A: torch.Tensor = A, dL: torch.Tensor = M) -> object:
+            return torch.autograd.grad(factor(A)[0], A, dL)
+
+        ours, peer = (
+            seconds(partial(step, f))
+            for f in (layerops.torch.try_cholesky, torch.linalg.cholesky_ex)
+        )
+        print_row(f"{batch} of {n}", f"{1e6 * ours:.0f}", f"{peer / ours:.2f}")
+
+
 def main() -> None:
     print(f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}; checks deferred")
+    measure_cholesky()
     for dtype in (torch.float32, torch.float16):
         X = torch.randn((256 << 20) // dtype.itemsize // WIDTH, WIDTH, dtype=dtype, device="cuda")
         bandwidth = 2 * X.nbytes / seconds(partial(torch.empty_like(X).copy_, X))

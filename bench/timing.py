@@ -1,5 +1,6 @@
 """Timing contenders side by side on a machine that is doing other things too."""
 
+import json
 import platform
 import re
 import statistics
@@ -12,6 +13,7 @@ from layerops import _core
 
 # Thread pools spin for a while after their last job, and would take a core from the next contender.
 SETTLING_SECONDS = 0.12
+SPEEDUPS = Path(__file__).parent.parent / "build/speedups.json"
 
 
 def race(
@@ -31,10 +33,22 @@ def race(
     return best
 
 
+def peak_megabytes() -> float:
+    """Of this process. getrusage would count its parent's too."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
 def machine() -> str:
     found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cpu = found[1] if found else platform.machine()
     return f"{cpu}, {_core.cpu_isa()}, {layerops.get_num_threads()} threads"
+
+
+def record(work: str, peer: str, ratio: float) -> None:
+    """Keeps a headline speed-up for the chart."""
+    SPEEDUPS.parent.mkdir(exist_ok=True)
+    kept = json.loads(SPEEDUPS.read_text()) if SPEEDUPS.exists() else {}
+    SPEEDUPS.write_text(json.dumps(kept | {work: [peer, ratio]}))
 
 
 def print_row(*cells: str) -> None:

@@ -12,7 +12,7 @@ from spacy.cli.init_config import init_config
 from spacy.tokens import DocBin
 from spacy.training import Example
 from spacy.training.converters import conllu_to_docs
-from timing import SETTLING_SECONDS, machine, print_header, print_row
+from timing import SETTLING_SECONDS, machine, print_header, print_row, record
 
 from layerops._compare.texts import read_lines
 
@@ -84,6 +84,13 @@ def main() -> None:
             f"{run.n_words / run.seconds:,.0f}",
             *(f"{100 * scores[key]:.1f}" for key in ("tag_acc", "dep_uas", "dep_las")),
         )
+    speeds = [
+        (name, run.n_words / run.seconds)
+        for (name, _, n), run in zip(RUNS, runs, strict=True)
+        if n == 2
+    ]
+    peer = max(speed for name, speed in speeds if name != "layerops")
+    record("spaCy: training", "the faster spaCy backend", dict(speeds)["layerops"] / peer)
 
 
 if __name__ == "__main__":

@@ -212,4 +212,134 @@ FRAME(adam_frame, {
     int64_t batch;
 });
 
+/* ---- cholesky ---- */
+
+FRAME(cholesky_frame, {
+    const elem *A;
+    elem *L;
+    int64_t batch, n, upper;
+});
+
+FRAME(try_cholesky_frame, {
+    const elem *A;
+    elem *L, *added;
+    int32_t *info;
+    double jitter;
+    int64_t batch, n, upper, tries;
+});
+
+FRAME(cholesky_backward_frame, {
+    const elem *dL, *L;
+    elem *dA;
+    int64_t batch, n, upper, symmetric;
+});
+
+FRAME(triangular_solve_frame, {
+    const elem *T, *B;
+    elem *X;
+    int64_t batch, n, k, upper, transpose;
+});
+
+FRAME(triangular_solve_backward_frame, {
+    const elem *dX, *T, *X;
+    elem *dT, *dB;
+    int64_t batch, n, k, upper, transpose;
+});
+
+FRAME(cholesky_solve_frame, {
+    const elem *L, *B;
+    elem *X;
+    int64_t batch, n, k, upper;
+});
+
+FRAME(cholesky_solve_backward_frame, {
+    const elem *dX, *L, *B, *X;
+    elem *dL, *dB;
+    int64_t batch, n, k, upper;
+});
+
+FRAME(triangular_inverse_frame, {
+    const elem *T;
+    elem *Y;
+    int64_t batch, n, upper, transpose;
+});
+
+FRAME(triangular_inverse_backward_frame, {
+    const elem *dY, *T;
+    elem *dT;
+    int64_t batch, n, upper, transpose;
+});
+
+/* ---- triangle ---- */
+
+FRAME(triangle_frame, {
+    elem *L, *flat; /* one of them is only read */
+    int64_t batch, n;
+});
+
+FRAME(triangle_backward_frame, {
+    elem *dL, *dflat;
+    int64_t batch, n;
+});
+
+/* ---- distance ---- */
+
+FRAME(distance_frame, {
+    const elem *A, *B, *weights;
+    elem *Y;
+    int64_t n_a, n_b, width;
+});
+
+FRAME(distance_backward_frame, {
+    const elem *dY, *A, *B, *weights;
+    elem *dA, *dB;
+    int64_t n_a, n_b, width;
+});
+
+FRAME(nearest_frame, {
+    const elem *A, *B;
+    elem *scores;
+    int64_t *indices;
+    int64_t n_a, n_b, width, k, metric;
+});
+
+/* ---- low_rank ---- */
+
+FRAME(pivoted_cholesky_frame, {
+    const elem *Q;
+    elem *H;
+    int64_t *pivots, *rank;
+    double threshold;
+    int64_t batch, n, max_rank;
+});
+
+FRAME(incomplete_cholesky_frame, {
+    const elem *X;
+    const int64_t *labels;
+    elem *H;
+    int64_t *pivots, *rank;
+    double gamma, coef0, threshold;
+    int64_t n, width, max_rank, kernel, degree;
+});
+
+/* ---- woodbury ---- */
+
+FRAME(capacitance_frame, {
+    const elem *H, *d;
+    elem *C;
+    int64_t n, rank;
+});
+
+FRAME(woodbury_frame, {
+    const elem *H, *diagonal, *B;
+    elem *X;
+    int64_t n, rank, k;
+});
+
+FRAME(woodbury_backward_frame, {
+    const elem *dX, *H, *diagonal, *X;
+    elem *dH, *ddiagonal, *dB;
+    int64_t n, rank, k;
+});
+
 #endif

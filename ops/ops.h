@@ -9,6 +9,7 @@
     LIST_IN(lops_builtin_ops, lops_decl, name##_decl)
 
 #define ALL_FLOATS .dtypes = LOPS_ALL_FLOATS
+#define WIDE_FLOATS .dtypes = (LOPS_DTYPE_BIT(LOPS_FLOAT32) | LOPS_DTYPE_BIT(LOPS_FLOAT64))
 #define OPTIONAL .presence = LOPS_OPTIONAL
 #define OPTIONAL_LENGTHS {"lengths", LOPS_LENGTHS, "n_sequences", OPTIONAL, .total = "n_rows"}
 

@@ -40,12 +40,14 @@ static lops_status run_kernel(call *c) {
 static lops_status run(call *c, const DLTensor *const *results, int32_t n_results) {
     const lops_op *op = c->op;
     int first = op->decl.n_inputs;
-    bool has_work = false;
+    bool has_work = c->context.collectives != NULL; /* the others may have rows */
     for (int i = 0; i < op->decl.n_results; i++) {
         TRY(match_result(c, first + i, i < n_results ? results[i] : NULL));
         has_work |= c->operands[first + i].tensor && c->operands[first + i].count;
     }
     TRY(check_overlaps(c));
+    if (c->context.collectives && c->env.device.device_type != kDLCPU)
+        return CALL_FAILS(c, LOPS_ERROR_TYPE, "a call over several processes takes CPU tensors");
     TRY(enter_device(c));
     TRY(prepare_operands(c));
     if (!has_work)
@@ -65,6 +67,8 @@ lops_status lops_call(const lops_op *op, const lops_value *inputs, int32_t n_inp
     lops_status status = resolve(&c, inputs, n_inputs, results, n_results);
     if (status == LOPS_OK)
         status = run(&c, results, n_results);
+    if (c.context.collectives)
+        status = finish_with_group(&c, status);
     end_call(&c);
     return status;
 }

@@ -33,6 +33,7 @@ typedef struct {
     const device_backend *backend; /* set while the device is entered */
     int saved_by_device;
     int dtype;
+    bool group_knows_failure;
 
     operand operands[LOPS_MAX_ARGS];
     frame_field fields[LOPS_MAX_ARGS]; /* what the kernel sees of each argument */
@@ -57,6 +58,13 @@ typedef struct {
 lops_status begin_call(call *c, const lops_op *op, const lops_context *context);
 lops_status enter_device(call *c);
 void end_call(call *c);
+PRINTF_LIKE(3) lops_status kernel_fails(lops_env *env, lops_status status, const char *format, ...);
+
+/* group.c */
+/* Fills in the env's group and its functions. */
+lops_status join_group(call *c);
+/* Returns the status, or the failure of another process. */
+lops_status finish_with_group(call *c, lops_status status);
 
 /* values.c: kinds, element types and devices */
 lops_status read_inputs(call *c, const lops_value *inputs, int32_t n_inputs);

@@ -2,6 +2,9 @@
 #include "runtime/error.h"
 #include "runtime/op.h"
 
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #define MALFORMED(op, ...) fail(LOPS_ERROR_VALUE, (op)->decl.name, __VA_ARGS__)
@@ -13,8 +16,32 @@ int find_arg(const lops_op *op, const char *name, int length) {
     return -1;
 }
 
+/* A name must serve in every binding. Python's keywords cannot, nor what the package itself offers.
+ */
+static const char KEYWORDS[] = " False None True and as assert async await break class continue "
+                               "def del elif else except finally for from global if import in is "
+                               "lambda nonlocal not or out pass raise return try while with yield ";
+static const char PACKAGE_NAMES[] = " Entry deferred_checks get_include get_num_threads gpy "
+                                    "load_plugin mpi nn set_num_threads spacy table thinc torch ";
+
+static bool is_among(const char *words, const char *name) {
+    char spaced[MAX_NAME + 2];
+    snprintf(spaced, sizeof spaced, " %s ", name);
+    return strstr(words, spaced);
+}
+
 static bool is_name(const char *text) {
-    return text && *text && name_length(text) < MAX_NAME && text[name_length(text)] == 0;
+    return text && *text && *text != '_' && name_length(text) < MAX_NAME &&
+           text[name_length(text)] == 0 && !is_among(KEYWORDS, text);
+}
+
+static int count_choices(const char *choices) {
+    int count = 0;
+    for (; *choices && *choices != ' '; count++) {
+        choices += strcspn(choices, " ");
+        choices += strspn(choices, " ");
+    }
+    return count;
 }
 
 static bool at_end(const char *text) {
@@ -32,14 +59,13 @@ static bool parse_shape(expr_pool *pool, const char *text, parsed_arg *parsed) {
         if (!axis)
             return false;
         if (skip_token(&text, "?")) {
-            /* With two ways to vary the rank, a tensor could be read in two ways. */
-            if (parsed->batched || parsed->absent_axis >= 0 || pool->nodes[axis].operation != '$')
+            if (pool->nodes[axis].operation != '$')
                 return false;
-            parsed->absent_axis = parsed->n_axes;
+            parsed->optional_axes |= 1u << parsed->n_axes;
         }
         parsed->axes[parsed->n_axes++] = axis;
     } while (skip_token(&text, ","));
-    return at_end(text);
+    return at_end(text) && !(parsed->batched && has_several_optional_axes(parsed));
 }
 
 static bool parse_bound(expr_pool *pool, const char *text, expr_id *bound) {
@@ -68,8 +94,8 @@ static lops_status parse_input(lops_op *op, int i) {
         symbol = arg->total;
         break;
     case LOPS_CHOICE:
-        if (!arg->choices)
-            return MALFORMED(op, "%s has no choices", arg->name);
+        if (!arg->choices || !(arg->preset >= 0 && arg->preset < count_choices(arg->choices)))
+            return MALFORMED(op, "%s needs choices, and its default among them", arg->name);
         symbol = arg->name;
         break;
     case LOPS_INTEGER:
@@ -85,6 +111,12 @@ static lops_status parse_input(lops_op *op, int i) {
     default:
         return MALFORMED(op, "%s is of the unknown kind %d", arg->name, (int)arg->kind);
     }
+    if ((unsigned)arg->presence > LOPS_DEFAULTED ||
+        !(fabs(arg->preset) <= (arg->kind == LOPS_REAL ? DBL_MAX : 0x1p53)))
+        return MALFORMED(op, "the presence or default of %s is malformed", arg->name);
+    if (i > 0 && arg->presence == LOPS_REQUIRED && op->args[i - 1].presence != LOPS_REQUIRED)
+        return MALFORMED(op, "%s is required, so it must come before those that are not",
+                         arg->name);
     bool may_be_none = lops_is_tensor(arg->kind) || arg->kind == LOPS_INTEGER;
     if (arg->presence == LOPS_OPTIONAL
             ? !may_be_none
@@ -122,7 +154,7 @@ static lops_status parse_result(lops_op *op, int i) {
 static lops_status parse_arg(lops_op *op, int i) {
     const lops_arg *arg = &op->args[i];
     parsed_arg *parsed = &op->parsed[i];
-    *parsed = (parsed_arg){.absent_axis = -1, .symbol = -1, .in_place = -1, .only_if = -1};
+    *parsed = (parsed_arg){.symbol = -1, .in_place = -1, .only_if = -1};
     if (lops_is_tensor(arg->kind) && !(arg->shape && parse_shape(&op->pool, arg->shape, parsed)))
         return MALFORMED(op, "the shape of %s, \"%s\", is malformed", arg->name,
                          arg->shape ? arg->shape : "");
@@ -156,7 +188,7 @@ static symbol_set symbols_set_by(const expr_pool *pool, expr_id axis) {
 
 static bool positions_fit_lengths(const lops_op *op, const parsed_arg *positions) {
     if (op->lengths < 0 || op->args[op->lengths].presence != LOPS_REQUIRED ||
-        positions->n_axes != 2 || positions->batched || positions->absent_axis >= 0)
+        positions->n_axes != 2 || positions->batched || positions->optional_axes)
         return false;
     const expr_node *rows = &op->pool.nodes[positions->axes[0]];
     const expr_node *sequences = &op->pool.nodes[op->parsed[op->lengths].axes[0]];
@@ -171,15 +203,17 @@ static lops_status check_inputs_suffice(const lops_op *op) {
         const parsed_arg *parsed = &op->parsed[i];
         has_floats |= arg->kind == LOPS_FLOATS && arg->presence == LOPS_REQUIRED;
         known |= parsed->symbol >= 0 ? symbol_bit(parsed->symbol) : 0;
-        for (int axis = 0; axis < parsed->n_axes; axis++)
+        for (int axis = 0; axis < parsed->n_axes && !has_several_optional_axes(parsed); axis++)
             known |= symbols_set_by(&op->pool, parsed->axes[axis]);
         if (arg->kind == LOPS_POSITIONS && !positions_fit_lengths(op, parsed))
             return MALFORMED(op, "%s needs lengths, and a row for each of them", arg->name);
     }
+    if (op->decl.traits & LOPS_COLLECTIVE && (op->parsed[0].n_axes == 0 || op->parsed[0].batched))
+        return MALFORMED(op, "the first axis of a collective op's first input must be its rows");
     if (!has_floats)
         return MALFORMED(op, "a required floating input must give the call its type");
     for (int symbol = 0; symbol < op->pool.n_symbols; symbol++)
-        if (!(known & symbol_bit(symbol)))
+        if (!(known & symbol_bit(symbol)) || !is_name(op->pool.names[symbol]))
             return MALFORMED(op, "no input gives the size %s", op->pool.names[symbol]);
     return LOPS_OK;
 }
@@ -189,8 +223,7 @@ static lops_status copy_args(lops_op *op, const lops_arg *args, int count) {
     for (int i = 0; i < count; i++) {
         lops_arg *arg = &op->args[op->n_args];
         memcpy(arg, (const char *)args + i * stride, stride < sizeof *arg ? stride : sizeof *arg);
-        if (!is_name(arg->name) || strcmp(arg->name, "out") == 0 ||
-            find_arg(op, arg->name, (int)strlen(arg->name)) >= 0)
+        if (!is_name(arg->name) || find_arg(op, arg->name, (int)strlen(arg->name)) >= 0)
             return MALFORMED(op, "argument %d needs a name of its own", op->n_args);
         op->n_args++;
     }
@@ -204,6 +237,8 @@ lops_status parse_decl(const lops_decl *decl, lops_op *op) {
                     "a declaration must start with LOPS_NAMED and an identifier");
     op->decl = *decl;
     op->lengths = -1;
+    if (is_among(PACKAGE_NAMES, decl->name))
+        return MALFORMED(op, "the Python package has a use for this name");
     if (!decl->inputs || !decl->results || decl->n_inputs < 1 || decl->n_results < 1 ||
         decl->n_inputs > LOPS_MAX_ARGS - decl->n_results)
         return MALFORMED(op, "an op has inputs and results, %d at most", LOPS_MAX_ARGS);
@@ -221,4 +256,23 @@ lops_status parse_decl(const lops_decl *decl, lops_op *op) {
         TRY(parse_arg(op, i));
     TRY(parse_rules(op));
     return check_inputs_suffice(op);
+}
+
+/* Frameworks link a backward to its forward by names alone. */
+lops_status check_backward(const lops_op *forward, const lops_op *backward) {
+    for (int i = 0; i < backward->n_args; i++) {
+        const lops_arg *arg = &backward->args[i];
+        int length = (int)strlen(arg->name),
+            primal = arg->name[0] == 'd' ? find_arg(forward, arg->name + 1, length - 1) : -1;
+        bool is_input = i < backward->decl.n_inputs;
+        bool is_gradient = primal >= 0 && forward->args[primal].kind == LOPS_FLOATS &&
+                           is_input == (primal >= forward->decl.n_inputs);
+        bool is_known =
+            find_arg(forward, arg->name, length) >= 0 ||
+            (arg->kind == LOPS_INTEGER && find_symbol(&forward->pool, arg->name, length) >= 0);
+        if (!is_gradient && !(is_input && (is_known || arg->presence != LOPS_REQUIRED)))
+            return MALFORMED(backward, "its name does not tell what %s is to %s", arg->name,
+                             forward->decl.name);
+    }
+    return LOPS_OK;
 }

@@ -104,13 +104,20 @@ static lops_status parallel(lops_env *env, lops_task *task, const void *job, int
     return LOPS_OK;
 }
 
-PRINTF_LIKE(3)
-static lops_status kernel_fails(lops_env *env, lops_status status, const char *format, ...) {
+lops_status kernel_fails(lops_env *env, lops_status status, const char *format, ...) {
     va_list list;
     va_start(list, format);
-    fail_with_list(status, ((call *)env)->op->decl.name, format, list);
+    fail_with_list(status, env->op, format, list);
     va_end(list);
     return status;
+}
+
+static lops_status progress(lops_env *env, int64_t done, int64_t total) {
+    const lops_context *context = &((call *)env)->context;
+    if (!context->progress || context->progress(context->user, done, total))
+        return LOPS_OK;
+    return kernel_fails(env, LOPS_ERROR_CANCELLED, "cancelled at step %" PRId64 " of %" PRId64,
+                        done, total);
 }
 
 lops_status begin_call(call *c, const lops_op *op, const lops_context *context) {
@@ -136,9 +143,10 @@ lops_status begin_call(call *c, const lops_op *op, const lops_context *context) 
     int32_t n_threads = c->context.n_threads > 0
                             ? (int32_t)smaller(c->context.n_threads, MAX_THREADS)
                             : lops_get_num_threads();
-    c->env = (lops_env){sizeof c->env, {kDLCPU, 0}, c->context.stream, n_threads,
-                        scratch,       parallel,    kernel_fails};
-    return LOPS_OK;
+    c->env = (lops_env){
+        sizeof c->env, {kDLCPU, 0},   c->context.stream,       n_threads, scratch, parallel,
+        kernel_fails,  op->decl.name, c->context.defer_checks, progress};
+    return join_group(c);
 }
 
 lops_status enter_device(call *c) {

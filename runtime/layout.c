@@ -50,8 +50,11 @@ lops_status stage(call *c, int arg) {
                    (uintptr_t)view.data & ((view.item_bytes - 1) | (c->backend->alignment - 1));
     bool is_input = arg < c->op->decl.n_inputs;
     if (!is_input && o->is_in_place) {
-        c->fields[arg] = c->fields[c->op->parsed[arg].in_place];
-        return LOPS_OK;
+        if (!(c->op->decl.traits & LOPS_MAY_FAIL)) {
+            c->fields[arg] = c->fields[c->op->parsed[arg].in_place];
+            return LOPS_OK;
+        }
+        o->is_staged = true;
     }
     void *elements = o->is_staged ? c->env.scratch(&c->env, o->count, view.item_bytes) : view.data;
     if (!elements)

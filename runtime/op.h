@@ -14,7 +14,7 @@ typedef enum { CPU_SLOT, CUDA_SLOT, N_DEVICE_SLOTS, NO_SLOT = -1 } device_slot;
 typedef struct {
     bool batched; /* `...` comes before the axes */
     int n_axes;
-    int absent_axis; /* the axis marked `?`, or -1 */
+    unsigned optional_axes; /* a bit for each that is marked `?` */
     expr_id axes[MAX_AXES];
     expr_id least, most;
     int symbol;   /* an integer's, flag's or choice's own; the total of lengths; else -1 */
@@ -60,11 +60,18 @@ static inline device_slot slot_of(DLDeviceType type) {
     }
 }
 
+/* Its rank cannot say which of them are absent, so the other inputs must. */
+static inline bool has_several_optional_axes(const parsed_arg *parsed) {
+    return parsed->optional_axes & (parsed->optional_axes - 1);
+}
+
 /* The index of the argument of that name, or -1. */
 int find_arg(const lops_op *op, const char *name, int length);
 
 /* Both fill zeroed memory. */
 lops_status parse_decl(const lops_decl *decl, lops_op *op);
 lops_status bind_kernel(const lops_op *op, const lops_kernel *kernel, bound_kernel *bound);
+
+lops_status check_backward(const lops_op *forward, const lops_op *backward);
 
 #endif

@@ -79,17 +79,35 @@ static inline lops_status evaluate(const call *c, int arg, expr_id expr, int64_t
 
 /* ---- Inputs ---- */
 
-/* Where an axis of the declaration is in the tensor, or -1 if it is left out. */
-static int place_of_axis(const parsed_arg *parsed, const DLTensor *tensor, int axis) {
-    int extra = tensor->ndim - parsed->n_axes;
-    if (extra >= 0)
-        return extra + axis;
-    return axis == parsed->absent_axis ? -1 : axis - (axis > parsed->absent_axis);
+/* The optional axes whose sizes some input came without. */
+static unsigned axes_absent_elsewhere(const call *c, const parsed_arg *parsed) {
+    unsigned absent = 0;
+    for (unsigned left = parsed->optional_axes; left; left &= left - 1)
+        if (c->absent_axes & expr_symbols(&c->op->pool, parsed->axes[__builtin_ctz(left)]))
+            absent |= left & -left;
+    return absent;
 }
 
-static lops_status match_batch(call *c, int arg) {
+/* A tensor with batch axes has all the others too, or it could be read in two ways. */
+static unsigned axes_left_out(const call *c, int arg) {
+    const parsed_arg *parsed = &c->op->parsed[arg];
+    if (has_several_optional_axes(parsed))
+        return axes_absent_elsewhere(c, parsed);
+    return c->operands[arg].tensor->ndim < parsed->n_axes ? parsed->optional_axes : 0;
+}
+
+static int count_bits(unsigned bits) {
+    return bits ? __builtin_popcount(bits) : 0; /* a library call, without SSE4 */
+}
+
+/* Where an axis of the declaration is in the tensor, or -1 if it is left out. */
+static int place_of_axis(const call *c, int arg, unsigned left_out, int axis) {
+    int from_end = c->op->parsed[arg].n_axes - axis - count_bits(left_out >> axis);
+    return left_out >> axis & 1 ? -1 : c->operands[arg].tensor->ndim - from_end;
+}
+
+static lops_status match_batch(call *c, int arg, int rank) {
     const DLTensor *tensor = c->operands[arg].tensor;
-    int rank = tensor->ndim - c->op->parsed[arg].n_axes;
     if (!(c->known & symbol_bit(BATCH_SYMBOL))) {
         int64_t count = 0;
         count_items(tensor->shape, rank, &count);
@@ -111,16 +129,17 @@ static lops_status match_batch(call *c, int arg) {
 static lops_status learn_sizes(call *c, int arg) {
     const parsed_arg *parsed = &c->op->parsed[arg];
     const DLTensor *tensor = c->operands[arg].tensor;
-    int extra = tensor->ndim - parsed->n_axes;
-    if (parsed->batched ? extra < 0 : extra > 0 || extra < -(parsed->absent_axis >= 0)) {
+    unsigned left_out = axes_left_out(c, arg);
+    int extra = tensor->ndim - parsed->n_axes + count_bits(left_out);
+    if (parsed->batched ? extra < 0 : extra != 0) {
         fail_on_shape(c, arg);
         return LOPS_ERROR_VALUE;
     }
     if (parsed->batched)
-        TRY(match_batch(c, arg));
+        TRY(match_batch(c, arg, extra));
     for (int axis = 0; axis < parsed->n_axes; axis++) {
         int symbol = expr_as_symbol(&c->op->pool, parsed->axes[axis], c->sizes);
-        int place = place_of_axis(parsed, tensor, axis);
+        int place = place_of_axis(c, arg, left_out, axis);
         if (symbol < 0 || c->known & symbol_bit(symbol))
             continue;
         set_size(c, symbol, place < 0 ? 1 : tensor->shape[place], arg, place);
@@ -134,7 +153,7 @@ static lops_status match_axes(const call *c, int arg) {
     const DLTensor *tensor = c->operands[arg].tensor;
     for (int axis = 0; axis < parsed->n_axes; axis++) {
         int64_t wanted;
-        int place = place_of_axis(parsed, tensor, axis);
+        int place = place_of_axis(c, arg, axes_left_out(c, arg), axis);
         TRY(evaluate(c, arg, parsed->axes[axis], &wanted));
         if (wanted != (place < 0 ? 1 : tensor->shape[place])) {
             fail_on_shape(c, arg);
@@ -180,7 +199,10 @@ lops_status match_input_shapes(call *c) {
     const lops_op *op = c->op;
     c->batch_rank = 0;
     for (int arg = 0; arg < op->decl.n_inputs; arg++)
-        if (c->operands[arg].tensor)
+        if (c->operands[arg].tensor && !has_several_optional_axes(&op->parsed[arg]))
+            TRY(learn_sizes(c, arg));
+    for (int arg = 0; arg < op->decl.n_inputs; arg++)
+        if (c->operands[arg].tensor && has_several_optional_axes(&op->parsed[arg]))
             TRY(learn_sizes(c, arg));
     if (op->lengths >= 0) {
         const parsed_arg *lengths = &op->parsed[op->lengths];
@@ -219,9 +241,9 @@ lops_status result_shape(call *c, int arg, lops_shape *shape) {
                           LOPS_MAX_RANK);
     for (int axis = 0; axis < ndim; axis++)
         shape->dims[axis] = c->batch_dims[axis];
+    unsigned left_out = axes_absent_elsewhere(c, parsed);
     for (int axis = 0; axis < parsed->n_axes; axis++)
-        if (axis != parsed->absent_axis ||
-            !(c->absent_axes & expr_symbols(&c->op->pool, parsed->axes[axis])))
+        if (!(left_out >> axis & 1))
             TRY(evaluate(c, arg, parsed->axes[axis], &shape->dims[ndim++]));
     shape->ndim = ndim;
     int64_t count;

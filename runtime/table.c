@@ -46,7 +46,10 @@ static lops_status prepare_ops(const lops_module *module, int32_t first) {
     }
     for (int32_t i = first; i < end; i++) {
         const lops_decl *decl = &entries[i]->decl;
-        if (decl->backward && !find_among(end, decl->backward))
+        const lops_op *backward = find_among(end, decl->backward);
+        if (backward)
+            TRY(check_backward(entries[i], backward));
+        else if (decl->backward)
             return fail(LOPS_ERROR_VALUE, decl->name, "its backward, %s, is not declared",
                         decl->backward);
     }

@@ -60,21 +60,13 @@ lops_status judge(const integer_check *check, const verdict *found) {
     return LOPS_ERROR_INDEX;
 }
 
-PRINTF_LIKE(3)
-static lops_status collecting_fails(lops_env *env, lops_status status, const char *format, ...) {
-    va_list list;
-    va_start(list, format);
-    fail_with_list(status, "lops_collect_deferred", format, list);
-    va_end(list);
-    return status;
-}
-
 lops_status lops_collect_deferred(void) {
     const device_backend *backend = loaded_cuda_backend();
     if (!backend)
         return LOPS_OK;
     integer_check check = {0};
     verdict found = {.position = -1};
-    TRY(backend->collect(&(lops_env){sizeof(lops_env), .fail = collecting_fails}, &check, &found));
+    TRY(backend->collect(&(lops_env){sizeof(lops_env), .fail = kernel_fails, .op = __func__},
+                         &check, &found));
     return judge(&check, &found);
 }

@@ -78,12 +78,16 @@ from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 
+from . import gpy as gpy
+from . import mpi as mpi
 from . import spacy as spacy
 from . import thinc as thinc
 from . import torch as torch
 from ._core import get_num_threads as get_num_threads
 from ._core import set_num_threads as set_num_threads
 from ._deferred import deferred_checks as deferred_checks
+from ._plugins import get_include as get_include
+from ._plugins import load_plugin as load_plugin
 from ._table import Entry as Entry
 from ._table import table as table
 

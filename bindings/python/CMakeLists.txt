@@ -8,7 +8,13 @@ set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 
 install(TARGETS _core DESTINATION layerops)
 install(TARGETS layerops DESTINATION layerops/lib)
+install(DIRECTORY ../../include/layerops DESTINATION layerops/include PATTERN mpi.h EXCLUDE)
+install(FILES "${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h" DESTINATION layerops/include/dlpack)
+file(GLOB dlpack_licence "${dlpack_package}/../apache_tvm_ffi-*.dist-info/licenses/LICENSE")
+install(FILES ${dlpack_licence} DESTINATION layerops/include/dlpack)
 if(TARGET layerops_cuda)
+  # Where the `cuda` extra puts cuBLAS and cuSOLVER.
+  set_target_properties(layerops_cuda PROPERTIES INSTALL_RPATH "$ORIGIN/../../nvidia/cu13/lib")
   install(TARGETS layerops_cuda DESTINATION layerops/lib)
 endif()
 if(openblas_is_private)

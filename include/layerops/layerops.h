@@ -27,7 +27,8 @@ typedef enum lops_status {
     LOPS_ERROR_INDEX = 3,  /* an index out of range, or lengths that run past the rows */
     LOPS_ERROR_LINALG = 4, /* a matrix that is singular or not positive definite */
     LOPS_ERROR_MEMORY = 5,
-    LOPS_ERROR_SYSTEM = 6, /* a library, driver or device is missing or has failed */
+    LOPS_ERROR_SYSTEM = 6,    /* a library, driver or device is missing or has failed */
+    LOPS_ERROR_CANCELLED = 7, /* by the context's `progress` */
 } lops_status;
 
 /* The message of this thread's latest failure. It lasts until the thread's next one. */
@@ -88,10 +89,12 @@ typedef struct lops_arg {
 
 /* What a framework may assume of an op. */
 typedef enum lops_trait {
-    LOPS_LINEAR = 1,    /* in its only floating input */
-    LOPS_SELECTING = 2, /* each element of its only floating result is 0, or one of that input's
-                           that no other is */
-    LOPS_PRODUCT = 4,   /* mostly a matrix product, so mixed precision should run it in 16 bits */
+    LOPS_LINEAR = 1,      /* in its only floating input */
+    LOPS_SELECTING = 2,   /* each element of its only floating result is 0, or one of that input's
+                             that no other is */
+    LOPS_PRODUCT = 4,     /* mostly a matrix product, so mixed precision should run it in 16 bits */
+    LOPS_MAY_FAIL = 8,    /* on its values, so in place the input is replaced only after success */
+    LOPS_COLLECTIVE = 16, /* processes that each hold some of the rows can call it together */
 } lops_trait;
 
 typedef struct lops_decl {
@@ -156,6 +159,24 @@ typedef struct lops_shape {
     int64_t dims[LOPS_MAX_RANK];
 } lops_shape;
 
+typedef enum lops_reduction { LOPS_SUM = 0, LOPS_MAX = 1 } lops_reduction;
+
+/* The processes that make a call together, each with its own rows. layerops/mpi.h fills one in from
+ * a communicator. The functions are called on the caller's thread, in the same order and with the
+ * same sizes in every process; they return false if communication has failed. */
+typedef struct lops_collectives {
+    uint32_t size; /* sizeof(lops_collectives) */
+    int32_t process, n_processes;
+    void *user;
+    /* Combines all processes' values, element by element, in place. */
+    bool (*all_reduce)(void *user, double *values, int32_t count, lops_reduction reduction);
+    /* Lays all processes' bytes end to end, in the order of the processes. */
+    bool (*all_gather)(void *user, const void *mine, void *all, int32_t bytes);
+    /* The global number of each of this process's rows. NULL numbers them process by process. */
+    const int64_t *row_ids;
+    int64_t n_row_ids;
+} lops_collectives;
+
 /* What the host lends to a call. Zero it, set `size`, and fill in what you have. */
 typedef struct lops_context {
     uint32_t size;     /* sizeof(lops_context) */
@@ -171,10 +192,14 @@ typedef struct lops_context {
     /* Spares a binding lops_result_shapes: once the inputs' shapes are checked, lops_call asks for
      * a new contiguous tensor for each result that it was given as NULL. NULL for no memory. */
     const DLTensor *(*make_result)(void *user, int32_t index, const lops_shape *shape);
-    /* On a GPU, do not wait to learn whether lengths and indices are good, so that the call stays
-     * asynchronous and can be captured in a graph. Bad ones then give meaningless results, within
-     * bounds, and an error from lops_collect_deferred. */
+    /* On a GPU, do not wait to learn whether lengths, indices and matrices are good, so that the
+     * call stays asynchronous and can be captured in a graph. Bad ones then give meaningless
+     * results, within bounds, and an error from lops_collect_deferred. */
     bool defer_checks;
+    /* NULL for a single process. If the call fails in any of them, it fails in all. */
+    const lops_collectives *collectives;
+    /* Long ops call this now and then, on the caller's thread. Returning false cancels. */
+    bool (*progress)(void *user, int64_t done, int64_t total);
 } lops_context;
 
 /* In both functions inputs may be left off the end, and the context may be NULL. */

@@ -51,6 +51,78 @@ static inline lops_status lops_argmax(const DLTensor *X, const DLTensor *which,
     return lops_call(lops_op_find("argmax"), inputs, 1, results, 1, context);
 }
 
+/* I + H.T @ diag(d) @ H. */
+static inline lops_status lops_capacitance(const DLTensor *H, const DLTensor *d, const DLTensor *C,
+                                           const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(H), lops_tensor(d)};
+    const DLTensor *results[] = {C};
+    return lops_call(lops_op_find("capacitance"), inputs, 2, results, 1, context);
+}
+
+/* The lower triangle L with A = L @ L.T, or with upper the upper one with A = L.T @ L. Only that
+ * triangle of A is read. It is an error if a matrix is not positive definite, as one with a NaN
+ * or an infinity is not. */
+static inline lops_status lops_cholesky(const DLTensor *A, bool upper, const DLTensor *L,
+                                        const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(A), lops_integer(upper)};
+    const DLTensor *results[] = {L};
+    return lops_call(lops_op_find("cholesky"), inputs, 2, results, 1, context);
+}
+
+/* The gradient of cholesky: symmetric, as in PyTorch, or else as in GPy, with the whole of it in
+ * the triangle that was read. */
+static inline lops_status lops_cholesky_backward(const DLTensor *dL, const DLTensor *L, bool upper,
+                                                 bool symmetric, const DLTensor *dA,
+                                                 const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dL), lops_tensor(L), lops_integer(upper),
+                                 lops_integer(symmetric)};
+    const DLTensor *results[] = {dA};
+    return lops_call(lops_op_find("cholesky_backward"), inputs, 4, results, 1, context);
+}
+
+/* X with A @ X = B, given cholesky's factor of A. A zero on its diagonal is an error. */
+static inline lops_status lops_cholesky_solve(const DLTensor *L, const DLTensor *B, bool upper,
+                                              const DLTensor *X, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(L), lops_tensor(B), lops_integer(upper)};
+    const DLTensor *results[] = {X};
+    return lops_call(lops_op_find("cholesky_solve"), inputs, 3, results, 1, context);
+}
+
+/* The gradients of cholesky_solve. */
+static inline lops_status lops_cholesky_solve_backward(const DLTensor *dX, const DLTensor *L,
+                                                       const DLTensor *B, const DLTensor *X,
+                                                       bool upper, const DLTensor *dL,
+                                                       const DLTensor *dB,
+                                                       const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dX), lops_tensor(L), lops_tensor(B), lops_tensor(X),
+                                 lops_integer(upper)};
+    const DLTensor *results[] = {dL, dB};
+    return lops_call(lops_op_find("cholesky_solve_backward"), inputs, 5, results, 2, context);
+}
+
+/* sum(w*a*b) / sqrt(sum(w*a*a) * sum(w*b*b)) for each row a of A and b of B, or 0 if either is a
+ * zero vector. It is never outside [-1, 1], and within 1e-5 in float32 at any scale. No weight
+ * may be negative. */
+static inline lops_status lops_cosine_similarity(const DLTensor *A, const DLTensor *B,
+                                                 const DLTensor *weights, const DLTensor *Y,
+                                                 const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(A), lops_tensor(B), lops_tensor(weights)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("cosine_similarity"), inputs, 3, results, 1, context);
+}
+
+/* The gradients of cosine_similarity for A and B. A zero vector's is 0. */
+static inline lops_status lops_cosine_similarity_backward(const DLTensor *dY, const DLTensor *A,
+                                                          const DLTensor *B,
+                                                          const DLTensor *weights,
+                                                          const DLTensor *dA, const DLTensor *dB,
+                                                          const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(A), lops_tensor(B),
+                                 lops_tensor(weights)};
+    const DLTensor *results[] = {dA, dB};
+    return lops_call(lops_op_find("cosine_similarity_backward"), inputs, 4, results, 2, context);
+}
+
 /* One layer of a maxout window encoder in one pass: seq2col, affine, maxout, layer_norm, times
  * the dropout mask if there is one, plus X if residual. The mask is a constant. With
  * for_backward, it also returns what its backward needs. On the CPU a row's result has the same
@@ -91,6 +163,28 @@ lops_encoder_block_backward(const DLTensor *dY, const DLTensor *X, const DLTenso
         lops_tensor(mask),        lops_tensor(lengths)};
     const DLTensor *results[] = {dX, dW, db, dgain, dshift};
     return lops_call(lops_op_find("encoder_block_backward"), inputs, 11, results, 5, context);
+}
+
+/* sqrt(sum(w * (a - b)**2)) for each row a of A and b of B. Every pair is within 1e-4 relative
+ * in float32 and 1e-10 in float64, and equal rows give exactly 0. No weight may be negative. */
+static inline lops_status lops_euclidean_distance(const DLTensor *A, const DLTensor *B,
+                                                  const DLTensor *weights, const DLTensor *Y,
+                                                  const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(A), lops_tensor(B), lops_tensor(weights)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("euclidean_distance"), inputs, 3, results, 1, context);
+}
+
+/* The gradients of euclidean_distance for A and B. A pair at distance 0 adds nothing. */
+static inline lops_status lops_euclidean_distance_backward(const DLTensor *dY, const DLTensor *A,
+                                                           const DLTensor *B,
+                                                           const DLTensor *weights,
+                                                           const DLTensor *dA, const DLTensor *dB,
+                                                           const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(A), lops_tensor(B),
+                                 lops_tensor(weights)};
+    const DLTensor *results[] = {dA, dB};
+    return lops_call(lops_op_find("euclidean_distance_backward"), inputs, 4, results, 2, context);
 }
 
 /* For each row of indices, the sum of those rows of the table. */
@@ -150,6 +244,22 @@ static inline lops_status lops_hash_embed_backward(const DLTensor *dY, const DLT
     return lops_call(lops_op_find("hash_embed_backward"), inputs, 4, results, 1, context);
 }
 
+/* pivoted_cholesky of the kernel matrix of X's rows, which is never formed. Its entries are
+ * negated where labels differ. The kernels are scikit-learn's: x @ y, (gamma * x @ y +
+ * coef0)**degree, exp(-gamma * sum((x - y)**2)) and exp(-gamma * sum(abs(x - y))). */
+static inline lops_status lops_incomplete_cholesky(const DLTensor *X, int64_t max_rank,
+                                                   const DLTensor *labels, const char *kernel,
+                                                   double gamma, double coef0, int64_t degree,
+                                                   double threshold, const DLTensor *H,
+                                                   const DLTensor *pivots, const DLTensor *rank,
+                                                   const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X),       lops_integer(max_rank), lops_tensor(labels),
+                                 lops_word(kernel),    lops_real(gamma),       lops_real(coef0),
+                                 lops_integer(degree), lops_real(threshold)};
+    const DLTensor *results[] = {H, pivots, rank};
+    return lops_call(lops_op_find("incomplete_cholesky"), inputs, 8, results, 3, context);
+}
+
 /* (x - mean) / sqrt(variance + eps) * gain + shift, along the last axis. */
 static inline lops_status lops_layer_norm(const DLTensor *X, const DLTensor *gain,
                                           const DLTensor *shift, double eps, const DLTensor *Y,
@@ -204,6 +314,49 @@ static inline lops_status lops_mish_backward(const DLTensor *dY, const DLTensor 
     const lops_value inputs[] = {lops_tensor(dY), lops_tensor(X), lops_real(threshold)};
     const DLTensor *results[] = {dX};
     return lops_call(lops_op_find("mish_backward"), inputs, 3, results, 1, context);
+}
+
+/* For each row of A, the k rows of B with the largest cosine similarity or the smallest
+ * Euclidean distance, best first. The lowest index wins a tie, and NaN ranks last. It never
+ * holds all the pairs. */
+static inline lops_status lops_nearest(const DLTensor *A, const DLTensor *B, int64_t k,
+                                       const char *metric, const DLTensor *scores,
+                                       const DLTensor *indices, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(A), lops_tensor(B), lops_integer(k),
+                                 lops_word(metric)};
+    const DLTensor *results[] = {scores, indices};
+    return lops_call(lops_op_find("nearest"), inputs, 4, results, 2, context);
+}
+
+/* The lower triangle, row by row. */
+static inline lops_status lops_pack_triangle(const DLTensor *L, const DLTensor *flat,
+                                             const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(L)};
+    const DLTensor *results[] = {flat};
+    return lops_call(lops_op_find("pack_triangle"), inputs, 1, results, 1, context);
+}
+
+/* The gradient of pack_triangle, which is unpack_triangle. */
+static inline lops_status lops_pack_triangle_backward(const DLTensor *dflat, int64_t n,
+                                                      const DLTensor *dL,
+                                                      const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dflat), lops_integer(n)};
+    const DLTensor *results[] = {dL};
+    return lops_call(lops_op_find("pack_triangle_backward"), inputs, 2, results, 1, context);
+}
+
+/* H with H @ H.T close to the symmetric, positive semidefinite Q, column by column. Each pivot
+ * is the row with the largest residual, Q[i, i] - H[i] @ H[i], and the lowest wins a tie. It
+ * stops early when the other rows' residuals add up to less than threshold, or the largest has
+ * sunk to rounding level. Columns from rank on are 0, and their pivots -1. A NaN or an infinity
+ * is an error. */
+static inline lops_status lops_pivoted_cholesky(const DLTensor *Q, int64_t max_rank,
+                                                double threshold, const DLTensor *H,
+                                                const DLTensor *pivots, const DLTensor *rank,
+                                                const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(Q), lops_integer(max_rank), lops_real(threshold)};
+    const DLTensor *results[] = {H, pivots, rank};
+    return lops_call(lops_op_find("pivoted_cholesky"), inputs, 3, results, 3, context);
 }
 
 /* The maximum of each sequence's rows, and its row counted from the sequence's start: that of
@@ -307,6 +460,110 @@ static inline lops_status lops_seq2col_backward(const DLTensor *dY, int64_t wind
     const lops_value inputs[] = {lops_tensor(dY), lops_integer(window), lops_tensor(lengths)};
     const DLTensor *results[] = {dX};
     return lops_call(lops_op_find("seq2col_backward"), inputs, 3, results, 1, context);
+}
+
+/* The inverse of the lower triangle of T, or of the upper, or with transpose the transpose of
+ * that. A zero on the diagonal is an error. */
+static inline lops_status lops_triangular_inverse(const DLTensor *T, bool upper, bool transpose,
+                                                  const DLTensor *Y, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(T), lops_integer(upper), lops_integer(transpose)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("triangular_inverse"), inputs, 3, results, 1, context);
+}
+
+/* The gradient of triangular_inverse. */
+static inline lops_status lops_triangular_inverse_backward(const DLTensor *dY, const DLTensor *T,
+                                                           bool upper, bool transpose,
+                                                           const DLTensor *dT,
+                                                           const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(T), lops_integer(upper),
+                                 lops_integer(transpose)};
+    const DLTensor *results[] = {dT};
+    return lops_call(lops_op_find("triangular_inverse_backward"), inputs, 4, results, 1, context);
+}
+
+/* X with T @ X = B, or with transpose T.T @ X = B. Only the lower triangle of T is read, or the
+ * upper. A zero on its diagonal is an error. */
+static inline lops_status lops_triangular_solve(const DLTensor *T, const DLTensor *B, bool upper,
+                                                bool transpose, const DLTensor *X,
+                                                const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(T), lops_tensor(B), lops_integer(upper),
+                                 lops_integer(transpose)};
+    const DLTensor *results[] = {X};
+    return lops_call(lops_op_find("triangular_solve"), inputs, 4, results, 1, context);
+}
+
+/* The gradients of triangular_solve. */
+static inline lops_status lops_triangular_solve_backward(const DLTensor *dX, const DLTensor *T,
+                                                         const DLTensor *X, bool upper,
+                                                         bool transpose, const DLTensor *dT,
+                                                         const DLTensor *dB,
+                                                         const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dX), lops_tensor(T), lops_tensor(X),
+                                 lops_integer(upper), lops_integer(transpose)};
+    const DLTensor *results[] = {dT, dB};
+    return lops_call(lops_op_find("triangular_solve_backward"), inputs, 5, results, 2, context);
+}
+
+/* cholesky that never fails on values. A matrix that is not positive definite is tried again up
+ * to `tries` times, with jitter * mean(diagonal) * 10**k added to its diagonal for k = 0, 1,
+ * ...; added is the last amount. info is 0, or the order of the leading minor that still fails,
+ * and then the factor is NaN. */
+static inline lops_status lops_try_cholesky(const DLTensor *A, bool upper, int64_t tries,
+                                            double jitter, const DLTensor *L, const DLTensor *info,
+                                            const DLTensor *added, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(A), lops_integer(upper), lops_integer(tries),
+                                 lops_real(jitter)};
+    const DLTensor *results[] = {L, info, added};
+    return lops_call(lops_op_find("try_cholesky"), inputs, 4, results, 3, context);
+}
+
+/* The gradient of try_cholesky, with added as a constant. It is 0 for a matrix whose factor is
+ * NaN. */
+static inline lops_status lops_try_cholesky_backward(const DLTensor *dL, const DLTensor *L,
+                                                     bool upper, bool symmetric, const DLTensor *dA,
+                                                     const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dL), lops_tensor(L), lops_integer(upper),
+                                 lops_integer(symmetric)};
+    const DLTensor *results[] = {dA};
+    return lops_call(lops_op_find("try_cholesky_backward"), inputs, 4, results, 1, context);
+}
+
+/* The lower triangular matrix whose rows pack_triangle laid end to end. */
+static inline lops_status lops_unpack_triangle(const DLTensor *flat, int64_t n, const DLTensor *L,
+                                               const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(flat), lops_integer(n)};
+    const DLTensor *results[] = {L};
+    return lops_call(lops_op_find("unpack_triangle"), inputs, 2, results, 1, context);
+}
+
+/* The gradient of unpack_triangle, which is pack_triangle. */
+static inline lops_status lops_unpack_triangle_backward(const DLTensor *dL, const DLTensor *dflat,
+                                                        const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dL)};
+    const DLTensor *results[] = {dflat};
+    return lops_call(lops_op_find("unpack_triangle_backward"), inputs, 1, results, 1, context);
+}
+
+/* X with (diag(diagonal) + H @ H.T) @ X = B, in time linear in the rows. The diagonal must be
+ * positive and H finite. The identity cancels, so it computes in float64 for float32 too. */
+static inline lops_status lops_woodbury_solve(const DLTensor *H, const DLTensor *diagonal,
+                                              const DLTensor *B, const DLTensor *X,
+                                              const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(H), lops_tensor(diagonal), lops_tensor(B)};
+    const DLTensor *results[] = {X};
+    return lops_call(lops_op_find("woodbury_solve"), inputs, 3, results, 1, context);
+}
+
+/* The gradients of woodbury_solve. */
+static inline lops_status
+lops_woodbury_solve_backward(const DLTensor *dX, const DLTensor *H, const DLTensor *diagonal,
+                             const DLTensor *X, const DLTensor *dH, const DLTensor *ddiagonal,
+                             const DLTensor *dB, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dX), lops_tensor(H), lops_tensor(diagonal),
+                                 lops_tensor(X)};
+    const DLTensor *results[] = {dH, ddiagonal, dB};
+    return lops_call(lops_op_find("woodbury_solve_backward"), inputs, 4, results, 3, context);
 }
 
 #endif

@@ -43,6 +43,17 @@ struct lops_env {
     /* Sets the message, after the op's name, and returns `status`. */
     lops_status (*fail)(lops_env *env, lops_status status, const char *format, ...)
         __attribute__((format(printf, 3, 4)));
+    const char *op;     /* its name */
+    bool defers_checks; /* the context's defer_checks */
+    /* LOPS_ERROR_CANCELLED, with the message set, if the caller wants to stop. */
+    lops_status (*progress)(lops_env *env, int64_t done, int64_t total);
+
+    /* For LOPS_COLLECTIVE ops; one process is a group too. Both functions fail, with the message
+     * set, if another process has failed, so a kernel may return an error at any point. */
+    const lops_collectives *group;
+    lops_status (*all_reduce)(lops_env *env, double *values, int64_t count,
+                              lops_reduction reduction);
+    lops_status (*all_gather)(lops_env *env, const void *mine, void *all, int32_t bytes);
 };
 
 /* A frame is the struct in which a kernel receives its call. The host fills each field by name:

@@ -1,5 +1,5 @@
 /* What every CPU kernel includes. The build compiles each once for every instruction set and
- * element type, defining KERNEL_LIST, KERNEL_DTYPE and one ELEMENT_ macro. */
+ * element type, defining KERNEL_ISA, KERNEL_LIST, KERNEL_DTYPE and one ELEMENT_ macro. */
 #ifndef CPU_KERNEL_H
 #define CPU_KERNEL_H
 
@@ -30,6 +30,15 @@
         name##_body(*(const job *)f, begin, end, workspace);                                       \
     }                                                                                              \
     INLINE void name##_body(job f, int64_t begin, int64_t end, void *workspace)
+
+/* Follows the declaration of a function in reals/, to name its build for this instruction set. */
+#define IN_FLOATS(name) BUILD_OF(name, KERNEL_ISA, float)
+#define IN_DOUBLES(name) BUILD_OF(name, KERNEL_ISA, double)
+#define IN_REALS BY_PRECISION(IN_FLOATS, IN_DOUBLES)
+/* The same for a function that is built for each element type. */
+#define IN_ELEMS(name) BUILD_OF(name, KERNEL_ISA, KERNEL_DTYPE)
+#define BUILD_OF(name, isa, type) BUILD_OF_(name, isa, type)
+#define BUILD_OF_(name, isa, type) __asm__(#name "_" #isa "_" #type)
 
 /* A few microseconds' work: less is not worth handing to another thread. */
 enum { ELEMENTS_PER_TASK = 1 << 14 };

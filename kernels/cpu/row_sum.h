@@ -6,7 +6,7 @@
 
 /* Up to this many rows are summed in the arithmetic type; sums of such blocks are kept in double.
  */
-enum { SUM_BLOCK = 512, ROWS_AT_ONCE = 4, PICKS_AHEAD = 8 };
+enum { SUM_BLOCK = 128, ROWS_AT_ONCE = 4, PICKS_AHEAD = 8 };
 
 /* Row i starts at base + picks[i]*stride, or at base + i*stride without picks. */
 typedef struct {

@@ -78,4 +78,7 @@ INLINE void multiply_panel(panel_product p) {
         multiply_tiles(p, 1);
 }
 
+/* The same as a call, for a row_step of 1. */
+void add_panel_product(const panel_product *p) IN_REALS(add_panel_product);
+
 #endif

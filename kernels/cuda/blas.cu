@@ -1,76 +1,87 @@
-// cuBLAS takes up to a second and 180 MB to load, so it is opened by the first product.
+// cuBLAS is column-major: it reads each of our matrices as its transpose.
 #include "kernels/cuda/blas.cuh"
 
+#include "kernels/cuda/library.cuh"
+
 #include <cublas_v2.h>
-#include <dlfcn.h>
 
-#include <mutex>
-
-#define TEXT(x) TEXT_(x)
-#define TEXT_(x) #x
 #ifndef CUBLAS_LIBRARY
 # define CUBLAS_LIBRARY "libcublas.so." TEXT(CUBLAS_VER_MAJOR)
 #endif
 
 enum { WORKSPACE_BYTES = 4 << 20, WORKSPACE_ALIGNMENT = 256 };
 
-// A handle holds its stream and workspace, so it serves one product at a time.
-static std::mutex in_use;
-static void *library;
-static cublasHandle_t handles[MOST_DEVICES];
+static library<cublasHandle_t> cublas = {CUBLAS_LIBRARY, CUBLAS_STATUS_ALLOC_FAILED};
 
-template <class Function, class... Args>
-static lops_status call_cublas(lops_env *env, Function function, const char *name, Args... args) {
-    if (!function)
-        return env->fail(env, LOPS_ERROR_SYSTEM, "%s has no %s", CUBLAS_LIBRARY, name);
-    cublasStatus_t status = function(args...);
-    if (status == CUBLAS_STATUS_SUCCESS)
-        return LOPS_OK;
-    return env->fail(env,
-                     status == CUBLAS_STATUS_ALLOC_FAILED ? LOPS_ERROR_MEMORY : LOPS_ERROR_SYSTEM,
-                     "%s failed with status %d", name, int(status));
-}
-
-#define TRY_CUBLAS(name, ...)                                                                      \
-    do {                                                                                           \
-        static auto function = reinterpret_cast<decltype(&name)>(dlsym(library, TEXT(name)));      \
-        TRY(call_cublas(env, function, #name, __VA_ARGS__));                                       \
-    } while (0)
-
-static lops_status open_handle(lops_env *env, cublasHandle_t *handle) {
-    if (!library && !(library = dlopen(CUBLAS_LIBRARY, RTLD_NOW | RTLD_LOCAL)))
-        return env->fail(env, LOPS_ERROR_SYSTEM, "cuBLAS is missing: %s", dlerror());
-    cublasHandle_t opened;
-    TRY_CUBLAS(cublasCreate, &opened);
-    TRY_CUBLAS(cublasSetMathMode, opened, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
-    *handle = opened;
+// Its own workspace would be shared between streams, and results would then not repeat.
+static lops_status take_handle(lops_env *env, char **workspace, cublasHandle_t *handle) {
+    if (!*workspace)
+        TRY(allocate(env, workspace, WORKSPACE_BYTES + WORKSPACE_ALIGNMENT));
+    cublasHandle_t &kept = cublas.handles[env->device.device_id];
+    if (!kept) {
+        TRY_IN(cublas, cublasCreate, handle);
+        TRY_IN(cublas, cublasSetMathMode, *handle,
+               CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+        kept = *handle;
+    }
+    *handle = kept;
+    TRY_IN(cublas, cublasSetStream, kept, stream_of(env)); // first: it resets the workspace
+    TRY_IN(cublas, cublasSetWorkspace, kept,
+           *workspace + -uintptr_t(*workspace) % WORKSPACE_ALIGNMENT, size_t(WORKSPACE_BYTES));
     return LOPS_OK;
 }
 
-lops_status multiplier::run(product_shape s, cudaDataType in, const void *A, const void *B,
-                            cudaDataType out, void *C) {
-    // Its own workspace would be shared between streams, and results would then not repeat.
-    if (!workspace)
-        TRY(allocate(env, &workspace, WORKSPACE_BYTES + WORKSPACE_ALIGNMENT));
-    std::lock_guard<std::mutex> lock(in_use);
-    cublasHandle_t &handle = handles[env->device.device_id];
-    if (!handle)
-        TRY(open_handle(env, &handle));
-    TRY_CUBLAS(cublasSetStream, handle, stream_of(env)); // first: it resets the workspace
-    TRY_CUBLAS(cublasSetWorkspace, handle, workspace + -uintptr_t(workspace) % WORKSPACE_ALIGNMENT,
-               size_t(WORKSPACE_BYTES));
+static int64_t bytes_of(cudaDataType type) {
+    return type == CUDA_R_64F ? 8 : type == CUDA_R_32F ? 4 : 2;
+}
 
-    const float singles[] = {0, 1};
-    const double doubles[] = {0, 1};
+static cublasOperation_t operation_on(storage s) {
+    return s.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+}
+
+// Asks for Cᵀ = Bᵀ·Aᵀ.
+lops_status multiplier::update(cudaDataType out, matrix C, double alpha, cudaDataType in, matrix A,
+                               matrix B, double beta) {
+    storage a = storage_of(A, bytes_of(in)), b = storage_of(B, bytes_of(in)),
+            c = storage_of(C, bytes_of(out));
+    if (c.is_transposed)
+        return update(out, transposed(C), alpha, in, transposed(B), transposed(A), beta);
+    std::lock_guard<std::mutex> lock(cublas.in_use);
+    cublasHandle_t handle;
+    TRY(take_handle(env, &workspace, &handle));
+    const float singles[] = {float(alpha), float(beta)};
+    const double doubles[] = {alpha, beta};
     bool is_double = in == CUDA_R_64F;
-    auto scalar = [&](int value) {
-        return is_double ? static_cast<const void *>(doubles + value) : singles + value;
+    auto scalar = [&](int i) {
+        return is_double ? static_cast<const void *>(doubles + i) : singles + i;
     };
-    auto operation = [](bool transposes) { return transposes ? CUBLAS_OP_T : CUBLAS_OP_N; };
-    // Read as column-major, each matrix is its own transpose: so ask for Cᵀ = Bᵀ·Aᵀ.
-    TRY_CUBLAS(cublasGemmEx_64, handle, operation(s.trans_b), operation(s.trans_a), s.n, s.m, s.k,
-               scalar(1), B, in, s.trans_b ? s.k : s.n, A, in, s.trans_a ? s.m : s.k,
-               scalar(s.adds), C, out, s.n, is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
-               CUBLAS_GEMM_DEFAULT);
+    TRY_IN(cublas, cublasGemmEx_64, handle, operation_on(b), operation_on(a), C.n_columns, C.n_rows,
+           A.n_columns, scalar(0), B.at, in, b.stride, A.at, in, a.stride, scalar(1), C.at, out,
+           c.stride, is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+    return LOPS_OK;
+}
+
+// Asks for Xᵀ·T⁻ᵀ, unless X is stored transposed.
+lops_status multiplier::solve(cudaDataType type, matrix T, matrix X) {
+    storage x = storage_of(X, bytes_of(type));
+    T = transposed_if(x.is_transposed, T);
+    X = transposed_if(x.is_transposed, X);
+    storage t = storage_of(T, bytes_of(type));
+    cublasSideMode_t side = x.is_transposed ? CUBLAS_SIDE_LEFT : CUBLAS_SIDE_RIGHT;
+    cublasFillMode_t triangle =
+        (T.part == LOWER) == t.is_transposed ? CUBLAS_FILL_MODE_LOWER : CUBLAS_FILL_MODE_UPPER;
+    std::lock_guard<std::mutex> lock(cublas.in_use);
+    cublasHandle_t handle;
+    TRY(take_handle(env, &workspace, &handle));
+#define TRY_TRSM(name, R)                                                                          \
+    const R one = 1;                                                                               \
+    TRY_IN(cublas, name, handle, side, triangle, operation_on(t), CUBLAS_DIAG_NON_UNIT,            \
+           X.n_columns, X.n_rows, &one, reinterpret_cast<R *>(T.at), t.stride,                     \
+           reinterpret_cast<R *>(X.at), x.stride)
+    if (type == CUDA_R_64F) {
+        TRY_TRSM(cublasDtrsm_64, double);
+    } else {
+        TRY_TRSM(cublasStrsm_64, float);
+    }
     return LOPS_OK;
 }

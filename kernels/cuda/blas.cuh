@@ -3,6 +3,7 @@
 #define CUDA_BLAS_CUH
 
 #include "kernels/cuda/launch.cuh"
+#include "kernels/matrix.h"
 
 #include <library_types.h>
 
@@ -18,8 +19,10 @@ struct multiplier {
     lops_env *env;
     char *workspace = nullptr;
 
-    lops_status run(product_shape shape, cudaDataType in, const void *A, const void *B,
-                    cudaDataType out, void *C);
+    // C = alpha·A·B + beta·C and X = T⁻¹·X, on views that are not empty.
+    lops_status update(cudaDataType out, matrix C, double alpha, cudaDataType in, matrix A,
+                       matrix B, double beta);
+    lops_status solve(cudaDataType type, matrix T, matrix X);
 };
 
 template <class T>
@@ -72,7 +75,9 @@ static lops_status multiply(multiplier &blas, product_shape s, const T *A, const
             return convert_all(env, C, c, s.m * s.n);
         }
     }
-    return blas.run(s, CUDA_TYPE<T>, A, B, CUDA_TYPE<Out>, C);
+    return blas.update(CUDA_TYPE<Out>, row_major(C, s.m, s.n, sizeof(Out)), 1, CUDA_TYPE<T>,
+                       operand_of(A, s.m, s.k, sizeof(T), s.trans_a),
+                       operand_of(B, s.k, s.n, sizeof(T), s.trans_b), s.adds);
 }
 
 #endif

@@ -14,8 +14,17 @@ struct findings {
     verdict found;
 };
 
+// What a kernel found wrong with floating values.
+struct refusal {
+    const char *op, *complaint;
+    lops_status status;
+    position where;
+    int64_t detail;
+};
+
 struct failure {
     unsigned is_set;
+    refusal refused; // if it has a complaint; otherwise the rest
     integer_check check;
     verdict found;
 };
@@ -90,9 +99,37 @@ lops_status check_integers(lops_env *env, const integer_check *check, verdict *f
         devices_that_deferred |= uint64_t(1) << env->device.device_id;
         return LOPS_OK;
     }
-    TRY_CUDA(cudaMemcpyAsync(found, &notes->found, sizeof *found, cudaMemcpyDeviceToHost,
-                             stream_of(env)));
-    return status_of(env, cudaStreamSynchronize(stream_of(env)));
+    return fetch(env, found, &notes->found);
+}
+
+static lops_status voice(lops_env *env, refusal r) {
+    env->op = r.op;
+    return env->fail(env, r.status, r.complaint, int64_t(r.where), r.detail);
+}
+
+lops_status refuse_first_fault(lops_env *env, const int32_t *faults, int64_t count,
+                               lops_status status, const char *complaint) {
+    refusal *note, worded = {env->op, complaint, status};
+    bool defers = env->defers_checks;
+    TRY(allocate(env, &note, 1));
+    TRY_CUDA(cudaMemsetAsync(note, 0xFF, sizeof *note, stream_of(env)));
+    TRY(each(env, count, [=] __device__(int64_t i) {
+        if (faults[i])
+            atomicMin(&note->where, position(i));
+    }));
+    TRY(each(env, 1, [=] __device__(int64_t) {
+        if (!~note->where)
+            return;
+        *note = {worded.op, worded.complaint, worded.status, note->where, faults[note->where] - 1};
+        if (defers && atomicCAS(&first_deferred.is_set, 0u, 1u) == 0)
+            first_deferred.refused = *note;
+    }));
+    if (defers) {
+        devices_that_deferred |= uint64_t(1) << env->device.device_id;
+        return LOPS_OK;
+    }
+    TRY(fetch(env, &worded, note));
+    return ~worded.where ? voice(env, worded) : LOPS_OK;
 }
 
 static lops_status take_failure(lops_env *env, int device, failure *taken) {
@@ -113,15 +150,20 @@ lops_status collect_deferred(lops_env *env, integer_check *check, verdict *found
     int original;
     TRY_CUDA(cudaGetDevice(&original));
     lops_status status = LOPS_OK;
+    failure first = {};
     for (int device = MOST_DEVICES - 1; device >= 0 && status == LOPS_OK; device--) {
         failure taken = {};
         if (devices_that_deferred >> device & 1)
             status = take_failure(env, device, &taken);
-        if (taken.is_set) {
-            *check = taken.check;
-            *found = taken.found;
-        }
+        first = taken.is_set ? taken : first;
     }
     cudaSetDevice(original);
-    return status;
+    TRY(status);
+    if (first.refused.complaint)
+        return voice(env, first.refused);
+    if (first.is_set) {
+        *check = first.check;
+        *found = first.found;
+    }
+    return LOPS_OK;
 }

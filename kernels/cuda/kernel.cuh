@@ -16,25 +16,32 @@
         sizeof(frame<T>),    op##_entry<T>};                                                       \
     LIST_IN(lops_cuda_kernels, lops_kernel, op##_##dtype)
 
-#define DEFINE_KERNEL(op, frame, ...)                                                              \
+#define LIST_WIDE(op, frame)                                                                       \
+    LIST_KERNEL(op, frame, float, FLOAT32);                                                        \
+    LIST_KERNEL(op, frame, double, FLOAT64)
+#define LIST_ALL(op, frame)                                                                        \
+    LIST_WIDE(op, frame);                                                                          \
+    LIST_KERNEL(op, frame, __half, FLOAT16);                                                       \
+    LIST_KERNEL(op, frame, __nv_bfloat16, BFLOAT16)
+
+#define DEFINE_KERNEL(op, frame, list, ...)                                                        \
     template <class T, int N, class R = real_of<T>>                                                \
     static lops_status op(frame<T> f, lops_env *env);                                              \
     template <class T> static lops_status op##_entry(const void *fields, lops_env *env) {          \
         const frame<T> &f = *static_cast<const frame<T> *>(fields);                                \
         return __VA_ARGS__;                                                                        \
     }                                                                                              \
-    LIST_KERNEL(op, frame, float, FLOAT32);                                                        \
-    LIST_KERNEL(op, frame, double, FLOAT64);                                                       \
-    LIST_KERNEL(op, frame, __half, FLOAT16);                                                       \
-    LIST_KERNEL(op, frame, __nv_bfloat16, BFLOAT16);                                               \
+    list(op, frame);                                                                               \
     template <class T, int N, class R> static lops_status op(frame<T> f, lops_env *env)
 
-// Both begin the kernel of an op. Its body gets the frame as `f`, the storage and arithmetic types
+// These begin the kernel of an op. Its body gets the frame as `f`, the storage and arithmetic types
 // as T and R, and the elements in a pack as N. Every tensor starts on 16 bytes, so a row does too
 // if a full pack divides `width`; otherwise packs are single elements.
-#define FLAT_KERNEL(op, frame) DEFINE_KERNEL(op, frame, op<T, FULL_PACK<T>>(f, env))
+#define FLAT_KERNEL(op, frame) DEFINE_KERNEL(op, frame, LIST_ALL, op<T, FULL_PACK<T>>(f, env))
+#define WIDE_KERNEL(op, frame)                                                                     \
+    DEFINE_KERNEL(op, frame, LIST_WIDE, op<T, 1>(f, env)) // no 16-bit types
 #define KERNEL(op, frame, width)                                                                   \
-    DEFINE_KERNEL(op, frame,                                                                       \
+    DEFINE_KERNEL(op, frame, LIST_ALL,                                                             \
                   (width) % FULL_PACK<T> ? op<T, 1>(f, env) : op<T, FULL_PACK<T>>(f, env))
 
 #endif

@@ -38,6 +38,12 @@ template <class T> static lops_status clear(lops_env *env, T *memory, int64_t co
     return status_of(env, cudaMemsetAsync(memory, 0, count * sizeof(T), stream_of(env)));
 }
 
+// Waits for the stream.
+template <class T> static lops_status fetch(lops_env *env, T *to_host, const T *from) {
+    TRY_CUDA(cudaMemcpyAsync(to_host, from, sizeof(T), cudaMemcpyDeviceToHost, stream_of(env)));
+    return status_of(env, cudaStreamSynchronize(stream_of(env)));
+}
+
 template <class Body>
 static __global__ void __launch_bounds__(BLOCK) run_blocks(int64_t n_blocks, Body body) {
     for (int64_t block = blockIdx.x; block < n_blocks; block += gridDim.x)

@@ -2,7 +2,7 @@ set(LAYEROPS_TRIALS 100 CACHE STRING "Conformance trials for each op and type")
 
 function(add_test_program name)
   add_executable(${name} ${ARGN})
-  target_link_libraries(${name} PRIVATE layerops layerops_internal Threads::Threads m)
+  target_link_libraries(${name} PRIVATE layerops layerops_internal Threads::Threads m ${CMAKE_DL_LIBS})
 endfunction()
 
 # Trials are drawn from the parsed declarations, so they need the evaluator of those.
@@ -42,5 +42,22 @@ endif()
 add_test_program(threads_test threads_test.c ../../runtime/thread_count.c ../../runtime/error.c)
 add_test(NAME threads COMMAND threads_test ${no_fork})
 
-add_test(NAME exports COMMAND "${CMAKE_COMMAND}" -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:layerops>
-                              -P "${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake")
+if(NOT CMAKE_C_FLAGS MATCHES sanitize)
+  add_test_program(starvation_test starvation_test.c)
+  add_test(NAME starvation COMMAND starvation_test)
+
+  add_test_program(abi_test abi_test.c)
+  add_test(NAME abi COMMAND "${CMAKE_COMMAND}" "-DPRINTER=${CMAKE_CROSSCOMPILING_EMULATOR};$<TARGET_FILE:abi_test>"
+           -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:layerops> -P "${CMAKE_CURRENT_SOURCE_DIR}/abi.cmake")
+endif()
+
+if(TARGET layerops_mpi)
+  add_test_program(mpi_test mpi_test.c)
+  target_link_libraries(mpi_test PRIVATE layerops_mpi)
+  foreach(n RANGE 1 4)
+    add_test(NAME mpi_${n} COMMAND "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} ${n} $<TARGET_FILE:mpi_test>)
+    # Open MPI refuses root, and more processes than cores, unless told.
+    set_tests_properties(mpi_${n} PROPERTIES TIMEOUT 300 PROCESSORS ${n} ENVIRONMENT
+      "OMPI_ALLOW_RUN_AS_ROOT=1;OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1;OMPI_MCA_rmaps_base_oversubscribe=1;PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe")
+  endforeach()
+endif()

@@ -19,7 +19,7 @@ static trial trial_of(const char *name, lops_dtype dtype, const char *sizes) {
         }
     }
     if (t.op->lengths >= 0)
-        t.args[t.op->lengths].values[0] = (double)size_named(&t, "n_rows");
+        t.args[t.op->lengths].values[0] = (double)*size_in(&t, "n_rows");
     return t;
 }
 

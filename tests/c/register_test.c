@@ -61,8 +61,7 @@ static void test_refusals_change_nothing(void) {
                                "n +",
                                "2n",
                                "n, ...",
-                               "..., n?",
-                               "n?, m?",
+                               "..., n?, m?",
                                "n if m",
                                "n == n == n",
                                "99999999999999999999",
@@ -81,6 +80,17 @@ static void test_refusals_change_nothing(void) {
                 "already has a float32 kernel");
     CHECK_FAILS(lops_register(&(lops_module){sizeof(lops_module), 99}), LOPS_ERROR_VALUE,
                 "ABI version 99");
+    lops_decl odd = {LOPS_NAMED("trial"),
+                     .doc = "",
+                     .dtypes = LOPS_ALL_FLOATS,
+                     .backward = "relu",
+                     LOPS_INPUTS({"A", LOPS_FLOATS, "n"}),
+                     LOPS_RESULTS({"B", LOPS_FLOATS, "n"})};
+    CHECK_FAILS(add(&odd, NULL), LOPS_ERROR_VALUE, "does not tell what X is to trial");
+    odd.name = "table";
+    CHECK_FAILS(add(&odd, NULL), LOPS_ERROR_VALUE, "has a use for this name");
+    odd.name = "lambda";
+    CHECK_FAILS(add(&odd, NULL), LOPS_ERROR_VALUE, "an identifier");
     CHECK(lops_op_count() == count && !lops_op_find("trial"));
 }
 

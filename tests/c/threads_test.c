@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { COUNT = 1 << 17, N_CALLERS = 3, N_FORKS = 10 };
+enum { COUNT = 1 << 17, N_CALLERS = 3, N_FORKS = 40 };
 
 static float input[COUNT], expected[COUNT];
 static atomic_bool is_done;
@@ -22,9 +22,19 @@ static bool mish_into(float *output, int32_t n_threads) {
     return lops_mish(&X, 20, &Y, &(lops_context){sizeof(lops_context), n_threads}) == LOPS_OK;
 }
 
+/* On our own kernel and on OpenBLAS. */
+static bool compute_into(float *output, int32_t n_threads) {
+    enum { SIDE = 160 };
+    DLTensor X = LOPS_CPU_TENSOR(input, LOPS_FLOAT32, SIDE, SIDE),
+             Y = LOPS_CPU_TENSOR(output, LOPS_FLOAT32, SIDE, SIDE);
+    return mish_into(output, n_threads) &&
+           lops_gemm(&X, &X, false, true, &Y, &(lops_context){sizeof(lops_context), n_threads}) ==
+               LOPS_OK;
+}
+
 static bool repeats_on_threads(void) {
     float *output = calloc(COUNT, sizeof *output);
-    bool repeats = mish_into(output, 4);
+    bool repeats = compute_into(output, 4);
     for (int i = 0; i < COUNT; i++)
         repeats &= output[i] == expected[i];
     free(output);
@@ -51,7 +61,7 @@ static bool child_computes(void) {
 static void test_pool(bool may_fork) {
     for (int i = 0; i < COUNT; i++)
         input[i] = (float)(i % 1000) / 99 - 5;
-    CHECK(mish_into(expected, 1));
+    CHECK(compute_into(expected, 1));
     pthread_t callers[N_CALLERS];
     bool all_right[N_CALLERS];
     for (int i = 0; i < N_CALLERS; i++) {
@@ -65,7 +75,7 @@ static void test_pool(bool may_fork) {
         CHECK(pthread_join(callers[i], NULL) == 0 && all_right[i]);
 
     fesetround(FE_UPWARD); /* the workers started before this, and must follow it */
-    CHECK(mish_into(expected, 1));
+    CHECK(compute_into(expected, 1));
     for (int i = 0; i < 10; i++)
         CHECK(repeats_on_threads());
     fesetround(FE_TONEAREST);

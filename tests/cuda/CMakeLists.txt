@@ -39,13 +39,16 @@ set(CMAKE_CXX_STANDARD 17)
 
 add_library(emulator SHARED emulator/threads.cpp emulator/runtime.cpp)
 target_include_directories(emulator SYSTEM BEFORE PUBLIC emulator ${CUDAToolkit_INCLUDE_DIRS})
-add_library(emulated_cublas MODULE emulator/cublas.cpp)
+# With versions of its own, its functions are not mistaken for those of the cudart that PyTorch loads.
+target_link_options(emulator PRIVATE LINKER:--default-symver)
+add_library(emulated_cublas MODULE emulator/cublas.cpp emulator/cusolver.cpp)
 target_link_libraries(emulated_cublas PRIVATE emulator)
 
 set_source_files_properties(${cuda_sources} planted_faults.cu PROPERTIES LANGUAGE CXX)
 add_library(emulated_module MODULE ${cuda_sources})
 target_link_libraries(emulated_module PRIVATE emulator layerops_internal ${CMAKE_DL_LIBS})
-target_compile_definitions(emulated_module PRIVATE CUBLAS_LIBRARY="$<TARGET_FILE:emulated_cublas>")
+target_compile_definitions(emulated_module PRIVATE CUBLAS_LIBRARY="$<TARGET_FILE:emulated_cublas>"
+                                                   CUSOLVER_LIBRARY="$<TARGET_FILE:emulated_cublas>")
 # Packs are read through pointers to their elements, as nvcc allows.
 target_compile_options(emulated_module PRIVATE -O1 -fno-strict-aliasing)
 

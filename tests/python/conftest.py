@@ -1,15 +1,66 @@
+import importlib.util
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
+from plugins import emulated_cupy
 
 import layerops
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+EMULATOR = Path(os.environ.get("LAYEROPS_EMULATOR", "")).is_file()
+if EMULATOR:
+    os.environ["LAYEROPS_CUDA_MODULE"] = os.environ["LAYEROPS_EMULATOR"]
+
+
+class OnDevice:
+    """The functions of layerops, taking NumPy arrays to a device and back."""
+
+    def __init__(self, cupy):
+        self.cupy = cupy
+
+    def __getattr__(self, name):
+        def there(x):
+            return self.cupy.asarray(x) if isinstance(x, np.ndarray) else x
+
+        def call(*args, **options):
+            results = getattr(layerops, name)(
+                *map(there, args), **{key: there(x) for key, x in options.items()}
+            )
+            return (
+                tuple(map(self.cupy.asnumpy, results))
+                if isinstance(results, tuple)
+                else self.cupy.asnumpy(results)
+            )
+
+        return call
+
+
+@pytest.fixture(params=["emulated", pytest.param("gpu", marks=pytest.mark.gpu)])
+def cupy(request, monkeypatch):
+    return cupy_for(request.param, monkeypatch)
+
+
+@pytest.fixture(params=["cpu", "emulated", pytest.param("gpu", marks=pytest.mark.gpu)])
+def lo(request, monkeypatch):
+    return layerops if request.param == "cpu" else OnDevice(cupy_for(request.param, monkeypatch))
+
+
+def cupy_for(device, monkeypatch):
+    if device == "gpu":
+        return importlib.import_module("cupy")
+    if not EMULATOR:
+        pytest.skip(
+            "LAYEROPS_EMULATOR names no emulated module: it takes the CUDA toolkit and x86-64"
+        )
+    monkeypatch.setitem(sys.modules, "cupy", emulated_cupy)
+    return emulated_cupy
 
 
 def optional(is_there, what):
@@ -28,11 +79,16 @@ def texts():
 
 
 @pytest.fixture(scope="session")
-def load_model():
+def need_model():
+    return lambda name: optional(importlib.util.find_spec(name), name)
+
+
+@pytest.fixture(scope="session")
+def load_model(need_model):
     import spacy
 
     def load(name="en_core_web_sm", **options):
-        optional(spacy.util.is_package(name), name)
+        need_model(name)
         return spacy.load(name, **options)
 
     return load
@@ -42,10 +98,13 @@ def load_model():
 def python(tmp_path):
     """Runs Python in an empty folder, with changes to the environment; None removes a variable."""
 
-    def run(*args, check=True, **changes):
+    def run(*args, check=True, processes=None, **changes):
+        launcher = (
+            [Path(sys.executable).with_name("mpiexec"), "-n", str(processes)] if processes else []
+        )
         env = {name: value for name, value in (os.environ | changes).items() if value is not None}
         done = subprocess.run(
-            [sys.executable, *map(str, args)],
+            [*launcher, sys.executable, *map(str, args)],
             env=env,
             cwd=tmp_path,
             capture_output=True,

@@ -29,5 +29,11 @@ def check_arrays(to_gpu, to_host):
     with pytest.raises(IndexError, match=r"indices\[0, 1\] is 3"), layerops.deferred_checks():
         went_on.append(layerops.gather_add(X, [[0, 3]]))
     assert went_on
+    with (
+        pytest.raises(np.linalg.LinAlgError, match="^cholesky: matrix 0 .* row 1$"),
+        layerops.deferred_checks(),
+    ):
+        went_on.append(layerops.cholesky(to_gpu(np.ones((2, 2)))))
+    assert len(went_on) == 2
     with layerops.deferred_checks():
         assert_array_equal(to_host(layerops.gather_add(X, [[0, 2]])), [[6, 0]])

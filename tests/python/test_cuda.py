@@ -1,8 +1,6 @@
 """CUDA from Python: on the emulator anywhere, and with `make test-gpu` on a GPU."""
 
-import os
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,29 +12,22 @@ import layerops
 from layerops._compare import count_differences, sample_docs, train_sample_pipeline
 from layerops.thinc import LayerOpsCuda
 
-HERE = Path(__file__).parent
 needs_toolkit = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit")
 
 
 @needs_toolkit
-def test_every_entry_has_a_cuda_kernel():
-    assert {entry.devices for entry in layerops.table().values()} == {("cpu", "cuda")}
+def test_every_entry_has_a_cuda_kernel(python):
+    code = "import layerops; print({entry.devices for entry in layerops.table().values()})"
+    assert python("-c", code, LAYEROPS_CUDA_MODULE=None).stdout == "{('cpu', 'cuda')}\n"
 
 
 def test_the_cpu_never_loads_cuda(python):
     code = "import layerops; layerops.table(); layerops.relu([1]); print('layerops_cuda' in open('/proc/self/maps').read())"
-    assert python("-c", code).stdout == "False\n"
+    assert python("-c", code, LAYEROPS_CUDA_MODULE=None).stdout == "False\n"
 
 
-@needs_toolkit
-def test_cupy_arrays_on_the_emulator(python):
-    module = os.environ.get("LAYEROPS_EMULATOR", "")
-    if not Path(module).is_file():
-        pytest.skip("LAYEROPS_EMULATOR names no emulated module; `make test` builds one on x86-64")
-    done = python(
-        HERE / "plugins/emulated_cupy.py", LAYEROPS_CUDA_MODULE=module, PYTHONPATH=str(HERE)
-    )
-    assert done.stdout == "checked\n"
+def test_cupy_arrays(cupy):
+    check_arrays(cupy.asarray, cupy.asnumpy)
 
 
 def test_the_gpu_backend_is_registered():
@@ -46,7 +37,7 @@ def test_the_gpu_backend_is_registered():
 
 
 @pytest.mark.gpu
-def test_cupy_arrays():
+def test_cupy_arrays_on_a_stream():
     import cupy
 
     with cupy.cuda.Stream(non_blocking=True):

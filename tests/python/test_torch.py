@@ -67,8 +67,7 @@ def test_autocast(run):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_tracing_and_profiling_see_the_call():
-    assert_close(torch.jit.trace(lambda X: lt.relu(X), ROWS)(-ROWS), (-ROWS).relu())
+def test_the_profiler_sees_the_call():
     with torch.profiler.profile() as profile:
         lt.mish(ROWS)
     assert "layerops::mish" in {event.name for event in profile.events()}

@@ -19,6 +19,8 @@ LINEAR = [
     "relu",
     "maxout",
     "reduce_max",
+    "pack_triangle",
+    "unpack_triangle",
 ]
 every_entry = pytest.mark.parametrize("name", TABLE)
 every_pair = pytest.mark.parametrize("name", FORWARD_OF.values())
@@ -39,6 +41,13 @@ def over(function, args, names):
         return as_tuple(function(**args | dict(zip(names, values, strict=True))))[0]
 
     return first, tuple(args[key].clone().requires_grad_() for key in names)
+
+
+def along_symmetric(name, function):
+    """A factor's gradient is symmetric, so finite differences must be too."""
+    return (
+        (lambda A: function((A + A.mT) / 2)) if name in ("cholesky", "try_cholesky") else function
+    )
 
 
 def gradients(function, leaves):
@@ -64,7 +73,7 @@ def test_opcheck(name):
 def test_gradcheck(name):
     args, plain = sample(name)
     function, leaves = over(ours(name), args, differentiable(name))
-    assert gradcheck(function, leaves, check_batched_grad=False)
+    assert gradcheck(along_symmetric(name, function), leaves, check_batched_grad=False)
     assert_same(gradients(function, leaves), gradients(*over(plain, args, differentiable(name))))
 
 
@@ -72,9 +81,12 @@ def test_gradcheck(name):
 @pytest.mark.parametrize("check", ["first", "second", "forward"])
 def test_a_derivative_is_right_or_raises(name, check):
     args, _ = sample(name)
+    if name == "relu_backward":
+        args["Y"] = args["Y"] - 1e-3  # off the step, where finite differences mean nothing
     refusals = []
     for key in float_names(name, args):
         function, leaves = over(ours(name), args, [key])
+        function = along_symmetric(name, function)
         if not function(*leaves).is_floating_point():
             continue
         try:
@@ -192,6 +204,25 @@ def test_empty_tensors(name):
     if names := differentiable(name):
         function, leaves = over(ours(name), args, names)
         assert [x.shape for x in gradients(function, leaves)] == [x.shape for x in leaves]
+
+
+def test_vmap_over_vectors():
+    T, B = sample("cholesky_solve", 3)[0]["L"], floats(3, 3)
+    assert_same(
+        torch.vmap(layerops.torch.cholesky_solve)(T, B),
+        layerops.torch.cholesky_solve(T, B[..., None])[..., 0],
+    )
+
+
+@pytest.mark.parametrize("shapes", [[(3,), (3,)], [(3,), (4, 3)], [(4, 3), (3,)]])
+def test_compiled_without_an_axis(shapes):
+    torch.compiler.reset()
+    function, leaves = (
+        layerops.torch.euclidean_distance,
+        [floats(*shape).requires_grad_() for shape in shapes],
+    )
+    compiled = torch.compile(lambda A, B: function(A, B), fullgraph=True, backend="aot_eager")
+    assert_same(gradients(compiled, leaves), gradients(lambda A, B: (A - B).norm(dim=-1), leaves))
 
 
 def test_an_expanded_input():

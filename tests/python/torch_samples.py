@@ -37,6 +37,46 @@ def plain_adam(weights, gradient, mom1, mom2, learn_rate):
     return weights - learn_rate * mom1 / (mom2.sqrt() + 1e-8), mom1, mom2
 
 
+def definite(n):
+    """n matrices whose triangles are well-conditioned too."""
+    A = floats(n, 3, 3) / 2
+    return A @ A.mT + 2 * torch.eye(3)
+
+
+def plain_try_cholesky(A):
+    return *torch.linalg.cholesky_ex(A), A.new_zeros(len(A))
+
+
+def plain_solve(T, B, upper, transpose):
+    return torch.linalg.solve_triangular(T.mT, B, upper=not upper)
+
+
+def plain_unpack(flat, n):
+    L = flat.new_zeros(len(flat), n, n)
+    L[:, *torch.tril_indices(n, n)] = flat
+    return L
+
+
+def pairs(n):
+    return {"A": floats(n, 3), "B": floats(5, 3), "weights": floats(3).abs()}
+
+
+def plain_cosine(A, B, weights=1):
+    return F.cosine_similarity(A[:, None] * weights**0.5, B * weights**0.5, -1)
+
+
+def plain_pivoted(Q, max_rank):
+    H, pivots = Q.new_zeros(len(Q), max_rank), torch.full((max_rank,), -1)
+    for c in range(rank := min(len(Q), max_rank)):
+        pivots[c] = p = (Q.diagonal() - H.square().sum(1)).argmax()
+        H[:, c] = (Q[p] - H @ H[p]) / (Q[p, p] - H[p] @ H[p]).sqrt()
+    return H, pivots, torch.tensor(rank)
+
+
+def gram(X):
+    return X @ X.T + torch.eye(len(X))
+
+
 # name: (n → the arguments, for sizes that grow with n; the plain function)
 SAMPLES = {
     "argmax": (lambda n: {"X": floats(n, 5)}, lambda X: X.argmax(-1)),
@@ -103,6 +143,41 @@ SAMPLES = {
             "learn_rate": 0.5,
         },
         plain_adam,
+    ),
+    "cholesky": (lambda n: {"A": definite(n)}, lambda A: torch.linalg.cholesky(A)),
+    "try_cholesky": (lambda n: {"A": definite(n)}, plain_try_cholesky),
+    "triangular_solve": (
+        lambda n: {"T": definite(n), "B": floats(n, 3, 2), "upper": True, "transpose": True},
+        plain_solve,
+    ),
+    "cholesky_solve": (
+        lambda n: {"L": definite(n), "B": floats(n, 3, 2)},
+        lambda L, B: torch.cholesky_solve(B, L.tril()),
+    ),
+    "triangular_inverse": (lambda n: {"T": definite(n)}, lambda T: T.tril().inverse()),
+    "pack_triangle": (lambda n: {"L": definite(n)}, lambda L: L[:, *torch.tril_indices(3, 3)]),
+    "unpack_triangle": (lambda n: {"flat": floats(n, 6), "n": 3}, plain_unpack),
+    "cosine_similarity": (pairs, plain_cosine),
+    "euclidean_distance": (
+        pairs,
+        lambda A, B, weights: ((A[:, None] - B).square() @ weights).sqrt(),
+    ),
+    "nearest": (
+        lambda n: {"A": floats(n, 3), "B": floats(5, 3), "k": 2},
+        lambda A, B, k: tuple(plain_cosine(A, B).topk(k)),
+    ),
+    "pivoted_cholesky": (lambda n: {"Q": gram(floats(n, 3)), "max_rank": 2}, plain_pivoted),
+    "incomplete_cholesky": (
+        lambda n: {"X": floats(n, 3), "max_rank": 2, "kernel": "linear"},
+        lambda X, max_rank, kernel: plain_pivoted(X @ X.T, max_rank),
+    ),
+    "capacitance": (
+        lambda n: {"H": floats(n, 3), "d": floats(n)},
+        lambda H, d: torch.eye(3) + H.T * d @ H,
+    ),
+    "woodbury_solve": (
+        lambda n: {"H": floats(n, 3), "diagonal": floats(n).abs() + 1, "B": floats(n, 2)},
+        lambda H, diagonal, B: torch.linalg.solve(diagonal.diag() + H @ H.T, B),
     ),
 }
 

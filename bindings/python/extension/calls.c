@@ -59,7 +59,8 @@ outcome read_inputs(call *c, const entry *e, const array_library *library, PyObj
     c->entry = e;
     c->library = library;
     c->floats = Py_None;
-    c->context = (lops_context){sizeof c->context, .user = c, .stream = stream};
+    c->context =
+        (lops_context){sizeof c->context, .user = c, .stream = stream, .progress = heed_signals};
     c->n_elements = 0;
     for (int arg = 0; arg < e->decl->n_inputs; arg++) {
         outcome read = DONE;
@@ -247,14 +248,14 @@ PyObject *make_function(PyObject *module, PyObject *args) {
 
 /* ---- For the adapter, which passes an entry, a stream and a tuple of the arguments ---- */
 
-static bool read_adapted(call *c, PyObject *args, bool with_results) {
+static bool read_adapted(call *c, PyObject *args, PyObject **group) {
     int defers = false;
     PyObject *holder, *stream, *tuple, *objects[LOPS_MAX_ARGS] = {0};
-    if (!PyArg_ParseTuple(args, "O!O!O!|p", &PyModule_Type, &holder, &PyLong_Type, &stream,
-                          &PyTuple_Type, &tuple, &defers))
+    if (!PyArg_ParseTuple(args, "O!O!O!|pO!", &PyModule_Type, &holder, &PyLong_Type, &stream,
+                          &PyTuple_Type, &tuple, &defers, &PyTuple_Type, group))
         return false;
     const entry *e = PyModule_GetState(holder);
-    int n_inputs = e->decl->n_inputs, count = n_inputs + (with_results ? e->decl->n_results : 0);
+    int n_inputs = e->decl->n_inputs, count = n_inputs + e->decl->n_results;
     for (int arg = 0; arg < count; arg++)
         if (!(objects[arg] = PyTuple_GetItem(tuple, arg)))
             return false;
@@ -279,7 +280,8 @@ static PyObject *describe_shape(const lops_shape *shape) {
 PyObject *result_shapes(PyObject *module, PyObject *args) {
     call c;
     lops_shape shapes[LOPS_MAX_ARGS];
-    if (!read_adapted(&c, args, false))
+    PyObject *group;
+    if (!read_adapted(&c, args, &group))
         return NULL;
     const lops_decl *decl = c.entry->decl;
     lops_status status = lops_result_shapes(c.entry->op, c.inputs, decl->n_inputs, shapes,
@@ -296,5 +298,10 @@ PyObject *result_shapes(PyObject *module, PyObject *args) {
 
 PyObject *call_with_results(PyObject *module, PyObject *args) {
     call c;
-    return read_adapted(&c, args, true) && run(&c) ? Py_NewRef(Py_None) : NULL;
+    PyObject *group = NULL;
+    Py_buffer row_ids = {0};
+    bool has_run = read_adapted(&c, args, &group) &&
+                   (!group || join_processes(&c, group, &row_ids)) && run(&c);
+    PyBuffer_Release(&row_ids);
+    return has_run ? Py_NewRef(Py_None) : NULL;
 }

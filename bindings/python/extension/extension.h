@@ -5,7 +5,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include <layerops/layerops.h>
+#include <layerops/plugin.h>
 
 /* An op as the binding uses it. */
 typedef struct {
@@ -40,6 +40,8 @@ typedef struct {
     PyObject *floats; /* a floating input */
     PyObject *made[LOPS_MAX_ARGS];
     PyThreadState *paused;
+    PyObject *group; /* the object whose methods are the collectives */
+    lops_collectives collectives;
     int64_t n_elements;
     borrowed tensors[LOPS_MAX_ARGS];
 } call;
@@ -61,6 +63,11 @@ PyObject *run_and_return_results(call *c, PyObject *const *given);
 PyObject *make_function(PyObject *module, PyObject *args);
 PyObject *result_shapes(PyObject *module, PyObject *args);
 PyObject *call_with_results(PyObject *module, PyObject *args);
+
+/* callbacks.c */
+bool heed_signals(void *user, int64_t done, int64_t total);
+/* `row_ids` must be released after the call. */
+bool join_processes(call *c, PyObject *group, Py_buffer *row_ids);
 
 /* parser_blas.c */
 PyObject *parser_blas(PyObject *module, PyObject *fallback);

@@ -34,6 +34,16 @@ static PyObject *runs_on(PyObject *module, PyObject *args) {
     return PyBool_FromLong(lops_op_runs_on(lops_op_find(name), (DLDeviceType)device));
 }
 
+static PyObject *load_plugin(PyObject *module, PyObject *path) {
+    const char *text = PyBytes_AsString(path);
+    if (!text)
+        return NULL;
+    lops_status status = lops_load_plugin(text);
+    if (status == LOPS_ERROR_SYSTEM)
+        return PyErr_Format(PyExc_OSError, "%s", lops_last_error());
+    return status == LOPS_OK ? Py_NewRef(Py_None) : raise_status(status);
+}
+
 static PyObject *get_num_threads(PyObject *module, PyObject *unused) {
     return PyLong_FromLong(lops_get_num_threads());
 }
@@ -95,6 +105,7 @@ static PyObject *become_subclass(PyObject *module, PyObject *args) {
 static PyMethodDef methods[] = {
     {"declarations", declarations, METH_NOARGS},
     {"runs_on", runs_on, METH_VARARGS},
+    {"load_plugin", load_plugin, METH_O},
     {"make_function", make_function, METH_VARARGS},
     {"result_shapes", result_shapes, METH_VARARGS},
     {"call", call_with_results, METH_VARARGS},

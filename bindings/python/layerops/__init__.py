@@ -3,29 +3,35 @@
 Every entry of `table()` is a function of this module.
 """
 
-import importlib
-from types import ModuleType
+import importlib as _importlib
+from types import ModuleType as _ModuleType
 
-from . import _adapter, _core, _table
+from . import _adapter, _core, _plugins, _table, _threadpoolctl  # noqa: F401
 from ._core import get_num_threads, set_num_threads
 from ._deferred import deferred_checks
+from ._plugins import get_include, load_plugin
 from ._table import Entry, table
 
 __version__ = _core.version
-__all__ = ["Entry", "deferred_checks", "get_num_threads", "set_num_threads", "table"]
+__all__ = [
+    "Entry",
+    "deferred_checks",
+    "get_include",
+    "get_num_threads",
+    "load_plugin",
+    "set_num_threads",
+    "table",
+]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> _ModuleType:
     """Imports an adapter, and with it its framework, on first mention."""
-    if name in ("spacy", "thinc", "torch"):
-        return importlib.import_module(f"{__name__}.{name}")
+    if name in ("gpy", "mpi", "spacy", "thinc", "torch"):
+        return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def _define_functions() -> None:
-    for name, entry in table().items():
-        globals()[name] = _core.make_function(name, _table.docstring(entry), _adapter.adapt(entry))
-        __all__.append(name)
-
-
-_define_functions()
+_plugins.mirror_table(
+    globals(),
+    lambda entry: _core.make_function(entry.name, _table.docstring(entry), _adapter.adapt(entry)),
+)

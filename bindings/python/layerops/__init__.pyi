@@ -4,12 +4,16 @@ from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 
+from . import gpy as gpy
+from . import mpi as mpi
 from . import spacy as spacy
 from . import thinc as thinc
 from . import torch as torch
 from ._core import get_num_threads as get_num_threads
 from ._core import set_num_threads as set_num_threads
 from ._deferred import deferred_checks as deferred_checks
+from ._plugins import get_include as get_include
+from ._plugins import load_plugin as load_plugin
 from ._table import Entry as Entry
 from ._table import table as table
 
@@ -101,6 +105,125 @@ def argmax(X: _Tensor, *, out: Any = None) -> Any:
         which: int32 [...]
     """
 
+def capacitance(H: _Tensor, d: _Tensor, *, out: Any = None) -> Any:
+    """I + H.T @ diag(d) @ H.
+
+    Args:
+        H: floats [n, rank]
+        d: floats [n]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        C: floats [rank, rank]
+    """
+
+def cholesky(A: _Tensor, upper: bool = False, *, out: Any = None) -> Any:
+    """The lower triangle L with A = L @ L.T, or with upper the upper one with A = L.T @ L.
+    Only that triangle of A is read. It is an error if a matrix is not positive definite, as
+    one with a NaN or an infinity is not.
+
+    Args:
+        A: floats [..., n, n]
+        upper: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        L: floats [..., n, n], may be written over A
+    """
+
+def cholesky_backward(
+    dL: _Tensor, L: _Tensor, upper: bool = False, symmetric: bool = True, *, out: Any = None
+) -> Any:
+    """The gradient of cholesky: symmetric, as in PyTorch, or else as in GPy, with the whole of
+    it in the triangle that was read.
+
+    Args:
+        dL: floats [..., n, n]
+        L: floats [..., n, n]
+        upper: bool
+        symmetric: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dA: floats [..., n, n]
+    """
+
+def cholesky_solve(L: _Tensor, B: _Tensor, upper: bool = False, *, out: Any = None) -> Any:
+    """X with A @ X = B, given cholesky's factor of A. A zero on its diagonal is an error.
+
+    Args:
+        L: floats [..., n, n]
+        B: floats [..., n, k?]
+        upper: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        X: floats [..., n, k?]
+    """
+
+def cholesky_solve_backward(
+    dX: _Tensor,
+    L: _Tensor,
+    B: _Tensor,
+    X: _Tensor,
+    upper: bool = False,
+    *,
+    out: tuple[Any, Any] | None = None,
+) -> tuple[Any, Any]:
+    """The gradients of cholesky_solve.
+
+    Args:
+        dX: floats [..., n, k?]
+        L: floats [..., n, n]
+        B: floats [..., n, k?]
+        X: floats [..., n, k?]
+        upper: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dL: floats [..., n, n]
+        dB: floats [..., n, k?]
+    """
+
+def cosine_similarity(
+    A: _Tensor, B: _Tensor, weights: _Tensor | None = None, *, out: Any = None
+) -> Any:
+    """sum(w*a*b) / sqrt(sum(w*a*a) * sum(w*b*b)) for each row a of A and b of B, or 0 if
+    either is a zero vector. It is never outside [-1, 1], and within 1e-5 in float32 at any
+    scale. No weight may be negative.
+
+    Args:
+        A: floats [n_a?, width]
+        B: floats [n_b?, width]
+        weights: floats [width]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_a?, n_b?]
+    """
+
+def cosine_similarity_backward(
+    dY: _Tensor,
+    A: _Tensor,
+    B: _Tensor,
+    weights: _Tensor | None = None,
+    *,
+    out: tuple[Any, Any] | None = None,
+) -> tuple[Any, Any]:
+    """The gradients of cosine_similarity for A and B. A zero vector's is 0.
+
+    Args:
+        dY: floats [n_a?, n_b?]
+        A: floats [n_a?, width]
+        B: floats [n_b?, width]
+        weights: floats [width]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dA: floats [n_a?, width]
+        dB: floats [n_b?, width]
+    """
+
 def encoder_block(
     X: _Tensor,
     W: _Tensor,
@@ -179,6 +302,45 @@ def encoder_block_backward(
         db: floats [n_out, n_pieces]
         dgain: floats [n_out]
         dshift: floats [n_out]
+    """
+
+def euclidean_distance(
+    A: _Tensor, B: _Tensor, weights: _Tensor | None = None, *, out: Any = None
+) -> Any:
+    """sqrt(sum(w * (a - b)**2)) for each row a of A and b of B. Every pair is within 1e-4
+    relative in float32 and 1e-10 in float64, and equal rows give exactly 0. No weight may
+    be negative.
+
+    Args:
+        A: floats [n_a?, width]
+        B: floats [n_b?, width]
+        weights: floats [width]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_a?, n_b?]
+    """
+
+def euclidean_distance_backward(
+    dY: _Tensor,
+    A: _Tensor,
+    B: _Tensor,
+    weights: _Tensor | None = None,
+    *,
+    out: tuple[Any, Any] | None = None,
+) -> tuple[Any, Any]:
+    """The gradients of euclidean_distance for A and B. A pair at distance 0 adds nothing.
+
+    Args:
+        dY: floats [n_a?, n_b?]
+        A: floats [n_a?, width]
+        B: floats [n_b?, width]
+        weights: floats [width]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dA: floats [n_a?, width]
+        dB: floats [n_b?, width]
     """
 
 def gather_add(table: _Tensor, indices: _Tensor, *, out: Any = None) -> Any:
@@ -278,6 +440,39 @@ def hash_embed_backward(
         dtable: floats [n_rows, width]
     """
 
+def incomplete_cholesky(
+    X: _Tensor,
+    max_rank: SupportsIndex,
+    labels: _Tensor | None = None,
+    kernel: str = "rbf",
+    gamma: float = 1.0,
+    coef0: float = 0.0,
+    degree: SupportsIndex = 3,
+    threshold: float = 0.0,
+    *,
+    out: tuple[Any, Any, Any] | None = None,
+) -> tuple[Any, Any, Any]:
+    """pivoted_cholesky of the kernel matrix of X's rows, which is never formed. Its entries
+    are negated where labels differ. The kernels are scikit-learn's: x @ y, (gamma * x @ y +
+    coef0)**degree, exp(-gamma * sum((x - y)**2)) and exp(-gamma * sum(abs(x - y))).
+
+    Args:
+        X: floats [n, width]
+        max_rank: int, at least 0
+        labels: integers [n]
+        kernel: 'linear' or 'polynomial' or 'rbf' or 'laplacian'
+        gamma: float, at least 0
+        coef0: float
+        degree: int, at least 1
+        threshold: float, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        H: floats [n, max_rank]
+        pivots: int64 [max_rank]
+        rank: int64 []
+    """
+
 def layer_norm(
     X: _Tensor, gain: _Tensor, shift: _Tensor, eps: float = 1e-08, *, out: Any = None
 ) -> Any:
@@ -367,6 +562,78 @@ def mish_backward(dY: _Tensor, X: _Tensor, threshold: float = 20.0, *, out: Any 
 
     Returns:
         dX: floats [...], may be written over dY
+    """
+
+def nearest(
+    A: _Tensor,
+    B: _Tensor,
+    k: SupportsIndex,
+    metric: str = "cosine",
+    *,
+    out: tuple[Any, Any] | None = None,
+) -> tuple[Any, Any]:
+    """For each row of A, the k rows of B with the largest cosine similarity or the smallest
+    Euclidean distance, best first. The lowest index wins a tie, and NaN ranks last. It
+    never holds all the pairs.
+
+    Args:
+        A: floats [n_a?, width]
+        B: floats [n_b?, width]
+        k: int, at least 0
+        metric: 'cosine' or 'euclidean'
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        scores: floats [n_a?, k]
+        indices: int64 [n_a?, k]
+    """
+
+def pack_triangle(L: _Tensor, *, out: Any = None) -> Any:
+    """The lower triangle, row by row.
+
+    Args:
+        L: floats [..., n, n]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        flat: floats [..., n*(n + 1)/2]
+    """
+
+def pack_triangle_backward(dflat: _Tensor, n: SupportsIndex, *, out: Any = None) -> Any:
+    """The gradient of pack_triangle, which is unpack_triangle.
+
+    Args:
+        dflat: floats [..., n*(n + 1)/2]
+        n: int, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dL: floats [..., n, n]
+    """
+
+def pivoted_cholesky(
+    Q: _Tensor,
+    max_rank: SupportsIndex,
+    threshold: float = 0.0,
+    *,
+    out: tuple[Any, Any, Any] | None = None,
+) -> tuple[Any, Any, Any]:
+    """H with H @ H.T close to the symmetric, positive semidefinite Q, column by column. Each
+    pivot is the row with the largest residual, Q[i, i] - H[i] @ H[i], and the lowest wins a
+    tie. It stops early when the other rows' residuals add up to less than threshold, or the
+    largest has sunk to rounding level. Columns from rank on are 0, and their pivots -1. A
+    NaN or an infinity is an error.
+
+    Args:
+        Q: floats [..., n, n]
+        max_rank: int, at least 0
+        threshold: float, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        H: floats [..., n, max_rank]
+        pivots: int64 [..., max_rank]
+        rank: int64 [...]
     """
 
 def reduce_max(
@@ -533,4 +800,181 @@ def seq2col_backward(
 
     Returns:
         dX: floats [n_rows, n_columns/(2*window + 1)]
+    """
+
+def triangular_inverse(
+    T: _Tensor, upper: bool = False, transpose: bool = False, *, out: Any = None
+) -> Any:
+    """The inverse of the lower triangle of T, or of the upper, or with transpose the transpose
+    of that. A zero on the diagonal is an error.
+
+    Args:
+        T: floats [..., n, n]
+        upper: bool
+        transpose: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [..., n, n]
+    """
+
+def triangular_inverse_backward(
+    dY: _Tensor, T: _Tensor, upper: bool = False, transpose: bool = False, *, out: Any = None
+) -> Any:
+    """The gradient of triangular_inverse.
+
+    Args:
+        dY: floats [..., n, n]
+        T: floats [..., n, n]
+        upper: bool
+        transpose: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dT: floats [..., n, n]
+    """
+
+def triangular_solve(
+    T: _Tensor, B: _Tensor, upper: bool = False, transpose: bool = False, *, out: Any = None
+) -> Any:
+    """X with T @ X = B, or with transpose T.T @ X = B. Only the lower triangle of T is read,
+    or the upper. A zero on its diagonal is an error.
+
+    Args:
+        T: floats [..., n, n]
+        B: floats [..., n, k?]
+        upper: bool
+        transpose: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        X: floats [..., n, k?]
+    """
+
+def triangular_solve_backward(
+    dX: _Tensor,
+    T: _Tensor,
+    X: _Tensor,
+    upper: bool = False,
+    transpose: bool = False,
+    *,
+    out: tuple[Any, Any] | None = None,
+) -> tuple[Any, Any]:
+    """The gradients of triangular_solve.
+
+    Args:
+        dX: floats [..., n, k?]
+        T: floats [..., n, n]
+        X: floats [..., n, k?]
+        upper: bool
+        transpose: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dT: floats [..., n, n]
+        dB: floats [..., n, k?]
+    """
+
+def try_cholesky(
+    A: _Tensor,
+    upper: bool = False,
+    tries: SupportsIndex = 0,
+    jitter: float = 1e-06,
+    *,
+    out: tuple[Any, Any, Any] | None = None,
+) -> tuple[Any, Any, Any]:
+    """cholesky that never fails on values. A matrix that is not positive definite is tried
+    again up to `tries` times, with jitter * mean(diagonal) * 10**k added to its diagonal
+    for k = 0, 1, ...; added is the last amount. info is 0, or the order of the leading
+    minor that still fails, and then the factor is NaN.
+
+    Args:
+        A: floats [..., n, n]
+        upper: bool
+        tries: int, at least 0
+        jitter: float, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        L: floats [..., n, n]
+        info: int32 [...]
+        added: floats [...]
+    """
+
+def try_cholesky_backward(
+    dL: _Tensor, L: _Tensor, upper: bool = False, symmetric: bool = True, *, out: Any = None
+) -> Any:
+    """The gradient of try_cholesky, with added as a constant. It is 0 for a matrix whose
+    factor is NaN.
+
+    Args:
+        dL: floats [..., n, n]
+        L: floats [..., n, n]
+        upper: bool
+        symmetric: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dA: floats [..., n, n]
+    """
+
+def unpack_triangle(flat: _Tensor, n: SupportsIndex, *, out: Any = None) -> Any:
+    """The lower triangular matrix whose rows pack_triangle laid end to end.
+
+    Args:
+        flat: floats [..., n*(n + 1)/2]
+        n: int, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        L: floats [..., n, n]
+    """
+
+def unpack_triangle_backward(dL: _Tensor, *, out: Any = None) -> Any:
+    """The gradient of unpack_triangle, which is pack_triangle.
+
+    Args:
+        dL: floats [..., n, n]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dflat: floats [..., n*(n + 1)/2]
+    """
+
+def woodbury_solve(H: _Tensor, diagonal: _Tensor, B: _Tensor, *, out: Any = None) -> Any:
+    """X with (diag(diagonal) + H @ H.T) @ X = B, in time linear in the rows. The diagonal must
+    be positive and H finite. The identity cancels, so it computes in float64 for float32
+    too.
+
+    Args:
+        H: floats [n, rank]
+        diagonal: floats [n]
+        B: floats [n, k?]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        X: floats [n, k?]
+    """
+
+def woodbury_solve_backward(
+    dX: _Tensor,
+    H: _Tensor,
+    diagonal: _Tensor,
+    X: _Tensor,
+    *,
+    out: tuple[Any, Any, Any] | None = None,
+) -> tuple[Any, Any, Any]:
+    """The gradients of woodbury_solve.
+
+    Args:
+        dX: floats [n, k?]
+        H: floats [n, rank]
+        diagonal: floats [n]
+        X: floats [n, k?]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dH: floats [n, rank]
+        ddiagonal: floats [n]
+        dB: floats [n, k?]
     """

@@ -36,6 +36,13 @@ def _from_list(values: Any, arg: Argument, floats: str, home: Library) -> Any:
 
 
 def _call(entry: Entry, handle: ModuleType, inputs: tuple[Any, ...], outs: tuple[Any, ...]) -> Any:
+    return prepare(entry, handle, inputs, outs)()
+
+
+def prepare(
+    entry: Entry, handle: ModuleType, inputs: tuple[Any, ...], outs: tuple[Any, ...]
+) -> Callable[..., Any]:
+    """Reads the arguments and makes the results. What it returns runs the op, perhaps in a group."""
     args, given, n_inputs = entry._inputs + entry._results, inputs + outs, len(inputs)
     tensors = [i for i, arg in enumerate(args) if arg.is_tensor and given[i] is not None]
     libraries = {i: library for i in tensors if (library := library_of(given[i]))}
@@ -69,13 +76,16 @@ def _call(entry: Entry, handle: ModuleType, inputs: tuple[Any, ...], outs: tuple
         if shape and given[i] is None:
             ready[i] = home.empty(*shape)
             lent[i] = lend(ready[i])
-    _core.call(handle, stream, tuple(lent), bool(open_blocks))
 
-    results = []
-    for i in range(n_inputs, len(args)):
-        if given[i] is not None:
-            libraries[i].write_back(given[i], ready[i])
-            results.append(given[i])
-        elif ready[i] is not None:
-            results.append(home.finish(ready[i]))
-    return results[0] if len(results) == 1 else tuple(results)
+    def run(*group: tuple[Any, ...]) -> Any:
+        _core.call(handle, stream, tuple(lent), bool(open_blocks), *group)
+        results = []
+        for i in range(n_inputs, len(args)):
+            if given[i] is not None:
+                libraries[i].write_back(given[i], ready[i])
+                results.append(given[i])
+            elif ready[i] is not None:
+                results.append(home.finish(ready[i]))
+        return results[0] if len(results) == 1 else tuple(results)
+
+    return run

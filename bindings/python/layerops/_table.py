@@ -41,6 +41,8 @@ class Trait(enum.IntFlag):
     LINEAR = 1
     SELECTING = 2
     PRODUCT = 4
+    MAY_FAIL = 8
+    COLLECTIVE = 16
 
 
 class Argument(NamedTuple):

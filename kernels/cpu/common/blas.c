@@ -5,7 +5,6 @@
 #include "runtime/error.h"
 #include "runtime/sizes.h"
 
-#include <limits.h>
 #include <string.h>
 
 enum {
@@ -25,33 +24,6 @@ typedef struct {
     char *partials; /* a C for each slab of the depth after the first */
 } tiling;
 
-/* One call: m by n results over a stretch of the depth, from (top, left) on. */
-typedef struct {
-    int64_t top, left, from;
-    int m, n, depth;
-} blas_call;
-
-static void call_blas(const tiling *t, blas_call at, void *out, int64_t out_stride) {
-    const blas_product *p = &t->p;
-    int64_t lda = p->trans_a ? p->m : p->k, ldb = p->trans_b ? p->k : p->n;
-    const void *A = (const char *)p->A +
-                    (p->trans_a ? at.from * lda + at.top : at.top * lda + at.from) * p->item_bytes;
-    const void *B =
-        (const char *)p->B +
-        (p->trans_b ? at.left * ldb + at.from : at.from * ldb + at.left) * p->item_bytes;
-    int trans_a = p->trans_a ? CBLAS_TRANSPOSED : CBLAS_AS_IS,
-        trans_b = p->trans_b ? CBLAS_TRANSPOSED : CBLAS_AS_IS;
-    /* A stride beyond 32 bits is never used: such a matrix is passed a row at a time. */
-    int a = (int)smaller(lda, INT_MAX), b = (int)smaller(ldb, INT_MAX),
-        c = (int)smaller(out_stride, INT_MAX);
-    if (p->item_bytes == sizeof(float))
-        t->blas->sgemm(CBLAS_ROW_MAJOR, trans_a, trans_b, at.m, at.n, at.depth, 1, A, a, B, b, 0,
-                       out, c);
-    else
-        t->blas->dgemm(CBLAS_ROW_MAJOR, trans_a, trans_b, at.m, at.n, at.depth, 1, A, a, B, b, 0,
-                       out, c);
-}
-
 static void add_items(void *to, const void *from, int64_t count, int64_t item_bytes) {
     if (item_bytes == sizeof(float))
         for (int64_t i = 0; i < count; i++)
@@ -66,20 +38,22 @@ static void multiply_tiles(const void *job, int64_t begin, int64_t end, void *wo
     const blas_product *p = &t->p;
     int64_t across = divide_up(p->n, t->tile_n), per_slab = across * divide_up(p->m, t->tile_m),
             bytes = p->item_bytes;
+    matrix A = operand_of(p->A, p->m, p->k, bytes, p->trans_a);
+    matrix B = operand_of(p->B, p->k, p->n, bytes, p->trans_b);
     for (int64_t i = begin; i < end; i++) {
         int64_t slab = i / per_slab, first = slab * t->slab_k,
                 limit = smaller(first + t->slab_k, p->k);
-        blas_call at = {i % per_slab / across * t->tile_m, i % across * t->tile_n, first};
-        at.m = (int)smaller(t->tile_m, p->m - at.top);
-        at.n = (int)smaller(t->tile_n, p->n - at.left);
-        char *C = (slab ? t->partials + (slab - 1) * p->m * p->n * bytes : (char *)p->C) +
-                  (at.top * p->n + at.left) * bytes;
-        for (; at.from < limit; at.from += t->call_k) {
-            at.depth = (int)smaller(t->call_k, limit - at.from);
-            call_blas(t, at, at.from == first ? C : workspace, at.from == first ? p->n : at.n);
-            for (int64_t row = 0; at.from > first && row < at.m; row++)
-                add_items(C + row * p->n * bytes, (char *)workspace + row * at.n * bytes, at.n,
-                          bytes);
+        int64_t top = i % per_slab / across * t->tile_m, left = i % across * t->tile_n;
+        int64_t m = smaller(t->tile_m, p->m - top), n = smaller(t->tile_n, p->n - left);
+        void *sums = slab ? t->partials + (slab - 1) * p->m * p->n * bytes : p->C;
+        matrix C = block_of(row_major(sums, p->m, p->n, bytes), top, left, m, n),
+               more = row_major(workspace, m, n, bytes);
+        for (int64_t from = first; from < limit; from += t->call_k) {
+            int64_t depth = smaller(t->call_k, limit - from);
+            call_gemm(t->blas, p->item_bytes, from == first ? C : more, 1,
+                      block_of(A, top, from, m, depth), block_of(B, from, left, depth, n), 0);
+            for (int64_t row = 0; from > first && row < m; row++)
+                add_items(place_in(C, row, 0), place_in(more, row, 0), n, bytes);
         }
     }
 }
@@ -102,7 +76,8 @@ static void choose_tiles(tiling *t) {
         int64_t m = p->m / down, n = p->n / across, k = p->k / slabs;
         /* Two tiles are worth some repacking; more must be larger. */
         int64_t least = n_tiles == 1 ? LEAST_SIDE : 4 * LEAST_SIDE;
-        if (work < 2.0 * LEAST_TILE_WORK * (double)n_tiles)
+        /* A thin product is bound by reading its larger operand. */
+        if (work * (smaller(p->m, p->n) < 8 ? 8 : 1) < 2.0 * LEAST_TILE_WORK * (double)n_tiles)
             break;
         if (k >= 2 * LEAST_SLAB && k >= 4 * larger(m, n) && k >= 2 * smaller(p->m, p->n))
             slabs *= 2;
@@ -111,14 +86,11 @@ static void choose_tiles(tiling *t) {
         else
             break;
     }
-    bool long_rows_of_a = !p->trans_a && p->k > INT_MAX,
-         long_rows_of_b = p->trans_b && p->k > INT_MAX;
-    t->tile_m = long_rows_of_a || p->n > INT_MAX ? 1 : round_up(divide_up(p->m, down), 16);
-    t->tile_n = long_rows_of_b ? 1 : round_up(divide_up(p->n, across), 16);
+    t->tile_m = round_up(divide_up(p->m, down), 16);
+    t->tile_n = round_up(divide_up(p->n, across), 16);
     t->slab_k = divide_up(p->k, slabs);
     t->n_slabs = divide_up(p->k, t->slab_k);
-    bool steps_too_far = (p->trans_a && p->m > INT_MAX) || (!p->trans_b && p->n > INT_MAX);
-    t->call_k = steps_too_far ? 1 : even_part(t->slab_k, MOST_CALL_DEPTH, 1);
+    t->call_k = even_part(t->slab_k, MOST_CALL_DEPTH, 1);
 }
 
 lops_status blas_multiply(const blas_product *product, lops_env *env) {

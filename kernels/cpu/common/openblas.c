@@ -5,12 +5,48 @@
 #include "runtime/error.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <stdio.h>
 
-static openblas blas;
+static openblas loaded;
 static char problem[512];
+
+/* ---- Seats ----
+ *
+ * Each product takes one. OpenBLAS has buffers for only so many callers, and prints beyond that. A
+ * fork takes them all, or the child could inherit the lock on those buffers from a thread that it
+ * lacks. */
+
+enum { N_SEATS = 96 };
+static sem_t seats;
+static pthread_mutex_t forking = PTHREAD_MUTEX_INITIALIZER;
+
+static void take_seat(void) {
+    while (sem_wait(&seats) != 0) { /* a signal came */
+    }
+}
+
+static void take_all_seats(void) {
+    pthread_mutex_lock(&forking);
+    for (int i = 0; i < N_SEATS; i++)
+        take_seat();
+}
+
+static void free_all_seats(void) {
+    sem_init(&seats, 0, N_SEATS);
+    pthread_mutex_unlock(&forking);
+}
+
+static void return_all_seats(void) {
+    for (int i = 0; i < N_SEATS; i++)
+        sem_post(&seats);
+    pthread_mutex_unlock(&forking);
+}
+
+/* ---- Loading ---- */
 
 /* OpenBLAS starts a thread for each CPU that the loading thread may run on. */
 static void *open_without_threads(const char *path) {
@@ -33,24 +69,91 @@ static void load(void) {
     void *library = OPENBLAS_IS_PRIVATE ? open_without_threads(OPENBLAS_PATH)
                                         : dlopen(OPENBLAS_PATH, RTLD_NOW | RTLD_LOCAL);
     void (*set_num_threads)(int);
-    if (!library || !FIND(blas.sgemm, "cblas_sgemm") || !FIND(blas.dgemm, "cblas_dgemm") ||
-        !FIND(blas.get_num_threads, "openblas_get_num_threads") ||
-        !FIND(blas.get_config, "openblas_get_config") ||
+    if (!library || !FIND(loaded.sgemm, "cblas_sgemm") || !FIND(loaded.dgemm, "cblas_dgemm") ||
+        !FIND(loaded.sgemv, "cblas_sgemv") || !FIND(loaded.dgemv, "cblas_dgemv") ||
+        !FIND(loaded.get_num_threads, "openblas_get_num_threads") ||
+        !FIND(loaded.get_config, "openblas_get_config") ||
         !FIND(set_num_threads, "openblas_set_num_threads"))
         snprintf(problem, sizeof problem, "%s", dlerror());
     else if (OPENBLAS_IS_PRIVATE)
         set_num_threads(1);
+    sem_init(&seats, 0, N_SEATS);
+    pthread_atfork(take_all_seats, return_all_seats, free_all_seats);
 }
 
 const openblas *load_openblas(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
     if (!*problem)
-        return &blas;
+        return &loaded;
     fail(LOPS_ERROR_SYSTEM, "OpenBLAS does not load", "%s", problem);
     return NULL;
 }
 
 const char *lops_blas_name(void) {
-    return load_openblas() ? blas.get_config() : NULL;
+    return load_openblas() ? loaded.get_config() : NULL;
+}
+
+/* ---- Products ---- */
+
+enum { ROW_MAJOR = 101, AS_IS = 111, TRANSPOSED = 112 };
+
+/* BLAS counts in 32 bits. A step that is never taken need not fit. */
+static bool is_beyond_int(int64_t count, int64_t step, int item_bytes) {
+    return count > INT_MAX || (count > 1 && step > (int64_t)INT_MAX * item_bytes);
+}
+
+static int in_items(int64_t step, int item_bytes) {
+    return (int)smaller(step / item_bytes, INT_MAX);
+}
+
+static void call_gemv(const openblas *blas, int bytes, matrix y, double alpha, matrix A, matrix x,
+                      double beta) {
+    storage a = storage_of(A, bytes);
+    int m = (int)(a.is_transposed ? A.n_columns : A.n_rows),
+        n = (int)(a.is_transposed ? A.n_rows : A.n_columns);
+    int trans = a.is_transposed ? TRANSPOSED : AS_IS, lda = (int)smaller(a.stride, INT_MAX);
+    if (bytes == sizeof(float))
+        blas->sgemv(ROW_MAJOR, trans, m, n, (float)alpha, A.at, lda, x.at, in_items(x.down, bytes),
+                    (float)beta, y.at, in_items(y.down, bytes));
+    else
+        blas->dgemv(ROW_MAJOR, trans, m, n, alpha, A.at, lda, x.at, in_items(x.down, bytes), beta,
+                    y.at, in_items(y.down, bytes));
+}
+
+static void multiply_seated(const openblas *blas, int bytes, matrix C, double alpha, matrix A,
+                            matrix B, double beta) {
+    int64_t m = C.n_rows, n = C.n_columns, k = A.n_columns;
+    if (is_beyond_int(m, larger(A.down, C.down), bytes)) {
+        multiply_seated(blas, bytes, rows_of(C, 0, m / 2), alpha, rows_of(A, 0, m / 2), B, beta);
+        multiply_seated(blas, bytes, rows_of(C, m / 2, m), alpha, rows_of(A, m / 2, m), B, beta);
+    } else if (is_beyond_int(n, larger(B.across, C.across), bytes)) {
+        multiply_seated(blas, bytes, transposed(C), alpha, transposed(B), transposed(A), beta);
+    } else if (is_beyond_int(k, larger(A.across, B.down), bytes)) {
+        multiply_seated(blas, bytes, C, alpha, columns_in(A, 0, k / 2), rows_of(B, 0, k / 2), beta);
+        multiply_seated(blas, bytes, C, alpha, columns_in(A, k / 2, k), rows_of(B, k / 2, k), 1);
+    } else if (n == 1 && k > 0) {
+        call_gemv(blas, bytes, C, alpha, A, B, beta);
+    } else if ((m == 1 && k > 0) || storage_of(C, bytes).is_transposed) {
+        multiply_seated(blas, bytes, transposed(C), alpha, transposed(B), transposed(A), beta);
+    } else {
+        storage a = storage_of(A, bytes), b = storage_of(B, bytes);
+        int trans_a = a.is_transposed ? TRANSPOSED : AS_IS,
+            trans_b = b.is_transposed ? TRANSPOSED : AS_IS;
+        int lda = (int)smaller(a.stride, INT_MAX), ldb = (int)smaller(b.stride, INT_MAX),
+            ldc = (int)smaller(storage_of(C, bytes).stride, INT_MAX);
+        if (bytes == sizeof(float))
+            blas->sgemm(ROW_MAJOR, trans_a, trans_b, (int)m, (int)n, (int)k, (float)alpha, A.at,
+                        lda, B.at, ldb, (float)beta, C.at, ldc);
+        else
+            blas->dgemm(ROW_MAJOR, trans_a, trans_b, (int)m, (int)n, (int)k, alpha, A.at, lda, B.at,
+                        ldb, beta, C.at, ldc);
+    }
+}
+
+void call_gemm(const openblas *blas, int bytes, matrix C, double alpha, matrix A, matrix B,
+               double beta) {
+    take_seat();
+    multiply_seated(blas, bytes, C, alpha, A, B, beta);
+    sem_post(&seats);
 }

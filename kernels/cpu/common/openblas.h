@@ -2,21 +2,27 @@
 #ifndef COMMON_OPENBLAS_H
 #define COMMON_OPENBLAS_H
 
-#include <stdbool.h>
+#include "kernels/matrix.h"
 
-enum { CBLAS_ROW_MAJOR = 101, CBLAS_AS_IS = 111, CBLAS_TRANSPOSED = 112 };
+#define GEMM_PARAMETERS(real)                                                                      \
+    int order, int trans_a, int trans_b, int m, int n, int k, real alpha, const void *A, int lda,  \
+        const void *B, int ldb, real beta, void *C, int ldc
+#define GEMV_PARAMETERS(real)                                                                      \
+    int order, int trans, int m, int n, real alpha, const void *A, int lda, const void *x,         \
+        int incx, real beta, void *y, int incy
 
 typedef struct {
-    void (*sgemm)(int order, int trans_a, int trans_b, int m, int n, int k, float alpha,
-                  const float *A, int lda, const float *B, int ldb, float beta, float *C, int ldc);
-    void (*dgemm)(int order, int trans_a, int trans_b, int m, int n, int k, double alpha,
-                  const double *A, int lda, const double *B, int ldb, double beta, double *C,
-                  int ldc);
+    void (*sgemm)(GEMM_PARAMETERS(float)), (*dgemm)(GEMM_PARAMETERS(double));
+    void (*sgemv)(GEMV_PARAMETERS(float)), (*dgemv)(GEMV_PARAMETERS(double));
     int (*get_num_threads)(void);
     const char *(*get_config)(void);
 } openblas;
 
 /* NULL, with a message, if it does not load. */
 const openblas *load_openblas(void);
+
+/* C = alpha·A·B + beta·C on whole matrices of floats or doubles, each with a stride of one item. */
+void call_gemm(const openblas *blas, int item_bytes, matrix C, double alpha, matrix A, matrix B,
+               double beta);
 
 #endif

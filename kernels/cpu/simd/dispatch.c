@@ -20,7 +20,7 @@ static bool always(void) {
     return true;
 }
 
-#if defined(__x86_64__)
+#if defined(HAS_ISA_avx512)
 
 DECLARE_LIST(lops_avx512_kernels, lops_kernel);
 DECLARE_LIST(lops_avx2_kernels, lops_kernel);
@@ -42,7 +42,7 @@ static const instruction_set sets[] = {INSTRUCTION_SET(avx512, has_avx512),
                                        INSTRUCTION_SET(avx2, has_avx2),
                                        INSTRUCTION_SET(baseline, always)};
 
-#elif defined(__aarch64__)
+#elif defined(HAS_ISA_neon)
 
 DECLARE_LIST(lops_neon_kernels, lops_kernel);
 static const instruction_set sets[] = {INSTRUCTION_SET(neon, always)};

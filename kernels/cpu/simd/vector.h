@@ -55,6 +55,30 @@ INLINE vec zero_unless(ivec where, vec v) {
     return (vec)(where & (ivec)v);
 }
 
+INLINE vec magnitude(vec v) {
+    return (vec)((ivec)v & BY_PRECISION(INT32_MAX, INT64_MAX));
+}
+
+/* A bit for each lane in which a comparison holds. */
+INLINE unsigned lanes_set(ivec where) {
+#if VECTOR_BYTES == 64
+    return BY_PRECISION(_mm512_movepi32_mask, _mm512_movepi64_mask)((__m512i)where);
+#elif VECTOR_BYTES == 32
+    return BY_PRECISION(_mm256_movemask_ps, _mm256_movemask_pd)((vec)where);
+#else
+    unsigned bits = 0;
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        bits |= where[lane] & 1u << lane;
+    return bits;
+#endif
+}
+
+#define FOR_SET_LANES(lane, where)                                                                 \
+    for (unsigned lane##s_left = lanes_set(where), lane;                                           \
+         lane##s_left && (lane = __builtin_ctz(lane##s_left), true);                               \
+         lane##s_left &= lane##s_left - 1)
+
 /* a*b + c. Kernels are built with contraction off and fuse only here: were it left to the
  * compiler, a loop and its tail could round differently, and a row would depend on its batch. */
 INLINE vec mul_add(vec a, vec b, vec c) {

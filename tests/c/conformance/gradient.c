@@ -26,8 +26,10 @@ static bool link_backward(const trial *forward, trial *backward) {
         const char *name = op->args[arg].name;
         array *a = &backward->args[arg];
         int saved = arg_named(forward->op, name), primal = primal_of(forward, name);
-        if (op->args[arg].kind == LOPS_INTEGER || op->args[arg].kind == LOPS_FLAG) {
-            backward->sizes[op->parsed[arg].symbol] = size_named(forward, name);
+        if (op->args[arg].kind == LOPS_FLAG && saved < 0) {
+            continue; /* one that asks for another convention than the plain derivative */
+        } else if (!lops_is_tensor(op->args[arg].kind) && op->args[arg].kind != LOPS_REAL) {
+            backward->sizes[op->parsed[arg].symbol] = *size_in(forward, name);
         } else if (primal >= 0) {
             *a = forward->args[primal];
             allocate_array(a);

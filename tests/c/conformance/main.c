@@ -1,5 +1,5 @@
 /* Walks the table and holds every op, in every type, to its float64 reference and to the rules
- * that all ops share.
+ * that all ops share. Prints each op's worst error in each type, as docs/accuracy.md has them.
  *
  *     conformance [TRIALS [OP]]
  */
@@ -12,6 +12,8 @@
 DECLARE_LIST(references, reference);
 
 enum { ROUNDINGS = 16 };
+
+static double worst_error; /* relative to the largest element of its result, or to 1 */
 
 /* One rounding to the storage type, and a few in the arithmetic type at the result's own scale. */
 static bool result_is_right(const trial *t, int arg, const tensor *got) {
@@ -29,6 +31,7 @@ static bool result_is_right(const trial *t, int arg, const tensor *got) {
         double tolerance =
             is_floats ? slack + epsilon_of(t->dtype) / 2 * fmax(fabs(y), least_normal_of(t->dtype))
                       : 0;
+        worst_error = fmax(worst_error, is_floats && isfinite(x) ? fabs(x - y) / scale : 0);
         if (!(isnan(y) ? isnan(x)
                        : x == (is_floats ? round_to(t->dtype, y) : y) || fabs(x - y) <= tolerance))
             return complain(t, "element %" PRId64 " of %s is %.17g, not %.17g", i,
@@ -105,6 +108,41 @@ static bool refuses_bad_integers(const trial *t, int arg) {
     }
 }
 
+typedef struct {
+    int n_until_failure, n_live;
+} ration;
+
+static void *allocate_ration(void *user, size_t bytes) {
+    ration *r = user;
+    if (r->n_until_failure-- == 0)
+        return NULL;
+    r->n_live++;
+    return aligned_alloc(64, bytes);
+}
+
+static void release_ration(void *user, void *memory) {
+    ((ration *)user)->n_live--;
+    free(memory);
+}
+
+/* Fails each allocation in turn, until the call makes too few to reach the one that fails. */
+static bool survives_no_memory(const trial *t) {
+    run r;
+    prepare_run(&r, t, SCRAMBLED, false);
+    bool survives = true;
+    for (int failing = 0, has_failed = true; survives && has_failed; failing++) {
+        ration memory = {failing};
+        lops_status status = call_with(&r, &(lops_context){sizeof(lops_context), 2, &memory, NULL,
+                                                           allocate_ration, release_ration});
+        has_failed = memory.n_until_failure < 0;
+        survives = (status == (has_failed ? LOPS_ERROR_MEMORY : LOPS_OK) && memory.n_live == 0) ||
+                   complain(t, "without allocation %d the status is %d, and %d blocks leak",
+                            failing, status, memory.n_live);
+    }
+    free_run(&r);
+    return survives;
+}
+
 static bool trial_passes(const trial *t) {
     const lops_op *op = t->op;
     run first;
@@ -114,10 +152,20 @@ static bool trial_passes(const trial *t) {
     if (passes && op->parsed[op->decl.n_inputs].in_place >= 0)
         passes = repeats(&first, random_below(2) ? SCRAMBLED : BEFORE_GUARD, 2, true);
     free_run(&first);
+    if (passes && device_under_test == kDLCPU && random_below(4) == 0)
+        passes = survives_no_memory(t);
     for (int arg = 0; passes && arg < op->decl.n_inputs; arg++)
         if (op->args[arg].kind != LOPS_FLOATS && t->args[arg].values && t->args[arg].count)
             passes = refuses_bad_integers(t, arg);
     return passes;
+}
+
+static void hear_claims(trial *t) {
+    compute_trial(t);
+    for (int arg = t->op->decl.n_inputs; arg < t->op->n_args; arg++) {
+        t->args[arg].claimed = t->args[arg].values;
+        allocate_array(&t->args[arg]);
+    }
 }
 
 static bool conforms(const reference *ref, lops_dtype dtype, int n_trials) {
@@ -127,6 +175,8 @@ static bool conforms(const reference *ref, lops_dtype dtype, int n_trials) {
         while (!draw_trial(&t, ref, dtype, i % 4 < 2 ? SMOOTH : (flavour)(i % 4 - 1),
                            i % 3 ? 1e5 : 1e7)) {
         }
+        if (ref->has_near_ties)
+            hear_claims(&t);
         ref->compute(&t);
         passes = trial_passes(&t);
         free_trial(&t);
@@ -153,12 +203,22 @@ static void test_op(const lops_op *op, int n_trials) {
     if (!ref)
         printf("%s has no reference\n", op->decl.name);
     CHECK(ref && lops_op_runs_on(op, device_under_test));
+    double errors[N_FLOAT_DTYPES] = {0};
     for (int dtype = 0; ref && dtype < N_FLOAT_DTYPES; dtype++) {
         seed_random(1000003 * strlen(op->decl.doc) +
                     dtype); /* the same alone as among the others */
         if (op->decl.dtypes & LOPS_DTYPE_BIT(dtype))
             CHECK(conforms(ref, (lops_dtype)dtype, n_trials));
+        errors[dtype] = worst_error;
+        worst_error = 0;
     }
+    printf("| %s |", op->decl.name);
+    EACH (dtype, N_FLOAT_DTYPES)
+        printf(!(op->decl.dtypes & LOPS_DTYPE_BIT(dtype)) ? " |"
+               : errors[dtype] > 0                        ? " %.0e |"
+                                                          : " 0 |",
+               errors[dtype]);
+    printf("\n");
     if (ref && op->decl.backward)
         CHECK(has_right_gradient(ref, n_trials));
 }

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 bool complain(const trial *t, const char *format, ...) {
     va_list list;
@@ -48,7 +49,14 @@ static lops_value value_of(run *r, int arg) {
         return lops_tensor(r->tensors[arg].memory ? &r->tensors[arg].dl : NULL);
     if (declared->kind == LOPS_REAL)
         return lops_real(t->args[arg].number);
-    return lops_integer(t->sizes[t->op->parsed[arg].symbol]);
+    int64_t number = t->sizes[t->op->parsed[arg].symbol];
+    if (declared->kind != LOPS_CHOICE)
+        return lops_integer(number);
+    const char *choice = declared->choices;
+    EACH (i, number)
+        choice = strchr(choice, ' ') + 1;
+    snprintf(r->words[arg], sizeof *r->words, "%.*s", (int)strcspn(choice, " "), choice);
+    return lops_word(r->words[arg]);
 }
 
 bool is_written(run *r, int arg) {

@@ -7,6 +7,7 @@
 typedef struct {
     const trial *trial;
     tensor tensors[LOPS_MAX_ARGS];
+    char words[LOPS_MAX_ARGS][MAX_NAME];
     bool in_place;
 } run;
 

@@ -101,6 +101,23 @@ void write_tensor(tensor *x, const double *values) {
 
 /* ---- Memory ---- */
 
+/* Mappings are kept by size, each holding the address of the next: new pages cost more than the ops
+ * do. */
+static char *spare_mappings[64];
+
+static char *take_mapping(size_t bytes) {
+    char **spare = &spare_mappings[__builtin_ctzl(bytes)], *memory = *spare;
+    if (memory) {
+        memcpy(spare, memory, sizeof *spare);
+        return memory;
+    }
+    size_t page = getpagesize();
+    memory =
+        (char *)mmap(NULL, bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + page;
+    mprotect(memory, bytes, PROT_READ | PROT_WRITE);
+    return memory;
+}
+
 /* Sets the strides, and returns the elements spanned and where the first one lies among them. */
 static int64_t scramble(tensor *x, int64_t *first) {
     int64_t span = 1;
@@ -113,7 +130,7 @@ static int64_t scramble(tensor *x, int64_t *first) {
         span *= x->dims[axis];
     }
     x->dl.strides = x->strides;
-    return span;
+    return x->count ? span : 0;
 }
 
 void make_tensor(tensor *x, const array *shape, lops_dtype dtype, placement where) {
@@ -124,11 +141,9 @@ void make_tensor(tensor *x, const array *shape, lops_dtype dtype, placement wher
     size_t used = item * (where == SCRAMBLED ? scramble(x, &first) : x->count),
            page = getpagesize();
     size_t misalignment = where == SCRAMBLED && random_below(3) == 0;
-    x->bytes = (used + page) / page * page;
-    x->memory =
-        (char *)mmap(NULL, x->bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) +
-        page;
-    mprotect(x->memory, x->bytes, PROT_READ | PROT_WRITE);
+    for (x->bytes = page; x->bytes <= used;)
+        x->bytes *= 2;
+    x->memory = take_mapping(x->bytes);
     memset(x->memory, PATTERN, x->bytes);
     x->dl.data = where == SCRAMBLED && x->count == 0 ? NULL : x->memory;
     x->dl.byte_offset = where == BEFORE_GUARD ? x->bytes - used : first * item + misalignment;
@@ -150,7 +165,10 @@ bool gaps_are_untouched(tensor *x) {
 }
 
 void free_tensor(tensor *x) {
-    size_t page = getpagesize();
-    if (x->memory)
-        munmap(x->memory - page, x->bytes + 2 * page);
+    if (!x->memory)
+        return;
+    char **spare = &spare_mappings[__builtin_ctzl(x->bytes)];
+    mprotect(x->memory, x->bytes, PROT_READ | PROT_WRITE);
+    memcpy(x->memory, spare, sizeof *spare);
+    *spare = x->memory;
 }

@@ -31,21 +31,21 @@ double random_real(void) {
     return (double)(random_bits() >> 11) * 0x1p-51 - 2;
 }
 
-const array *array_named(const trial *t, const char *name) {
+array *array_named(const trial *t, const char *name) {
     EACH (i, t->op->n_args)
         if (strcmp(t->op->args[i].name, name) == 0)
-            return &t->args[i];
+            return (array *)&t->args[i];
     printf("%s has no argument %s\n", t->op->decl.name, name);
     exit(1);
 }
 
-int64_t size_named(const trial *t, const char *name) {
+int64_t *size_in(const trial *t, const char *name) {
     int symbol = find_symbol(&t->op->pool, name, (int)strlen(name));
     if (symbol < 0) {
         printf("%s has no size %s\n", t->op->decl.name, name);
         exit(1);
     }
-    return t->sizes[symbol];
+    return (int64_t *)&t->sizes[symbol];
 }
 
 home *homes_of_rows(const trial *t) {
@@ -74,7 +74,26 @@ bool evaluate_bound(const trial *t, expr_id bound, int64_t *value) {
     return bound && expr_evaluate(&t->op->pool, bound, t->sizes, value) == EXPR_OK;
 }
 
-static bool draw_sizes(trial *t, double budget) {
+static int64_t count_words(const char *text) {
+    int64_t count = 1;
+    while ((text = strchr(text + 1, ' ')))
+        count++;
+    return count;
+}
+
+static void leave_out_some_axes(trial *t) {
+    EACH (i, t->op->decl.n_inputs)
+        EACH (axis, t->op->parsed[i].n_axes) {
+            const parsed_arg *parsed = &t->op->parsed[i];
+            if (!(parsed->optional_axes >> axis & 1) || random_below(8))
+                continue;
+            int symbol = expr_as_symbol(&t->op->pool, parsed->axes[axis], t->sizes);
+            t->absent_axes |= symbol_bit(symbol);
+            t->sizes[symbol] = t->sizes[BATCH_SYMBOL] = 1;
+        }
+}
+
+static bool draw_sizes(trial *t, const reference *ref, double budget) {
     const lops_op *op = t->op;
     EACH (symbol, op->pool.n_symbols)
         t->sizes[symbol] = symbol > 1 && random_below(8) == 0
@@ -85,13 +104,18 @@ static bool draw_sizes(trial *t, double budget) {
         is_batched |= op->parsed[i].batched;
         if (op->args[i].kind == LOPS_FLAG)
             t->sizes[op->parsed[i].symbol] = random_below(2);
+        if (op->args[i].kind == LOPS_CHOICE)
+            t->sizes[op->parsed[i].symbol] = random_below(count_words(op->args[i].choices));
         if (op->args[i].kind == LOPS_INTEGER && strcmp(op->args[i].name, "window") == 0 &&
             random_below(4))
             t->sizes[op->parsed[i].symbol] = random_below(3);
     }
     if (!is_batched)
         t->sizes[BATCH_SYMBOL] = 1;
-    double work = 1;
+    leave_out_some_axes(t);
+    double side = ref->cubed ? (double)*size_in(t, ref->cubed) : 0;
+    double work = fmax(
+        pow(ref->also_cubed ? fmax(side, (double)*size_in(t, ref->also_cubed)) : side, 2) / 4, 1);
     EACH (symbol, op->pool.n_symbols)
         work *= fmax((double)t->sizes[symbol], 1);
     bool suits = work <= budget;
@@ -108,9 +132,12 @@ bool shape_array(const trial *t, int arg, int64_t batch_rank, array *a) {
         a->dims[a->ndim++] = outer;
     if (parsed->batched && batch_rank > 0)
         a->dims[a->ndim++] = batch_rank == 2 ? batch / outer : batch;
-    EACH (axis, parsed->n_axes)
-        if (!evaluate_bound(t, parsed->axes[axis], &a->dims[a->ndim++]))
+    EACH (axis, parsed->n_axes) {
+        bool is_absent = parsed->optional_axes >> axis & 1 &&
+                         t->absent_axes & expr_symbols(&t->op->pool, parsed->axes[axis]);
+        if (!is_absent && !evaluate_bound(t, parsed->axes[axis], &a->dims[a->ndim++]))
             return false;
+    }
     a->count = 1;
     EACH (axis, a->ndim)
         a->count *= a->dims[axis];
@@ -186,9 +213,11 @@ static bool draw_input(trial *t, int arg, const reference *ref, flavour kind) {
 
 bool draw_trial(trial *t, const reference *ref, lops_dtype dtype, flavour kind, double budget) {
     const lops_op *op = lops_op_find(ref->op);
-    *t = (trial){op, dtype};
-    bool suits = draw_sizes(t, budget);
-    int64_t batch_rank = t->sizes[BATCH_SYMBOL] == 1 ? random_below(3) : 1 + random_below(2);
+    *t = (trial){op, dtype, kind};
+    bool suits = draw_sizes(t, ref, budget);
+    int64_t batch_rank = t->absent_axes                ? 0
+                         : t->sizes[BATCH_SYMBOL] == 1 ? random_below(3)
+                                                       : 1 + random_below(2);
     EACH (i, op->n_args)
         suits = suits && (!lops_is_tensor(op->args[i].kind) ||
                           shape_array(t, (int)i, batch_rank, &t->args[i]));
@@ -203,6 +232,8 @@ bool draw_trial(trial *t, const reference *ref, lops_dtype dtype, flavour kind, 
     }
     if (!suits)
         free_trial(t);
+    else if (ref->prepare)
+        ref->prepare(t);
     return suits;
 }
 
@@ -214,6 +245,8 @@ void print_trial(const trial *t) {
 }
 
 void free_trial(trial *t) {
-    EACH (i, t->op->n_args)
+    EACH (i, t->op->n_args) {
         free(t->args[i].values);
+        free(t->args[i].claimed);
+    }
 }

@@ -11,7 +11,8 @@ typedef struct {
     double *values; /* NULL if the argument is absent or no tensor */
     int ndim;
     int64_t dims[LOPS_MAX_RANK], count;
-    double number; /* a real option */
+    double number;   /* a real option */
+    double *claimed; /* the kernel's result, for a reference that has near ties */
 } array;
 
 typedef enum {
@@ -23,7 +24,9 @@ typedef enum {
 typedef struct {
     const lops_op *op;
     lops_dtype dtype;
+    flavour kind;
     int64_t sizes[MAX_SYMBOLS];
+    symbol_set absent_axes;
     array args[LOPS_MAX_ARGS];
 } trial;
 
@@ -32,6 +35,9 @@ typedef struct {
     void (*compute)(const trial *t); /* into zeroed results */
     const char *positive, *finite;   /* an input that must not be negative, and one without NaN */
     bool avoids_defaults; /* with a tiny eps, random rows of two or three are ill-conditioned */
+    void (*prepare)(trial *t);      /* brings the random inputs into the op's domain */
+    const char *cubed, *also_cubed; /* sizes with whose cube the work grows */
+    bool has_near_ties;             /* where choices tie within rounding, it follows the kernel's */
 } reference;
 
 #define REFERENCE(name, ...)                                                                       \
@@ -40,12 +46,13 @@ typedef struct {
     LIST_IN(references, reference, name##_reference);                                              \
     static void name##_compute(const trial *t)
 
-const array *array_named(const trial *t, const char *name);
-int64_t size_named(const trial *t, const char *name);
+array *array_named(const trial *t, const char *name);
+int64_t *size_in(const trial *t, const char *name);
 
 #define ARRAY(name) array_named(t, #name)->values
+#define CLAIMED(name) array_named(t, #name)->claimed
 #define NUMBER(name) array_named(t, #name)->number
-#define SIZE(name) size_named(t, #name)
+#define SIZE(name) (*size_in(t, #name))
 #define EACH(i, count) for (int64_t i = 0, i##_end = (count); i < i##_end; i++)
 
 /* The rows [first, limit) of a row's sequence. */

@@ -46,7 +46,61 @@ bool is_supported(const cublasContext &handle, cudaDataType in, cudaDataType out
            (in != CUDA_R_16BF || major >= 8);
 }
 
+void check_handle(const cublasContext &handle) {
+    int device;
+    cudaGetDevice(&device);
+    if (device != handle.device || !handle.workspace ||
+        handle.math != CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)
+        emulator::fault(
+            "a cuBLAS handle is on the wrong device, has no workspace, or may lose precision");
+}
+
+// B = op(A)⁻¹·B or B·op(A)⁻¹. As the real one may, it lets a NaN anywhere in a right-hand side
+// spread.
+template <class R>
+cublasStatus_t trsm(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t uplo,
+                    cublasOperation_t trans, cublasDiagType_t diag, int64_t m, int64_t n,
+                    const R *alpha, const R *A, int64_t lda, R *B, int64_t ldb) {
+    check_handle(*handle);
+    bool is_left = side == CUBLAS_SIDE_LEFT, flips = (trans != CUBLAS_OP_N) == is_left;
+    int64_t order = is_left ? m : n, n_sides = is_left ? n : m;
+    if (std::min(m, n) < 0 || lda < std::max<int64_t>(order, 1) || ldb < std::max<int64_t>(m, 1) ||
+        diag != CUBLAS_DIAG_NON_UNIT || *alpha != 1)
+        return CUBLAS_STATUS_INVALID_VALUE;
+    bool is_lower = (uplo == CUBLAS_FILL_MODE_LOWER) != flips;
+    emulator::enqueue(handle->stream, [=] {
+        auto t = [&](int64_t i, int64_t k) {
+            return double(flips ? A[i * lda + k] : A[k * lda + i]);
+        };
+        std::vector<double> x(order);
+        for (int64_t j = 0; j < n_sides; j++) {
+            auto b = [&](int64_t i) -> R & { return is_left ? B[j * ldb + i] : B[i * ldb + j]; };
+            double taint = 0;
+            for (int64_t i = 0; i < order; i++)
+                taint += 0 * b(i);
+            for (int64_t step = 0; step < order; step++) {
+                int64_t i = is_lower ? step : order - 1 - step;
+                x[i] = b(i) + taint;
+                for (int64_t k = is_lower ? 0 : i + 1; k < (is_lower ? i : order); k++)
+                    x[i] -= t(i, k) * x[k];
+                b(i) = R(x[i] /= t(i, i));
+            }
+        }
+    });
+    return CUBLAS_STATUS_SUCCESS;
+}
+
 } // namespace
+
+#define TRSM(name, R)                                                                              \
+    cublasStatus_t name(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t uplo,       \
+                        cublasOperation_t trans, cublasDiagType_t diag, int64_t m, int64_t n,      \
+                        const R *alpha, const R *A, int64_t lda, R *B, int64_t ldb) {              \
+        return trsm(handle, side, uplo, trans, diag, m, n, alpha, A, lda, B, ldb);                 \
+    }
+
+TRSM(cublasStrsm_64, float)
+TRSM(cublasDtrsm_64, double)
 
 cublasStatus_t cublasCreate(cublasHandle_t *handle) {
     *handle = new cublasContext{};
@@ -77,12 +131,7 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t transa,
                                const void *B, cudaDataType Btype, int64_t ldb, const void *beta,
                                void *C, cudaDataType Ctype, int64_t ldc,
                                cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
-    int device;
-    cudaGetDevice(&device);
-    if (device != handle->device || !handle->workspace ||
-        handle->math != CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)
-        emulator::fault(
-            "a cuBLAS handle is on the wrong device, has no workspace, or may lose precision");
+    check_handle(*handle);
     if (Atype != Btype || !is_supported(*handle, Atype, Ctype, computeType))
         return CUBLAS_STATUS_NOT_SUPPORTED;
     bool flips_a = transa != CUBLAS_OP_N, flips_b = transb != CUBLAS_OP_N;

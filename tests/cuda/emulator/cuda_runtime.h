@@ -88,6 +88,15 @@ static inline unsigned __match_any_sync(unsigned mask, unsigned value) {
     return alike;
 }
 
+static inline unsigned __ballot_sync(unsigned mask, bool holds) {
+    unsigned alike = __match_any_sync(mask, holds);
+    return holds ? alike : ~alike;
+}
+
+static inline int __ffs(unsigned bits) {
+    return __builtin_ffs(int(bits));
+}
+
 static inline int __popc(unsigned bits) {
     return __builtin_popcount(bits);
 }

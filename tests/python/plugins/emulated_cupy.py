@@ -1,11 +1,7 @@
-"""As much of CuPy as layerops asks for, over NumPy arrays that claim to be on cuda:0.
-
-Run as a script, with LAYEROPS_CUDA_MODULE naming the emulated module, it checks the CuPy adapter.
-"""
+"""As much of CuPy as layerops asks for, over NumPy arrays that claim to be on cuda:0."""
 
 import contextlib
 import ctypes
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -46,9 +42,5 @@ def asarray(values, dtype=None):
     return ndarray(np.array(values, dtype))
 
 
-if __name__ == "__main__":
-    from gpu_checks import check_arrays
-
-    sys.modules["cupy"] = sys.modules[__name__]
-    check_arrays(asarray, lambda array: array.host)
-    print("checked")
+def asnumpy(array):
+    return array.host

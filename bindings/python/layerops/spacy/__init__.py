@@ -14,8 +14,9 @@ from ._encoder import Encoder, EncoderBlock, LayerNorm
 from ._fusion import Fusion, Node, kind_of
 from ._internals import findings
 from ._parser import ParserTraining
+from ._vectors import most_similar
 
-__all__ = ["accelerate", "report"]
+__all__ = ["accelerate", "most_similar", "report"]
 
 _FUSIONS = (WordEmbedding, Encoder, EncoderBlock, HashEmbed, LayerNorm, ParserTraining)
 _Pipeline = TypeVar("_Pipeline", bound=Language)

@@ -1,18 +1,8 @@
 """Every entry of the table as a differentiable PyTorch function, and as `torch.ops.layerops.*`."""
 
-import layerops
-
-from . import nn
-from ._functions import make_function
-from ._operators import register
+from .. import _plugins
+from . import _functions, _operators, nn
 
 __all__ = ["nn"]
 
-
-def _define_functions() -> None:
-    for name, entry in layerops.table().items():
-        globals()[name] = make_function(register(entry))
-        __all__.append(name)
-
-
-_define_functions()
+_plugins.mirror_table(globals(), lambda entry: _functions.make_function(_operators.register(entry)))

@@ -68,16 +68,19 @@ class Derivatives:
         self.saved_names = [self.args[i].name for i in self.saved]
         self.options = [(arg.name, i) for i, arg in enumerate(entry._inputs) if not arg.is_tensor]
         own_names = {arg.name for arg in self.args}
+        asked = [*wanted.values(), *(self.forward_entry._inputs if self.forward_entry else ())]
         self.sizes = [
-            (name, self._size_reader(name))
-            for name, arg in wanted.items()
-            if arg.kind == Kind.INTEGER and name not in own_names
+            (arg.name, self._size_reader(arg.name))
+            for arg in asked
+            if arg.kind == Kind.INTEGER and arg.name not in own_names
         ]
         self.gradients_in = [
             (f"d{arg.name}", i) for i, arg in enumerate(entry._results) if f"d{arg.name}" in wanted
         ]
         self.constants = [
-            i for i, arg in enumerate(entry._results) if arg.only_if and arg.kind == Kind.FLOATS
+            i
+            for i, arg in enumerate(entry._results)
+            if self.backward_entry and arg.kind == Kind.FLOATS and f"d{arg.name}" not in wanted
         ]
         made = [arg.name for arg in self.backward_entry._results] if self.backward_entry else []
         self.gradients_out = [

@@ -14,17 +14,18 @@ from . import _host
 from ._operators import Operator, as_results, autograd_function
 
 # Written out for each entry, so that it has its real signature and no argument is repacked.
+# No argument's name starts with an underscore.
 TEMPLATE = """
 def {signature}:
     if out is not None:
-        return plain({inputs} out=out)
-    if not (is_compiling() or is_watched()):
-        results = call_on_torch(handle, True, {inputs})
-        if results is None:
-            return record({inputs})
-        if results is not NotImplemented:
-            return results
-    return dispatch(*tensors_for(({inputs})))
+        return _plain({inputs} out=out)
+    if not (_is_compiling() or _is_watched()):
+        _results = _call_on_torch(_handle, True, {inputs})
+        if _results is None:
+            return _record({inputs})
+        if _results is not NotImplemented:
+            return _results
+    return _dispatch(*_tensors_for(({inputs})))
 """
 
 
@@ -88,14 +89,14 @@ def make_function(operator: Operator) -> Callable[..., Any]:
 
     names = {
         "__name__": "layerops.torch",
-        "plain": getattr(layerops, entry.name),
-        "is_compiling": torch.compiler.is_compiling,
-        "is_watched": _host.is_watched,
-        "call_on_torch": _core.call_on_torch,
-        "handle": operator.handle,
-        "record": _make_recorder(operator),
-        "dispatch": torch.compiler.allow_in_graph(dispatch),
-        "tensors_for": tensors_for,
+        "_plain": getattr(layerops, entry.name),
+        "_is_compiling": torch.compiler.is_compiling,
+        "_is_watched": _host.is_watched,
+        "_call_on_torch": _core.call_on_torch,
+        "_handle": operator.handle,
+        "_record": _make_recorder(operator),
+        "_dispatch": torch.compiler.allow_in_graph(dispatch),
+        "_tensors_for": tensors_for,
     }
     exec(
         TEMPLATE.format(

@@ -12,7 +12,7 @@ from .. import _core
 from .._table import Argument, Entry, Kind, Presence, Trait
 from . import _host
 from ._derivatives import Derivatives
-from ._shapes import fake_results, is_batched
+from ._shapes import axes_of, fake_results, is_batched
 
 SCHEMA_TYPES = {Kind.INTEGER: "SymInt", Kind.REAL: "float", Kind.FLAG: "bool", Kind.CHOICE: "str"}
 AUTOCAST_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU).add(
@@ -108,8 +108,14 @@ class Operator:
     def vmap(self, info: Any, in_dims: tuple[Any, ...], *given: Any) -> tuple[Any, Any]:
         """One call if the new axis can be a batch axis of the op's own, and otherwise one a sample."""
         mapped = list(zip(self.entry._inputs, given, in_dims, strict=False))
-        if all(map(is_batched, self.entry._results)) and all(
-            dim is None or is_batched(arg) for arg, _, dim in mapped
+        lacks_an_axis = any(
+            torch.is_tensor(x) and x.ndim - (dim is not None) < len(axes_of(arg))
+            for arg, x, dim in mapped
+        )
+        if (
+            not lacks_an_axis
+            and all(map(is_batched, self.entry._results))
+            and all(dim is None or is_batched(arg) for arg, _, dim in mapped)
         ):
             results = self.op(
                 *[

@@ -33,9 +33,9 @@ def sizes_of(entry: Entry, inputs: Sequence[Any]) -> dict[str, Any]:
     ]
     sizes = {arg.name: value for arg, value in pairs if not arg.is_tensor}
     for arg, tensor in pairs:
-        if not arg.is_tensor:
-            continue
         axes = axes_of(arg)
+        if not arg.is_tensor or (arg.shape or "").count("?") > 1:  # the others say which it has
+            continue
         if tensor.ndim == len(axes) - 1 and (
             absent := next((a for a in axes if a.endswith("?")), None)
         ):

@@ -1,0 +1,96 @@
+"""The low-rank ops on rows that are spread over the processes of an mpi4py communicator.
+
+Every process makes the same call with its own rows, which may be none. If it fails in one, it
+raises in all.
+"""
+
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+import layerops
+
+from . import _adapter
+
+__all__ = ["capacitance", "incomplete_cholesky", "woodbury_solve"]
+
+_SHARED_ERRORS = (TypeError, IndexError, ValueError, MemoryError)
+
+
+def incomplete_cholesky(
+    comm: MPI.Intracomm,
+    X: Any,
+    max_rank: int,
+    labels: Any = None,
+    kernel: str = "rbf",
+    gamma: float = 1.0,
+    coef0: float = 0.0,
+    degree: int = 3,
+    threshold: float = 0.0,
+    row_ids: Any = None,
+    *,
+    out: Any = None,
+) -> Any:
+    """This process's rows of H, the pivots among all the rows, and the rank.
+
+    `row_ids` gives each row's number among all; by default they are counted in the processes' order.
+    """
+    inputs = (X, max_rank, labels, kernel, gamma, coef0, degree, threshold)
+    return _call(comm, "incomplete_cholesky", inputs, out, row_ids)
+
+
+def capacitance(comm: MPI.Intracomm, H: Any, d: Any, *, out: Any = None) -> Any:
+    """I + H.T @ diag(d) @ H over all the rows, in every process."""
+    return _call(comm, "capacitance", (H, d), out)
+
+
+def woodbury_solve(comm: MPI.Intracomm, H: Any, diagonal: Any, B: Any, *, out: Any = None) -> Any:
+    """This process's rows of X, where (diag(diagonal) + H @ H.T) @ X = B over all the rows."""
+    return _call(comm, "woodbury_solve", (H, diagonal, B), out)
+
+
+class _Collectives:
+    def __init__(self, comm: MPI.Intracomm) -> None:
+        self.comm = comm
+
+    def all_reduce(self, values: memoryview, reduction: int) -> None:
+        self.comm.Allreduce(MPI.IN_PLACE, (values, MPI.DOUBLE), (MPI.SUM, MPI.MAX)[reduction])
+
+    def all_gather(self, mine: memoryview, everyones: memoryview) -> None:
+        self.comm.Allgather((mine, MPI.BYTE), (everyones, MPI.BYTE))
+
+
+def _as_ids(row_ids: Any) -> Any:
+    ids = np.asarray(row_ids)
+    if ids.size and ids.dtype.kind not in "iu":
+        raise TypeError(f"incomplete_cholesky: row_ids must hold integers, but holds {ids.dtype}")
+    if ids.ndim != 1:
+        raise ValueError(f"incomplete_cholesky: row_ids must have one axis, but has {ids.ndim}")
+    return ids.astype(np.int64)
+
+
+def _call(
+    comm: MPI.Intracomm, name: str, inputs: tuple[Any, ...], out: Any, row_ids: Any = None
+) -> Any:
+    if not isinstance(comm, MPI.Intracomm):
+        raise TypeError(f"{name}: comm must be an mpi4py intracommunicator, but is {comm!r:.60}")
+    entry = layerops.table()[name]
+    try:
+        outs = (
+            (None,) * len(entry._results) if out is None else out if type(out) is tuple else (out,)
+        )
+        if len(outs) != len(entry._results):
+            raise TypeError(
+                f"{name}: out must have {len(entry._results)} arrays, but has {len(outs)}"
+            )
+        ids = None if row_ids is None else _as_ids(row_ids)
+        run = _adapter.prepare(entry, getattr(layerops, name).__self__, inputs, outs)
+    except BaseException as error:  # the others would wait for this process in the op
+        kind = next((kind for kind in _SHARED_ERRORS if isinstance(error, kind)), RuntimeError)
+        comm.allgather(kind(f"{name}: process {comm.rank} failed: {error}"))
+        raise
+    for failure in comm.allgather(None):
+        if failure:
+            raise failure
+    return run((_Collectives(comm), comm.rank, comm.size, ids))

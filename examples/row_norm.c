@@ -1,0 +1,78 @@
+/* A plugin: the Euclidean norm of each row, with its backward. It needs the headers, and no
+ * library:
+ *
+ *     cc -O2 -shared -fPIC -I "$(python -c 'import layerops; print(layerops.get_include())')" \
+ *         row_norm.c -o row_norm.so -lm
+ */
+#include <layerops/plugin.h>
+#include <math.h>
+
+#define FLOAT64 .dtypes = LOPS_DTYPE_BIT(LOPS_FLOAT64)
+
+static const lops_decl row_norm = {LOPS_NAMED("row_norm"),
+                                   FLOAT64,
+                                   .backward = "row_norm_backward",
+                                   .doc = "The Euclidean norm along the last axis.",
+                                   LOPS_INPUTS({"X", LOPS_FLOATS, "..., width"}),
+                                   LOPS_RESULTS({"Y", LOPS_FLOATS, "..."})};
+
+/* The names link it to the forward: dY is the gradient of Y, and X and Y are saved. */
+static const lops_decl row_norm_backward = {
+    LOPS_NAMED("row_norm_backward"), FLOAT64,
+    .doc = "The gradient of row_norm, or 0 for a row of zeros.",
+    LOPS_INPUTS({"dY", LOPS_FLOATS, "..."}, {"X", LOPS_FLOATS, "..., width"},
+                {"Y", LOPS_FLOATS, "..."}),
+    LOPS_RESULTS({"dX", LOPS_FLOATS, "..., width"})};
+
+LOPS_FRAME(
+    forward_frame, struct {
+        const double *X;
+        double *Y;
+        int64_t batch, width;
+    });
+
+LOPS_FRAME(
+    backward_frame, struct {
+        const double *dY, *X, *Y;
+        double *dX;
+        int64_t batch, width;
+    });
+
+enum { ROWS_PER_TASK = 256 };
+
+static void forward_rows(const void *frame, int64_t begin, int64_t end, void *workspace) {
+    const forward_frame *f = frame;
+    for (int64_t row = begin; row < end; row++) {
+        f->Y[row] = 0;
+        for (int64_t k = 0; k < f->width; k++)
+            f->Y[row] = hypot(f->Y[row], f->X[row * f->width + k]);
+    }
+}
+
+static void backward_rows(const void *frame, int64_t begin, int64_t end, void *workspace) {
+    const backward_frame *f = frame;
+    for (int64_t row = begin; row < end; row++)
+        for (int64_t i = row * f->width; i < (row + 1) * f->width; i++)
+            f->dX[i] = f->Y[row] == 0 ? 0 : f->dY[row] * f->X[i] / f->Y[row];
+}
+
+static lops_status forward(const void *frame, lops_env *env) {
+    return env->parallel(env, forward_rows, frame, ((const forward_frame *)frame)->batch,
+                         ROWS_PER_TASK, 0);
+}
+
+static lops_status backward(const void *frame, lops_env *env) {
+    return env->parallel(env, backward_rows, frame, ((const backward_frame *)frame)->batch,
+                         ROWS_PER_TASK, 0);
+}
+
+const lops_module *lops_plugin(void) {
+    static const lops_kernel forward_kernel =
+        LOPS_KERNEL("row_norm", kDLCPU, LOPS_FLOAT64, forward_frame, forward);
+    static const lops_kernel backward_kernel =
+        LOPS_KERNEL("row_norm_backward", kDLCPU, LOPS_FLOAT64, backward_frame, backward);
+    static const lops_decl *const ops[] = {&row_norm, &row_norm_backward};
+    static const lops_kernel *const kernels[] = {&forward_kernel, &backward_kernel};
+    static const lops_module module = {sizeof module, LOPS_ABI_VERSION, ops, 2, kernels, 2};
+    return &module;
+}

@@ -1,0 +1,181 @@
+/* Every square is seen here as a lower triangle: an upper one is transposed. */
+#include "tests/c/conformance/tensor.h"
+#include "tests/c/reference/triangle.h"
+
+#include <string.h>
+
+#define SQUARE(name) matrix_of(ARRAY(name) + b * SIZE(n) * SIZE(n), SIZE(n), SIZE(n), SIZE(upper))
+#define SIDES(name) matrix_of(ARRAY(name) + b * SIZE(n) * SIZE(k), SIZE(n), SIZE(k), false)
+#define FAMILY .prepare = make_well_conditioned, .cubed = "n"
+
+/* A dominant diagonal makes each square input a good triangle, and positive definite too. What must
+ * not be read is NaN. */
+static void make_well_conditioned(trial *t) {
+    int64_t n = SIZE(n);
+    EACH (arg, t->op->decl.n_inputs) {
+        const char *name = t->op->args[arg].name;
+        bool is_square = t->op->parsed[arg].n_axes == 2 && !t->op->parsed[arg].optional_axes;
+        bool is_upper = SIZE(upper) != (strcmp(name, "dY") == 0 && SIZE(transpose));
+        EACH (i, t->args[arg].values ? t->args[arg].count : 0) {
+            double *x = &t->args[arg].values[i];
+            int64_t row = is_square ? i / n % n : 0, column = is_square ? i % n : 0;
+            *x = isnan(*x) ? 0 : *x;
+            if (is_square && (is_upper ? row > column : row < column))
+                *x = NAN;
+            else if (is_square && name[0] != 'd')
+                *x = round_to(t->dtype,
+                              row == column ? 2 + fabs(*x) : *x / (2 * sqrt((double)n + 1)));
+        }
+    }
+}
+
+static void spoil_some(trial *t) {
+    make_well_conditioned(t);
+    EACH (b, SIZE(n) && t->kind != SMOOTH ? SIZE(batch) : 0) {
+        int64_t row = random_below(SIZE(n));
+        if (random_below(3) == 0)
+            *entry(SQUARE(A), row, random_below(row + 1)) = NAN;
+        else if (random_below(2))
+            *entry(SQUARE(A), row, row) = -0.25;
+    }
+    *size_in(t, "tries") %= 3;
+    array_named(t, "jitter")->number = 2;
+}
+
+static void spoil_some_factors(trial *t) {
+    make_well_conditioned(t);
+    EACH (b, SIZE(n) ? SIZE(batch) : 0)
+        *entry(SQUARE(L), 0, 0) *= random_below(3) ? 1 : NAN;
+}
+
+static void keep_lower(matrix to, double factor, matrix from) {
+    EACH (i, to.n_rows)
+        EACH (j, to.n_rows)
+            *entry(to, i, j) = j <= i ? factor * *entry(from, i, j) : 0;
+}
+
+static matrix new_lower(matrix from) {
+    matrix copy = new_matrix(from.n_rows, from.n_rows);
+    keep_lower(copy, 1, from);
+    return copy;
+}
+
+REFERENCE(cholesky, FAMILY) {
+    EACH (b, SIZE(batch))
+        factorize(SQUARE(L), SQUARE(A), 0);
+}
+
+REFERENCE(try_cholesky, .prepare = spoil_some, .cubed = "n") {
+    double *info = ARRAY(info), *added = ARRAY(added);
+    EACH (b, SIZE(batch)) {
+        matrix A = SQUARE(A), L = SQUARE(L);
+        double mean = 0;
+        EACH (i, A.n_rows)
+            mean += *entry(A, i, i) / (double)A.n_rows;
+        info[b] = (double)factorize(L, A, 0);
+        for (int k = 0; k < SIZE(tries) && info[b] > 0; k++)
+            info[b] = (double)factorize(L, A, added[b] = NUMBER(jitter) * mean * pow(10, k));
+        keep_lower(L, info[b] > 0 ? NAN : 1, L);
+    }
+}
+
+/* S = sym(L⁻ᵀ·Φ(Lᵀ·dL)·L⁻¹), where Φ keeps the lower triangle and halves the diagonal. */
+static void factor_gradients(const trial *t) {
+    EACH (b, SIZE(n) ? SIZE(batch) : 0) {
+        matrix L = new_lower(SQUARE(L)), dL = new_lower(SQUARE(dL)),
+               M = new_matrix(L.n_rows, L.n_rows), dA = SQUARE(dA);
+        bool is_symmetric = SIZE(symmetric);
+        add_product(M, transposed(L), dL);
+        keep_lower(M, 1, M);
+        EACH (i, M.n_rows)
+            *entry(M, i, i) /= 2;
+        substitute(transposed(L), true, M);
+        substitute(transposed(L), true, transposed(M));
+        EACH (i, isnan(L.values[0]) ? 0 : M.n_rows)
+            EACH (j, M.n_rows)
+                *entry(dA, i, j) =
+                    (*entry(M, i, j) + *entry(M, j, i)) * (is_symmetric || i == j ? 0.5 : i > j);
+        free(L.values);
+        free(dL.values);
+        free(M.values);
+    }
+}
+
+REFERENCE(cholesky_backward, FAMILY) {
+    factor_gradients(t);
+}
+
+REFERENCE(try_cholesky_backward, .prepare = spoil_some_factors, .cubed = "n") {
+    factor_gradients(t);
+}
+
+static void solve_with(matrix L, bool transposes, matrix X) {
+    substitute(transposes ? transposed(L) : L, transposes, X);
+}
+
+/* Whether the system's matrix is the transpose of the lower view. */
+#define IS_FLIPPED (SIZE(upper) != SIZE(transpose))
+
+REFERENCE(triangular_solve, FAMILY) {
+    EACH (b, SIZE(batch)) {
+        copy_matrix(SIDES(X), SIDES(B));
+        solve_with(SQUARE(T), IS_FLIPPED, SIDES(X));
+    }
+}
+
+REFERENCE(triangular_solve_backward, FAMILY) {
+    EACH (b, SIZE(batch)) {
+        copy_matrix(SIDES(dB), SIDES(dX));
+        solve_with(SQUARE(T), !IS_FLIPPED, SIDES(dB));
+        add_product(IS_FLIPPED ? transposed(SQUARE(dT)) : SQUARE(dT), SIDES(dB),
+                    transposed(SIDES(X)));
+        keep_lower(SQUARE(dT), -1, SQUARE(dT));
+    }
+}
+
+static void solve_twice(matrix L, matrix X, matrix B) {
+    copy_matrix(X, B);
+    solve_with(L, false, X);
+    solve_with(L, true, X);
+}
+
+REFERENCE(cholesky_solve, FAMILY) {
+    EACH (b, SIZE(batch))
+        solve_twice(SQUARE(L), SIDES(X), SIDES(B));
+}
+
+/* dL = -tril(X·(Lᵀ·dB)ᵀ + dB·(L⁻¹·B)ᵀ) */
+REFERENCE(cholesky_solve_backward, FAMILY) {
+    EACH (b, SIZE(batch)) {
+        matrix L = new_lower(SQUARE(L)), Z = new_matrix(SIZE(n), SIZE(k));
+        solve_twice(L, SIDES(dB), SIDES(dX));
+        add_product(Z, transposed(L), SIDES(dB));
+        add_product(SQUARE(dL), SIDES(X), transposed(Z));
+        copy_matrix(Z, SIDES(B));
+        solve_with(L, false, Z);
+        add_product(SQUARE(dL), SIDES(dB), transposed(Z));
+        keep_lower(SQUARE(dL), -1, SQUARE(dL));
+        free(L.values);
+        free(Z.values);
+    }
+}
+
+#define INVERSE(name) (SIZE(transpose) ? transposed(SQUARE(name)) : SQUARE(name))
+
+REFERENCE(triangular_inverse, FAMILY) {
+    EACH (b, SIZE(batch)) {
+        matrix Y = INVERSE(Y);
+        EACH (i, Y.n_rows)
+            *entry(Y, i, i) = 1;
+        solve_with(SQUARE(T), false, Y);
+    }
+}
+
+REFERENCE(triangular_inverse_backward, FAMILY) {
+    EACH (b, SIZE(batch)) {
+        keep_lower(SQUARE(dT), 1, INVERSE(dY));
+        solve_with(SQUARE(T), true, SQUARE(dT));
+        solve_with(SQUARE(T), false, transposed(SQUARE(dT)));
+        keep_lower(SQUARE(dT), -1, SQUARE(dT));
+    }
+}

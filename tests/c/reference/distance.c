@@ -1,0 +1,136 @@
+#include "tests/c/conformance/tensor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define WEIGHTED .positive = "weights", .finite = "weights"
+#define ROW(name, i) (ARRAY(name) + (i) * SIZE(width))
+
+static double dot(const double *a, const double *b, const double *weights, int64_t width) {
+    long double sum = 0;
+    EACH (k, width)
+        sum += (weights ? weights[k] : 1) * a[k] * b[k];
+    return (double)sum;
+}
+
+static double cosine(const double *a, const double *b, const double *weights, int64_t width) {
+    double norms = sqrt(dot(a, a, weights, width) * dot(b, b, weights, width));
+    return norms == 0 ? 0 : dot(a, b, weights, width) / norms;
+}
+
+static double distance(const double *a, const double *b, const double *weights, int64_t width) {
+    long double sum = 0;
+    EACH (k, width)
+        sum += (weights ? weights[k] : 1) * (a[k] - b[k]) * (a[k] - b[k]);
+    return sqrt((double)sum);
+}
+
+static void score_all(const trial *t,
+                      double (*score)(const double *, const double *, const double *, int64_t)) {
+    const double *A = ARRAY(A), *B = ARRAY(B), *weights = ARRAY(weights);
+    double *Y = ARRAY(Y);
+    int64_t width = SIZE(width), n_b = SIZE(n_b);
+    EACH (pair, SIZE(n_a) * n_b)
+        Y[pair] = score(A + pair / n_b * width, B + pair % n_b * width, weights, width);
+}
+
+/* Some rows of A come to equal a row of B, or nearly. */
+static void bring_some_close(trial *t) {
+    EACH (i, SIZE(n_b) && t->kind == COARSE ? SIZE(n_a) : 0)
+        if (random_below(3) == 0 && SIZE(width)) {
+            memcpy(ROW(A, i), ROW(B, random_below(SIZE(n_b))), SIZE(width) * sizeof(double));
+            ROW(A, i)[0] += (double)random_below(2) / 16;
+        }
+}
+
+/* A short row's cosines have steep slopes, whose rounding is not at the result's scale. NaN has its
+ * own test. */
+static void keep_from_zero(trial *t) {
+    for (const char *name = "A"; name; name = *name == 'A' ? "B" : NULL) {
+        array *a = array_named(t, name);
+        EACH (i, a->count)
+            a->values[i] = isnan(a->values[i]) || fabs(a->values[i]) < 1 ? 1 + (double)(i % 5) / 4
+                                                                         : a->values[i];
+    }
+    EACH (i, array_named(t, "dY")->count)
+        ARRAY(dY)[i] = isnan(ARRAY(dY)[i]) ? 0 : ARRAY(dY)[i];
+}
+
+REFERENCE(cosine_similarity, WEIGHTED) {
+    score_all(t, cosine);
+}
+
+REFERENCE(euclidean_distance, WEIGHTED, .prepare = bring_some_close) {
+    score_all(t, distance);
+}
+
+static void add_cosine_gradient(double *da, double dY, const double *a, const double *b,
+                                const double *w, int64_t width) {
+    double aa = dot(a, a, w, width), norms = sqrt(aa * dot(b, b, w, width)),
+           ab = dot(a, b, w, width);
+    EACH (k, norms == 0 ? 0 : width)
+        da[k] += dY * (w ? w[k] : 1) * (b[k] - ab / aa * a[k]) / norms;
+}
+
+static void add_distance_gradient(double *da, double dY, const double *a, const double *b,
+                                  const double *w, int64_t width) {
+    double d = distance(a, b, w, width);
+    EACH (k, d == 0 || dY == 0 ? 0 : width)
+        da[k] += dY * (w ? w[k] : 1) * (a[k] - b[k]) / d;
+}
+
+static void add_all(const trial *t, void (*add)(double *, double, const double *, const double *,
+                                                const double *, int64_t)) {
+    const double *A = ARRAY(A), *B = ARRAY(B), *weights = ARRAY(weights), *dY = ARRAY(dY);
+    double *dA = ARRAY(dA), *dB = ARRAY(dB);
+    int64_t width = SIZE(width), n_b = SIZE(n_b);
+    EACH (pair, SIZE(n_a) * n_b) {
+        int64_t a = pair / n_b * width, b = pair % n_b * width;
+        add(dA + a, dY[pair], A + a, B + b, weights, width);
+        add(dB + b, dY[pair], B + b, A + a, weights, width);
+    }
+}
+
+REFERENCE(cosine_similarity_backward, WEIGHTED, .prepare = keep_from_zero) {
+    add_all(t, add_cosine_gradient);
+}
+
+REFERENCE(euclidean_distance_backward, WEIGHTED, .prepare = bring_some_close) {
+    add_all(t, add_distance_gradient);
+}
+
+/* Only distinct rows can tie within rounding: among equal ones the first must win. */
+static bool is_near_tie(const trial *t, const double *keys, const bool *is_taken, int64_t best,
+                        int64_t claim) {
+    if (claim < 0 || claim >= SIZE(n_b) || is_taken[claim])
+        return false;
+    double slack = 8 * epsilon_of(t->dtype == LOPS_FLOAT64 ? LOPS_FLOAT64 : LOPS_FLOAT32) *
+                   fmax(1, fabs(keys[best]));
+    return keys[claim] - keys[best] <= slack &&
+           memcmp(ROW(B, best), ROW(B, claim), SIZE(width) * sizeof(double)) != 0;
+}
+
+REFERENCE(nearest, .prepare = bring_some_close, .has_near_ties = true) {
+    int64_t n_b = SIZE(n_b), k = SIZE(k), width = SIZE(width);
+    const double *B = ARRAY(B);
+    double sign = SIZE(metric) ? 1 : -1, *keys = calloc(n_b + 1, sizeof(double));
+    EACH (i, SIZE(n_a)) {
+        const double *a = ROW(A, i);
+        bool *is_taken = calloc(n_b + 1, 1);
+        EACH (j, n_b)
+            keys[j] = sign * (sign > 0 ? distance : cosine)(a, B + j * width, NULL, width);
+        for (int64_t place = i * k; place < (i + 1) * k; place++) {
+            int64_t best = -1, claim = (int64_t)CLAIMED(indices)[place];
+            EACH (j, n_b)
+                if (!is_taken[j] &&
+                    (best < 0 || keys[j] < keys[best] || (isnan(keys[best]) && !isnan(keys[j]))))
+                    best = j;
+            best = is_near_tie(t, keys, is_taken, best, claim) ? claim : best;
+            is_taken[best] = true;
+            ARRAY(indices)[place] = (double)best;
+            ARRAY(scores)[place] = sign * keys[best];
+        }
+        free(is_taken);
+    }
+    free(keys);
+}

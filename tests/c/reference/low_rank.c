@@ -1,0 +1,96 @@
+/* Column by column, as the ops are defined. The matrices are well-conditioned, or rounding would
+ * grow from column to column. */
+#include "tests/c/conformance/tensor.h"
+
+#include <stdlib.h>
+
+static void factor_by_columns(const trial *t, const double *Q, int64_t index) {
+    int64_t n = SIZE(n), most = SIZE(max_rank), rank = 0;
+    double *H = ARRAY(H) + index * n * most, *pivots = ARRAY(pivots) + index * most,
+           *residuals = calloc(n + 1, sizeof(double)), slack = 0;
+    EACH (i, n)
+        slack = fmax(slack, 64 * epsilon_of(t->dtype) * (residuals[i] = Q[i * n + i]));
+    EACH (c, most)
+        pivots[c] = -1;
+    for (; rank < most && rank < n; rank++) {
+        int64_t p = 0, claim = (int64_t)CLAIMED(pivots)[index * most + rank];
+        double sum = 0;
+        EACH (i, n) {
+            p = residuals[i] > residuals[p] ? i : p;
+            sum += fmax(residuals[i], 0);
+        }
+        bool is_near_threshold = fabs(sum - NUMBER(threshold)) <= slack * (double)n;
+        if (is_near_threshold ? claim < 0 : sum < NUMBER(threshold))
+            break;
+        bool is_exact_tie = rank == 0 && claim >= 0 && claim < n &&
+                            residuals[claim] == residuals[p] && residuals[p] == 1;
+        p = claim >= 0 && claim < n && residuals[claim] >= residuals[p] - slack && !is_exact_tie
+                ? claim
+                : p;
+        double root = sqrt(residuals[p]);
+        EACH (i, n) {
+            double rest = Q[p * n + i];
+            EACH (k, rank)
+                rest -= H[i * most + k] * H[p * most + k];
+            H[i * most + rank] = isinf(residuals[i]) ? 0 : rest / root;
+            residuals[i] -= pow(H[i * most + rank], 2);
+        }
+        residuals[p] = -INFINITY;
+        pivots[rank] = (double)p;
+    }
+    ARRAY(rank)[index] = (double)rank;
+    free(residuals);
+}
+
+static void make_definite(trial *t) {
+    int64_t n = SIZE(n);
+    double *Q = ARRAY(Q);
+    EACH (i, SIZE(batch) * n * n) {
+        int64_t row = i / n % n, column = i % n;
+        Q[i] = column < row ? Q[i - (row - column) * (n - 1)]
+                            : round_to(t->dtype, column == row ? 2 + fabs(Q[i])
+                                                               : Q[i] / (2 * sqrt((double)n + 1)));
+    }
+    array_named(t, "threshold")->number *= 2 * (double)n;
+}
+
+REFERENCE(pivoted_cholesky, .finite = "Q", .prepare = make_definite, .has_near_ties = true) {
+    EACH (b, SIZE(batch))
+        factor_by_columns(t, ARRAY(Q) + b * SIZE(n) * SIZE(n), b);
+}
+
+/* Each point lies near an axis, and far from the others on that axis. */
+static void spread_points(trial *t) {
+    int64_t n = SIZE(n), width = SIZE(width);
+    double *X = ARRAY(X), *labels = ARRAY(labels);
+    SIZE(degree) = 1 + SIZE(degree) % 3;
+    SIZE(kernel) = n > width && SIZE(kernel) < 2 ? SIZE(kernel) + 2 : SIZE(kernel);
+    EACH (i, n * width) {
+        int64_t row = i / width, column = i % width, lap = row / width;
+        X[i] = round_to(t->dtype, X[i] / (8 * (double)width) +
+                                      (column == row % width ? 1.5 * (double)(1 + 2 * lap) : 0));
+    }
+    EACH (i, labels ? n : 0)
+        labels[i] = (double)((int64_t)labels[i] % 2);
+    array_named(t, "coef0")->number /= 4 * (double)n + 1;
+    array_named(t, "threshold")->number = width ? NUMBER(threshold) * (double)n : 0.5;
+}
+
+REFERENCE(incomplete_cholesky, .finite = "X", .prepare = spread_points, .cubed = "n",
+          .has_near_ties = true) {
+    int64_t n = SIZE(n), width = SIZE(width), kernel = SIZE(kernel);
+    const double *X = ARRAY(X), *labels = ARRAY(labels);
+    double *Q = calloc(n * n + 1, sizeof(double)), gamma = NUMBER(gamma);
+    EACH (pair, n * n) {
+        const double *x = X + pair / n * width, *y = X + pair % n * width;
+        double sum = 0;
+        EACH (k, width)
+            sum += kernel < 2 ? x[k] * y[k] : kernel == 2 ? pow(x[k] - y[k], 2) : fabs(x[k] - y[k]);
+        Q[pair] = kernel == 0   ? sum
+                  : kernel == 1 ? pow(gamma * sum + NUMBER(coef0), (double)SIZE(degree))
+                                : exp(-gamma * sum);
+        Q[pair] *= labels && labels[pair / n] != labels[pair % n] ? -1 : 1;
+    }
+    factor_by_columns(t, Q, 0);
+    free(Q);
+}

@@ -1,0 +1,177 @@
+"""The low-rank ops against LAPACK's pivoted Cholesky, scikit-learn's kernels and dense solves."""
+
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg.lapack import dpstrf
+from sklearn.metrics import pairwise_kernels
+
+import layerops
+
+KERNELS = {
+    "linear": {},
+    "polynomial": {"gamma": 0.1, "coef0": 1.0, "degree": 2},
+    "rbf": {"gamma": 0.01},
+    "laplacian": {"gamma": 0.02},
+}
+every_type = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+
+
+def points(n, width, dtype=np.float64):
+    return np.random.default_rng(n).standard_normal((n, width)).astype(dtype)
+
+
+def by_lapack(Q, rank):
+    factor, order = dpstrf(Q, lower=True)[:2]
+    return np.tril(factor)[np.argsort(order), :rank], order[:rank] - 1
+
+
+@every_type
+def test_the_worked_example(lo, dtype):
+    H, pivots, rank = lo.pivoted_cholesky(dtype([[4, -2, 2], [-2, 2, -1], [2, -1, 2]]), 3, 1.5)
+    assert_array_equal(H, dtype([[2, 0, 0], [-1, 1, 0], [1, 0, 0]]), strict=True)
+    assert (pivots.tolist(), rank) == ([0, 1, -1], 2)
+    assert_array_equal(lo.capacitance(H[:, :2], np.ones(3, dtype)), [[7, -1], [-1, 2]])
+    assert_allclose(
+        lo.woodbury_solve(H, np.ones(3, dtype), dtype([1, 2, 3])), np.array([-3, 17, 31]) / 13, 1e-6
+    )
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_pivots_are_lapacks_over_many_passes(kernel):
+    X, labels, rank = points(2000, 160 if kernel == "linear" else 20), np.arange(2000) % 3 == 0, 150
+    Q = pairwise_kernels(X, metric=kernel, **KERNELS[kernel]) * np.where(
+        labels[:, None] == labels, 1, -1
+    )
+    wanted, pivots = by_lapack(Q, rank)
+    for H, ours, found in (
+        layerops.incomplete_cholesky(X, rank, labels * 1, kernel, **KERNELS[kernel]),
+        layerops.pivoted_cholesky(Q, rank),
+    ):
+        assert found == rank
+        assert_array_equal(ours, pivots)
+        assert_allclose(H, wanted, atol=1e-10)
+
+
+@pytest.mark.parametrize("rank", [0, 1, 7, 70, 71])
+def test_it_stops_where_the_threshold_is_met(rank):
+    X = points(3000, 8)
+    whole = layerops.incomplete_cholesky(X, 100, gamma=0.1)[0]
+    left = 3000 - np.sum(whole[:, :rank] ** 2)
+    H, pivots, found = layerops.incomplete_cholesky(X, 100, gamma=0.1, threshold=left + 1e-6)
+    assert found == rank == np.sum(pivots >= 0)
+    assert_array_equal(H, whole * (np.arange(100) < rank))
+
+
+@every_type
+def test_a_lower_rank_stops_early(lo, dtype):
+    v = dtype([1, 2, 3])
+    H, _, rank = lo.pivoted_cholesky(np.outer(v, v), 3)
+    assert rank == 1
+    assert_allclose(H, np.outer(v, [1, 0, 0]))
+    X = points(12, 5, dtype)
+    for rows, kernel, wanted in [
+        (np.tile(X, (9, 1)), "rbf", 12),
+        (X, "laplacian", 12),
+        (points(200, 9, dtype), "linear", 9),
+        (0 * X, "linear", 0),
+    ]:
+        H, pivots, rank = lo.incomplete_cholesky(rows, 20, kernel=kernel, gamma=0.2)
+        assert rank == wanted == np.sum(pivots >= 0)
+        assert_allclose(
+            H @ H.T, pairwise_kernels(rows, metric=kernel, gamma=0.2, filter_params=True), atol=1e-4
+        )
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_values_must_be_finite(lo, bad):
+    X, Q = points(60, 3), np.stack([np.eye(4)] * 3)
+    X[57, 1] = Q[2, 1, 3] = bad
+    with pytest.raises(ValueError, match="row 57 has a NaN"):
+        lo.incomplete_cholesky(X, 5)
+    with pytest.raises(ValueError, match=r"matrix 2 has a NaN .* row 1"):
+        lo.pivoted_cholesky(Q, 1)
+    with pytest.raises(np.linalg.LinAlgError, match="H has a NaN"):
+        lo.woodbury_solve(X, np.ones(60), np.ones(60))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel": "sigmoid"},
+        {"gamma": -1},
+        {"gamma": np.inf},
+        {"degree": 0},
+        {"threshold": np.nan},
+        {"max_rank": -1},
+    ],
+)
+def test_a_bad_option_is_named(options):
+    with pytest.raises(ValueError, match=f"^incomplete_cholesky: {next(iter(options))} "):
+        layerops.incomplete_cholesky(points(5, 2), **{"max_rank": 2} | options)
+
+
+def test_the_diagonal_must_be_positive(lo):
+    with pytest.raises(ValueError, match=r"diagonal\[1\] is not"):
+        lo.woodbury_solve(points(3, 2), np.array([1.0, 0, 1]), np.ones(3))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float64, 1e-8)])
+@pytest.mark.parametrize(("n", "rank", "k"), [(2500, 30, 3), (700, 150, 140), (20, 90, 1)])
+def test_woodbury_matches_a_dense_solve(dtype, tolerance, n, rank, k):
+    H, B, diagonal = (
+        points(n, rank, dtype),
+        points(n + 1, k, dtype)[1:],
+        np.geomspace(1e-2, 1, n, dtype=dtype),
+    )
+    wide = H.astype(float)
+    wanted = np.linalg.solve(np.diag(diagonal) + wide @ wide.T, B)
+    X = layerops.woodbury_solve(H, diagonal, B)
+    assert_allclose(X, wanted, rtol=0, atol=tolerance * abs(wanted).max())
+    dH = -2 * wanted @ (wanted.T @ wide)
+    if dtype is np.float64:
+        assert_allclose(
+            layerops.woodbury_solve_backward(B, H, diagonal, X)[0],
+            dH,
+            rtol=0,
+            atol=1e-5 * abs(dH).max(),
+        )
+    layerops.set_num_threads(3)
+    assert_array_equal(layerops.woodbury_solve(H, diagonal, B), X)
+
+
+def test_threads_change_no_bit():
+    X, results = points(20_000, 6, np.float32), []
+    for n in (1, 3):
+        layerops.set_num_threads(n)
+        results.append(layerops.incomplete_cholesky(X, 90, threshold=1)[0])
+    assert_array_equal(*results)
+
+
+def test_a_signal_stops_it_midway():
+    """A handler that ran only after the call would find the pivots complete."""
+    X, out = points(50_000, 16), (np.empty((50_000, 400)), np.full(400, -7), np.empty((), np.int64))
+
+    def interrupt_once_begun(*_):
+        if out[1][0] >= 0:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGALRM, interrupt_once_begun)
+    signal.setitimer(signal.ITIMER_REAL, 1e-3, 1e-3)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            layerops.incomplete_cholesky(X, 400, out=out)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert out[1][-1] == -7
+
+
+def test_over_mpi(python):
+    assert (
+        python(Path(__file__).parent / "plugins/mpi_checks.py", processes=3).stdout == "checked\n"
+    )
