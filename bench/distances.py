@@ -1,4 +1,4 @@
-"""Distances in float32 beside scikit-learn, PyTorch, SimSIMD and faiss, with each one's worst error."""
+"""Distances in float32 beside scikit-learn, PyTorch, SimSIMD and faiss, with their errors."""
 
 from collections.abc import Callable
 from functools import partial

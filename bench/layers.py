@@ -93,10 +93,10 @@ def cases(n_rows: int) -> Iterator[Case]:
         backward = [gradient_of(way, x, t(dP)) for way in ways]
         if mode != "max":
             backward.append(
-                lambda mode=mode: (
+                lambda mode=mode: (  # type: ignore[misc]
                     t(dP) / counts[:, None] if mode == "mean" else t(dP)
                 ).repeat_interleave(counts, 0, output_size=n_rows)
-            )  # type: ignore[misc]
+            )
         yield Case(
             f"reduce_{mode}_backward",
             args,

@@ -1,4 +1,4 @@
-"""Incomplete Cholesky of an RBF kernel at rank 256: beside peers, over MPI, and as the rows grow."""
+"""Incomplete Cholesky of an RBF kernel at rank 256: beside peers, over MPI, and by size."""
 
 import subprocess
 import sys

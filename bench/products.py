@@ -2,7 +2,8 @@
 
 To compare on AVX2, hold all three to it:
 
-    LAYEROPS_ISA=avx2 OPENBLAS_CORETYPE=Haswell MKL_ENABLE_INSTRUCTIONS=AVX2 python bench/products.py
+    LAYEROPS_ISA=avx2 OPENBLAS_CORETYPE=Haswell MKL_ENABLE_INSTRUCTIONS=AVX2 \\
+        python bench/products.py
 """
 
 from functools import partial

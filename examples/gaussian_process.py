@@ -49,7 +49,8 @@ def fit(name: str, algebra: Algebra, X: Tensor, y: Tensor) -> Tensor:
         torch.autograd.backward(likelihood)
         optimizer.step()
     print(
-        f"{name}: log marginal likelihood {likelihood.item():.4f} in {time.perf_counter() - start:.1f} s"
+        f"{name}: log marginal likelihood {likelihood.item():.4f} "
+        f"in {time.perf_counter() - start:.1f} s"
     )
     return logs.detach()
 

@@ -1,4 +1,4 @@
-"""train_tagger.py's model in plain PyTorch, on the same parameters, to compare results and speed."""
+"""train_tagger.py's model in plain PyTorch, on the same parameters, for comparison."""
 
 from typing import Any
 

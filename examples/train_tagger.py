@@ -71,7 +71,7 @@ def make_batches(sentences: Sequence[Sentence], tags: list[str]) -> list[Batch]:
 
 
 def read_corpus(path: Path) -> tuple[list[Batch], list[Batch], int]:
-    """Batches to train on, batches of a fifth of the sentences to test on, and the number of tags."""
+    """Batches to train on, those of a fifth of the sentences to test on, and the number of tags."""
     sentences = read_sentences(path)
     random.Random(0).shuffle(sentences)
     tags, cut = (

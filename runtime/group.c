@@ -50,12 +50,12 @@ static lops_status share_failure(call *c, int32_t failed_process, lops_status ow
             report[1 + i] = (unsigned char)lops_last_error()[i];
     }
     TRY(take_maxima(c, report, LOPS_COUNT(report)));
-    char message[MESSAGE_BYTES];
+    char theirs[MESSAGE_BYTES];
     for (int i = 0; i < MESSAGE_BYTES; i++)
-        message[i] = (char)(unsigned char)report[1 + i];
+        theirs[i] = (char)(unsigned char)report[1 + i];
     return own ? own
                : CALL_FAILS(c, (lops_status)report[0], "process %d failed: %s", failed_process,
-                            message);
+                            theirs);
 }
 
 static lops_status agree(call *c, lops_status own, int64_t next_exchange) {

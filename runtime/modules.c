@@ -56,7 +56,7 @@ static void load_cuda_module(void) {
     if (!(path && *path) && access(cuda_path, F_OK) != 0)
         fail(LOPS_ERROR_SYSTEM, "the CUDA module is missing", "layerops was built without nvcc");
     else if (load_module(path && *path ? path : cuda_path, subject, &library) == LOPS_OK &&
-             !(cuda_backend = dlsym(library, "lops_cuda_backend")))
+             (cuda_backend = dlsym(library, "lops_cuda_backend")) == NULL)
         fail(LOPS_ERROR_SYSTEM, subject, "%s", dlerror());
     snprintf(cuda_problem, sizeof cuda_problem, "%s", lops_last_error());
 }

@@ -1,4 +1,4 @@
-"""Writes the files that follow from the op table. With --check, only says whether they are fresh."""
+"""Writes the files that follow from the op table. With --check, says if they are stale."""
 
 import subprocess
 import sys
@@ -37,7 +37,8 @@ def c_wrapper(entry: Entry) -> str:
 static inline lops_status lops_{entry.name}({", ".join(parameters)}, const lops_context *context) {{
     const lops_value inputs[] = {{{", ".join(inputs)}}};
     const DLTensor *results[] = {{{", ".join(a.name for a in entry._results)}}};
-    return lops_call(lops_op_find("{entry.name}"), inputs, {len(inputs)}, results, {len(entry._results)}, context);
+    return lops_call(lops_op_find("{entry.name}"), inputs, {len(inputs)},
+        results, {len(entry._results)}, context);
 }}
 """
 

@@ -30,7 +30,7 @@ def check_arrays(to_gpu, to_host):
         went_on.append(layerops.gather_add(X, [[0, 3]]))
     assert went_on
     with (
-        pytest.raises(np.linalg.LinAlgError, match="^cholesky: matrix 0 .* row 1$"),
+        pytest.raises(np.linalg.LinAlgError, match=r"^cholesky: matrix 0 .* row 1$"),
         layerops.deferred_checks(),
     ):
         went_on.append(layerops.cholesky(to_gpu(np.ones((2, 2)))))

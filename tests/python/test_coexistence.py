@@ -16,8 +16,10 @@ PRODUCTS = {
 CALLING = """
 import resource, sys, numpy as np, layerops as lo, layerops.torch, torch
 X, lengths, T = np.ones((3, 2)), np.int32([3]), torch.ones(3, 2, requires_grad=True)
-good = [lambda: lo.relu(X), lambda: lo.reduce_max(X, lengths), lambda: lo.nearest(X, X, k=1, metric="cosine"), lambda: lo.torch.mish(T)]
-bad = [lambda: lo.cholesky(X[:2]), lambda: lo.reduce_sum(X[:2], lengths), lambda: lo.mish(X, X), lambda: lo.relu(X, nothing=1), lambda: lo.torch.cholesky(T)]
+good = [lambda: lo.relu(X), lambda: lo.reduce_max(X, lengths),
+        lambda: lo.nearest(X, X, k=1, metric="cosine"), lambda: lo.torch.mish(T)]
+bad = [lambda: lo.cholesky(X[:2]), lambda: lo.reduce_sum(X[:2], lengths), lambda: lo.mish(X, X),
+       lambda: lo.relu(X, nothing=1), lambda: lo.torch.cholesky(T)]
 adapted = [lambda: lo.reduce_sum(X, [3]), lambda: lo.relu("text")]
 
 def call(rounds):
@@ -28,7 +30,8 @@ def call(rounds):
             except (ValueError, IndexError, TypeError):
                 assert work not in good
     held = [sys.getrefcount(x) for x in (X, lengths, T, X.dtype)]
-    return held, sys.getallocatedblocks(), int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+    pages = int(open("/proc/self/statm").read().split()[1])
+    return held, sys.getallocatedblocks(), pages * resource.getpagesize()
 
 before, after = call(100), call(11_000)
 print(after[0] == before[0], after[1] - before[1] < 1000, after[2] - before[2] < 1 << 20)
@@ -38,7 +41,10 @@ print(after[0] == before[0], after[1] - before[1] < 1000, after[2] - before[2] <
 @pytest.mark.parametrize("order", list(itertools.permutations(PRODUCTS))[::2], ids=" ".join)
 def test_each_library_keeps_its_own_blas(python, order):
     steps = [f"import {name}; assert {PRODUCTS[name]}[0, 0] == 300" for name in order]
-    counts = "{i['filepath']: i['num_threads'] for i in threadpoolctl.threadpool_info() if i['user_api'] == 'blas'}"
+    counts = (
+        "{i['filepath']: i['num_threads'] "
+        "for i in threadpoolctl.threadpool_info() if i['user_api'] == 'blas'}"
+    )
     code = [
         "import numpy, threadpoolctl; A = numpy.ones((300, 300))",
         f"before = {counts}",
@@ -65,7 +71,9 @@ def test_importing_starts_no_thread_and_loads_no_framework(python):
     code = """import numpy, os, sys
 before = os.listdir("/proc/self/task")
 import layerops
-print(os.listdir("/proc/self/task") == before, {"torch", "spacy", "thinc", "mpi4py"} & set(sys.modules), "layerops_blas" in open("/proc/self/maps").read())"""
+print(os.listdir("/proc/self/task") == before,
+      {"torch", "spacy", "thinc", "mpi4py"} & set(sys.modules),
+      "layerops_blas" in open("/proc/self/maps").read())"""
     assert python("-c", code).stdout == "True set() False\n"
 
 

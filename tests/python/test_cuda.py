@@ -22,7 +22,10 @@ def test_every_entry_has_a_cuda_kernel(python):
 
 
 def test_the_cpu_never_loads_cuda(python):
-    code = "import layerops; layerops.table(); layerops.relu([1]); print('layerops_cuda' in open('/proc/self/maps').read())"
+    code = (
+        "import layerops; layerops.table(); layerops.relu([1]); "
+        "print('layerops_cuda' in open('/proc/self/maps').read())"
+    )
     assert python("-c", code, LAYEROPS_CUDA_MODULE=None).stdout == "False\n"
 
 

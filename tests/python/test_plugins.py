@@ -1,4 +1,4 @@
-"""A third party's op, built outside the tree. Loading takes a process, as the table never shrinks."""
+"""A third party's op, built outside the tree. A process can load it only once."""
 
 import subprocess
 from pathlib import Path

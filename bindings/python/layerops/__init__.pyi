@@ -645,7 +645,8 @@ def reduce_max(
 
     Args:
         X: floats [n_rows, width]
-        lengths: integers [n_sequences], at least 0 if allow_empty else 1, at most 2147483647, adding up to n_rows
+        lengths: integers [n_sequences], at least 0 if allow_empty else 1, at most 2147483647,
+            adding up to n_rows
         allow_empty: bool
         out: where to put the results; a tuple if there are several
 
@@ -669,7 +670,8 @@ def reduce_max_backward(
     Args:
         dY: floats [n_sequences, width]
         which: integers [n_sequences, width]
-        lengths: integers [n_sequences], at least 0 if allow_empty else 1, at most 2147483647, adding up to n_rows
+        lengths: integers [n_sequences], at least 0 if allow_empty else 1, at most 2147483647,
+            adding up to n_rows
         n_rows: int, at least 0
         allow_empty: bool
         out: where to put the results; a tuple if there are several

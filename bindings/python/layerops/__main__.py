@@ -29,14 +29,16 @@ def main() -> None:
         "model",
         nargs="?",
         metavar="MODEL",
-        help="a pipeline's name or folder (default: en_core_web_sm, or a small one trained on the spot)",
+        help="a pipeline's name or folder (default: en_core_web_sm, "
+        "or a small one trained on the spot)",
     )
     compare.add_argument(
         "text_file",
         nargs="?",
         type=Path,
         metavar="TEXT_FILE",
-        help="UTF-8 with a document on each line, or .conllu; either may be .gz (default: a built-in sample)",
+        help="UTF-8 with a document on each line, or .conllu; either may be .gz "
+        "(default: a built-in sample)",
     )
     options = parser.parse_args()
     try:

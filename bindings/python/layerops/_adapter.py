@@ -42,7 +42,7 @@ def _call(entry: Entry, handle: ModuleType, inputs: tuple[Any, ...], outs: tuple
 def prepare(
     entry: Entry, handle: ModuleType, inputs: tuple[Any, ...], outs: tuple[Any, ...]
 ) -> Callable[..., Any]:
-    """Reads the arguments and makes the results. What it returns runs the op, perhaps in a group."""
+    """Reads the arguments and makes the results. What it returns runs the op."""
     args, given, n_inputs = entry._inputs + entry._results, inputs + outs, len(inputs)
     tensors = [i for i, arg in enumerate(args) if arg.is_tensor and given[i] is not None]
     libraries = {i: library for i in tensors if (library := library_of(given[i]))}

@@ -100,7 +100,8 @@ class Torch(Library):
     def readable(self, array: Any) -> Any:
         if array.requires_grad and self.torch.is_grad_enabled():
             raise TypeError(
-                "requires a gradient, which this call would cut off: use layerops.torch, or detach it"
+                "requires a gradient, which this call would cut off: "
+                "use layerops.torch, or detach it"
             )
         if self.torch.autograd.forward_ad.unpack_dual(array).tangent is not None:
             raise TypeError("has a tangent, which this call would drop: use layerops.torch")

@@ -158,7 +158,7 @@ def documentation(entry: Entry) -> str:
     lines += [f"    {arg.name}: {describe(arg, False)}" for arg in entry._inputs]
     lines += ["    out: where to put the results; a tuple if there are several", "", "Returns:"]
     lines += [f"    {arg.name}: {describe(arg, True)}" for arg in entry._results]
-    return "\n".join(lines)
+    return "\n".join(textwrap.fill(line, 92, subsequent_indent=8 * " ") for line in lines)
 
 
 def docstring(entry: Entry) -> str:

@@ -7,7 +7,7 @@ from . import _core
 with contextlib.suppress(ImportError):
     from threadpoolctl import LibController, register
 
-    class Controller(LibController):  # type: ignore[misc]
+    class Controller(LibController):
         user_api = internal_api = "layerops"
         filename_prefixes = ("liblayerops.so",)
         check_symbols = ("lops_set_num_threads",)

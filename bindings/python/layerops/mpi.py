@@ -34,7 +34,7 @@ def incomplete_cholesky(
 ) -> Any:
     """This process's rows of H, the pivots among all the rows, and the rank.
 
-    `row_ids` gives each row's number among all; by default they are counted in the processes' order.
+    `row_ids` gives each row's number among all; by default they follow the processes' order.
     """
     inputs = (X, max_rank, labels, kernel, gamma, coef0, degree, threshold)
     return _call(comm, "incomplete_cholesky", inputs, out, row_ids)

@@ -114,7 +114,7 @@ class _TableMethods:
 
 
 @registry.ops("layerops")
-class LayerOps(_TableMethods, NumpyOps):  # type: ignore[misc]
+class LayerOps(_TableMethods, NumpyOps):
     """`NumpyOps`, with every method that the table covers sent to it."""
 
     name = "layerops"
@@ -124,7 +124,7 @@ class LayerOps(_TableMethods, NumpyOps):  # type: ignore[misc]
 
 
 @registry.ops("layerops_cuda")
-class LayerOpsCuda(_TableMethods, CupyOps):  # type: ignore[misc]
+class LayerOpsCuda(_TableMethods, CupyOps):
     """`CupyOps`, with every method that the table covers sent to it."""
 
     name = "layerops_cuda"

@@ -53,7 +53,8 @@ def load_twice(model: str | None) -> tuple[Language, Language]:
     if model is None and not spacy.util.is_package(DEFAULT_MODEL):
         print(
             f"{DEFAULT_MODEL} is not installed, so layerops trains a small pipeline of the same\n"
-            f"architecture on a built-in sample. For the real one: python -m spacy download {DEFAULT_MODEL}\n",
+            f"architecture on a built-in sample. For the real one: "
+            f"python -m spacy download {DEFAULT_MODEL}\n",
             flush=True,
         )
         nlp = train_sample_pipeline()
@@ -88,8 +89,10 @@ def compare_pipelines(model: str | None, text_file: Path | None) -> None:
     print(f"stock spaCy    {n_words / seconds['stock spaCy']:9,.0f} words/s")
     print(
         f"with layerops  {n_words / seconds['with layerops']:9,.0f} words/s   "
-        f"{seconds['stock spaCy'] / seconds['with layerops']:.1f}x, on {layerops.get_num_threads()} threads"
+        f"{seconds['stock spaCy'] / seconds['with layerops']:.1f}x, "
+        f"on {layerops.get_num_threads()} threads"
     )
     print(
-        f"annotations that differ: {differences.total()} ({', '.join(f'{name} {count}' for name, count in differences.items())})"
+        f"annotations that differ: {differences.total()} "
+        f"({', '.join(f'{name} {count}' for name, count in differences.items())})"
     )

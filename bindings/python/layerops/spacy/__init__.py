@@ -33,7 +33,7 @@ def _components(nlp: Language) -> Iterator[tuple[str, Any, Node | None]]:
 def _fuse(node: Node) -> None:
     kind = kind_of(node)
     for fusion in _FUSIONS:
-        if kind in fusion.kinds and fusion(kind).applies_to(node):
+        if kind and kind in fusion.kinds and fusion(kind).applies_to(node):
             node._func = fusion(kind)
             return
 

@@ -18,7 +18,7 @@ def main() -> None:
     def build_accelerated(*args: Any, **options: Any) -> Any:
         return accelerate(build(*args, **options))
 
-    util.load_model_from_config = initialize.load_model_from_config = build_accelerated  # type: ignore[attr-defined]
+    util.load_model_from_config = initialize.load_model_from_config = build_accelerated
     setup_cli()
 
 

@@ -50,11 +50,11 @@ class _GreedyLoop:
         return batch
 
 
-class AcceleratedParser(_GreedyLoop, DependencyParser):  # type: ignore[misc]
+class AcceleratedParser(_GreedyLoop, DependencyParser):
     __slots__ = ()
 
 
-class AcceleratedRecognizer(_GreedyLoop, EntityRecognizer):  # type: ignore[misc]
+class AcceleratedRecognizer(_GreedyLoop, EntityRecognizer):
     __slots__ = ()
 
 

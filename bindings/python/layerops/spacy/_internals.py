@@ -66,7 +66,8 @@ PARTS = {
     ),
     "parser_steps": Part(
         "spacy.ml.parser_model",
-        "__init__ step_forward begin_update _nonlinearity _maxout_nonlinearity _relu_nonlinearity backprop_step finish_steps",
+        "__init__ step_forward begin_update _nonlinearity _maxout_nonlinearity "
+        "_relu_nonlinearity backprop_step finish_steps",
         "7251ef92",
     ),
 }

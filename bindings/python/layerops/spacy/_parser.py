@@ -58,7 +58,7 @@ class Step(NamedTuple):
 
 
 class Trainer:
-    """Stands in for the precomputed layer when spaCy builds its step model, and then for the steps."""
+    """Stands in for the precomputed layer as spaCy builds its step model, then for the steps."""
 
     features: StateFeatures
 

@@ -41,7 +41,7 @@ def _make_recorder(operator: Operator) -> Callable[..., Any]:
         operator.entry, {"forward": forward, "backward": operator.derivatives.backward}
     )
     # Function.apply only adds the handling of transforms, and none is active here.
-    apply = super(torch.autograd.Function, function).apply  # type: ignore[misc]
+    apply = super(torch.autograd.Function, function).apply
     if not operator.is_conditional:
         return apply  # type: ignore[no-any-return]
     return lambda *inputs: as_results(

@@ -1,4 +1,4 @@
-"""Registers an entry with PyTorch's dispatcher: schema, kernel, fake, autocast, vmap and autograd."""
+"""Registers an entry with the dispatcher: schema, kernel, fake, autocast, vmap and autograd."""
 
 import functools
 from collections.abc import Sequence
@@ -23,7 +23,8 @@ library = torch.library.Library("layerops", "DEF")
 
 
 def _parameter(arg: Argument) -> str:
-    declared = f"{SCHEMA_TYPES.get(arg.kind, 'Tensor')}{'?' * (arg.presence == Presence.OPTIONAL)} {arg.name}"
+    mark = "?" if arg.presence == Presence.OPTIONAL else ""
+    declared = f"{SCHEMA_TYPES.get(arg.kind, 'Tensor')}{mark} {arg.name}"
     return declared if arg.presence == Presence.REQUIRED else f"{declared}={arg.default!r}"
 
 
@@ -36,7 +37,7 @@ def as_results(results: Sequence[Any]) -> Any:
 
 
 class Operator:
-    """A schema's results are fixed, so in `torch.ops` one that does not exist is an empty tensor."""
+    """A schema's results are fixed, so in `torch.ops` an absent one is an empty tensor."""
 
     op: Any
 
@@ -87,7 +88,7 @@ class Operator:
         return self.padded(inputs, fake_results(self.entry, inputs))
 
     def cast(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Products take autocast's type and other ops their widest, unless float64 is among them."""
+        """Products take autocast's type and other ops their widest, unless one is float64."""
         floats = [inputs[i] for i in self.floats if inputs[i] is not None]
         device = floats[0].device.type if floats else ""
         if device not in ("cpu", "cuda") or not torch.is_autocast_enabled(device):
@@ -106,7 +107,7 @@ class Operator:
             return self.op(*inputs)
 
     def vmap(self, info: Any, in_dims: tuple[Any, ...], *given: Any) -> tuple[Any, Any]:
-        """One call if the new axis can be a batch axis of the op's own, and otherwise one a sample."""
+        """One call if the new axis can be a batch axis of the op's own, or else one a sample."""
         mapped = list(zip(self.entry._inputs, given, in_dims, strict=False))
         lacks_an_axis = any(
             torch.is_tensor(x) and x.ndim - (dim is not None) < len(axes_of(arg))

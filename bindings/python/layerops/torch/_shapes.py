@@ -44,7 +44,8 @@ def sizes_of(entry: Entry, inputs: Sequence[Any]) -> dict[str, Any]:
         n_batch_axes = tensor.ndim - len(axes)
         if n_batch_axes < 0 or (n_batch_axes and not is_batched(arg)):
             raise ValueError(
-                f"{entry.name}: {arg.name} must have the shape [{arg.shape}], but has {list(tensor.shape)}"
+                f"{entry.name}: {arg.name} must have the shape [{arg.shape}], "
+                f"but has {list(tensor.shape)}"
             )
         if is_batched(arg):
             sizes.setdefault("...", tuple(tensor.shape[:n_batch_axes]))

@@ -63,7 +63,10 @@ class Maxout(torch.nn.Module):
         ]
 
     def extra_repr(self) -> str:
-        return f"in_features={self.in_features}, out_features={self.out_features}, n_pieces={self.n_pieces}, bias={self.bias is not None}"
+        return (
+            f"in_features={self.in_features}, out_features={self.out_features}, "
+            f"n_pieces={self.n_pieces}, bias={self.bias is not None}"
+        )
 
 
 class Mish(torch.nn.Module):
@@ -210,4 +213,7 @@ class MaxoutWindowEncoder(torch.nn.Module):
         return X
 
     def extra_repr(self) -> str:
-        return f"width={self.width}, depth={self.depth}, window={self.window}, n_pieces={self.n_pieces}, dropout={self.dropout}, eps={self.eps}"
+        return (
+            f"width={self.width}, depth={self.depth}, window={self.window}, "
+            f"n_pieces={self.n_pieces}, dropout={self.dropout}, eps={self.eps}"
+        )
