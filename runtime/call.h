@@ -41,7 +41,7 @@ typedef struct {
     int64_t sizes[MAX_SYMBOLS];
     symbol_set known, absent_axes;
     struct {
-        int8_t arg, axis; /* the axis is -1 for an option */
+        int16_t arg, axis; /* the axis is -1 for an option */
     } origins[MAX_SYMBOLS];
     const int64_t *batch_dims;
     int batch_rank;

@@ -55,9 +55,12 @@ static void load_cuda_module(void) {
     void *library;
     if (!(path && *path) && access(cuda_path, F_OK) != 0)
         fail(LOPS_ERROR_SYSTEM, "the CUDA module is missing", "layerops was built without nvcc");
-    else if (load_module(path && *path ? path : cuda_path, subject, &library) == LOPS_OK &&
-             (cuda_backend = dlsym(library, "lops_cuda_backend")) == NULL)
-        fail(LOPS_ERROR_SYSTEM, subject, "%s", dlerror());
+    else if (load_module(path && *path ? path : cuda_path, subject, &library) == LOPS_OK) {
+        const device_backend *backend = dlsym(library, "lops_cuda_backend");
+        if (!backend)
+            fail(LOPS_ERROR_SYSTEM, subject, "%s", dlerror());
+        cuda_backend = backend;
+    }
     snprintf(cuda_problem, sizeof cuda_problem, "%s", lops_last_error());
 }
 

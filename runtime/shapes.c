@@ -21,8 +21,8 @@ bool count_items(const int64_t *dims, int ndim, int64_t *count) {
 void set_size(call *c, int symbol, int64_t size, int arg, int axis) {
     c->sizes[symbol] = size;
     c->known |= symbol_bit(symbol);
-    c->origins[symbol].arg = (int8_t)arg;
-    c->origins[symbol].axis = (int8_t)axis;
+    c->origins[symbol].arg = (int16_t)arg;
+    c->origins[symbol].axis = (int16_t)axis;
 }
 
 /* ---- Wording ---- */

@@ -104,6 +104,7 @@ static lops_status add_module(const lops_module *module) {
         return status;
     }
     for (int32_t i = 0; pending && i < module->n_kernels; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): on success each has its place
         *pending[i].place = &pending[i].bound;
     n_entries = end;
     return LOPS_OK;

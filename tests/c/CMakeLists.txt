@@ -61,3 +61,8 @@ if(TARGET layerops_mpi)
       "OMPI_ALLOW_RUN_AS_ROOT=1;OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1;OMPI_MCA_rmaps_base_oversubscribe=1;PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe")
   endforeach()
 endif()
+
+# Never built here, but listed for clang-tidy.
+file(GLOB fuzzers ../fuzz/*.c)
+add_library(fuzzers OBJECT EXCLUDE_FROM_ALL ${fuzzers})
+target_link_libraries(fuzzers PRIVATE layerops_internal)

@@ -13,8 +13,7 @@ static int callocs_until_failure = -1, threads_left = -1;
 void *__libc_calloc(size_t count, size_t size);
 
 LOPS_API void *calloc(size_t count, size_t size) {
-    return callocs_until_failure >= 0 && callocs_until_failure-- == 0 ? NULL
-                                                                      : __libc_calloc(count, size);
+    return callocs_until_failure-- == 0 ? NULL : __libc_calloc(count, size);
 }
 
 LOPS_API int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,

@@ -25,7 +25,7 @@ int main(void) {
              lengths = ON_GPU(length_data, LOPS_INT32, 2);
     cudaStream_t stream;
     cudaGraph_t graph = NULL;
-    cudaGraphExec_t executable;
+    cudaGraphExec_t executable = NULL;
     cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
     lops_context context = {sizeof context, .stream = stream, .defer_checks = true};
 

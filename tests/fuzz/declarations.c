@@ -1,5 +1,6 @@
 /* Random declarations. One that is accepted must be safe to call. It is not registered, since the
  * table never shrinks. */
+#include "runtime/error.h"
 #include "tests/fuzz/arguments.h"
 
 #include <string.h>
@@ -8,6 +9,11 @@ enum { MOST_ARGS = 6, MOST_TOKENS = 24, LONGEST_TOKEN = 20 };
 
 static char texts[8 * MOST_ARGS][MOST_TOKENS * LONGEST_TOKEN];
 static int n_texts;
+
+/* For our copy of the parser. */
+lops_status fail(lops_status status, const char *subject, const char *format, ...) {
+    return status;
+}
 
 /* Of the grammar's tokens, and of any other bytes. */
 static const char *draw_text(void) {
@@ -31,17 +37,9 @@ static const char *rarely_text(void) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
     static const char *const names[MOST_ARGS] = {"X", "a", "b", "c", "m", "Y"};
-    static const lops_kind kinds[] = {LOPS_FLOATS,
-                                      LOPS_FLOATS,
-                                      LOPS_INT32S,
-                                      LOPS_INT64S,
-                                      LOPS_LENGTHS,
-                                      LOPS_POSITIONS,
-                                      LOPS_INTEGER,
-                                      LOPS_REAL,
-                                      LOPS_FLAG,
-                                      LOPS_CHOICE,
-                                      7};
+    static const lops_kind kinds[] = {LOPS_FLOATS,  LOPS_FLOATS,    LOPS_INT32S,  LOPS_INT64S,
+                                      LOPS_LENGTHS, LOPS_POSITIONS, LOPS_INTEGER, LOPS_REAL,
+                                      LOPS_FLAG,    LOPS_CHOICE};
     static const double presets[] = {0, 1, -1, 1e30};
     static lops_op op;
     lops_arg args[MOST_ARGS];

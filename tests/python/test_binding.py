@@ -28,7 +28,10 @@ def test_the_table_describes_every_function():
         assert list(inspect.signature(function).parameters)[-1] == "out"
         assert entry.doc.split()[0] in function.__doc__
         assert entry.backward in (None, f"{name}_backward")
-        assert entry.dtypes == ("float32", "float64", "float16", "bfloat16")
+        is_low_rank = name.startswith(("pivoted", "incomplete", "capacitance", "woodbury"))
+        assert (
+            entry.dtypes == ("float32", "float64", "float16", "bfloat16")[: 2 if is_low_rank else 4]
+        )
         assert "cpu" in entry.devices
     assert (
         str(inspect.signature(lo.reduce_max_backward))

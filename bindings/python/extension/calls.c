@@ -238,8 +238,8 @@ PyObject *make_function(PyObject *module, PyObject *args) {
     for (int arg = 0; arg < e->decl->n_inputs + e->decl->n_results; arg++)
         e->args[arg] = lops_op_arg(op, arg);
     for (int arg = 0; arg <= e->decl->n_inputs; arg++)
-        e->names[arg] =
-            PyUnicode_InternFromString(arg < e->decl->n_inputs ? e->args[arg]->name : "out");
+        e->names[arg] = PyUnicode_InternFromString(
+            arg < e->decl->n_inputs ? lops_op_arg(op, arg)->name : "out");
     PyObject *package = PyErr_Occurred() ? NULL : PyUnicode_FromString("layerops");
     PyObject *function = package ? PyCFunction_NewEx(&e->method, holder, package) : NULL;
     Py_XDECREF(package);
@@ -250,14 +250,14 @@ PyObject *make_function(PyObject *module, PyObject *args) {
 
 static bool read_adapted(call *c, PyObject *args, PyObject **group) {
     int defers = false;
-    PyObject *holder, *stream, *tuple, *objects[LOPS_MAX_ARGS] = {0};
+    PyObject *holder, *stream, *tuple, *objects[LOPS_MAX_ARGS];
     if (!PyArg_ParseTuple(args, "O!O!O!|pO!", &PyModule_Type, &holder, &PyLong_Type, &stream,
                           &PyTuple_Type, &tuple, &defers, &PyTuple_Type, group))
         return false;
     const entry *e = PyModule_GetState(holder);
     int n_inputs = e->decl->n_inputs, count = n_inputs + e->decl->n_results;
-    for (int arg = 0; arg < count; arg++)
-        if (!(objects[arg] = PyTuple_GetItem(tuple, arg)))
+    for (int arg = 0; arg < LOPS_MAX_ARGS; arg++)
+        if (!(objects[arg] = arg < count ? PyTuple_GetItem(tuple, arg) : Py_None))
             return false;
     outcome read = read_inputs(c, e, &numpy_library, objects, PyLong_AsVoidPtr(stream));
     c->context.defer_checks = defers;

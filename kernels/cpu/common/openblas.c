@@ -128,7 +128,10 @@ static void multiply_seated(const openblas *blas, int bytes, matrix C, double al
         multiply_seated(blas, bytes, rows_of(C, 0, m / 2), alpha, rows_of(A, 0, m / 2), B, beta);
         multiply_seated(blas, bytes, rows_of(C, m / 2, m), alpha, rows_of(A, m / 2, m), B, beta);
     } else if (is_beyond_int(n, larger(B.across, C.across), bytes)) {
-        multiply_seated(blas, bytes, transposed(C), alpha, transposed(B), transposed(A), beta);
+        multiply_seated(blas, bytes, columns_in(C, 0, n / 2), alpha, A, columns_in(B, 0, n / 2),
+                        beta);
+        multiply_seated(blas, bytes, columns_in(C, n / 2, n), alpha, A, columns_in(B, n / 2, n),
+                        beta);
     } else if (is_beyond_int(k, larger(A.across, B.down), bytes)) {
         multiply_seated(blas, bytes, C, alpha, columns_in(A, 0, k / 2), rows_of(B, 0, k / 2), beta);
         multiply_seated(blas, bytes, C, alpha, columns_in(A, k / 2, k), rows_of(B, k / 2, k), 1);

@@ -90,8 +90,8 @@ void create(unsigned thread) {
 
 // Arranges them to be taken from the back.
 void arrange(std::vector<unsigned> &numbers) {
-    static const std::string order =
-        getenv("EMULATOR_ORDER") ? getenv("EMULATOR_ORDER") : "forward";
+    static const char *const setting = getenv("EMULATOR_ORDER");
+    static const std::string order = setting ? setting : "forward";
     static std::minstd_rand random;
     std::sort(numbers.rbegin(), numbers.rend());
     if (order == "reversed")
