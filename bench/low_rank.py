@@ -41,7 +41,14 @@ def beside_peers() -> None:
     vars(torch.jit).setdefault(
         "script", lambda function: function
     )  # gone, but GPyTorch's import asks
-    from gpytorch import kernels, pivoted_cholesky
+    from gpytorch import pivoted_cholesky
+    from linear_operator.operators import KernelLinearOperator
+
+    def rbf(x: Any, y: Any) -> Any:
+        return (
+            2 * GAMMA * (x @ y.mT)
+            - GAMMA * (x.square().sum(-1)[..., None] + y.square().sum(-1)[..., None, :])
+        ).exp()
 
     torch.set_num_threads(layerops.get_num_threads())
     print_header(
@@ -50,16 +57,13 @@ def beside_peers() -> None:
     )
     for dtype in (np.float64, np.float32):
         X = points(100_000, dtype)
-        kernel = kernels.RBFKernel().to(torch.from_numpy(X).dtype).requires_grad_(False)
-        kernel.lengthscale = (2 * GAMMA) ** -0.5
+        kernel = KernelLinearOperator(
+            *[torch.from_numpy(X)] * 2, rbf
+        )  # RBFKernel would form it all
         ours = partial(layerops.incomplete_cholesky, X, RANK, gamma=GAMMA)
         times = race({"ours": ours, "loop": partial(column_by_column, X)}, 3)
         times |= race(
-            {
-                "GPyTorch": partial(
-                    pivoted_cholesky, kernel(torch.from_numpy(X)), RANK, error_tol=0.0
-                )
-            },
+            {"GPyTorch": partial(pivoted_cholesky, kernel, RANK, error_tol=0.0)},
             1,
         )
         record(f"incomplete_cholesky, {X.dtype}", "a NumPy loop", times["loop"] / times["ours"])

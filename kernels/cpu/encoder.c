@@ -2,6 +2,7 @@
  * result is written to memory. */
 #include "kernels/cpu/leader.h"
 #include "kernels/cpu/normalize.h"
+#include "kernels/cpu/picked.h"
 #include "kernels/cpu/windows.h"
 
 typedef struct {
@@ -23,7 +24,7 @@ INLINE void begin_block(const encoder_job *f, int64_t begin, int64_t end, encode
     block->right = block->out_stride = f->row_size;
     block->out = (real *)room->memory;
     lay_out_windows(block->rows, block->out + f->block_rows * f->row_size, f->windows, begin, end,
-                    row_of_tensor, f->op.X);
+                    f->op.X);
 }
 
 /* From the product to the result. The maxima take the place of the pieces. */
@@ -99,16 +100,15 @@ KERNEL(encoder_block, encoder_frame) {
 }
 
 /* ---- Backward ----
- * First the gradient of the maxima, one value an output. The gradient of the pieces, mostly zeros,
- * is spread from that a block at a time, once for dX and once for dW. */
+ * First the gradient of the maxima, one value an output. Only the winning piece of each has a
+ * gradient, so both products skip the others. */
 
 typedef struct {
     encoder_backward_frame op;
     norm_gradients norm;
     real *dmaxima; /* [n_rows, n_out] */
-    weights mirrored;
     windowing windows;
-    int64_t block_rows;
+    int64_t block_rows, strip, n_at_once; /* the columns and the outputs that are taken together */
 } encoder_backward_job;
 
 TASK(find_dmaxima, encoder_backward_job) {
@@ -128,44 +128,40 @@ TASK(find_dmaxima, encoder_backward_job) {
     }
 }
 
-/* The gradient of piece p of n outputs goes to to + p*stride. */
-INLINE void spread_to_pieces(const encoder_backward_job *f, int64_t row, int64_t output, int64_t n,
-                             real *to, int64_t stride, int64_t n_stored) {
-    vec d = load_reals(f->dmaxima + row * f->op.n_out + output, n);
-    ivec which = load_int32s(f->op.which + row * f->op.n_out + output, n);
-    for (int64_t piece = 0; piece < f->op.n_pieces; piece++)
-        store_reals(to + piece * stride, zero_unless(which == splat_int(piece), d), n_stored);
-}
-
-INLINE void row_of_dpieces(const void *job, int64_t row, int64_t width, real *to) {
-    const encoder_backward_job *f = job;
-    FOR_LANES (output, n, f->op.n_out)
-        spread_to_pieces(f, row, output, n, to + output, f->op.n_out, n);
-}
-
-/* dX is a windowed product too: of the pieces' gradients with W mirrored, [width, slot, piece,
- * output]. */
-TASK(mirror_weights, encoder_backward_job) {
-    int64_t n_slots = 2 * f.op.window + 1, output_stride = f.op.n_pieces * n_slots * f.op.width;
-    elem *to = (elem *)f.mirrored.W + begin * f.mirrored.depth;
-    for (int64_t input = begin; input < end; input++)
-        for (int64_t slot = n_slots - 1; slot >= 0; slot--)
-            for (int64_t piece = 0; piece < f.op.n_pieces; piece++)
-                for (int64_t output = 0; output < f.op.n_out; output++)
-                    *to++ = f.op.W[output * output_stride + (piece * n_slots + slot) * f.op.width +
-                                   input];
+/* Adds what comes through one strip of W: these columns of this slot of the window, for the outputs
+ * from `first`. */
+static void add_to_dx(const encoder_backward_job *f, int64_t begin, int64_t end, int64_t slot,
+                      int64_t left, int64_t first, real *sums, real *panel) {
+    int64_t width = f->op.width, n_out = f->op.n_out, n_pieces = f->op.n_pieces,
+            depth = (2 * f->op.window + 1) * width;
+    int64_t n_columns = smaller(f->strip, width - left),
+            count = smaller(f->n_at_once, n_out - first), shift = f->op.window - slot;
+    for (int64_t i = 0; i < count * n_pieces; i++)
+        FOR_LANES (column, n, n_columns)
+            store_reals(
+                panel + i * f->strip + column,
+                load(f->op.W + (first * n_pieces + i) * depth + slot * width + left + column, n),
+                LANES);
+    FOR_SPANS (s, f->windows, begin, end)
+        for (int64_t row = larger(s.begin, s.first - shift); row < smaller(s.end, s.limit - shift);
+             row++) {
+            int64_t at = (row + shift) * n_out + first;
+            add_picked(sums + (row - begin) * round_up(width, LANES) + left, vectors_in(n_columns),
+                       panel, n_pieces * f->strip, f->strip, f->op.which + at, f->dmaxima + at,
+                       count);
+        }
 }
 
 TASK(find_dx, encoder_backward_job) {
     int64_t width = f.op.width, stride = round_up(width, LANES);
-    product_block block = {
-        .n_rows = end - begin, .right = width, .out = workspace, .out_stride = stride};
-    lay_out_windows(block.rows, block.out + f.block_rows * stride, f.windows, begin, end,
-                    row_of_dpieces, &f);
-    multiply_block(&f.mirrored, &block, NULL);
+    real *sums = memset(workspace, 0, (end - begin) * stride * sizeof(real));
+    for (int64_t left = 0; left < width; left += f.strip)
+        for (int64_t slot = 0; slot <= 2 * f.op.window && f.op.n_out; slot++)
+            for (int64_t first = 0; first < f.op.n_out; first += f.n_at_once)
+                add_to_dx(&f, begin, end, slot, left, first, sums, sums + f.block_rows * stride);
     for (int64_t row = begin; row < end; row++)
         FOR_LANES (column, n, width) {
-            vec dx = load_reals(block.out + (row - begin) * stride + column, n);
+            vec dx = load_reals(sums + (row - begin) * stride + column, n);
             stream_out(f.op.dX + row * width + column,
                        f.op.residual ? dx + load(f.op.dY + row * width + column, n) : dx, n);
         }
@@ -173,90 +169,76 @@ TASK(find_dx, encoder_backward_job) {
 
 static lops_status input_gradient(encoder_backward_job job, lops_env *env) {
     const encoder_backward_frame *f = &job.op;
-    int64_t n_all_pieces = f->n_out * f->n_pieces, depth = (2 * f->window + 1) * n_all_pieces,
-            stride = round_up(f->width, LANES);
-    job.mirrored =
-        (weights){env->scratch(env, f->width * depth, sizeof(elem)), NULL, f->width, 1, depth};
-    if (!job.mirrored.W)
-        return LOPS_ERROR_MEMORY;
-    TRY(env->parallel(env, mirror_weights, &job, f->width, round_up(rows_per_task(depth), LANES),
-                      0));
-    TRY(pack_weights(&job.mirrored, env));
-    job.windows = (windowing){f->offsets, f->n_sequences, f->window, n_all_pieces};
-    job.block_rows = shared_block_rows(f->n_rows, most_block_rows(job.windows, stride), env);
+    int64_t stride = round_up(f->width, LANES);
+    job.strip = strip_width(f->width);
+    job.n_at_once = even_part(
+        f->n_out, larger(CACHED_STRIP_BYTES / (f->n_pieces * job.strip * (int64_t)sizeof(real)), 4),
+        1);
+    job.block_rows =
+        shared_block_rows(f->n_rows, larger(smaller((1 << 18) / (stride + 1), 256), 1), env);
     return env->parallel(env, find_dx, &job, f->n_rows, job.block_rows,
-                         (job.block_rows * stride + layout_size(job.windows, job.block_rows)) *
+                         (job.block_rows * stride + job.n_at_once * f->n_pieces * job.strip) *
                              sizeof(real));
 }
 
-/* A task owns the weights of LANES outputs and runs through all the rows, so no two tasks add to
- * one place. */
+/* A task owns the weights of some outputs and runs through all the rows, so no two tasks add to one
+ * place. For each block it lists the rows in which each piece won. */
 TASK(find_dw, encoder_backward_job) {
-    int64_t depth = (2 * f.op.window + 1) * f.op.width, n_pieces = f.op.n_pieces,
-            n_sums = (end - begin) * n_pieces;
-    real *panel = workspace, *dpieces = panel + f.block_rows * PANEL_WIDTH;
-    real *layout = dpieces + f.block_rows * n_pieces * LANES,
-         *dbias = layout + layout_size(f.windows, f.block_rows);
-    real *sums = dbias + n_pieces * LANES;
-    const real *windows[BLOCK_ROWS], *columns[BLOCK_ROWS];
-    memset(dbias, 0, (n_pieces * LANES + n_sums * depth) * sizeof(real));
+    int64_t depth = (2 * f.op.window + 1) * f.op.width, stride = round_up(depth, LANES),
+            n_lists = (end - begin) * f.op.n_pieces;
+    real *sums = workspace, *layout = sums + n_lists * stride;
+    double *dbias = (double *)(layout + layout_size(f.windows, f.block_rows) + LANES);
+    real *factors = (real *)(dbias + n_lists);
+    int32_t *picks = (int32_t *)(factors + n_lists * f.block_rows),
+            *counts = picks + n_lists * f.block_rows;
+    const real *windows[BLOCK_ROWS];
+    memset(sums, 0, (char *)factors - (char *)sums);
 
     for (int64_t top = 0; top < f.op.n_rows; top += f.block_rows) {
         int64_t n_rows = smaller(f.block_rows, f.op.n_rows - top);
-        lay_out_windows(windows, layout, f.windows, top, top + n_rows, row_of_tensor, f.op.X);
-        for (int64_t r = 0; r < n_rows; r++)
-            spread_to_pieces(&f, top + r, begin, end - begin, dpieces + r * n_pieces * LANES, LANES,
-                             LANES);
-        for (int64_t piece = 0; piece < n_pieces; piece++) {
-            vec sum = splat(0);
-            for (int64_t r = 0; r < n_rows; r++)
-                sum += ((const vec *)dpieces)[r * n_pieces + piece];
-            ((vec *)dbias)[piece] += sum;
-        }
-        for (int64_t first = 0; first < n_sums; first += BLOCK_ROWS) {
-            int64_t count = smaller(n_sums - first, BLOCK_ROWS);
-            for (int64_t i = 0; i < count; i++)
-                columns[i] = dpieces + (first + i) % n_pieces * LANES + (first + i) / n_pieces;
-            for (int64_t left = 0; left < depth; left += PANEL_WIDTH) {
-                int64_t n_columns = smaller(depth - left, PANEL_WIDTH);
-                for (int64_t r = 0; r < n_rows; r++)
-                    FOR_LANES (column, n, n_columns)
-                        store_reals(panel + r * PANEL_WIDTH + column,
-                                    load_reals(windows[r] + left + column, n), LANES);
-                real *out = sums + first * depth + left;
-                multiply_panel((panel_product){.rows = columns,
-                                               .n_rows = count,
-                                               .row_step = n_pieces * LANES,
-                                               .panel = panel,
-                                               .n_columns = n_columns,
-                                               .depth = n_rows,
-                                               .addend = out,
-                                               .addend_stride = depth,
-                                               .out = out,
-                                               .out_stride = depth});
+        lay_out_windows(windows, layout, f.windows, top, top + n_rows, f.op.X);
+        memset(counts, 0, n_lists * sizeof *counts);
+        for (int64_t output = begin; output < end; output++)
+            for (int64_t r = 0, at = top * f.op.n_out + output; r < n_rows; r++, at += f.op.n_out) {
+                int64_t list = (output - begin) * f.op.n_pieces + f.op.which[at],
+                        place = list * f.block_rows + counts[list]++;
+                picks[place] = (int32_t)(windows[r] - layout);
+                dbias[list] += factors[place] = f.dmaxima[at];
             }
-        }
+        for (int64_t left = 0; left < depth; left += f.strip)
+            for (int64_t list = 0; list < n_lists; list++)
+                add_picked(sums + list * stride + left, vectors_in(smaller(f.strip, depth - left)),
+                           layout + left, 0, 1, picks + list * f.block_rows,
+                           factors + list * f.block_rows, counts[list]);
     }
-    round_reals(f.op.dW + begin * n_pieces * depth, sums, n_sums * depth);
-    for (int64_t i = 0; i < n_sums; i++)
-        store(f.op.db + begin * n_pieces + i, splat(dbias[i % n_pieces * LANES + i / n_pieces]), 1);
+    for (int64_t list = 0; list < n_lists; list++) {
+        round_reals(f.op.dW + (begin * f.op.n_pieces + list) * depth, sums + list * stride, depth);
+        store(f.op.db + begin * f.op.n_pieces + list, splat((real)dbias[list]), 1);
+    }
 }
 
 static lops_status weight_gradients(encoder_backward_job job, lops_env *env) {
+    enum { BYTES_PER_TASK = 1 << 19 };
     const encoder_backward_frame *f = &job.op;
-    int64_t strip = f->n_pieces * LANES,
-            n_sums = smaller(f->n_out, LANES) * f->n_pieces * (2 * f->window + 1) * f->width;
-    job.windows = (windowing){f->offsets, f->n_sequences, f->window, f->width};
-    job.block_rows = most_block_rows(job.windows, PANEL_WIDTH + strip);
-    int64_t room = job.block_rows * (PANEL_WIDTH + strip) +
-                   layout_size(job.windows, job.block_rows) + strip + n_sums;
-    return env->parallel(env, find_dw, &job, f->n_out, LANES, room * sizeof(real));
+    int64_t depth = (2 * f->window + 1) * f->width, item = sizeof(real);
+    job.strip = strip_width(depth);
+    job.block_rows =
+        smaller(most_block_rows(job.windows, 0), CACHED_STRIP_BYTES / (job.strip * item));
+    int64_t output_bytes = f->n_pieces * (round_up(depth, LANES) * item +
+                                          (job.block_rows + 2) * (item + (int64_t)sizeof(int32_t)));
+    int64_t n_tasks = round_up(divide_up(f->n_out, larger(BYTES_PER_TASK / output_bytes, 4)),
+                               env->n_threads),
+            n_outputs = divide_up(f->n_out, larger(n_tasks, 1));
+    return env->parallel(env, find_dw, &job, f->n_out, n_outputs,
+                         n_outputs * output_bytes +
+                             (layout_size(job.windows, job.block_rows) + LANES) * item);
 }
 
 KERNEL(encoder_block_backward, encoder_backward_frame) {
     encoder_backward_job job = {*f,
                                 {f->n_out, .dgain = f->dgain, .dshift = f->dshift},
-                                env->scratch(env, f->n_rows * f->n_out, sizeof(real))};
+                                env->scratch(env, f->n_rows * f->n_out, sizeof(real)),
+                                {f->offsets, f->n_sequences, f->window, f->width}};
     if (!job.dmaxima || !plan_norm_gradients(&job.norm, f->n_rows, env))
         return LOPS_ERROR_MEMORY;
     TRY(env->parallel(env, find_dmaxima, &job, f->n_rows, job.norm.task_rows,

@@ -11,27 +11,20 @@ typedef struct {
     int64_t n_sequences, window, width;
 } windowing;
 
-/* Writes `width` reals: the row of that number. */
-typedef void row_maker(const void *source, int64_t row, int64_t width, real *to);
-
-INLINE void row_of_tensor(const void *tensor, int64_t row, int64_t width, real *to) {
-    FOR_LANES (column, n, width)
-        store_reals(to + column, stream_in((const elem *)tensor + row * width + column, n), n);
-}
-
 /* At worst each row is a sequence of its own. */
 INLINE int64_t layout_size(windowing w, int64_t n_rows) {
     return round_up((n_rows + 2 * w.window * smaller(n_rows, w.n_sequences)) * w.width, LANES);
 }
 
 INLINE void lay_out_windows(const real **windows, real *layout, windowing w, int64_t begin,
-                            int64_t end, row_maker *make_row, const void *source) {
+                            int64_t end, const elem *X) {
     FOR_SPANS (s, w, begin, end) {
         for (int64_t row = s.begin; row < s.end; row++)
             *windows++ = layout + (row - s.begin) * w.width;
         for (int64_t row = s.begin - w.window; row < s.end + w.window; row++, layout += w.width)
             if (row >= s.first && row < s.limit)
-                make_row(source, row, w.width, layout);
+                FOR_LANES (column, n, w.width)
+                    store_reals(layout + column, stream_in(X + row * w.width + column, n), n);
             else
                 memset(layout, 0, w.width * sizeof(real));
     }

@@ -30,12 +30,11 @@ INLINE matrix doubles_at(const void *at, int64_t n_rows, int64_t n_columns) {
 }
 
 /* The tensor's rows from `top`, each times its weight if there is a job to give it. */
-static void widen_slab(matrix to, const real *tensor, int64_t top, const woodbury_job *weights) {
+static void widen_slab(matrix to, const real *tensor, int64_t top, const woodbury_job *job) {
     for (int64_t i = 0; i < to.n_rows && to.n_columns; i++) {
-        double *restrict row = place_in(to, i, 0), weight = !weights ? 1
-                                                            : weights->B
-                                                                ? 1.0 / weights->diagonal[top + i]
-                                                                : weights->diagonal[top + i];
+        double *restrict row = place_in(to, i, 0), weight = !job     ? 1
+                                                            : job->B ? 1.0 / job->diagonal[top + i]
+                                                                     : job->diagonal[top + i];
         for (int64_t j = 0; j < to.n_columns; j++)
             row[j] = weight * tensor[(top + i) * to.n_columns + j];
     }

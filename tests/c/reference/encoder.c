@@ -42,8 +42,15 @@ REFERENCE(encoder_block, .avoids_defaults = true) {
     free(pieces.values);
 }
 
-/* Whether the zeros beyond a sequence's end meet a NaN in W is left open. */
-REFERENCE(encoder_block_backward, .finite = "W") {
+/* Whether a losing piece's gradient of 0, or a zero beyond a sequence's end, meets a NaN in W or X
+ * is left to the device. */
+static void keep_x_finite(trial *t) {
+    double *X = ARRAY(X);
+    EACH (i, SIZE(n_rows) * SIZE(width))
+        X[i] = isnan(X[i]) ? 0 : X[i];
+}
+
+REFERENCE(encoder_block_backward, .finite = "W", .prepare = keep_x_finite) {
     double *dY = ARRAY(dY), *which = ARRAY(which), *mask = ARRAY(mask), *dX = ARRAY(dX);
     int64_t n_rows = SIZE(n_rows), n_out = SIZE(n_out), n_pieces = SIZE(n_pieces);
     matrix windows = windows_of_x(t), dwindows = new_rows(t, windows.n_columns);
