@@ -86,7 +86,7 @@ build/arm-packages/scipy_openblas32: .venv/has-build-tools
 
 test-python: test-c .venv/has-layerops .venv/has-group-test
 	LAYEROPS_EMULATOR=$(CURDIR)/build/release/tests/cuda/libemulated_module.so \
-		OMP_WAIT_POLICY=passive python -m pytest -n $(JOBS) --dist worksteal
+		OMP_WAIT_POLICY=passive python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
 
 # ---- Tests that `make test` leaves out, as they need more than a newcomer has ----
 

@@ -30,7 +30,7 @@ def measure(title: str, model: str, exclude: list[str], work: Work) -> None:
     )
     for n_threads in (2, 1):
         use_threads(n_threads)
-        times = race({name: partial(work, nlp) for name, nlp in pipelines.items()}, rounds=2)
+        times = race({name: partial(work, nlp) for name, nlp in pipelines.items()}, rounds=3)
         *peers, ours = times.values()
         if n_threads == 2:
             record(f"spaCy: {title}", "the faster spaCy backend", min(peers) / ours)

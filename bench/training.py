@@ -67,13 +67,13 @@ def read_corpus(path: Path) -> DocBin:
 
 
 def main() -> None:
+    print(f"{machine()}; spaCy {spacy.about.__version__}")
     corpus = read_corpus(Path(sys.argv[1]))
     runs = [Run(corpus, *settings) for settings in RUNS]
     for turn in range(N_STEPS // STEPS_A_TURN):
         for (_, seed, _), run in zip(RUNS, runs, strict=True):
             spacy.util.fix_random_seed(1000 * seed + turn)
             run.take_turn()
-    print(f"{machine()}; spaCy {spacy.about.__version__}")
     print_header(
         f"{N_STEPS} steps", ["", "seed", "threads", "words a second", "tags", "UAS", "LAS"]
     )

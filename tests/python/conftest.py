@@ -1,5 +1,7 @@
 import importlib.util
 import os
+import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -55,10 +57,9 @@ def lo(request, monkeypatch):
 def cupy_for(device, monkeypatch):
     if device == "gpu":
         return importlib.import_module("cupy")
-    if not EMULATOR:
-        pytest.skip(
-            "LAYEROPS_EMULATOR names no emulated module: it takes the CUDA toolkit and x86-64"
-        )
+    if not shutil.which("nvcc") or platform.machine() != "x86_64":
+        pytest.skip("the emulator needs the CUDA toolkit and x86-64")
+    optional(EMULATOR, "LAYEROPS_EMULATOR, as `make test` sets it")
     monkeypatch.setitem(sys.modules, "cupy", emulated_cupy)
     return emulated_cupy
 
@@ -115,6 +116,19 @@ def python(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def build_plugin(tmp_path):
+    """Builds the example as row_norm.so, outside the tree, with one text replaced by another."""
+
+    def build(old="", new=""):
+        source = (Path(__file__).parents[2] / "examples/row_norm.c").read_text().replace(old, new)
+        options = ["-shared", "-fPIC", "-I", layerops.get_include(), "-o", tmp_path / "row_norm.so"]
+        subprocess.run(["cc", *options, "-xc", "-", "-lm"], input=source, text=True, check=True)
+        return tmp_path / "row_norm.so"
+
+    return build
 
 
 @pytest.fixture(autouse=True)

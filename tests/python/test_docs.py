@@ -26,25 +26,11 @@ def pages_with(language):
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
-def test_python(page, python, need_model, tmp_path):
+def test_python(page, python, need_model, build_plugin):
     program = "\n".join(blocks(page, "python"))
     for model in re.findall(r"en_core_web_\w+", program):
         need_model(model)
-    if "row_norm.so" in program:
-        subprocess.run(
-            [
-                "cc",
-                "-shared",
-                "-fPIC",
-                "-I",
-                layerops.get_include(),
-                ROOT / "examples/row_norm.c",
-                "-o",
-                tmp_path / "row_norm.so",
-                "-lm",
-            ],
-            check=True,
-        )
+    build_plugin()
     python("-c", program, processes=2 if "mpi4py" in program else None)
 
 
