@@ -158,7 +158,11 @@ def documentation(entry: Entry) -> str:
     lines += [f"    {arg.name}: {describe(arg, False)}" for arg in entry._inputs]
     lines += ["    out: where to put the results; a tuple if there are several", "", "Returns:"]
     lines += [f"    {arg.name}: {describe(arg, True)}" for arg in entry._results]
-    return "\n".join(textwrap.fill(line, 92, subsequent_indent=8 * " ") for line in lines)
+    # Only where it is needed, since this runs for every entry on import.
+    return "\n".join(
+        textwrap.fill(line, 92, subsequent_indent=8 * " ") if len(line) > 92 else line
+        for line in lines
+    )
 
 
 def docstring(entry: Entry) -> str:
