@@ -76,6 +76,6 @@ expect_verdict(divergent_barrier forward "barrier that others never reach")
 expect_verdict(wrong_stream forward "not on the caller's stream")
 if(CMAKE_CXX_FLAGS MATCHES sanitize)
   expect_verdict(global_overrun forward heap-buffer-overflow)
-  expect_verdict(shared_overrun forward global-buffer-overflow)
+  expect_verdict(shared_overrun forward "global-buffer-overflow|index 64 out of bounds") # ASan or UBSan
   expect_verdict(misaligned_load forward "misaligned address")
 endif()
