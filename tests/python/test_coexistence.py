@@ -14,7 +14,7 @@ PRODUCTS = {
 }
 
 CALLING = """
-import resource, sys, numpy as np, layerops as lo, layerops.torch, torch
+import gc, resource, sys, numpy as np, layerops as lo, layerops.torch, torch
 X, lengths, T = np.ones((3, 2)), np.int32([3]), torch.ones(3, 2, requires_grad=True)
 good = [lambda: lo.relu(X), lambda: lo.reduce_max(X, lengths),
         lambda: lo.nearest(X, X, k=1, metric="cosine"), lambda: lo.torch.mish(T)]
@@ -29,12 +29,13 @@ def call(rounds):
                 work()
             except (ValueError, IndexError, TypeError):
                 assert work not in good
+    sys._clear_type_cache(), gc.collect()  # and with that, the free lists
     held = [sys.getrefcount(x) for x in (X, lengths, T, X.dtype)]
     pages = int(open("/proc/self/statm").read().split()[1])
     return held, sys.getallocatedblocks(), pages * resource.getpagesize()
 
 before, after = call(100), call(11_000)
-print(after[0] == before[0], after[1] - before[1] < 1000, after[2] - before[2] < 1 << 20)
+print(after[0] == before[0], after[1] - before[1] < 100, after[2] - before[2] < 1 << 20)
 """
 
 
