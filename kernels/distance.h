@@ -13,8 +13,14 @@ enum {
     MOST_DEPTH = 256,   /* terms in one chain of a product: its length bounds the error */
     MOST_WIDTH = 32768, /* beyond which the chains' sum is too long in its turn */
     FEW_ROWS = 4,       /* for which reading the other side takes longer than the arithmetic */
-    CENTRE_ROWS = 64,   /* of B, whose mean serves as the origin */
+    CENTRE_ROWS = 27,   /* of B, from which the origin is taken */
 };
+
+/* The origin is the median of medians of three, column by column: an outlier would drag a mean
+ * away from all the other rows. */
+ON_ANY_DEVICE int64_t sampled_row(int64_t i, int64_t n_b) {
+    return n_b * i / CENTRE_ROWS;
+}
 
 ON_ANY_DEVICE bool suits_products(int64_t n_a, int64_t n_b, int64_t width) {
     return smaller(n_a, n_b) > FEW_ROWS && width > 0 && width <= MOST_WIDTH;
@@ -35,6 +41,11 @@ static inline double least_trusted_fraction(int64_t width, bool is_double) {
     int64_t length = even_part(width, MOST_DEPTH, 1) + divide_up(width, MOST_DEPTH);
     double fraction = is_double ? 0 : (double)(length + 16) * 0x1p-24 / 1.9e-4;
     return fraction > LEAST_FRACTION ? fraction : LEAST_FRACTION;
+}
+
+/* Rows of no width all tie, so the first k win, however many there are. */
+static inline int64_t rows_to_search(int64_t n_b, int64_t width, int64_t k) {
+    return width ? n_b : k;
 }
 
 /* Rankings are by the direct score of a pair, which depends on nothing else. Their key is this. */

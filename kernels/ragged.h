@@ -17,6 +17,11 @@ ON_ANY_DEVICE int64_t last_sequence_by(const int64_t *offsets, int64_t n_sequenc
     return low;
 }
 
+/* Neighbours of no width need no visit, however many a window has. */
+static inline int64_t reach_of(int64_t window, int64_t width) {
+    return width ? window : 0;
+}
+
 /* The rows [begin, end) of a sequence whose rows are [first, limit). */
 typedef struct {
     int64_t sequence, first, limit, begin, end;

@@ -78,7 +78,7 @@ TASK(multiply_panels, panels_job) {
 KERNEL(encoder_block, encoder_frame) {
     encoder_job job = {*f,
                        {f->W, f->b, f->n_out, f->n_pieces, (2 * f->window + 1) * f->width},
-                       {f->offsets, f->n_sequences, f->window, f->width}};
+                       {f->offsets, f->n_sequences, reach_of(f->window, f->width), f->width}};
     job.row_size = round_up(f->n_out, LANES) * f->n_pieces;
     job.block_rows = shared_block_rows(f->n_rows, most_block_rows(job.windows, job.row_size), env);
     size_t room_bytes =
@@ -235,10 +235,11 @@ static lops_status weight_gradients(encoder_backward_job job, lops_env *env) {
 }
 
 KERNEL(encoder_block_backward, encoder_backward_frame) {
-    encoder_backward_job job = {*f,
-                                {f->n_out, .dgain = f->dgain, .dshift = f->dshift},
-                                env->scratch(env, f->n_rows * f->n_out, sizeof(real)),
-                                {f->offsets, f->n_sequences, f->window, f->width}};
+    encoder_backward_job job = {
+        *f,
+        {f->n_out, .dgain = f->dgain, .dshift = f->dshift},
+        env->scratch(env, f->n_rows * f->n_out, sizeof(real)),
+        {f->offsets, f->n_sequences, reach_of(f->window, f->width), f->width}};
     if (!job.dmaxima || !plan_norm_gradients(&job.norm, f->n_rows, env))
         return LOPS_ERROR_MEMORY;
     TRY(env->parallel(env, find_dmaxima, &job, f->n_rows, job.norm.task_rows,

@@ -53,7 +53,8 @@ TASK(report_rankings, nearest_job) {
 
 KERNEL(nearest, nearest_frame) {
     enum { HEAP_BYTES_PER_THREAD = 2 << 20 };
-    nearest_job job = {*f, {{f->metric, f->width}, f->A, f->B, f->n_a, f->n_b}};
+    int64_t n_b = rows_to_search(f->n_b, f->width, f->k);
+    nearest_job job = {*f, {{f->metric, f->width}, f->A, f->B, f->n_a, n_b}};
     TRY(plan_pairs(&job.p, false, env));
     int64_t n_bands = divide_up(f->n_a, job.p.tile_rows), n_threads = env->n_threads;
     int64_t affordable =

@@ -21,22 +21,32 @@ static lops_status take_roots(pairing *p, lops_env *env) {
     return LOPS_OK;
 }
 
+INLINE vec median_of(vec a, vec b, vec c) {
+    vec low = pick(a < b, a, b), high = pick(a < b, b, a);
+    return pick(c < low, low, pick(c > high, high, c));
+}
+
 /* A poor centre or scale costs time but no accuracy, so a sample will do. */
 static lops_status choose_origin(pairing *p, lops_env *env) {
-    int64_t width = p->m.width, n_sampled = smaller(p->n_b, CENTRE_ROWS),
-            step = p->n_b / larger(n_sampled, 1) * width;
+    int64_t width = p->m.width;
     real *centre = NULL;
     if (p->m.metric == EUCLIDEAN && !(p->centre = centre = env->scratch(env, width, sizeof(real))))
         return LOPS_ERROR_MEMORY;
-    vec largest = splat(0);
+    const elem *rows[CENTRE_ROWS];
+    for (int i = 0; i < CENTRE_ROWS; i++)
+        rows[i] = p->B + sampled_row(i, p->n_b) * width;
+    vec largest = splat(0), sample[CENTRE_ROWS];
     FOR_LANES (k, n, width) {
-        vec sum = splat(0);
-        for (int64_t i = 0; centre && i < n_sampled; i++)
-            sum += finite_or_zero(load(p->B + i * step + k, n)) * (1 / (real)n_sampled);
-        if (centre)
-            store_reals(centre + k, finite_or_zero(sum), n);
-        for (int64_t i = 0; i < n_sampled; i++) {
-            vec size = magnitude(finite_or_zero(as_factor(p, p->B + i * step, k, n)));
+        if (centre) {
+            for (int i = 0; i < CENTRE_ROWS; i++)
+                sample[i] = finite_or_zero(load(rows[i] + k, n));
+            for (int count = CENTRE_ROWS / 3; count > 0; count /= 3)
+                for (int i = 0; i < count; i++)
+                    sample[i] = median_of(sample[i], sample[i + count], sample[i + 2 * count]);
+            store_reals(centre + k, sample[0], n);
+        }
+        for (int i = 0; i < CENTRE_ROWS; i++) {
+            vec size = magnitude(finite_or_zero(as_factor(p, rows[i], k, n)));
             largest = pick(size > largest, size, largest);
         }
     }
@@ -64,7 +74,7 @@ lops_status plan_pairs(pairing *p, bool needs_factors, lops_env *env) {
     }
     if (p->m.weights)
         TRY(take_roots(p, env));
-    return p->uses_products || needs_factors ? choose_origin(p, env) : LOPS_OK;
+    return p->uses_products || (needs_factors && p->n_b) ? choose_origin(p, env) : LOPS_OK;
 }
 
 /* ---- A tile ---- */

@@ -61,7 +61,7 @@ static lops_status finish_chunk(encoder_frame<T> f, const real_of<T> *pieces, in
 // The product's operands are of type In.
 template <class T, int N, class In>
 static lops_status encode(encoder_frame<T> f, const In *W, lops_env *env) {
-    windowing w = {{f.offsets, f.n_sequences}, f.window, f.width};
+    windowing w = {{f.offsets, f.n_sequences}, reach_of(f.window, f.width), f.width};
     int64_t depth = w.n_columns(), across = f.n_out * f.n_pieces, chunk;
     TRY(rows_per_chunk(env, f.n_rows, depth * sizeof(In) + across * sizeof(real_of<T>), &chunk));
     In *windows;
@@ -118,11 +118,11 @@ static lops_status through_norm(encoder_backward_frame<T> f, real_of<T> *dmaxima
 }
 
 KERNEL(encoder_block_backward, encoder_backward_frame, f.width | f.n_out) {
-    windowing w = {{f.offsets, f.n_sequences}, f.window, f.width};
+    windowing w = {{f.offsets, f.n_sequences}, reach_of(f.window, f.width), f.width};
     int64_t depth = w.n_columns(), across = f.n_out * f.n_pieces, chunk;
     TRY(rows_per_chunk(env, f.n_rows, (depth + across) * sizeof(R), &chunk));
     int64_t most_rows =
-        smaller(chunk + 2 * f.window, f.n_rows); // dX needs the neighbours' windows too
+        smaller(chunk + 2 * w.window, f.n_rows); // dX needs the neighbours' windows too
     R *dmaxima, *dpieces, *windows, *W, *dW;
     TRY(allocate(env, &dmaxima, f.n_rows * f.n_out));
     TRY(allocate(env, &dpieces, most_rows * across));
@@ -137,8 +137,8 @@ KERNEL(encoder_block_backward, encoder_backward_frame, f.width | f.n_out) {
     }));
     multiplier blas = {env};
     for (int64_t top = 0; top < f.n_rows; top += chunk) {
-        int64_t bottom = smaller(top + chunk, f.n_rows), base = larger(top - f.window, 0);
-        int64_t n_reached = smaller(bottom + f.window, f.n_rows) - base;
+        int64_t bottom = smaller(top + chunk, f.n_rows), base = larger(top - w.window, 0);
+        int64_t n_reached = smaller(bottom + w.window, f.n_rows) - base;
         TRY(each(env, n_reached * across, [=] __device__(int64_t i) {
             dpieces[i] = dpiece_at(f, dmaxima, base * across + i);
         }));

@@ -31,6 +31,7 @@ static lops_status sift(lops_env *env, pairing<T, N> tile, const R *scores, int6
 }
 
 KERNEL(nearest, nearest_frame, f.width) {
+    f.n_b = rows_to_search(f.n_b, f.width, f.k);
     pairing<T, N> all = {{f.metric, f.width}, f.A, f.B, f.n_a, f.n_b};
     bool uses_products = suits_products(f.n_a, f.n_b, f.width);
     int64_t most_rows = TILE_PAIRS / (uses_products ? f.width : 1),

@@ -137,13 +137,18 @@ template <class T, int N, class R = real_of<T>>
 static lops_status find_centre(lops_env *env, pairing<T, N> *pairs) {
     TRY(allocate(env, &pairs->centre, pairs->m.width));
     pairing<T, N> p = *pairs;
-    int64_t n_sampled = smaller(p.n_b, CENTRE_ROWS),
-            step = p.n_b / larger(n_sampled, 1) * p.m.width;
     return each(env, p.m.metric == COSINE ? 0 : p.m.width, [=] __device__(int64_t k) {
-        R sum = 0;
-        for (int64_t i = 0; i < n_sampled; i++)
-            sum += std::isfinite(R(p.B[i * step + k])) ? R(p.B[i * step + k]) / R(n_sampled) : 0;
-        p.centre[k] = sum;
+        R sample[CENTRE_ROWS];
+        for (int i = 0; i < CENTRE_ROWS; i++) {
+            R x = p.n_b ? R(p.B[sampled_row(i, p.n_b) * p.m.width + k]) : 0;
+            sample[i] = std::isfinite(x) ? x : 0;
+        }
+        for (int count = CENTRE_ROWS / 3; count > 0; count /= 3)
+            for (int i = 0; i < count; i++) {
+                R a = sample[i], b = sample[i + count], c = sample[i + 2 * count];
+                sample[i] = std::fmax(std::fmin(a, b), std::fmin(std::fmax(a, b), c));
+            }
+        p.centre[k] = sample[0];
     });
 }
 

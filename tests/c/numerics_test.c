@@ -151,6 +151,32 @@ static void test_batch_independence(lops_dtype dtype) {
     }
 }
 
+/* An axis that holds nothing may be of any length, and must not be walked. */
+static void test_huge_empty_axes(void) {
+    trial search = trial_of("nearest", LOPS_FLOAT32, "n_a=1 n_b=1000000000000000 width=0 k=3"),
+          *t = &search;
+    CHECK(compute_trial(t));
+    EACH (i, 3)
+        CHECK(ARRAY(indices)[i] == (double)i && ARRAY(scores)[i] == 0);
+    free_trial(t);
+
+    const char *sizes =
+        "n_rows=5 n_sequences=1 width=0 n_out=2 n_pieces=2 window=4000000000000000000";
+    trial forward = trial_of("encoder_block", LOPS_FLOAT32, sizes);
+    t = &forward;
+    fill(t, "shift", 7);
+    fill(t, "mask", 1);
+    CHECK(compute_trial(t) && ARRAY(Y)[9] == 7);
+    free_trial(t);
+
+    trial backward = trial_of("encoder_block_backward", LOPS_FLOAT32, sizes);
+    t = &backward;
+    fill(t, "dY", 1);
+    fill(t, "mask", 1);
+    CHECK(compute_trial(t) && ARRAY(dshift)[1] == 5);
+    free_trial(t);
+}
+
 int main(void) {
     if (!lops_cpu_isa())
         return SKIPPED;
@@ -159,6 +185,7 @@ int main(void) {
     test_mish_accuracy(LOPS_FLOAT32, -87, 1e-6);
     test_mish_accuracy(LOPS_FLOAT64, -700, 2e-15);
     test_long_sums();
+    test_huge_empty_axes();
     for (int dtype = 0; dtype < N_FLOAT_DTYPES; dtype++) {
         test_mish_limits((lops_dtype)dtype);
         if (device_under_test == kDLCPU)
