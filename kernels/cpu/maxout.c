@@ -36,25 +36,48 @@ INLINE void maxout_of_few(maxout_frame f, int64_t begin, int64_t end, const int 
     }
 }
 
+/* For rows that fit in a vector. */
 INLINE void maxout_by_transposing(maxout_frame f, int64_t begin, int64_t end) {
     FOR_LANES (i, n, end - begin) {
-        leader best = {splat(-INFINITY)};
-        FOR_LANES (first, n_left, f.n_pieces) {
-            const elem *x = f.X + (begin + i) * f.n_pieces + first;
-            vec block[LANES];
-            UNROLL
-            for (int row = 0; row < LANES; row++) {
-                block[row] = load(x, n_left);
-                __builtin_prefetch(x + LANES * f.n_pieces);
-                x += row + 1 < n ? f.n_pieces : 0;
-            }
-            transpose(block);
-            UNROLL
-            for (int piece = 0; piece < LANES; piece++)
-                if (piece < n_left)
-                    best = challenge(best, block[piece], splat_int(first + piece));
+        const elem *x = f.X + (begin + i) * f.n_pieces;
+        vec block[LANES];
+        UNROLL
+        for (int row = 0; row < LANES; row++) {
+            block[row] = stream_in(x, f.n_pieces);
+            x += row + 1 < n ? f.n_pieces : 0;
         }
+        transpose(block);
+        leader best = {block[0]};
+        UNROLL
+        for (int piece = 1; piece < LANES; piece++)
+            if (piece < f.n_pieces)
+                best = challenge(best, block[piece], splat_int(piece));
         store_leaders(f, begin + i, best, n);
+    }
+}
+
+/* Each row is folded to one vector. Those are then transposed, halving at each step. */
+INLINE void maxout_by_folding(maxout_frame f, int64_t begin, int64_t end) {
+    FOR_LANES (i, n, end - begin) {
+        leader rows[LANES];
+        for (int64_t row = 0; row < LANES; row++) {
+            const elem *x = f.X + (begin + i + smaller(row, n - 1)) * f.n_pieces;
+            leader best = {stream_in(x, LANES)};
+            for (int64_t next = LANES; next < f.n_pieces; next += LANES) {
+                int64_t first = smaller(next, f.n_pieces - LANES);
+                best = challenge(best, stream_in(x + first, LANES), splat_int(first));
+            }
+            rows[row] = (leader){best.value, best.position + lane_numbers()};
+        }
+        UNROLL
+        for (lane_int size = LANES / 2; size > 0; size /= 2) {
+            UNROLL
+            for (int row = 0; row < size; row++)
+                rows[row] = better_of(
+                    shuffle_leaders(rows[row], rows[row + size], left_blocks(size)),
+                    shuffle_leaders(rows[row], rows[row + size], left_blocks(size) + size));
+        }
+        store_leaders(f, begin + i, rows[0], n);
     }
 }
 
@@ -72,20 +95,11 @@ INLINE void maxout_of_long_row(maxout_frame f, int64_t row) {
             chains[c] = challenge(chains[c], stream_in(x + first + c * LANES, LANES),
                                   splat_int(first + c * LANES));
     }
-    /* The chains and lanes are in no order, so a tie goes by position. */
-    leader best = {chains[0].value, chains[0].position + lane_numbers()};
+    leader best = better_of(better_of(chains[0], chains[1]), better_of(chains[2], chains[3]));
+    best.position += lane_numbers();
     UNROLL
-    for (int round = 1; round < CHAINS + __builtin_ctz(LANES); round++) {
-        ivec partner = lane_numbers() ^ 1 << larger(round - CHAINS, 0);
-        leader other = round < CHAINS
-                           ? (leader){chains[round].value, chains[round].position + lane_numbers()}
-                           : (leader){permute(best.value, partner),
-                                      (ivec)permute((vec)best.position, partner)};
-        ivec wins = beats(other.value, best.value) |
-                    (~beats(best.value, other.value) & (other.position < best.position));
-        best = (leader){pick(wins, other.value, best.value),
-                        pick_int(wins, other.position, best.position)};
-    }
+    for (lane_int distance = LANES / 2; distance > 0; distance /= 2)
+        best = better_of(best, shuffle_leaders(best, best, lane_numbers() ^ distance));
     store_leaders(f, row, best, 1);
 }
 
@@ -98,8 +112,10 @@ TASK(maxout_rows, maxout_frame) {
         maxout_of_few(f, begin, end, 3);
     else if (f.n_pieces == 4)
         maxout_of_few(f, begin, end, 4);
-    else if (f.n_pieces < LONG_ROW)
+    else if (f.n_pieces <= LANES)
         maxout_by_transposing(f, begin, end);
+    else if (f.n_pieces < LONG_ROW)
+        maxout_by_folding(f, begin, end);
     else
         for (int64_t row = begin; row < end; row++)
             maxout_of_long_row(f, row);

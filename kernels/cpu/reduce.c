@@ -30,17 +30,37 @@ static void *partial_of(pool_job f, int64_t first, int64_t skipped) {
     return f.partials + (2 * ((first + skipped) / SUM_BLOCK) + (skipped > 0)) * pool_state_bytes(f);
 }
 
-INLINE void max_block(leader *leaders, row_list list, int64_t begin, int64_t end) {
-    for (int64_t first = begin; first < end; first += ROWS_AT_ONCE) {
-        row_group group = group_at(list, first, end); /* a repeat of the last row never wins */
-        leader *kept = leaders;
-        FOR_LANES (column, n, list.width) {
-            leader best = first == begin ? (leader){splat(-INFINITY), splat_int(begin)} : *kept;
-            UNROLL
-            for (int r = 0; r < ROWS_AT_ONCE; r++)
-                best = challenge(best, load_from_group(group, r, column, n), splat_int(first + r));
-            *kept++ = best;
+/* The leaders of a strip of columns stay in registers, two for each, all the way down. */
+enum { MAX_STRIP = VECTOR_REGISTERS / 4 };
+
+INLINE void max_strip(leader *leaders, row_list list, int64_t left, int64_t begin, int64_t end,
+                      const int n_vectors) {
+    const int64_t rows_ahead = 2 * PREFETCH_BYTES / (n_vectors * VECTOR_BYTES);
+    leader best[MAX_STRIP];
+    UNROLL
+    for (int v = 0; v < n_vectors; v++)
+        best[v] = (leader){splat(-INFINITY), splat_int(begin)};
+    for (int64_t i = begin; i < end; i++) {
+        UNROLL
+        for (int v = 0; v < n_vectors; v++) {
+            const elem *x = list.base + i * list.stride + left + v * LANES;
+            int64_t n = v < n_vectors - 1 ? LANES : list.width - left - v * LANES;
+            __builtin_prefetch(
+                (const void *)((uintptr_t)x + rows_ahead * list.stride * sizeof(elem)));
+            best[v] = challenge(best[v], load(x, n), splat_int(i));
         }
+    }
+    UNROLL
+    for (int v = 0; v < n_vectors; v++)
+        leaders[left / LANES + v] = best[v];
+}
+
+INLINE void max_block(leader *leaders, row_list list, int64_t begin, int64_t end) {
+    for (int64_t left = 0; left < list.width; left += MAX_STRIP * LANES) {
+        UNROLL
+        for (int n = 1; n <= MAX_STRIP; n++)
+            if (n == smaller(vectors_in(list.width - left), MAX_STRIP))
+                max_strip(leaders, list, left, begin, end, n);
     }
 }
 

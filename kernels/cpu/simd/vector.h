@@ -126,17 +126,21 @@ INLINE vec sum_lanes(vec v) {
     return v;
 }
 
+/* The shuffle that takes the first of each two blocks of lanes, from a and b in turn. */
+INLINE ivec left_blocks(lane_int size) {
+    return lane_numbers() + (((lane_numbers() & size) != 0) & (lane_int)(LANES - size));
+}
+
 /* Swaps the off-diagonal blocks of each size in turn. */
 INLINE void transpose(vec rows[LANES]) {
     UNROLL
     for (lane_int size = LANES / 2; size > 0; size /= 2) {
-        ivec upper = lane_numbers() + (((lane_numbers() & size) != 0) & (lane_int)(LANES - size));
         UNROLL
         for (int row = 0; row < LANES; row++)
             if (!(row & size)) {
                 vec a = rows[row], b = rows[row + size];
-                rows[row] = shuffle(a, b, upper);
-                rows[row + size] = shuffle(a, b, upper + size);
+                rows[row] = shuffle(a, b, left_blocks(size));
+                rows[row + size] = shuffle(a, b, left_blocks(size) + size);
             }
     }
 }
