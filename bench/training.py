@@ -23,6 +23,8 @@ RUNS = [
     ("stock", 2, 2),
     ("use_blis=False", 0, 2),
     ("layerops", 0, 2),
+    ("layerops", 1, 2),
+    ("layerops", 2, 2),
     ("use_blis=False", 0, 1),
     ("layerops", 0, 1),
 ]

@@ -30,8 +30,7 @@ ON_ANY_DEVICE bool suits_products(int64_t n_a, int64_t n_b, int64_t width) {
 #define LEAST_SQUARES(real) (sizeof(real) == 4 ? 0x1p-100 : 0x1p-900)
 #define MOST_SQUARES(real) (sizeof(real) == 4 ? 0x1p120 : 0x1p1000)
 
-/* Pairs closer than this fraction of |a|² + |b|² would lose digits of their gradient in a product.
- */
+/* Pairs closer than this fraction of |a|² + |b|² lose digits of their gradient in a product. */
 #define LEAST_FRACTION (1.0 / 64)
 
 /* |a|² + |b|² - 2ab errs by at most (length + 16)·u·(|a|² + |b|²), for chains of that length and

@@ -1,6 +1,5 @@
 /* Blocked reverse mode for the Cholesky factorization, in 2n³/3 operations: its steps, undone from
- * the last. The includer provides the workbench of cholesky.h, and unfactor_leaf for small blocks.
- */
+ * the last. The includer provides the workbench of cholesky.h, and the leaves' unfactor_leaf. */
 #ifndef KERNELS_UNFACTOR_H
 #define KERNELS_UNFACTOR_H
 

@@ -10,9 +10,8 @@
 
 OP(cholesky, ALL_FLOATS, .backward = "cholesky_backward", .traits = LOPS_MAY_FAIL,
    .doc = "The lower triangle L with A = L @ L.T, or with upper the upper one with A = L.T @ L. "
-          "Only that triangle of A is read. "
-          "It is an error if a matrix is not positive definite, as one with a NaN or an infinity "
-          "is not.",
+          "Only that triangle of A is read. It is an error if a matrix is not positive definite, "
+          "as one with a NaN or an infinity is not.",
    LOPS_INPUTS(SQUARE("A"), UPPER), LOPS_RESULTS(SQUARE("L", .in_place = "A")));
 
 OP(cholesky_backward, ALL_FLOATS,
@@ -22,10 +21,9 @@ OP(cholesky_backward, ALL_FLOATS,
 
 OP(try_cholesky, ALL_FLOATS, .backward = "try_cholesky_backward",
    .doc = "cholesky that never fails on values. A matrix that is not positive definite is tried "
-          "again up to `tries` times, with "
-          "jitter * mean(diagonal) * 10**k added to its diagonal for k = 0, 1, ...; added is the "
-          "last amount. info is 0, or the "
-          "order of the leading minor that still fails, and then the factor is NaN.",
+          "again up to `tries` times, with jitter * mean(diagonal) * 10**k added to its diagonal "
+          "for k = 0, 1, ...; added is the last amount. info is 0, or the order of the leading "
+          "minor that still fails, and then the factor is NaN.",
    LOPS_INPUTS(SQUARE("A"), UPPER, {"tries", LOPS_INTEGER, LOPS_DEFAULT(0), .least = "0"},
                {"jitter", LOPS_REAL, LOPS_DEFAULT(1e-6), .least = "0"}),
    LOPS_RESULTS(SQUARE("L"), {"info", LOPS_INT32S, "..."}, {"added", LOPS_FLOATS, "..."}));

@@ -12,9 +12,8 @@
 
 OP(cosine_similarity, ALL_FLOATS, .backward = "cosine_similarity_backward",
    .doc = "sum(w*a*b) / sqrt(sum(w*a*a) * sum(w*b*b)) for each row a of A and b of B, or 0 if "
-          "either is a zero vector. "
-          "It is never outside [-1, 1], and within 1e-5 in float32 at any scale. No weight may be "
-          "negative.",
+          "either is a zero vector. It is never outside [-1, 1], and within 1e-5 in float32 at any "
+          "scale. No weight may be negative.",
    FORWARD);
 
 OP(cosine_similarity_backward, ALL_FLOATS,
@@ -22,8 +21,8 @@ OP(cosine_similarity_backward, ALL_FLOATS,
 
 OP(euclidean_distance, ALL_FLOATS, .backward = "euclidean_distance_backward",
    .doc = "sqrt(sum(w * (a - b)**2)) for each row a of A and b of B. Every pair is within 1e-4 "
-          "relative in float32 and 1e-10 in "
-          "float64, and equal rows give exactly 0. No weight may be negative.",
+          "relative in float32 and 1e-10 in float64, and equal rows give exactly 0. No weight may "
+          "be negative.",
    FORWARD);
 
 OP(euclidean_distance_backward, ALL_FLOATS,
@@ -32,8 +31,8 @@ OP(euclidean_distance_backward, ALL_FLOATS,
 
 OP(nearest, ALL_FLOATS,
    .doc = "For each row of A, the k rows of B with the largest cosine similarity or the smallest "
-          "Euclidean distance, best first. "
-          "The lowest index wins a tie, and NaN ranks last. It never holds all the pairs.",
+          "Euclidean distance, best first. The lowest index wins a tie, and NaN ranks last. It "
+          "never holds all the pairs.",
    LOPS_INPUTS(ROWS_OF_A("A"), ROWS_OF_B("B"), {"k", LOPS_INTEGER, .least = "0"},
                {"metric", LOPS_CHOICE, LOPS_DEFAULT(0), .choices = "cosine euclidean"}),
    LOPS_RESULTS({"scores", LOPS_FLOATS, "n_a?, k"}, {"indices", LOPS_INT64S, "n_a?, k"}),

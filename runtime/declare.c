@@ -16,8 +16,7 @@ int find_arg(const lops_op *op, const char *name, int length) {
     return -1;
 }
 
-/* A name must serve in every binding. Python's keywords cannot, nor what the package itself offers.
- */
+/* A name must serve in every binding. Python's keywords cannot, nor the package's own names. */
 static const char KEYWORDS[] = " False None True and as assert async await break class continue "
                                "def del elif else except finally for from global if import in is "
                                "lambda nonlocal not or out pass raise return try while with yield ";

@@ -262,8 +262,7 @@ static inline DLTensor lops_cpu_tensor(void *data, lops_dtype dtype, int32_t ndi
     return tensor;
 }
 
-/* In C: `DLTensor X = LOPS_CPU_TENSOR(data, LOPS_FLOAT32, 3, 4);`, valid to the end of the block.
- */
+/* In C: `DLTensor X = LOPS_CPU_TENSOR(data, LOPS_FLOAT32, 3, 4);`, valid within the block. */
 #define LOPS_CPU_TENSOR(data, dtype, ...)                                                          \
     lops_cpu_tensor(data, dtype, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t),               \
                     (int64_t[]){__VA_ARGS__})

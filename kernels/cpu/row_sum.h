@@ -4,8 +4,7 @@
 
 #include "kernels/cpu/kernel.h"
 
-/* Up to this many rows are summed in the arithmetic type; sums of such blocks are kept in double.
- */
+/* Up to this many rows are summed in the arithmetic type, and sums of such blocks in double. */
 enum { SUM_BLOCK = 128, ROWS_AT_ONCE = 4, PICKS_AHEAD = 8 };
 
 /* Row i starts at base + picks[i]*stride, or at base + i*stride without picks. */

@@ -7,8 +7,7 @@
 
 #include "kernels/cpu/kernel.h"
 
-/* The sums fill three quarters of the registers; a row of the panel and a broadcast take the rest.
- */
+/* Sums fill three quarters of the registers; a row of the panel and a broadcast take the rest. */
 enum { TILE_ROWS = VECTOR_REGISTERS / 4, TILE_VECTORS = 3, PANEL_WIDTH = TILE_VECTORS * LANES };
 
 /* out[r][c] = addend[r][c] + Σₖ rows[r][offset + k*row_step] * panel[k*PANEL_WIDTH + c] */

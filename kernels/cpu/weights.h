@@ -126,7 +126,6 @@ static void multiply_depth_block(const weights *w, const product_block *block, i
                                        .row_step = 1,
                                        .panel = panel,
                                        .n_columns = n_columns,
-
                                        .depth = depth,
                                        .addend = from ? out : (const real *)bias,
                                        .addend_stride = from ? block->out_stride : 0,

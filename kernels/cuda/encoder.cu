@@ -88,8 +88,8 @@ KERNEL(encoder_block, encoder_frame, f.width | f.n_out) {
     return encode<T, N>(f, W, env);
 }
 
-// ---- Backward. Its products are in the arithmetic type, so that each gradient is rounded once.
-// ----
+// ---- Backward ----
+// Its products are in the arithmetic type, so that each gradient is rounded once.
 
 template <class T>
 DEVICE real_of<T> dpiece_at(const encoder_backward_frame<T> &f, const real_of<T> *dmaxima,

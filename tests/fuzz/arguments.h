@@ -1,5 +1,4 @@
-/* Turns a fuzzer's bytes into a call: mostly what the declaration asks for, and now and then not.
- */
+/* Turns a fuzzer's bytes into a call: mostly as the declaration asks, and now and then not. */
 #ifndef FUZZ_ARGUMENTS_H
 #define FUZZ_ARGUMENTS_H
 

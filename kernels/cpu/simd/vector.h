@@ -23,8 +23,7 @@ typedef lane_int ivec __attribute__((vector_size(VECTOR_BYTES)));
 
 #define LANES ((int64_t)(VECTOR_BYTES / sizeof(real)))
 
-/* Steps `i` over [0, count) a vector at a time. `n` is what is left, for counted loads and stores.
- */
+/* Steps `i` over [0, count) a vector at a time. `n` is what is left, for counted moves. */
 #define FOR_LANES(i, n, count) for (int64_t i = 0, n = (count); n > 0; i += LANES, n -= LANES)
 
 INLINE vec splat(real x) {
