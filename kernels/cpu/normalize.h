@@ -24,11 +24,13 @@ INLINE vec first_lanes(vec v, int64_t n) {
 }
 
 /* Gives the row mean 0 and variance 1, with zeros in its spare lanes, and returns the inverse of
- * its deviation. The variance is taken about the mean, so that a large offset does not cancel. */
+ * its deviation. The mean is taken about the first element and the variance about the mean, so
+ * that a large offset does not cancel and a constant row gives exactly 0. */
 INLINE vec standardize(vec *row, int64_t width, double eps) {
     running_sum sum = {0}, squares = {0};
+    vec origin = splat(width ? row[0][0] : 0);
     FOR_LANES (column, n, width)
-        add_along(&sum, column, first_lanes(row[column / LANES], n));
+        add_along(&sum, column, first_lanes(row[column / LANES] -= origin, n));
     vec mean = mean_along(sum, width);
     FOR_LANES (column, n, width) {
         vec centred = row[column / LANES] = first_lanes(row[column / LANES] - mean, n);

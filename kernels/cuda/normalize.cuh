@@ -5,12 +5,13 @@
 
 #include "kernels/cuda/segments.cuh"
 
+// The mean is taken about the first element, so that a large offset does not cancel.
 template <class R> struct moments {
-    R mean, inverse_std;
+    R origin, mean, inverse_std;
 
     template <int N> __device__ pack<R, N> standardize(pack<R, N> x) const {
         FOR_PACK (k)
-            x[k] = (x[k] - mean) * inverse_std;
+            x[k] = (x[k] - origin - mean) * inverse_std;
         return x;
     }
 };
@@ -33,12 +34,13 @@ template <class R, int N> DEVICE pack<R, N> times(pack<R, N> a, const pack<R, N>
 }
 
 template <class R, int N, class Read> DEVICE moments<R> moments_of(team t, R eps, Read read_x) {
-    moments<R> m = {mean_along<R, N>(t, read_x), 1};
+    moments<R> m = {t.width ? read_x(0)[0] : 0, 0, 1};
+    m.mean = mean_along<R, N>(t, [&](int64_t column) { return m.standardize(read_x(column)); });
     R variance = mean_along<R, N>(t, [&](int64_t column) {
         pack<R, N> centred = m.standardize(read_x(column));
         return times(centred, centred);
     });
-    return {m.mean, 1 / std::sqrt(variance + eps)};
+    return {m.origin, m.mean, 1 / std::sqrt(variance + eps)};
 }
 
 template <int N, class T>

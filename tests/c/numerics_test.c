@@ -151,6 +151,20 @@ static void test_batch_independence(lops_dtype dtype) {
     }
 }
 
+static void test_norm_of_an_offset_row(void) {
+    trial norm = trial_of("layer_norm", LOPS_FLOAT32, "batch=2 width=768"), *t = &norm;
+    fill(t, "X", 1000.1);
+    fill(t, "gain", 1);
+    EACH (i, 384)
+        ARRAY(X)[768 + 2 * i] += 0.125;
+    CHECK(compute_trial(t));
+    int64_t n_wrong = 0;
+    EACH (i, 768)
+        n_wrong += ARRAY(Y)[i] != 0 || !(fabs(ARRAY(Y)[768 + i] - (i % 2 ? -1 : 1)) < 2e-6);
+    CHECK(n_wrong == 0);
+    free_trial(t);
+}
+
 /* An axis that holds nothing may be of any length, and must not be walked. */
 static void test_huge_empty_axes(void) {
     trial search = trial_of("nearest", LOPS_FLOAT32, "n_a=1 n_b=1000000000000000 width=0 k=3"),
@@ -185,6 +199,7 @@ int main(void) {
     test_mish_accuracy(LOPS_FLOAT32, -87, 1e-6);
     test_mish_accuracy(LOPS_FLOAT64, -700, 2e-15);
     test_long_sums();
+    test_norm_of_an_offset_row();
     test_huge_empty_axes();
     for (int dtype = 0; dtype < N_FLOAT_DTYPES; dtype++) {
         test_mish_limits((lops_dtype)dtype);
