@@ -52,6 +52,7 @@ def test_arguments_go_by_position_or_name():
         (lambda: lo.relu("text"), "X must be an array or a list of numbers"),
         (lambda: lo.relu(X.astype(object)), "X must hold numbers"),
         (lambda: lo.relu(np.ma.array(X, mask=X < 0)), "masked"),
+        (lambda: lo.relu([[np.ma.array(X, mask=X < 0)]]), "masked"),
         (lambda: lo.relu(X, out=[0]), "Y must be an array"),
         (lambda: lo.relu(X, out=X.astype(float)), "Y must be float32"),
         (lambda: lo.maxout(X, out=X[:, 0].copy()), "each of the 2 results"),

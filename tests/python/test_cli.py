@@ -39,6 +39,8 @@ def test_compare_on_a_real_model(python, load_model, texts, tmp_path):
         (["no_model"], "Can't find model 'no_model'"),
         (["blank:en", "absent.txt"], "absent.txt"),
         (["a.txt"], "is a file"),
+        (["numpy"], "not a spaCy pipeline"),
+        (["blank:zz"], "language zz"),
     ],
 )
 def test_compare_names_what_is_wrong(python, tmp_path, args, message):

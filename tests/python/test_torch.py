@@ -32,6 +32,58 @@ def test_plain_functions_do_not_cut_the_graph():
         layerops.relu(torch.autograd.forward_ad.make_dual(ROWS, ROWS))
 
 
+@pytest.mark.parametrize("module", [layerops, lt])
+def test_lists_and_options_do_not_cut_the_graph(module):
+    x = torch.ones(2, requires_grad=True)
+    with pytest.raises(TypeError, match="A requires a gradient"):
+        module.euclidean_distance([x[0], x[1]], ROWS)
+    with pytest.raises(TypeError, match="gamma requires a gradient"):
+        module.incomplete_cholesky(ROWS, 2, gamma=x[0])
+    with pytest.raises(TypeError, match="W is a masked array"):
+        module.affine(ROWS, np.ma.array(ROWS.numpy(), mask=ROWS.numpy() < 0))
+
+
+def test_an_option_has_no_silent_zero_for_a_gradient():
+    with pytest.raises(TypeError, match="threshold requires a gradient"):
+        torch.func.grad(lambda t: lt.mish(ROWS, t).sum())(torch.tensor(1.0))
+
+
+def test_a_meta_tensor_does_not_mix_with_real_ones():
+    with pytest.raises(TypeError, match="W is on meta, but X is on cpu"):
+        nn.Maxout(2, 4, device="meta")(ROWS)
+    with pytest.raises(TypeError, match="lengths is on meta"):
+        lt.reduce_sum(ROWS, torch.tensor([3], device="meta"))
+
+
+def test_subclasses():
+    class Marked(torch.Tensor):
+        pass
+
+    class Weight(torch.nn.Parameter):
+        pass
+
+    W = Weight(torch.ones(1, 2))
+    Y = lt.affine(ROWS.as_subclass(Marked), W)
+    Y.sum().backward()
+    assert (type(Y), Y.tolist(), W.grad.tolist()) == (Marked, [[-1], [1], [-1]], [[3, -4]])
+
+
+def test_ids_of_64_bits_in_a_list():
+    embed = nn.HashEmbed(50, 2)
+    assert torch.equal(embed([2**63 + 5, 1]), embed(torch.tensor([5 - 2**63, 1])))
+
+
+def test_compiled_with_a_list_and_none():
+    def run(X):
+        return lt.mish(lt.reduce_sum(X, [2, 1]), None)
+
+    assert torch.equal(torch.compile(run, fullgraph=True, backend="aot_eager")(ROWS), run(ROWS))
+
+
+def test_vmap_over_no_samples():
+    assert torch.vmap(lambda X: lt.reduce_sum(X, [2, 1]))(torch.ones(0, 3, 4)).shape == (0, 2, 4)
+
+
 def test_autograd_notices_a_write_over_what_it_saved():
     Y = ROWS.clone().requires_grad_().exp()
     lt.relu(ROWS, out=Y.detach())
@@ -61,7 +113,8 @@ def test_autocast(run):
     with torch.autocast("cpu", torch.bfloat16):
         Y = run(lambda X, W: lt.affine(X, W))(ROWS, W)
         normed = run(lambda X, gain: lt.layer_norm(X, gain, gain))(Y, torch.ones(4))
-    assert (Y.dtype, normed.dtype) == (torch.bfloat16, torch.float32)
+        H = run(lambda X: lt.incomplete_cholesky(X, 2)[0])(Y.detach())
+    assert (Y.dtype, normed.dtype, H.dtype) == (torch.bfloat16, torch.float32, torch.float32)
     Y.sum().backward()
     assert_close(W.grad, ROWS.sum(0).expand(4, 2))
 

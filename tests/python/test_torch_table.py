@@ -158,13 +158,18 @@ def test_gradients_for_each_sample(name):
 
 
 @pytest.mark.parametrize("name", LINEAR)
-def test_hessians(name):
+@pytest.mark.parametrize("outer", ["jacfwd", "jacrev"])
+@pytest.mark.parametrize("inner", ["jacfwd", "jacrev"])
+def test_hessians(name, outer, inner):
     args, plain = sample(name, 2)
     (function, (leaf,)), (twin, _) = (
         over(f, args, differentiable(name)) for f in (ours(name), plain)
     )
-    hessian = torch.func.hessian(lambda x: function(x).sin().sum())(leaf.detach())
-    assert_same(hessian, torch.autograd.functional.hessian(lambda x: twin(x).sin().sum(), leaf))
+    gradient = getattr(torch.func, inner)(lambda x: function(x.sin()).sin().sum())
+    assert_same(
+        getattr(torch.func, outer)(gradient)(leaf.detach()),
+        torch.autograd.functional.hessian(lambda x: twin(x.sin()).sin().sum(), leaf),
+    )
 
 
 LAYOUTS = {

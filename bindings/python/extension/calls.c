@@ -34,8 +34,24 @@ static bool is_numpy_bool(PyObject *object) {
     return matches;
 }
 
+static bool requires_gradient(PyObject *object) {
+    if (PyFloat_Check(object) || PyLong_Check(object) || PyUnicode_Check(object))
+        return false;
+    PyObject *answer = PyObject_GetAttrString(object, "requires_grad");
+    bool does = answer == Py_True;
+    Py_XDECREF(answer);
+    PyErr_Clear();
+    return does;
+}
+
 /* By what the object is. The runtime says whether the argument may be that. */
 static outcome read_option(const call *c, int arg, PyObject *object, lops_value *value) {
+    if (requires_gradient(object)) {
+        PyErr_Format(PyExc_TypeError,
+                     "%s: %s requires a gradient, but an option has none: detach it",
+                     c->entry->decl->name, c->entry->args[arg]->name);
+        return FAILED;
+    }
     if (PyUnicode_Check(object))
         *value = lops_word(PyUnicode_AsUTF8AndSize(object, NULL));
     else if (c->entry->args[arg]->kind != LOPS_REAL && PyIndex_Check(object))
@@ -156,9 +172,10 @@ static bool spread_out(const entry *e, PyObject *out, PyObject **results) {
     }
     if (out == Py_None || (n_given >= n_certain && n_given <= e->decl->n_results))
         return true;
-    return PyErr_Format(PyExc_TypeError,
-                        "%s: out must have one array for each of the %zd results, but has %zd",
-                        e->decl->name, n_certain, n_given);
+    return PyErr_Format(
+        PyExc_TypeError,
+        "%s: out must be a tuple with an array for each of the %zd results, but gives %zd",
+        e->decl->name, n_certain, n_given);
 }
 
 static PyObject *tuple_of(PyObject *const *objects, int count) {

@@ -1,6 +1,7 @@
 """python -m layerops: `info` and `compare`."""
 
 import argparse
+import signal
 import sys
 from pathlib import Path
 
@@ -41,6 +42,7 @@ def main() -> None:
         "(default: a built-in sample)",
     )
     options = parser.parse_args()
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly in `info | head`
     try:
         if options.command == "info":
             info()
@@ -50,7 +52,7 @@ def main() -> None:
             compare_pipelines(options.model, options.text_file)
     except ModuleNotFoundError as error:
         sys.exit(f"error: {error}. This command needs: pip install 'layerops[spacy]'")
-    except (OSError, ValueError) as error:
+    except (ImportError, OSError, ValueError) as error:
         sys.exit(f"error: {error}")
 
 

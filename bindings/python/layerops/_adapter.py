@@ -17,7 +17,18 @@ def adapt(entry: Entry) -> Callable[..., Any]:
     return functools.partial(_call, entry)
 
 
-def _from_list(values: Any, arg: Argument, floats: str, home: Library) -> Any:
+def refuse_losses(value: Any) -> None:
+    """As plain numbers, the arrays in a list or an option would lose masks and derivatives."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            if not isinstance(item, int | float):
+                refuse_losses(item)
+    elif library := library_of(value):
+        library.readable(value)
+
+
+def from_list(values: Any, arg: Argument, floats: str, home: Library) -> Any:
+    refuse_losses(values)
     try:
         array = np.asarray(values)
     except ValueError:
@@ -65,7 +76,7 @@ def prepare(
             if i in libraries:
                 ready[i] = libraries[i].readable(given[i])
             elif i < n_inputs:
-                ready[i] = _from_list(given[i], args[i], float_dtype(), home)
+                ready[i] = from_list(given[i], args[i], float_dtype(), home)
             else:
                 raise TypeError(f"must be an array, but is {given[i]!r:.60}")
         except (TypeError, ValueError) as error:

@@ -101,7 +101,7 @@ class Torch(Library):
         if array.requires_grad and self.torch.is_grad_enabled():
             raise TypeError(
                 "requires a gradient, which this call would cut off: "
-                "use layerops.torch, or detach it"
+                "detach it, or give it to layerops.torch as a whole tensor and without out"
             )
         if self.torch.autograd.forward_ad.unpack_dual(array).tangent is not None:
             raise TypeError("has a tangent, which this call would drop: use layerops.torch")

@@ -63,6 +63,12 @@ def load_twice(model: str | None) -> tuple[Language, Language]:
         raise ValueError(
             f"{model} is a file, not a pipeline: name the pipeline first, then the text"
         )
+    if (
+        model
+        and spacy.util.is_package(model)
+        and not (spacy.util.get_package_path(model) / "meta.json").is_file()
+    ):
+        raise ValueError(f"the package {model} is not a spaCy pipeline")
     return spacy.load(model or DEFAULT_MODEL), spacy.load(model or DEFAULT_MODEL)
 
 

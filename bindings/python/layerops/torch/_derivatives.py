@@ -35,11 +35,12 @@ def _tangent_of_selection(
         for name, x in known.items()
     }
     places = _call(backward, wide | {backward._inputs[0].name: numbers.view(shape)})[0].long()
-    return (
-        tangent.new_zeros(shape.numel() + 1)
-        .scatter_add(0, places.flatten(), tangent.flatten())[1:]
-        .view(shape)
-    )
+    # A Function's jvp runs with forward mode off, which would drop an outer transform's tangent.
+    with torch.autograd.forward_ad._set_fwd_grad_enabled(True):
+        sums = tangent.new_zeros(shape.numel() + 1).scatter_add(
+            0, places.flatten(), tangent.flatten()
+        )
+        return sums[1:].view(shape)
 
 
 class Derivatives:

@@ -9,7 +9,9 @@ import torch
 import layerops
 
 from .. import _core
-from .._table import Kind, documentation, signature
+from .._adapter import from_list, refuse_losses
+from .._libraries import Torch
+from .._table import Argument, Kind, documentation, signature
 from . import _host
 from ._operators import Operator, as_results, autograd_function
 
@@ -25,7 +27,7 @@ def {signature}:
             return _record({inputs})
         if _results is not NotImplemented:
             return _results
-    return _dispatch(*_tensors_for(({inputs})))
+    return _dispatch(*_for_schema(({inputs})))
 """
 
 
@@ -49,33 +51,40 @@ def _make_recorder(operator: Operator) -> Callable[..., Any]:
     )
 
 
+def _as_tensor(x: Any, arg: Argument, like: torch.Tensor | None) -> Any:
+    if hasattr(x, "__dlpack__"):
+        refuse_losses(x)
+        return torch.as_tensor(x.copy())  # PyTorch has no negative strides
+    like = torch.empty(0, dtype=torch.float64) if like is None else like
+    dtype = like.dtype if like.is_floating_point() else torch.float64
+    if not torch.compiler.is_compiling():
+        return from_list(x, arg, str(dtype).removeprefix("torch."), Torch(like))
+    refuse_losses(x)  # the compiler would follow from_list into NumPy
+    tensor = torch.tensor(x, dtype=dtype if arg.kind == Kind.FLOATS else None, device=like.device)
+    return tensor if arg.kind == Kind.FLOATS or tensor.numel() else tensor.long()
+
+
 def make_function(operator: Operator) -> Callable[..., Any]:
     entry = operator.entry
-    floats, integers = (
-        operator.floats,
-        [i for i, arg in enumerate(entry._inputs) if arg.is_tensor and arg.kind != Kind.FLOATS],
-    )
+    integers = [
+        i for i, arg in enumerate(entry._inputs) if arg.is_tensor and arg.kind != Kind.FLOATS
+    ]
+    tensors = operator.floats + integers
 
-    def tensors_for(inputs: tuple[Any, ...]) -> list[Any]:
+    def for_schema(inputs: tuple[Any, ...]) -> list[Any]:
         """Lists and other libraries' arrays become tensors beside the first real one."""
+        like = next((inputs[i] for i in tensors if isinstance(inputs[i], torch.Tensor)), None)
         values = list(inputs)
-        like = next(
-            (values[i] for i in floats + integers if isinstance(values[i], torch.Tensor)), None
-        )
-        dtype = like.dtype if like is not None and like.is_floating_point() else torch.float64
-        for i in floats + integers:
-            x = values[i]
-            if x is None or isinstance(x, torch.Tensor):
-                continue
-            if hasattr(x, "__dlpack__"):
-                values[i] = torch.as_tensor(x.copy())  # PyTorch has no negative strides
-                continue
-            x = torch.tensor(
-                x,
-                dtype=dtype if i in floats else None,
-                device=None if like is None else like.device,
-            )
-            values[i] = x if i in floats or x.numel() else x.long()
+        for i, (arg, x) in enumerate(zip(entry._inputs, inputs, strict=True)):
+            try:
+                if x is None:
+                    values[i] = arg.default
+                elif arg.is_tensor and not isinstance(x, torch.Tensor):
+                    values[i] = _as_tensor(x, arg, like)
+                elif not arg.is_tensor and isinstance(x, torch.Tensor):
+                    refuse_losses(x)
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"{entry.name}: {arg.name} {error}") from None
         return values
 
     def dispatch(*inputs: Any) -> Any:
@@ -96,7 +105,7 @@ def make_function(operator: Operator) -> Callable[..., Any]:
         "_handle": operator.handle,
         "_record": _make_recorder(operator),
         "_dispatch": torch.compiler.allow_in_graph(dispatch),
-        "_tensors_for": tensors_for,
+        "_for_schema": for_schema,
     }
     exec(
         TEMPLATE.format(

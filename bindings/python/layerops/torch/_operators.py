@@ -77,6 +77,9 @@ class Operator:
     def kernel(self, *given: Any) -> Any:
         inputs = self.complete(given)
         results = _core.call_on_torch(self.handle, False, *inputs)
+        if results is NotImplemented:  # a subclass has had its say by now
+            plain = [x.as_subclass(torch.Tensor) if torch.is_tensor(x) else x for x in inputs]
+            results = _core.call_on_torch(self.handle, False, *plain)
         if results is NotImplemented:
             raise TypeError(
                 f"{self.entry.name}: the tensors must be dense, and on the CPU or a CUDA device"
@@ -97,6 +100,8 @@ class Operator:
             return inputs
         widest = functools.reduce(torch.promote_types, [x.dtype for x in floats])
         dtype = torch.get_autocast_dtype(device) if self.entry._traits & Trait.PRODUCT else widest
+        if str(dtype).removeprefix("torch.") not in self.entry.dtypes:
+            dtype = torch.float32
         return tuple(
             x.to(dtype) if i in self.floats and x is not None else x for i, x in enumerate(inputs)
         )
@@ -128,6 +133,12 @@ class Operator:
                     for arg, x, dim in mapped
                 ]
             )
+        elif info.batch_size == 0:
+            sample = [
+                x if dim is None else x.new_empty(x.movedim(dim, 0).shape[1:])
+                for _, x, dim in mapped
+            ]
+            results = as_results([x.new_empty(0, *x.shape) for x in as_tuple(self.fake(*sample))])
         else:
             samples = [
                 as_tuple(self.op(*[x if dim is None else x.select(dim, i) for _, x, dim in mapped]))

@@ -58,6 +58,16 @@ def sizes_of(entry: Entry, inputs: Sequence[Any]) -> dict[str, Any]:
 def fake_results(entry: Entry, inputs: Sequence[Any]) -> list[torch.Tensor]:
     """The results that exist for these inputs, without values."""
     sizes = sizes_of(entry, inputs)
+    devices = [
+        (arg.name, x.device)
+        for arg, x in zip(entry._inputs, inputs, strict=True)
+        if torch.is_tensor(x)
+    ]
+    for name, device in devices:  # a call with just one meta tensor comes here too
+        if device != devices[0][1]:
+            raise TypeError(
+                f"{entry.name}: {name} is on {device}, but {devices[0][0]} is on {devices[0][1]}"
+            )
     like = next(
         x
         for arg, x in zip(entry._inputs, inputs, strict=True)
