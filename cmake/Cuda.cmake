@@ -1,6 +1,6 @@
 # Builds the CUDA module if nvcc is there and can compile what the module needs.
 
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90) # 80 serves 86 and 89; newer cards compile 90's PTX
 endif()
 set(CMAKE_CUDA_STANDARD 17)
