@@ -12,6 +12,10 @@ def _is_on_gpu(array: Any) -> bool:
     return array.__dlpack_device__()[0] in (2, 13)  # CUDA's own memory, and its managed memory
 
 
+def torch_dtype_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 class Library:
     """Any DLPack producer. `like` is the array whose device new ones are put on."""
 
@@ -95,7 +99,7 @@ class Torch(Library):
         )
 
     def dtype_name(self, array: Any) -> str:
-        return str(array.dtype).removeprefix("torch.")
+        return torch_dtype_name(array.dtype)
 
     def readable(self, array: Any) -> Any:
         if array.requires_grad and self.torch.is_grad_enabled():

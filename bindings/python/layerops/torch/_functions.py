@@ -10,7 +10,7 @@ import layerops
 
 from .. import _core
 from .._adapter import from_list, refuse_losses
-from .._libraries import Torch
+from .._libraries import Torch, torch_dtype_name
 from .._table import Argument, Kind, documentation, signature
 from . import _host
 from ._operators import Operator, as_results, autograd_function
@@ -58,7 +58,7 @@ def _as_tensor(x: Any, arg: Argument, like: torch.Tensor | None) -> Any:
     like = torch.empty(0, dtype=torch.float64) if like is None else like
     dtype = like.dtype if like.is_floating_point() else torch.float64
     if not torch.compiler.is_compiling():
-        return from_list(x, arg, str(dtype).removeprefix("torch."), Torch(like))
+        return from_list(x, arg, torch_dtype_name(dtype), Torch(like))
     refuse_losses(x)  # the compiler would follow from_list into NumPy
     tensor = torch.tensor(x, dtype=dtype if arg.kind == Kind.FLOATS else None, device=like.device)
     return tensor if arg.kind == Kind.FLOATS or tensor.numel() else tensor.long()

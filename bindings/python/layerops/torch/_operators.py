@@ -9,6 +9,7 @@ import torch
 import layerops
 
 from .. import _core
+from .._libraries import torch_dtype_name
 from .._table import Argument, Entry, Kind, Presence, Trait
 from . import _host
 from ._derivatives import Derivatives
@@ -100,7 +101,7 @@ class Operator:
             return inputs
         widest = functools.reduce(torch.promote_types, [x.dtype for x in floats])
         dtype = torch.get_autocast_dtype(device) if self.entry._traits & Trait.PRODUCT else widest
-        if str(dtype).removeprefix("torch.") not in self.entry.dtypes:
+        if torch_dtype_name(dtype) not in self.entry.dtypes:
             dtype = torch.float32
         return tuple(
             x.to(dtype) if i in self.floats and x is not None else x for i, x in enumerate(inputs)

@@ -58,21 +58,14 @@ def sizes_of(entry: Entry, inputs: Sequence[Any]) -> dict[str, Any]:
 def fake_results(entry: Entry, inputs: Sequence[Any]) -> list[torch.Tensor]:
     """The results that exist for these inputs, without values."""
     sizes = sizes_of(entry, inputs)
-    devices = [
-        (arg.name, x.device)
-        for arg, x in zip(entry._inputs, inputs, strict=True)
-        if torch.is_tensor(x)
-    ]
-    for name, device in devices:  # a call with just one meta tensor comes here too
-        if device != devices[0][1]:
+    tensors = [(arg, x) for arg, x in zip(entry._inputs, inputs, strict=True) if torch.is_tensor(x)]
+    first, device = tensors[0][0], tensors[0][1].device
+    for arg, x in tensors:  # a call with just one meta tensor comes here too
+        if x.device != device:
             raise TypeError(
-                f"{entry.name}: {name} is on {device}, but {devices[0][0]} is on {devices[0][1]}"
+                f"{entry.name}: {arg.name} is on {x.device}, but {first.name} is on {device}"
             )
-    like = next(
-        x
-        for arg, x in zip(entry._inputs, inputs, strict=True)
-        if arg.kind == Kind.FLOATS and x is not None
-    )
+    like = next(x for arg, x in tensors if arg.kind == Kind.FLOATS)
     for arg in entry._inputs:
         if arg.total and arg.total not in sizes:  # only the lengths' values say
             sizes[arg.total] = torch.library.get_ctx().new_dynamic_size()
