@@ -58,7 +58,7 @@ math(EXPR fewer_trials "${LAYEROPS_TRIALS} / 3")
 add_cuda_test(emulated_forward emulator "${emulated}" conformance_emulated ${fewer_trials})
 add_cuda_test(emulated_reversed_turing emulator "${emulated};EMULATOR_ORDER=reversed;EMULATOR_TURING=1" conformance_emulated ${fewer_trials})
 add_cuda_test(emulated_shuffled_deferred emulator "${emulated};EMULATOR_ORDER=shuffled;LAYEROPS_TEST_DEFERRED=1" conformance_emulated ${fewer_trials})
-# The longest tests start first, so that no core idles at the end. Others cost their last seconds.
+# The longest tests start first, so that no core idles at the end.
 set_tests_properties(emulated_forward emulated_reversed_turing emulated_shuffled_deferred PROPERTIES COST 1000)
 add_cuda_test(emulated_numerics emulator "${emulated}" numerics_emulated)
 add_cuda_test(emulated_graph emulator "${emulated}" graph_emulated)
