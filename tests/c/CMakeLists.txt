@@ -45,20 +45,20 @@ add_test(NAME threads COMMAND threads_test ${no_fork})
 if(NOT CMAKE_C_FLAGS MATCHES sanitize)
   add_test_program(starvation_test starvation_test.c)
   add_test(NAME starvation COMMAND starvation_test)
-
-  add_test_program(abi_test abi_test.c)
-  add_test(NAME abi COMMAND "${CMAKE_COMMAND}" "-DPRINTER=${CMAKE_CROSSCOMPILING_EMULATOR};$<TARGET_FILE:abi_test>"
-           -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:layerops> -P "${CMAKE_CURRENT_SOURCE_DIR}/abi.cmake")
 endif()
+
+function(add_mpi_test name program n_processes)
+  add_test(NAME ${name} COMMAND "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} ${n_processes} $<TARGET_FILE:${program}>)
+  # Open MPI refuses root, and more processes than cores, unless told.
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 PROCESSORS ${n_processes} ENVIRONMENT
+    "OMPI_ALLOW_RUN_AS_ROOT=1;OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1;OMPI_MCA_rmaps_base_oversubscribe=1;PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe")
+endfunction()
 
 if(TARGET layerops_mpi)
   add_test_program(mpi_test mpi_test.c)
   target_link_libraries(mpi_test PRIVATE layerops_mpi)
   foreach(n RANGE 1 4)
-    add_test(NAME mpi_${n} COMMAND "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} ${n} $<TARGET_FILE:mpi_test>)
-    # Open MPI refuses root, and more processes than cores, unless told.
-    set_tests_properties(mpi_${n} PROPERTIES TIMEOUT 300 PROCESSORS ${n} ENVIRONMENT
-      "OMPI_ALLOW_RUN_AS_ROOT=1;OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1;OMPI_MCA_rmaps_base_oversubscribe=1;PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe")
+    add_mpi_test(mpi_${n} mpi_test ${n})
   endforeach()
 endif()
 

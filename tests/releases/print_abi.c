@@ -1,5 +1,5 @@
 /* What programs built against a release rely on. The functions' types are held here. The rest is
- * printed for abi.cmake, which holds it to abi.txt. */
+ * printed for abi.cmake, which holds it to each release's abi.txt. */
 #include <inttypes.h>
 #include <layerops/plugin.h>
 #include <stdio.h>

@@ -1,0 +1,30 @@
+# Checks that every line of each release's abi.txt still holds, and that the libraries export
+# nothing that the public headers do not declare. Leaves this build's own record in OUTPUT.
+cmake_minimum_required(VERSION 3.25)
+execute_process(COMMAND ${PRINTER} OUTPUT_VARIABLE printed COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND "${NM}" -D --defined-only --format=just-symbols ${LIBRARIES} OUTPUT_VARIABLE symbols
+                COMMAND_ERROR_IS_FATAL ANY)
+file(WRITE "${OUTPUT}" "${printed}${symbols}")
+file(STRINGS "${OUTPUT}" built)
+
+file(GLOB records "${CMAKE_CURRENT_LIST_DIR}/*/abi.txt")
+foreach(record IN LISTS records)
+  file(STRINGS "${record}" recorded)
+  if(NOT LIBRARIES MATCHES layerops_mpi)
+    list(FILTER recorded EXCLUDE REGEX "^lops_mpi_")
+  endif()
+  foreach(line IN LISTS recorded)
+    if(NOT line IN_LIST built)
+      message(SEND_ERROR "removed or changed since ${record}: ${line}")
+    endif()
+  endforeach()
+endforeach()
+
+file(GLOB headers "${CMAKE_CURRENT_LIST_DIR}/../../include/layerops/*.h")
+execute_process(COMMAND "${CMAKE_COMMAND}" -E cat ${headers} OUTPUT_VARIABLE declared)
+string(REGEX MATCHALL "[^\n]+" symbols "${symbols}")
+foreach(symbol IN LISTS symbols)
+  if(NOT declared MATCHES "LOPS_API [^(]*[ *]${symbol}\\(")
+    message(SEND_ERROR "exported, but in no public header: ${symbol}")
+  endif()
+endforeach()
