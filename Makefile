@@ -1,11 +1,9 @@
-# `make demo` and `make test` set up all that they need in .venv, without root.
+# CONTRIBUTING.md describes the targets. They set up all that they need in .venv, without root.
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
-# A CoNLL-U file of real text, for `make bench` and, optionally, `make test`.
+# A CoNLL-U file of real text, for `make bench` and, optionally, the tests.
 TREEBANK ?= $(LAYEROPS_TREEBANK)
-# The oldest, whose PTX runs on any card. To measure a GPU, name its own.
-CUDA_ARCHITECTURES ?= 75
 
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install --quiet
@@ -16,20 +14,22 @@ export LAYEROPS_TREEBANK := $(if $(TREEBANK),$(abspath $(TREEBANK)))
 requirements = $(BIN)/python -c "import tomllib; \
 	print(*tomllib.load(open('pyproject.toml', 'rb'))$(1), sep='\n')"
 
-SOURCES := $(shell find CMakeLists.txt cmake include runtime ops kernels bindings -name __pycache__ -prune -o -print)
-C_FILES := $(shell find include runtime ops kernels bindings tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
+FOLDERS := include base ops kernels runtime bindings tools
+SOURCES := $(shell find CMakeLists.txt cmake $(FOLDERS) -name __pycache__ -prune -o -print)
+C_FILES := $(shell find $(FOLDERS) tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
-.PHONY: demo test test-c test-sanitized test-neon test-python lint format generate bench clean
-.PHONY: test-fuzz test-races test-system test-wheel test-large fetch-gpu test-gpu bench-gpu
+.PHONY: demo check test test-all test-c test-python test-sanitized test-fuzz test-races test-neon
+.PHONY: test-system test-coverage test-wheel test-large gpu-kit test-gpu bench-gpu rehearse-gpu
+.PHONY: lint format generate bench clean
 .NOTPARALLEL:
 
-# The demo is on the CPU, and nvcc would double its time.
-demo: .venv/has-build-tools
-	$(call install,LAYEROPS_CUDA=OFF)
-	rm -f .venv/has-layerops
+demo: .venv/has-layerops
 	python -m layerops compare
 
-test: test-c test-sanitized test-neon test-python
+test: test-c test-python
+	@test -f $(EMULATOR) || echo "The CUDA kernels were not tested: their emulator needs CUDA's headers and x86-64."
+
+test-all: test lint test-coverage test-sanitized test-fuzz test-races test-neon test-system test-wheel test-large
 
 # ---- The environment ----
 
@@ -45,112 +45,150 @@ test: test-c test-sanitized test-neon test-python
 	$(PIP) -r $@.txt
 	touch $@
 
-# $(call install,CMAKE_SETTING...)
-install = @echo "Building layerops and installing spaCy: a few minutes at most." && \
-	$(PIP) --no-build-isolation --config-settings=build-dir=build/wheel \
-	$(1:%=--config-settings=cmake.define.%) '.[spacy]'
+# ---- The everyday build: this CPU's instruction set, file by file, for C and Python alike ----
 
-.venv/has-layerops: .venv/has-build-tools $(SOURCES)
-	$(call install,LAYEROPS_CUDA=ON CMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCHITECTURES))
-	touch $@
-
-# ---- Tests ----
-
-# $(call configure,FOLDER,OPTIONS) and $(call ctest,FOLDER,OPTIONS)
+# $(call configure,FOLDER,OPTIONS), $(call build,FOLDER,TARGETS) and $(call ctest,FOLDER,OPTIONS)
 configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/python \
 	-DCMAKE_COMPILE_WARNING_AS_ERROR=$(if $(CI),ON,OFF) $(2)
-ctest = $(call configure,$(1),$(2)) && cmake --build build/$(1) -j $(JOBS) -- --quiet && \
-	ctest --test-dir build/$(1) -j $(JOBS) --output-on-failure --no-tests=error
+build = cmake --build build/$(1) -j $(JOBS) $(2:%=--target %) -- --quiet
+ctest = ctest --test-dir build/$(1) -j $(JOBS) --output-on-failure --no-tests=error $(2)
 
-# The emulator is built here, and the real CUDA module with the Python package.
-test-c: .venv/has-group-mpi
-	$(call ctest,release,-DLAYEROPS_CUDA=OFF -DCMAKE_REQUIRE_FIND_PACKAGE_MPI=ON -DLAYEROPS_TRIALS=72)
+NATIVE := LAYEROPS_ISA=native LAYEROPS_UNITY=OFF LAYEROPS_CUDA=OFF LAYEROPS_PYTHON=ON LAYEROPS_TESTS=ON \
+	LAYEROPS_MPI=ON LAYEROPS_TRIALS=72 CMAKE_EXPORT_COMPILE_COMMANDS=ON
+EMULATOR := $(CURDIR)/build/native/tests/cuda/libemulated_module.so
 
+build/native/build.ninja: .venv/has-group-mpi Makefile
+	$(call configure,native,$(NATIVE:%=-D%) -DCMAKE_REQUIRE_FIND_PACKAGE_MPI=ON)
+	touch $@
+
+# $(call install,FOLDER,CMAKE_SETTINGS)
+install = @echo "Building layerops and installing spaCy: a few minutes at most." && \
+	$(PIP) --no-build-isolation -Cbuild-dir=build/$(1) -Cbuild.targets=_core $(2:%=-Ccmake.define.%) '.[spacy]'
+
+.venv/has-layerops: $(SOURCES) | build/native/build.ninja
+	$(call install,native,$(NATIVE))
+	touch $@
+
+# make check OP=mish. OP may be a family too, and DEVICE=cuda takes the emulator.
+CHECKER := $(if $(filter cuda,$(DEVICE)),cuda/conformance_emulated,c/conformance)
+check: build/native/build.ninja
+	$(if $(OP),,$(error Name an op or a family: make check OP=mish))
+	$(call build,native,$(notdir $(CHECKER)))
+	LAYEROPS_CUDA_MODULE=$(EMULATOR) build/native/tests/$(CHECKER) 24 $(OP)
+
+test-c: build/native/build.ninja
+	$(call build,native)
+	$(call ctest,native)
+
+test-python: .venv/has-layerops .venv/has-group-test
+	$(call build,native)
+	LAYEROPS_EMULATOR=$(EMULATOR) OMP_WAIT_POLICY=passive python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
+
+# ---- Other builds. With SLICE=1, as in CI, each takes fewer instruction sets and trials ----
+
+# $(call slice,IN_A_SLICE,IN_FULL)
+slice = $(if $(SLICE),$(1),$(2))
+ONLY_CPU := -DLAYEROPS_CUDA=OFF -DLAYEROPS_MPI=OFF -DLAYEROPS_EMULATOR=OFF
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
-test-sanitized: .venv/has-build-tools
-	$(call ctest,sanitized,-DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='$(SANITIZE)' \
-		-DCMAKE_CXX_FLAGS='$(SANITIZE)' -DLAYEROPS_CUDA=OFF -DLAYEROPS_MPI=OFF -DLAYEROPS_TRIALS=24)
+# Older sanitizers cannot cope with the address randomisation of newer kernels.
+UNRANDOMISED := setarch -R
 
-ifneq ($(and $(shell command -v aarch64-linux-gnu-gcc),$(shell command -v qemu-aarch64)),)
+test-sanitized: .venv/has-build-tools
+	$(call configure,sanitized,$(ONLY_CPU) -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='$(SANITIZE)' \
+		-DCMAKE_CXX_FLAGS='$(SANITIZE)' -DLAYEROPS_ISA=$(call slice,native,all) \
+		-DLAYEROPS_EMULATOR=$(call slice,OFF,ON) -DLAYEROPS_TRIALS=24)
+	$(call build,sanitized)
+	$(call ctest,sanitized)
+
+test-fuzz: .venv/has-build-tools
+	$(call configure,fuzz,$(ONLY_CPU) -DCMAKE_BUILD_TYPE=None -DLAYEROPS_ISA=baseline -DCMAKE_C_COMPILER=clang \
+		-DCMAKE_C_FLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link')
+	$(call build,fuzz,fuzz_calls fuzz_declarations)
+	$(UNRANDOMISED) $(call ctest,fuzz,-R fuzz)
+
+test-races: .venv/has-build-tools
+	$(call configure,races,$(ONLY_CPU) -DCMAKE_BUILD_TYPE=None -DLAYEROPS_ISA=native \
+		-DCMAKE_C_FLAGS='-O1 -g1 -fsanitize=thread' -DLAYEROPS_TRIALS=12)
+	$(call build,races,threads_test conformance)
+	$(UNRANDOMISED) $(call ctest,races,-R 'threads|conformance')
+
+# It needs aarch64-linux-gnu-gcc and qemu-aarch64.
 test-neon: build/arm-packages/scipy_openblas32
-	$(call ctest,neon,--toolchain cmake/aarch64.cmake -DLAYEROPS_TRIALS=12 \
+	$(call configure,neon,--toolchain cmake/aarch64.cmake -DLAYEROPS_TRIALS=12 \
 		-DOPENBLAS_LIBRARY=$(abspath $<)/lib/libscipy_openblas.so)
-else
-test-neon:
-	@echo "Skipping NEON: it needs aarch64-linux-gnu-gcc and qemu-aarch64." && test -z "$(CI)"
-endif
+	$(call build,neon)
+	$(call ctest,neon)
 
 build/arm-packages/scipy_openblas32: .venv/has-build-tools
 	$(PIP) --upgrade --target $(@D) --platform manylinux_2_28_aarch64 --only-binary :all: \
 		$$(grep scipy-openblas32 $<.txt)
 
-test-python: test-c .venv/has-layerops .venv/has-group-test
-	LAYEROPS_EMULATOR=$(CURDIR)/build/release/tests/cuda/libemulated_module.so \
-		OMP_WAIT_POLICY=passive python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
-
-# ---- Tests that `make test` leaves out, as they need more than a newcomer has ----
-
-# Clang, with its libFuzzer.
-QUICKLY := -DCMAKE_BUILD_TYPE=None -DLAYEROPS_BASELINE_ONLY=ON -DLAYEROPS_CUDA=OFF -DLAYEROPS_MPI=OFF \
-	-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON
-test-fuzz: .venv/has-build-tools
-	$(call configure,fuzz,$(QUICKLY) -DCMAKE_C_COMPILER=clang -DCMAKE_C_FLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link')
-	cmake --build build/fuzz -j $(JOBS) --target fuzz_calls fuzz_declarations -- --quiet
-	setarch -R ctest --test-dir build/fuzz -j $(JOBS) -R fuzz --output-on-failure --no-tests=error
-
-# Older sanitizers cannot cope with the address randomisation of newer kernels.
-test-races: .venv/has-build-tools
-	$(call configure,races,$(QUICKLY) -DCMAKE_C_FLAGS='-O1 -g1 -fsanitize=thread' -DLAYEROPS_TRIALS=12)
-	cmake --build build/races -j $(JOBS) -- --quiet
-	setarch -R ctest --test-dir build/races -j $(JOBS) -R 'threads|conformance' --output-on-failure --no-tests=error
-
 # Clang, and the system's CMake, OpenBLAS and DLPack: no Python. Then a project outside uses what it installs.
 test-system: PATH := $(subst $(BIN):,,$(PATH))
 test-system:
-	cmake -S . -B build/system --log-level=WARNING -DCMAKE_C_COMPILER=clang -DLAYEROPS_TRIALS=24 \
-		-DCMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCHITECTURES) -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
-	cmake --build build/system -j $(JOBS) -- --quiet
-	ctest --test-dir build/system -j $(JOBS) --output-on-failure --no-tests=error
+	cmake -S . -B build/system --log-level=WARNING -DCMAKE_C_COMPILER=clang -DCMAKE_COMPILE_WARNING_AS_ERROR=ON \
+		-DLAYEROPS_TRIALS=24 -DLAYEROPS_EMULATOR=OFF -DLAYEROPS_ISA='$(call slice,baseline;avx2,all)' \
+		-DLAYEROPS_CUDA=$(call slice,OFF,ON) -DCMAKE_CUDA_ARCHITECTURES=80-real
+	$(call build,system)
+	$(call ctest,system)
 	cmake --install build/system --prefix build/installed
 	cmake -S tests/outside -B build/outside -DCMAKE_PREFIX_PATH=$(CURDIR)/build/installed
-	cmake --build build/outside -j $(JOBS) -- --quiet
-	ctest --test-dir build/outside --output-on-failure --no-tests=error
+	$(call build,outside)
+	$(call ctest,outside)
+
+# Fails unless every line of the CPU kernels runs.
+test-coverage: .venv/has-build-tools
+	$(call configure,coverage,$(ONLY_CPU) -DCMAKE_BUILD_TYPE=None -DLAYEROPS_TRIALS=72 \
+		-DCMAKE_C_FLAGS='-O1 --coverage')
+	$(call build,coverage)
+	find build/coverage -name '*.gcda' -delete
+	$(call ctest,coverage)
+	python tools/check_coverage.py build/coverage
 
 # The wheel is built from the source distribution, so this tries both.
 dist: .venv/has-group-dist $(SOURCES)
 	rm -rf dist build/dist
-	python -m build --outdir build/dist
+	python -m build --outdir build/dist $(call slice,-Ccmake.define.LAYEROPS_ISA=baseline -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=90-real)
 	auditwheel repair --wheel-dir dist build/dist/*.whl
 	mv build/dist/*.tar.gz dist
 
+# Only this build has the real CUDA module, so its list of ops is checked here.
 test-wheel: dist
 	elsewhere=$$(mktemp -d) && trap 'rm -rf $$elsewhere' EXIT && cd $$elsewhere && $(PYTHON) -m venv . && \
-		bin/pip install --quiet "$$(ls $(CURDIR)/dist/*.whl)[spacy]" && \
-		bin/python -m layerops info && bin/python -m layerops compare
+		bin/pip install --quiet "$$(ls $(CURDIR)/dist/*.whl)[spacy]" && bin/python -m layerops compare && \
+		bin/python -m layerops info | tee info && { ! command -v nvcc || ! grep float32 info | grep -v 'cpu cuda'; }
 
 test-large: .venv/has-layerops .venv/has-group-test
 	python -m pytest -m large
 
-# ---- On a GPU ----
+# ---- On a GPU: after `make gpu-kit`, these need no network and no .venv ----
 
-# After this, the GPU targets need no network.
-fetch-gpu: .venv/has-layerops .venv/has-group-mpi .venv/has-group-test .venv/has-group-bench .venv/has-group-gpu
+test-gpu bench-gpu: PATH := $(subst $(BIN):,,$(PATH))
+ON_GPU = $(PYTHON) tools/on_gpu.py $(CUDA_ARCHITECTURES:%=--architectures=%) $(REPORTS:%=--reports=%) $(if $(EMULATED),--emulated)
 
-test-gpu: fetch-gpu
-	$(call configure,gpu,-DLAYEROPS_TEST_GPU=ON -DCMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCHITECTURES))
-	cmake --build build/gpu -j $(JOBS) -- --quiet
-	ctest --test-dir build/gpu -j $(JOBS) -L gpu --output-on-failure --no-tests=error
-	python -m pytest -m gpu
+gpu-kit: .venv/has-build-tools
+	python tools/gpu_kit.py
+
+test-gpu:
+	$(ON_GPU) $(or $(STAGES),build conformance hosts sanitizer)
+
+bench-gpu:
+	$(ON_GPU) benchmark
+
+rehearse-gpu: gpu-kit
+	tools/rehearse_gpu.sh
 
 # ---- Upkeep ----
 
-lint: .venv/has-layerops .venv/has-group-mpi .venv/has-group-test .venv/has-group-lint
+lint: .venv/has-layerops .venv/has-group-test .venv/has-group-lint
 	clang-format --dry-run --Werror $(C_FILES)
 	ruff format --check
 	ruff check
 	mypy
 	python tools/generate.py --check
-	$(call configure,lint,-DLAYEROPS_PYTHON=ON -DLAYEROPS_UNITY=OFF -DLAYEROPS_CUDA=OFF -DCMAKE_EXPORT_COMPILE_COMMANDS=ON)
+	python tools/check_layers.py build/native
+	$(call configure,lint,$(NATIVE:%=-D%) -DLAYEROPS_ISA=all)
+	$(call build,lint,frames)
 	python tools/tidy.py build/lint
 
 format: .venv/has-group-lint
@@ -163,8 +201,11 @@ generate: .venv/has-layerops .venv/has-group-lint
 
 # These two variables hold older OpenBLAS builds, and so the peers, to slower kernels.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python
-bench: .venv/has-layerops .venv/has-group-mpi .venv/has-group-bench
+# Benchmarks run on the build that users get, in which a call's small functions are inlined.
+bench: .venv/has-group-mpi .venv/has-group-bench
 	$(if $(TREEBANK),,$(error Name a CoNLL-U file: make bench TREEBANK=en_ewt-ud-dev.conllu))
+	rm -f .venv/has-layerops
+	$(call install,bench,LAYEROPS_CUDA=OFF)
 	$(BENCH) bench/overhead.py
 	$(BENCH) bench/layers.py
 	$(BENCH) bench/products.py
@@ -177,8 +218,5 @@ bench: .venv/has-layerops .venv/has-group-mpi .venv/has-group-bench
 	$(BENCH) bench/scratch.py
 	python bench/chart.py docs/speedups.svg
 
-bench-gpu: fetch-gpu
-	$(BENCH) bench/gpu.py
-
 clean:
-	rm -rf build dist .venv
+	rm -rf build dist gpu-kit .venv

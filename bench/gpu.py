@@ -1,5 +1,10 @@
-"""Memory-bound ops on 256 MB of a GPU, beside a copy and PyTorch's equivalents."""
+"""Memory-bound ops on 256 MB of a GPU, beside a copy and PyTorch's equivalents.
 
+With --rehearse it runs on small CPU tensors, to try this script where there is no GPU.
+"""
+
+import sys
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -12,18 +17,19 @@ from timing import print_header, print_row
 import layerops.torch
 
 WIDTH, REPEATS = 128, 20
+DEVICE, SHRINK = ("cpu", 256) if "--rehearse" in sys.argv else ("cuda", 1)
 Case = tuple[str, tuple[Any, ...], Callable[[], object]]
 
 
 def seconds(work: Callable[[], object]) -> float:
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    wait = torch.get_device_module(DEVICE).synchronize
     work()
-    start.record()
+    wait()
+    start = time.perf_counter()
     for _ in range(REPEATS):
         work()
-    end.record()
-    end.synchronize()
-    return float(start.elapsed_time(end)) / 1000 / REPEATS
+    wait()
+    return (time.perf_counter() - start) / REPEATS
 
 
 def cases(X: torch.Tensor) -> Iterator[Case]:
@@ -65,9 +71,9 @@ def cases(X: torch.Tensor) -> Iterator[Case]:
 
 def measure_cholesky() -> None:
     print_header("cholesky and its backward, float32", ["matrices", "µs", "× PyTorch"])
-    for batch, n in [(65536, 8), (16384, 32), (256, 128), (1, 2048)]:
-        M = torch.randn(batch, n, n, device="cuda")
-        A = (M @ M.mT / n + torch.eye(n, device="cuda")).requires_grad_()
+    for batch, n in [(65536 // SHRINK, 8), (16384 // SHRINK, 32), (256 // SHRINK, 128), (1, 2048)]:
+        M = torch.randn(batch, n, n, device=DEVICE)
+        A = (M @ M.mT / n + torch.eye(n, device=DEVICE)).requires_grad_()
 
         def step(factor: Callable[..., Any], A: torch.Tensor = A, dL: torch.Tensor = M) -> object:
             return torch.autograd.grad(factor(A)[0], A, dL)
@@ -80,10 +86,13 @@ def measure_cholesky() -> None:
 
 
 def main() -> None:
-    print(f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}; checks deferred")
+    card = torch.cuda.get_device_name() if DEVICE == "cuda" else "A rehearsal on the CPU"
+    print(f"{card}; PyTorch {torch.__version__}; checks deferred")
     measure_cholesky()
     for dtype in (torch.float32, torch.float16):
-        X = torch.randn((256 << 20) // dtype.itemsize // WIDTH, WIDTH, dtype=dtype, device="cuda")
+        X = torch.randn(
+            (256 << 20) // SHRINK // dtype.itemsize // WIDTH, WIDTH, dtype=dtype, device=DEVICE
+        )
         bandwidth = 2 * X.nbytes / seconds(partial(torch.empty_like(X).copy_, X))
         print_header(
             f"{dtype}: a copy moves {bandwidth / 1e9:.0f} GB/s",
@@ -95,12 +104,12 @@ def main() -> None:
             operands = [*args, *(results if isinstance(results, tuple) else [results])]
             moved = sum(tensor.nbytes for tensor in operands if isinstance(tensor, torch.Tensor))
             with layerops.deferred_checks():
-                time = seconds(work)
+                ours = seconds(work)
             print_row(
                 title,
-                f"{1e6 * time:.0f}",
-                f"{moved / time / bandwidth:.0%}",
-                f"{seconds(pytorch) / time:.2f}",
+                f"{1e6 * ours:.0f}",
+                f"{moved / ours / bandwidth:.0%}",
+                f"{seconds(pytorch) / ours:.2f}",
             )
 
 

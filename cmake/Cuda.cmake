@@ -29,7 +29,9 @@ endif()
 
 # Static cudart, and cuBLAS opened on first use: the module loads where neither is installed.
 add_library(layerops_cuda MODULE ${cuda_sources})
-target_link_libraries(layerops_cuda PRIVATE layerops_internal ${CMAKE_DL_LIBS})
+target_link_libraries(layerops_cuda PRIVATE layerops_kernel ${CMAKE_DL_LIBS})
 target_compile_options(layerops_cuda PRIVATE --extended-lambda -Xcompiler=-Wall)
 target_link_options(layerops_cuda PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
-set_target_properties(layerops_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Static)
+# In the build tree it finds cuBLAS and cuSOLVER in the toolkit, wherever that is.
+find_package(CUDAToolkit REQUIRED)
+set_target_properties(layerops_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Static BUILD_RPATH "${CUDAToolkit_LIBRARY_DIR}")

@@ -1,4 +1,6 @@
-#include "runtime/builtin.h"
+#include "ops/builtin.h"
+
+#include "base/lists.h"
 
 DECLARE_LIST(lops_builtin_ops, lops_decl);
 

@@ -2,7 +2,9 @@
 #ifndef OPS_OPS_H
 #define OPS_OPS_H
 
-#include "runtime/builtin.h"
+#include "base/lists.h"
+
+#include <layerops/plugin.h>
 
 #define OP(name, ...)                                                                              \
     static const lops_decl name##_decl = {LOPS_NAMED(#name), __VA_ARGS__};                         \

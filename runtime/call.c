@@ -1,4 +1,5 @@
-/* The way of every call: read, match, check and stage the arguments, then run the kernel. */
+/* A call from start to end: read the arguments, match their shapes, check and stage them, and
+ * run the kernel. */
 #include "runtime/call.h"
 
 static lops_status resolve(call *c, const lops_value *inputs, int32_t n_inputs, const void *results,
@@ -7,17 +8,22 @@ static lops_status resolve(call *c, const lops_value *inputs, int32_t n_inputs, 
         return CALL_FAILS(c, LOPS_ERROR_TYPE, "it has %d results, but got room for %d",
                           c->op->decl.n_results, results ? n_results : 0);
     TRY(read_inputs(c, inputs, n_inputs));
-    return match_input_shapes(c);
+    TRY(learn_input_sizes(c));
+    int lengths = c->op->lengths;
+    if (lengths >= 0 && c->operands[lengths].tensor &&
+        !(c->known & symbol_bit(c->op->parsed[lengths].symbol)))
+        TRY(prepare_indices(c, lengths)); /* only their sum gives the number of rows */
+    return check_input_sizes(c);
 }
 
 static lops_status prepare_operands(call *c) {
     const lops_op *op = c->op;
     if (op->lengths >= 0) /* first: positions are checked against them */
-        TRY(prepare_integers(c, op->lengths));
+        TRY(prepare_indices(c, op->lengths));
     for (int arg = 0; arg < op->n_args; arg++) {
         bool is_integer_input = arg < op->decl.n_inputs && op->args[arg].kind != LOPS_FLOATS;
         if (c->operands[arg].tensor)
-            TRY(is_integer_input ? prepare_integers(c, arg) : stage(c, arg));
+            TRY(is_integer_input ? prepare_indices(c, arg) : stage(c, arg));
     }
     return LOPS_OK;
 }

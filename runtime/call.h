@@ -2,11 +2,12 @@
 #ifndef RUNTIME_CALL_H
 #define RUNTIME_CALL_H
 
-#include "runtime/device.h"
-#include "runtime/error.h"
+#include "base/error.h"
+#include "base/sizes.h"
+#include "runtime/backends.h"
 #include "runtime/op.h"
 
-enum { MAX_SCRATCH_BLOCKS = 96, LOCAL_SCRATCH_BYTES = 4096, CACHE_LINE = 64 };
+enum { MAX_SCRATCH_BLOCKS = 96, LOCAL_SCRATCH_BYTES = 4096 };
 
 /* More than any memory holds, and few enough that sums and byte counts stay within 64 bits. */
 #define MAX_ITEMS ((int64_t)1 << 56)
@@ -54,27 +55,30 @@ typedef struct {
 
 #define CALL_FAILS(c, status, ...) fail(status, (c)->op->decl.name, __VA_ARGS__)
 
-/* env.c */
-lops_status begin_call(call *c, const lops_op *op, const lops_context *context);
-lops_status enter_device(call *c);
-void end_call(call *c);
-PRINTF_LIKE(3) lops_status kernel_fails(lops_env *env, lops_status status, const char *format, ...);
+/* The steps of a call. Each file below uses only those above it, and call.c runs them all. */
 
-/* group.c */
+/* group.c: the processes of a collective call */
 /* Fills in the env's group and its functions. */
 lops_status join_group(call *c);
 /* Returns the status, or the failure of another process. */
 lops_status finish_with_group(call *c, lops_status status);
 
+/* env.c: the services that a kernel gets */
+lops_status begin_call(call *c, const lops_op *op, const lops_context *context);
+lops_status enter_device(call *c);
+void end_call(call *c);
+PRINTF_LIKE(3) lops_status kernel_fails(lops_env *env, lops_status status, const char *format, ...);
+
 /* values.c: kinds, element types and devices */
+/* False if a size is negative or there would be more than MAX_ITEMS. */
+bool count_items(const int64_t *dims, int ndim, int64_t *count);
+void set_size(call *c, int symbol, int64_t size, int arg, int axis);
 lops_status read_inputs(call *c, const lops_value *inputs, int32_t n_inputs);
 lops_status read_tensor(call *c, int arg, const DLTensor *tensor);
 
 /* shapes.c */
-/* False if a size is negative or there would be more than MAX_ITEMS. */
-bool count_items(const int64_t *dims, int ndim, int64_t *count);
-void set_size(call *c, int symbol, int64_t size, int arg, int axis);
-lops_status match_input_shapes(call *c);
+lops_status learn_input_sizes(call *c);
+lops_status check_input_sizes(call *c);
 lops_status result_shape(call *c, int arg, lops_shape *shape);
 /* Has the host make the tensor if it is NULL. */
 lops_status match_result(call *c, int arg, const DLTensor *tensor);
@@ -83,7 +87,7 @@ lops_status evaluate_bounds(call *c, int arg, int64_t *least, int64_t *most);
 size_origin origin_of(const call *c, int symbol);
 void append_origin(size_origin origin);
 
-/* layout.c */
+/* layout.c: strides and alignment */
 lops_status view_of(const call *c, int arg, strided_view *view);
 bool same_view(const strided_view *a, const strided_view *b);
 /* Points the argument's field at its elements if they are contiguous and aligned, and otherwise
@@ -94,10 +98,10 @@ lops_status unstage_result(call *c, int arg);
 /* overlap.c */
 lops_status check_overlaps(call *c);
 
-/* integers.c */
-lops_status prepare_integers(call *c, int arg);
+/* index_errors.c: LOPS_OK, or the error with its message */
+lops_status report_check(const index_check *check, const check_result *found);
 
-/* verdict.c: LOPS_OK, or the error with its message */
-lops_status judge(const integer_check *check, const verdict *found);
+/* index_checks.c */
+lops_status prepare_indices(call *c, int arg);
 
 #endif

@@ -1,9 +1,11 @@
 /* The runtime's copies and checks, on the CPU. */
-#include "runtime/builtin.h"
-#include "runtime/call.h"
-#include "runtime/integer_rules.h"
+#include "base/error.h"
+#include "base/index_rules.h"
+#include "base/sizes.h"
+#include "kernels/cpu/dispatch.h"
+#include "runtime/backends.h"
+#include "runtime/dtype.h"
 #include "runtime/pool.h"
-#include "runtime/sizes.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -83,7 +85,7 @@ static lops_status copy(lops_env *env, const strided_view *view, void *contiguou
 
 /* ---- Integer checks ---- */
 
-static void sum_lengths(const integer_check *check, verdict *found) {
+static void sum_lengths(const index_check *check, check_result *found) {
     int64_t *offsets = check->converted, total = 0, too_short = -1, too_long = -1;
     for (int64_t i = 0; i < check->count; i++) {
         int64_t length = comparable_integer(check, i);
@@ -101,7 +103,7 @@ static void sum_lengths(const integer_check *check, verdict *found) {
 
 /* Branch-free, so that it vectorises: an item is in range if neither difference is negative.
  * False only sends the caller to the exact search, so the range may be narrowed to suit. */
-static bool all_within(const integer_check *check, int64_t begin, int64_t end, int64_t least,
+static bool all_within(const index_check *check, int64_t begin, int64_t end, int64_t least,
                        int64_t most) {
     bool is_narrow = dtype_bytes(check->dtype) == sizeof(uint32_t);
     int64_t low =
@@ -121,7 +123,7 @@ static bool all_within(const integer_check *check, int64_t begin, int64_t end, i
     return signs >> 63 == 0;
 }
 
-static void convert(const integer_check *check, int64_t begin, int64_t end) {
+static void convert(const index_check *check, int64_t begin, int64_t end) {
     if (check->dtype == LOPS_INT32)
         for (int64_t i = begin; i < end; i++)
             ((int64_t *)check->converted)[i] = ((const int32_t *)check->data)[i];
@@ -134,13 +136,13 @@ static void convert(const integer_check *check, int64_t begin, int64_t end) {
 }
 
 typedef struct {
-    const integer_check *check;
+    const index_check *check;
     _Atomic int64_t *first_bad;
 } check_job;
 
 static void check_items(const void *shared, int64_t begin, int64_t end, void *workspace) {
     const check_job *job = shared;
-    const integer_check *check = job->check;
+    const index_check *check = job->check;
     int64_t block = check->kind == LOPS_POSITIONS ? check->dims[1] : CHECK_BLOCK;
     for (int64_t index = begin / block, from = begin; from < end; from = ++index * block) {
         int64_t to = smaller((index + 1) * block, end), least, most;
@@ -160,7 +162,7 @@ static void check_items(const void *shared, int64_t begin, int64_t end, void *wo
     }
 }
 
-static lops_status check(lops_env *env, const integer_check *check, verdict *found) {
+static lops_status check(lops_env *env, const index_check *check, check_result *found) {
     if (!check->data) {
         memcpy(check->converted, (int64_t[]){0, check->total.size}, 2 * sizeof(int64_t));
         return LOPS_OK;
@@ -173,7 +175,7 @@ static lops_status check(lops_env *env, const integer_check *check, verdict *fou
                           ITEMS_PER_TASK, 0));
         found->position = first_bad == INT64_MAX ? -1 : first_bad;
     }
-    complete_verdict(check, found);
+    complete_check_result(check, found);
     return LOPS_OK;
 }
 
@@ -194,4 +196,5 @@ static void release(lops_env *env, void *memory) {
     free(memory);
 }
 
-const device_backend cpu_backend = {1, enter, leave, allocate, release, copy, check};
+const device_backend cpu_backend = {sizeof cpu_backend, BACKEND_VERSION, 1,    enter, leave,
+                                    allocate,           release,         copy, check};

@@ -1,5 +1,5 @@
 /* Parses and checks a declaration once, so that calls can trust it. */
-#include "runtime/error.h"
+#include "base/error.h"
 #include "runtime/op.h"
 
 #include <float.h>

@@ -1,7 +1,7 @@
 /* The services that a kernel gets: scratch memory, threads and errors. */
+#include "base/sizes.h"
 #include "runtime/call.h"
 #include "runtime/pool.h"
-#include "runtime/sizes.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>

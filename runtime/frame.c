@@ -1,6 +1,6 @@
 /* Matches the fields of a kernel's frame, given as the text of its struct, to an op's arguments
  * and sizes. A misspelt or mistyped field fails here, at registration. */
-#include "runtime/error.h"
+#include "base/error.h"
 #include "runtime/op.h"
 
 #include <string.h>

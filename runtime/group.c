@@ -1,8 +1,9 @@
-/* Keeps the processes of a call in step. Before each exchange, and at the end, they agree on
- * whether all is well, so that one which has failed anywhere meets the others there and none is
- * left waiting. */
+/* Keeps the processes of a collective call in step. If one returned an error while the others
+ * waited in an exchange, they would wait for ever. So before each exchange, and at the end of
+ * the call, all processes tell each other whether they have failed, and then all go on or all
+ * stop. */
+#include "base/sizes.h"
 #include "runtime/call.h"
-#include "runtime/sizes.h"
 
 #include <string.h>
 
@@ -24,7 +25,7 @@ static uint64_t mixed_in(uint64_t hash, uint64_t bits) {
     return hash ^ hash >> 29;
 }
 
-/* All that must be the same everywhere: everything but the first axis of the first input. */
+/* A hash of all that must be equal in every process, which is everything but the number of rows. */
 static double fingerprint(const call *c, int64_t next_exchange) {
     const lops_op *op = c->op;
     uint64_t hash = mixed_in(c->dtype, next_exchange);

@@ -1,6 +1,6 @@
 /* Loads shared libraries that add to the table. */
-#include "runtime/device.h"
-#include "runtime/error.h"
+#include "base/error.h"
+#include "runtime/backends.h"
 #include "runtime/op.h"
 
 #include <dlfcn.h>
@@ -12,28 +12,32 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Registers the library's module, and keeps it open only if that succeeds. */
-static lops_status load_module(const char *path, const char *subject, void **library) {
+static lops_status open_library(const char *path, const char *subject, void **library) {
     /* Without a slash, dlopen would search the system's folders instead. */
     char file[PATH_MAX + 2];
     snprintf(file, sizeof file, "%s%s", strchr(path, '/') ? "" : "./", path);
     *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    if (!*library)
-        return fail(LOPS_ERROR_SYSTEM, subject, "%s", dlerror());
+    return *library ? LOPS_OK : fail(LOPS_ERROR_SYSTEM, subject, "%s", dlerror());
+}
+
+/* Registers the library's module, and keeps it open only if that succeeds. */
+static lops_status register_library(void *library, const char *path, const char *subject) {
     const lops_module *(*describe)(void) =
-        (const lops_module *(*)(void))dlsym(*library, "lops_plugin");
+        (const lops_module *(*)(void))dlsym(library, "lops_plugin");
     lops_status status =
         describe ? lops_register(describe())
                  : fail(LOPS_ERROR_VALUE, subject, "%s does not export lops_plugin", path);
     if (status != LOPS_OK)
-        dlclose(*library);
+        dlclose(library);
     return status;
 }
 
 lops_status lops_load_plugin(const char *path) {
+    if (!path)
+        return fail(LOPS_ERROR_VALUE, __func__, "the path is NULL");
     void *library;
-    return path ? load_module(path, __func__, &library)
-                : fail(LOPS_ERROR_VALUE, __func__, "the path is NULL");
+    TRY(open_library(path, __func__, &library));
+    return register_library(library, path, __func__);
 }
 
 /* ---- The CUDA module: a plugin that lies beside this library and also brings a backend ---- */
@@ -50,18 +54,27 @@ __attribute__((constructor)) static void locate_cuda_module(void) {
     free(own_path);
 }
 
-static void load_cuda_module(void) {
+static lops_status open_cuda_module(void) {
     const char *path = getenv("LAYEROPS_CUDA_MODULE"), *subject = "the CUDA module does not load";
+    if (!(path && *path) && access(path = cuda_path, F_OK) != 0)
+        return fail(LOPS_ERROR_SYSTEM, "the CUDA module is missing",
+                    "layerops was built without nvcc");
     void *library;
-    if (!(path && *path) && access(cuda_path, F_OK) != 0)
-        fail(LOPS_ERROR_SYSTEM, "the CUDA module is missing", "layerops was built without nvcc");
-    else if (load_module(path && *path ? path : cuda_path, subject, &library) == LOPS_OK) {
-        const device_backend *backend = dlsym(library, "lops_cuda_backend");
-        if (!backend)
-            fail(LOPS_ERROR_SYSTEM, subject, "%s", dlerror());
-        cuda_backend = backend;
+    TRY(open_library(path, subject, &library));
+    const device_backend *backend = dlsym(library, "lops_cuda_backend");
+    if (!backend || backend->size != sizeof *backend || backend->version != BACKEND_VERSION) {
+        dlclose(library);
+        return fail(LOPS_ERROR_SYSTEM, subject, "%s was not built with this version of layerops",
+                    path);
     }
-    snprintf(cuda_problem, sizeof cuda_problem, "%s", lops_last_error());
+    TRY(register_library(library, path, subject));
+    cuda_backend = backend;
+    return LOPS_OK;
+}
+
+static void load_cuda_module(void) {
+    if (open_cuda_module() != LOPS_OK)
+        snprintf(cuda_problem, sizeof cuda_problem, "%s", lops_last_error());
 }
 
 const device_backend *loaded_cuda_backend(void) {
@@ -76,4 +89,14 @@ const device_backend *find_backend(DLDeviceType type, const char *subject) {
     if (!cuda_backend)
         fail(LOPS_ERROR_SYSTEM, subject, "%s", cuda_problem);
     return cuda_backend;
+}
+
+bool lops_op_runs_on(const lops_op *op, DLDeviceType device) {
+    device_slot slot = slot_of(device);
+    if (!op || slot == NO_SLOT || !find_backend(device, op->decl.name))
+        return false;
+    for (int dtype = 0; dtype < N_FLOAT_DTYPES; dtype++)
+        if (op->kernels[slot][dtype])
+            return true;
+    return false;
 }

@@ -60,7 +60,7 @@ static inline device_slot slot_of(DLDeviceType type) {
     }
 }
 
-/* Its rank cannot say which of them are absent, so the other inputs must. */
+/* Such a tensor's rank does not tell which of its axes are absent, so the other inputs must. */
 static inline bool has_several_optional_axes(const parsed_arg *parsed) {
     return parsed->optional_axes & (parsed->optional_axes - 1);
 }

@@ -1,5 +1,8 @@
-/* Refuses results that share memory with themselves or another operand. Views that merely
- * interleave, such as two columns of one matrix, share none and are let through. */
+/* Refuses a result that shares memory with itself or with another operand. Views that only
+ * interleave, such as two columns of one matrix, share none and are allowed.
+ *
+ * Two views overlap if some indices give them the same address. That is a linear equation in
+ * bounded integers, which a depth-first search solves, from the largest stride down. */
 #include "runtime/call.h"
 
 enum { MAX_SEARCH_STEPS = 1 << 24 };

@@ -1,5 +1,6 @@
-/* A pool that survives fork, as OpenMP's does not. Workers start on first need, spin briefly
- * between jobs, since ops come in bursts, and then sleep. */
+/* Our own thread pool, since OpenMP's hangs in the child of a fork. Workers start when first
+ * needed. Ops tend to come in bursts, so after a job a worker spins for a moment before it
+ * sleeps. */
 #include "runtime/pool.h"
 
 #include <fenv.h>
@@ -17,14 +18,14 @@ static struct pool {
 
     void (*work)(void *job, int32_t i);
     void *job;
-    fenv_t float_mode; /* the caller's, lest rounding or denormals depend on the thread */
+    fenv_t float_mode; /* the caller's, so that rounding is the same on every thread */
     _Alignas(64) _Atomic int32_t unclaimed; /* the shares 1 to this are still to be taken */
     _Alignas(64) _Atomic int32_t unfinished;
 
     _Atomic int32_t n_asleep;
-    pthread_mutex_t bed;
-    pthread_cond_t alarm;
-} pool = {.bed = PTHREAD_MUTEX_INITIALIZER, .alarm = PTHREAD_COND_INITIALIZER};
+    pthread_mutex_t lock;
+    pthread_cond_t wakeup;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wakeup = PTHREAD_COND_INITIALIZER};
 
 static int64_t nanoseconds(void) {
     struct timespec now;
@@ -55,12 +56,12 @@ static void wait_for_shares(void) {
         relax(spins);
         if (spins % SPINS_BETWEEN_YIELDS != 0 || nanoseconds() < deadline)
             continue;
-        pthread_mutex_lock(&pool.bed);
+        pthread_mutex_lock(&pool.lock);
         pool.n_asleep++;
         if (pool.unclaimed == 0)
-            pthread_cond_wait(&pool.alarm, &pool.bed);
+            pthread_cond_wait(&pool.wakeup, &pool.lock);
         pool.n_asleep--;
-        pthread_mutex_unlock(&pool.bed);
+        pthread_mutex_unlock(&pool.lock);
         return;
     }
 }
@@ -104,10 +105,10 @@ void run_on_pool(int32_t n, void (*work)(void *job, int32_t i), void *job) {
     pool.unfinished = n - 1;
     pool.unclaimed = n - 1;
     if (pool.n_asleep > 0) {
-        pthread_mutex_lock(&pool.bed);
+        pthread_mutex_lock(&pool.lock);
         for (int32_t awake = pool.n_workers - pool.n_asleep; awake < n - 1; awake++)
-            pthread_cond_signal(&pool.alarm);
-        pthread_mutex_unlock(&pool.bed);
+            pthread_cond_signal(&pool.wakeup);
+        pthread_mutex_unlock(&pool.lock);
     }
     work(job, 0);
     /* Never wait for a worker to wake: take what is left. */
@@ -120,7 +121,7 @@ void run_on_pool(int32_t n, void (*work)(void *job, int32_t i), void *job) {
 
 /* A child has none of the workers, and none of the threads that held the locks. */
 static void forget_workers(void) {
-    pool = (struct pool){.bed = PTHREAD_MUTEX_INITIALIZER, .alarm = PTHREAD_COND_INITIALIZER};
+    pool = (struct pool){.lock = PTHREAD_MUTEX_INITIALIZER, .wakeup = PTHREAD_COND_INITIALIZER};
 }
 
 __attribute__((constructor)) static void reset_pool_after_fork(void) {

@@ -4,27 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-bool count_items(const int64_t *dims, int ndim, int64_t *count) {
-    /* Zeros are set aside, so that no product of some of the axes can overflow either. */
-    int64_t product = 1;
-    bool is_empty = false;
-    for (int axis = 0; axis < ndim; axis++) {
-        is_empty |= dims[axis] == 0;
-        if (dims[axis] < 0 ||
-            __builtin_mul_overflow(product, dims[axis] ? dims[axis] : 1, &product))
-            return false;
-    }
-    *count = is_empty ? 0 : product;
-    return product <= MAX_ITEMS;
-}
-
-void set_size(call *c, int symbol, int64_t size, int arg, int axis) {
-    c->sizes[symbol] = size;
-    c->known |= symbol_bit(symbol);
-    c->origins[symbol].arg = (int16_t)arg;
-    c->origins[symbol].axis = (int16_t)axis;
-}
-
 /* ---- Wording ---- */
 
 size_origin origin_of(const call *c, int symbol) {
@@ -195,7 +174,7 @@ static lops_status check_rule(const call *c, const parsed_rule *rule) {
     return append_origins(c, rule->condition, ", but ");
 }
 
-lops_status match_input_shapes(call *c) {
+lops_status learn_input_sizes(call *c) {
     const lops_op *op = c->op;
     c->batch_rank = 0;
     for (int arg = 0; arg < op->decl.n_inputs; arg++)
@@ -210,9 +189,12 @@ lops_status match_input_shapes(call *c) {
         if (!c->operands[op->lengths].tensor && n_sequences >= 0 &&
             !(c->known & symbol_bit(n_sequences)))
             set_size(c, n_sequences, 1, op->lengths, -1);
-        if (c->operands[op->lengths].tensor && !(c->known & symbol_bit(lengths->symbol)))
-            TRY(prepare_integers(c, op->lengths));
     }
+    return LOPS_OK;
+}
+
+lops_status check_input_sizes(call *c) {
+    const lops_op *op = c->op;
     for (int arg = 0; arg < op->decl.n_inputs; arg++)
         if (!lops_is_tensor(op->args[arg].kind))
             TRY(check_option(c, arg));

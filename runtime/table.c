@@ -1,7 +1,7 @@
 /* The table of ops. Readers take no lock: entries and kernels are only ever added. */
-#include "runtime/builtin.h"
-#include "runtime/device.h"
-#include "runtime/error.h"
+#include "base/error.h"
+#include "kernels/cpu/dispatch.h"
+#include "ops/builtin.h"
 #include "runtime/op.h"
 
 #include <pthread.h>
@@ -179,16 +179,6 @@ const lops_decl *lops_op_decl(const lops_op *op) {
 
 const lops_arg *lops_op_arg(const lops_op *op, int32_t index) {
     return op && index >= 0 && index < op->n_args ? &op->args[index] : NULL;
-}
-
-bool lops_op_runs_on(const lops_op *op, DLDeviceType device) {
-    device_slot slot = slot_of(device);
-    if (!op || slot == NO_SLOT || !find_backend(device, op->decl.name))
-        return false;
-    for (int dtype = 0; dtype < N_FLOAT_DTYPES; dtype++)
-        if (op->kernels[slot][dtype])
-            return true;
-    return false;
 }
 
 const char *lops_version(void) {

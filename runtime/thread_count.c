@@ -1,5 +1,5 @@
 /* How many threads a call may use. */
-#include "runtime/error.h"
+#include "base/error.h"
 #include "runtime/pool.h"
 
 #include <limits.h>

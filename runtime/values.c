@@ -5,6 +5,27 @@
 #include <math.h>
 #include <string.h>
 
+bool count_items(const int64_t *dims, int ndim, int64_t *count) {
+    /* Zeros are set aside, so that no product of some of the axes can overflow either. */
+    int64_t product = 1;
+    bool is_empty = false;
+    for (int axis = 0; axis < ndim; axis++) {
+        is_empty |= dims[axis] == 0;
+        if (dims[axis] < 0 ||
+            __builtin_mul_overflow(product, dims[axis] ? dims[axis] : 1, &product))
+            return false;
+    }
+    *count = is_empty ? 0 : product;
+    return product <= MAX_ITEMS;
+}
+
+void set_size(call *c, int symbol, int64_t size, int arg, int axis) {
+    c->sizes[symbol] = size;
+    c->known |= symbol_bit(symbol);
+    c->origins[symbol].arg = (int16_t)arg;
+    c->origins[symbol].axis = (int16_t)axis;
+}
+
 static void append_device(DLDevice device) {
     if (slot_of(device.device_type) == CPU_SLOT)
         append_error("the CPU");

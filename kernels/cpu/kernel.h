@@ -3,24 +3,30 @@
 #ifndef CPU_KERNEL_H
 #define CPU_KERNEL_H
 
+#include "base/error.h"
+#include "base/lists.h"
+#include "base/sizes.h"
 #include "kernels/cpu/simd/element.h"
-#include "runtime/builtin.h"
-#include "runtime/error.h"
-#include "runtime/sizes.h"
 
+#include <layerops/plugin.h>
+
+/* Defines NAME_frame for each op: its arguments and sizes, under their declared names. */
 #define FRAME(name, ...) LOPS_FRAME(name, struct __VA_ARGS__)
-#include "kernels/frames.h"
+#define SAME_FRAME(name, other, ...)                                                               \
+    typedef other name;                                                                            \
+    static const char name##_fields[] = #__VA_ARGS__
+#include "generated/frames.h"
 
 /* Begins the kernel of an op, whose body gets the frame as `f` and the host's services as `env`. */
-#define KERNEL(op, frame)                                                                          \
-    static lops_status op##_body(const frame *f, lops_env *env);                                   \
+#define KERNEL(op)                                                                                 \
+    static lops_status op##_body(const op##_frame *f, lops_env *env);                              \
     static lops_status op##_entry(const void *f, lops_env *env) {                                  \
         return op##_body(f, env);                                                                  \
     }                                                                                              \
     static const lops_kernel op##_kernel =                                                         \
-        LOPS_KERNEL(#op, kDLCPU, KERNEL_DTYPE, frame, op##_entry);                                 \
+        LOPS_KERNEL(#op, kDLCPU, KERNEL_DTYPE, op##_frame, op##_entry);                            \
     LIST_IN(KERNEL_LIST, lops_kernel, op##_kernel);                                                \
-    static lops_status op##_body(const frame *f, lops_env *env)
+    static lops_status op##_body(const op##_frame *f, lops_env *env)
 
 /* Begins a task over the items [begin, end). It gets its own copy of the job, as `f`, so that the
  * compiler knows that no store changes the pointers and sizes in it. */
@@ -31,7 +37,9 @@
     }                                                                                              \
     INLINE void name##_body(job f, int64_t begin, int64_t end, void *workspace)
 
-/* Follows the declaration of a function in reals/, to name its build for this instruction set. */
+/* A file is compiled many times, so a function that other files call needs a different symbol in
+ * each build. One of these follows its declaration, and adds the instruction set and the type to
+ * its name. IN_REALS is for files that CMake builds for float and double alone. */
 #define IN_FLOATS(name) BUILD_OF(name, KERNEL_ISA, float)
 #define IN_DOUBLES(name) BUILD_OF(name, KERNEL_ISA, double)
 #define IN_REALS BY_PRECISION(IN_FLOATS, IN_DOUBLES)
@@ -40,7 +48,8 @@
 #define BUILD_OF(name, isa, type) BUILD_OF_(name, isa, type)
 #define BUILD_OF_(name, isa, type) __asm__(#name "_" #isa "_" #type)
 
-/* A few microseconds' work: less is not worth handing to another thread. */
+/* A task of this size takes a few microseconds. A smaller one is not worth handing to another
+ * thread. */
 enum { ELEMENTS_PER_TASK = 1 << 14 };
 
 static inline int64_t rows_per_task(int64_t width) {
@@ -51,8 +60,9 @@ INLINE int64_t vectors_in(int64_t width) {
     return divide_up(width, LANES);
 }
 
-/* One core gets little of memory's bandwidth unless it asks well ahead. The hardware's own
- * prefetcher stops at each page, and is slow to follow stores. A prefetch never faults. */
+/* How far ahead to prefetch. The hardware's own prefetcher stops at each page and is slow to follow
+ * stores, which leaves one core far below the memory's bandwidth. A prefetch never faults, so it
+ * may point past a tensor's end. */
 enum { PREFETCH_BYTES = 3072 };
 
 INLINE const void *ahead_of(const void *place) {

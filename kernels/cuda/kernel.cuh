@@ -2,46 +2,49 @@
 #ifndef CUDA_KERNEL_CUH
 #define CUDA_KERNEL_CUH
 
-#include "kernels/cuda/launch.cuh"
-#include "runtime/builtin.h"
+#include "base/lists.h"
+#include "kernels/cuda/simt/launch.cuh"
 
+// Defines NAME_frame for each op: its arguments and sizes, under their declared names.
 #define FRAME(name, ...)                                                                           \
     template <class elem> struct name __VA_ARGS__;                                                 \
     constexpr char name##_fields[] = #__VA_ARGS__
-#include "kernels/frames.h"
+#define SAME_FRAME(name, other, ...)                                                               \
+    template <class elem> using name = other<elem>;                                                \
+    constexpr char name##_fields[] = #__VA_ARGS__
+#include "generated/frames.h"
 
-#define LIST_KERNEL(op, frame, T, dtype)                                                           \
+#define LIST_KERNEL(op, T, dtype)                                                                  \
     static const lops_kernel op##_##dtype = {                                                      \
-        sizeof(lops_kernel), #op,          kDLCUDA, LOPS_##dtype, frame##_fields,                  \
-        sizeof(frame<T>),    op##_entry<T>};                                                       \
+        sizeof(lops_kernel),   #op,          kDLCUDA, LOPS_##dtype, op##_frame_fields,             \
+        sizeof(op##_frame<T>), op##_entry<T>};                                                     \
     LIST_IN(lops_cuda_kernels, lops_kernel, op##_##dtype)
 
-#define LIST_WIDE(op, frame)                                                                       \
-    LIST_KERNEL(op, frame, float, FLOAT32);                                                        \
-    LIST_KERNEL(op, frame, double, FLOAT64)
-#define LIST_ALL(op, frame)                                                                        \
-    LIST_WIDE(op, frame);                                                                          \
-    LIST_KERNEL(op, frame, __half, FLOAT16);                                                       \
-    LIST_KERNEL(op, frame, __nv_bfloat16, BFLOAT16)
+#define LIST_WIDE(op)                                                                              \
+    LIST_KERNEL(op, float, FLOAT32);                                                               \
+    LIST_KERNEL(op, double, FLOAT64)
+#define LIST_ALL(op)                                                                               \
+    LIST_WIDE(op);                                                                                 \
+    LIST_KERNEL(op, __half, FLOAT16);                                                              \
+    LIST_KERNEL(op, __nv_bfloat16, BFLOAT16)
 
-#define DEFINE_KERNEL(op, frame, list, ...)                                                        \
+#define DEFINE_KERNEL(op, list, ...)                                                               \
     template <class T, int N, class R = real_of<T>>                                                \
-    static lops_status op(frame<T> f, lops_env *env);                                              \
+    static lops_status op(op##_frame<T> f, lops_env *env);                                         \
     template <class T> static lops_status op##_entry(const void *fields, lops_env *env) {          \
-        const frame<T> &f = *static_cast<const frame<T> *>(fields);                                \
+        const op##_frame<T> &f = *static_cast<const op##_frame<T> *>(fields);                      \
         return __VA_ARGS__;                                                                        \
     }                                                                                              \
-    list(op, frame);                                                                               \
-    template <class T, int N, class R> static lops_status op(frame<T> f, lops_env *env)
+    list(op);                                                                                      \
+    template <class T, int N, class R> static lops_status op(op##_frame<T> f, lops_env *env)
 
 // These begin the kernel of an op. Its body gets the frame as `f`, the storage and arithmetic types
 // as T and R, and the elements in a pack as N. Every tensor starts on 16 bytes, so a row does too
 // if a full pack divides `width`; otherwise packs are single elements.
-#define FLAT_KERNEL(op, frame) DEFINE_KERNEL(op, frame, LIST_ALL, op<T, FULL_PACK<T>>(f, env))
-#define WIDE_KERNEL(op, frame)                                                                     \
-    DEFINE_KERNEL(op, frame, LIST_WIDE, op<T, 1>(f, env)) // no 16-bit types
-#define KERNEL(op, frame, width)                                                                   \
-    DEFINE_KERNEL(op, frame, LIST_ALL,                                                             \
+#define FLAT_KERNEL(op) DEFINE_KERNEL(op, LIST_ALL, op<T, FULL_PACK<T>>(f, env))
+#define WIDE_KERNEL(op) DEFINE_KERNEL(op, LIST_WIDE, op<T, 1>(f, env)) // no 16-bit types
+#define KERNEL(op, width)                                                                          \
+    DEFINE_KERNEL(op, LIST_ALL,                                                                    \
                   (width) % FULL_PACK<T> ? op<T, 1>(f, env) : op<T, FULL_PACK<T>>(f, env))
 
 #endif

@@ -1,5 +1,5 @@
 /* Runs a trial on the last CUDA device, real or emulated, on a stream of its own.
- * With LAYEROPS_TEST_DEFERRED set, checks are deferred and then collected. */
+ * In half of the runs, checks are deferred and then collected. */
 #include "tests/c/conformance/run.h"
 
 #include <cuda_runtime_api.h>
@@ -9,8 +9,10 @@
 
 const DLDeviceType device_under_test = kDLCUDA;
 
+static bool defers_checks; /* in the latest run */
+
 bool errors_spare_results(void) {
-    return !getenv("LAYEROPS_TEST_DEFERRED");
+    return !defers_checks;
 }
 
 static void insist(bool holds, const char *what) {
@@ -41,6 +43,7 @@ static void move_back(tensor *x, void *copy, bool may_change) {
 }
 
 lops_status execute_run(run *r, int32_t n_threads) {
+    defers_checks = random_below(2);
     int n_devices, current;
     void *copies[LOPS_MAX_ARGS] = {0};
     cudaStream_t stream;
@@ -53,8 +56,8 @@ lops_status execute_run(run *r, int32_t n_threads) {
     MUST(cudaDeviceSynchronize());
     MUST(cudaSetDevice(0));
 
-    lops_status status = call_with(r, &(lops_context){sizeof(lops_context), .stream = stream,
-                                                      .defer_checks = !errors_spare_results()});
+    lops_status status = call_with(
+        r, &(lops_context){sizeof(lops_context), .stream = stream, .defer_checks = defers_checks});
     if (status == LOPS_OK)
         status = lops_collect_deferred();
     insist(cudaGetDevice(&current) == cudaSuccess && current == 0,

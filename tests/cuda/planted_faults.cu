@@ -1,4 +1,4 @@
-// Shows that the emulator catches faults: planted_faults NAME. Only "none" may succeed.
+// Shows that the emulator catches faults: planted_faults ORDER NAME. Only "none" may succeed.
 #include <cuda_runtime.h>
 
 #include <cstdio>
@@ -39,6 +39,11 @@ int main(int argc, char **argv) {
     fault planted = NONE;
     while (names[planted] != argv[argc - 1])
         planted = fault(planted + 1);
+    for (const char *order : {"forward", "reversed"}) {
+        if (argv[1] == std::string(order))
+            break;
+        emulator::change_order();
+    }
     void *out;
     cudaStream_t stream;
     cudaMalloc(&out, THREADS * sizeof(int));

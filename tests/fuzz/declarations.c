@@ -1,6 +1,6 @@
 /* Random declarations. One that is accepted must be safe to call. It is not registered, since the
  * table never shrinks. */
-#include "runtime/error.h"
+#include "base/error.h"
 #include "tests/fuzz/arguments.h"
 
 #include <string.h>

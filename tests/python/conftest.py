@@ -1,3 +1,4 @@
+import functools
 import importlib.util
 import os
 import platform
@@ -44,12 +45,17 @@ class OnDevice:
         return call
 
 
-@pytest.fixture(params=["emulated", pytest.param("gpu", marks=pytest.mark.gpu)])
+CUDA_DEVICES = [
+    pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("emulated", "gpu")
+]
+
+
+@pytest.fixture(params=CUDA_DEVICES)
 def cupy(request, monkeypatch):
     return cupy_for(request.param, monkeypatch)
 
 
-@pytest.fixture(params=["cpu", "emulated", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.fixture(params=["cpu", *CUDA_DEVICES])
 def lo(request, monkeypatch):
     return layerops if request.param == "cpu" else OnDevice(cupy_for(request.param, monkeypatch))
 
@@ -104,6 +110,8 @@ def python(tmp_path):
             [Path(sys.executable).with_name("mpiexec"), "-n", str(processes)] if processes else []
         )
         env = {name: value for name, value in (os.environ | changes).items() if value is not None}
+        paths = changes.get("PYTHONPATH"), os.environ.get("PYTHONPATH")
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         done = subprocess.run(
             [*launcher, sys.executable, *map(str, args)],
             env=env,
@@ -116,6 +124,14 @@ def python(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def python_without_torch(python):
+    """As most spaCy users have it. thinc imports PyTorch if it can, which takes seconds."""
+    return functools.partial(
+        python, PYTHONPATH=str(Path(__file__).parent / "plugins/without_torch")
+    )
 
 
 @pytest.fixture

@@ -197,9 +197,9 @@ import layerops; print(layerops.get_num_threads())"""
 
 
 @pytest.mark.parametrize("variable", ["LAYEROPS_ISA", "LAYEROPS_NUM_THREADS"])
-def test_a_bad_setting_fails_calls_but_not_stock_thinc(python, variable):
+def test_a_bad_setting_fails_calls_but_not_stock_thinc(python_without_torch, variable):
     code = "import thinc.api, layerops; thinc.api.get_ops('cpu'); print('fine'); layerops.relu([1])"
-    done = python("-c", code, check=False, **{variable: "plenty"})
+    done = python_without_torch("-c", code, check=False, **{variable: "plenty"})
     assert done.stdout == "fine\n"
     assert f"ValueError: {variable}: " in done.stderr
 

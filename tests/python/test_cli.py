@@ -12,23 +12,23 @@ CONLLU = (
 )
 
 
-def test_info(python):
-    shown = python("-m", "layerops", "info", LAYEROPS_NUM_THREADS="3").stdout
+def test_info(python_without_torch):
+    shown = python_without_torch("-m", "layerops", "info", LAYEROPS_NUM_THREADS="3").stdout
     assert re.search(r"instruction set: \w+\nthreads: +3\nBLAS: +OpenBLAS", shown)
     assert all(re.search(f"\n{name} +cpu", shown) for name in layerops.table())
 
 
-def test_compare_trains_a_pipeline_where_there_is_none(python):
+def test_compare_trains_a_pipeline_where_there_is_none(python_without_torch):
     code = "import spacy, layerops.__main__ as m; spacy.util.is_package = lambda _: False; m.main()"
-    shown = python("-c", code, "compare").stdout
+    shown = python_without_torch("-c", code, "compare").stdout
     assert "en_core_web_sm is not installed" in shown
     assert len(re.findall(r"[\d,]+ words/s", shown)) == 2
     assert "annotations that differ: 0 " in shown
 
 
-def test_compare_on_a_real_model(python, load_model, texts, tmp_path):
+def test_compare_on_a_real_model(python_without_torch, load_model, texts, tmp_path):
     (tmp_path / "texts.txt").write_text("\n".join(texts[:30]), encoding="utf-8")
-    shown = python("-m", "layerops", "compare", load_model().path, "texts.txt").stdout
+    shown = python_without_torch("-m", "layerops", "compare", load_model().path, "texts.txt").stdout
     assert "in 30 documents" in shown
     assert "annotations that differ: 0 " in shown
 
@@ -43,9 +43,9 @@ def test_compare_on_a_real_model(python, load_model, texts, tmp_path):
         (["blank:zz"], "language zz"),
     ],
 )
-def test_compare_names_what_is_wrong(python, tmp_path, args, message):
+def test_compare_names_what_is_wrong(python_without_torch, tmp_path, args, message):
     (tmp_path / "a.txt").write_text("Text.")
-    done = python("-m", "layerops", "compare", *args, check=False)
+    done = python_without_torch("-m", "layerops", "compare", *args, check=False)
     assert done.returncode == 1
     assert message in done.stderr
     assert "Traceback" not in done.stderr

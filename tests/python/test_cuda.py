@@ -1,6 +1,7 @@
 """CUDA from Python: on the emulator anywhere, and with `make test-gpu` on a GPU."""
 
-import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,21 +13,38 @@ import layerops
 from layerops._compare import count_differences, sample_docs, train_sample_pipeline
 from layerops.thinc import LayerOpsCuda
 
-needs_toolkit = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit")
+
+def test_every_entry_has_a_cuda_kernel(cupy):
+    assert {entry.devices for entry in layerops.table().values()} == {("cpu", "cuda")}
 
 
-@needs_toolkit
-def test_every_entry_has_a_cuda_kernel(python):
-    code = "import layerops; print({entry.devices for entry in layerops.table().values()})"
-    assert python("-c", code, LAYEROPS_CUDA_MODULE=None).stdout == "{('cpu', 'cuda')}\n"
+def test_only_asking_about_cuda_loads_it(python, cupy):
+    code = """
+import layerops, re
+def is_loaded():
+    return bool(re.search("layerops_cuda|emulated_module", open("/proc/self/maps").read()))
+layerops.table(); layerops.relu([1])
+print(is_loaded(), layerops.table()["relu"].devices, is_loaded())
+"""
+    assert python("-c", code).stdout == "False ('cpu', 'cuda') True\n"
 
 
-def test_the_cpu_never_loads_cuda(python):
-    code = (
-        "import layerops; layerops.table(); layerops.relu([1]); "
-        "print('layerops_cuda' in open('/proc/self/maps').read())"
+@pytest.mark.parametrize("first_fields", ["16, 0", "sizeof(device_backend), BACKEND_VERSION + 1"])
+def test_a_module_of_another_version_is_refused(python, tmp_path, first_fields):
+    source = (
+        f'#include "base/backend.h"\nconst device_backend lops_cuda_backend = {{{first_fields}}};'
     )
-    assert python("-c", code, LAYEROPS_CUDA_MODULE=None).stdout == "False\n"
+    options = ["-I", Path(__file__).parents[2], "-I", layerops.get_include(), "-shared", "-fPIC"]
+    module = tmp_path / "other.so"
+    subprocess.run(["cc", *options, "-xc", "-", "-o", module], input=source, text=True, check=True)
+    code = """
+import emulated_cupy as cupy, layerops, sys
+sys.modules["cupy"] = cupy
+layerops.relu(cupy.asarray([1.0]))
+"""
+    plugins = str(Path(__file__).with_name("plugins"))
+    done = python("-c", code, check=False, LAYEROPS_CUDA_MODULE=str(module), PYTHONPATH=plugins)
+    assert "other.so was not built with this version of layerops" in done.stderr
 
 
 def test_cupy_arrays(cupy):

@@ -13,10 +13,11 @@ def test_the_gaussian_process_reaches_pytorchs_likelihood(python, tmp_path):
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_neighbours(python, need_model):
+def test_neighbours(python_without_torch, need_model):
     need_model("en_core_web_md")
     assert re.search(
-        r"^coffee: \S+ 1.00, .*tea", python(EXAMPLES / "neighbours.py", "coffee").stdout
+        r"^coffee: \S+ 1.00, .*tea",
+        python_without_torch(EXAMPLES / "neighbours.py", "coffee").stdout,
     )
 
 

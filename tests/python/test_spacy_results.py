@@ -153,7 +153,7 @@ def test_several_threads(fast, texts):
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 @pytest.mark.usefixtures("fast")
-def test_several_processes(python, tmp_path, texts, method):
+def test_several_processes(python_without_torch, tmp_path, texts, method):
     (tmp_path / "script.py").write_text(
         f"""
 import multiprocessing, spacy, layerops
@@ -166,7 +166,7 @@ if __name__ == "__main__":
 """,
         encoding="utf-8",
     )
-    assert python("script.py", LAYEROPS_NUM_THREADS="2").stdout == "0\n"
+    assert python_without_torch("script.py", LAYEROPS_NUM_THREADS="2").stdout == "0\n"
 
 
 def test_code_that_differs_is_left_to_run_with_one_warning(load_model, texts, monkeypatch):

@@ -213,7 +213,7 @@ def test_words_whose_digests_collide_are_not_shared():
     assert len(distinct_rows(features[2:])[0]) == 2
 
 
-def test_the_command_line_trains_a_model_that_stock_spacy_loads(python, tmp_path):
+def test_the_command_line_trains_a_model_that_stock_spacy_loads(python_without_torch, tmp_path):
     DocBin(docs=sample_docs(40, 4)).to_disk(tmp_path / "corpus.spacy")
     init_config(lang="en", pipeline=["tagger", "parser"]).to_disk(tmp_path / "config.cfg")
     (tmp_path / "spy.py").write_text("""

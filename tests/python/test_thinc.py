@@ -72,6 +72,8 @@ def test_thincs_own_suites_pass(python, suite, least):
     assert int(re.search(r"(\d+) passed", done.stdout)[1]) >= least
 
 
-def test_the_example_trains(python):
-    last_line = python(HERE.parents[1] / "examples/train_thinc.py").stdout.splitlines()[-1]
+def test_the_example_trains(python_without_torch):
+    last_line = python_without_torch(
+        HERE.parents[1] / "examples/train_thinc.py"
+    ).stdout.splitlines()[-1]
     assert float(last_line.removeprefix("accuracy on layerops: ")) > 0.98

@@ -6,7 +6,16 @@ import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
-from torch_samples import FORWARD_OF, TABLE, as_tuple, differentiable, float_names, floats, sample
+from torch_samples import (
+    FORWARD_OF,
+    SAMPLES,
+    TABLE,
+    as_tuple,
+    differentiable,
+    float_names,
+    floats,
+    sample,
+)
 
 import layerops.torch
 
@@ -59,6 +68,13 @@ def test_it_equals_plain_pytorch(name):
     args, plain = sample(name)
     assert_same(ours(name)(**args), plain(**args))
     assert inspect.signature(ours(name)) == inspect.signature(getattr(layerops, name))
+
+
+@pytest.mark.parametrize("name", ["mish", "affine", "reduce_sum", "gather_add", "seq2col"])
+def test_an_entry_needs_no_sample_of_its_own(name, monkeypatch):
+    monkeypatch.delitem(SAMPLES, name)
+    assert gradcheck(*over(ours(name), sample(name)[0], differentiable(name)))
+    test_it_equals_plain_pytorch(f"{name}_backward")
 
 
 @every_entry

@@ -1,14 +1,17 @@
 """For every entry, arguments to try it on and the same thing written in plain PyTorch.
 
-A backward's are derived from its forward's. A new forward entry needs a line here.
+A backward's are derived from its forward's. An entry that has no line here gets arguments drawn
+from its declaration, and is its own twin; gradcheck still holds its gradients to finite differences.
 """
+
+from collections import defaultdict
 
 import torch
 import torch.nn.functional as F
 from plain_tagger import hashed_rows, maxout, windows
 
 import layerops.torch
-from layerops._table import Kind
+from layerops._table import Kind, Presence
 
 TABLE = layerops.table()
 FORWARD_OF = {entry.backward: name for name, entry in TABLE.items() if entry.backward}
@@ -214,10 +217,32 @@ def _backward_sample(name, n):
     }, plain_backward
 
 
+def _declared_sample(name, n):
+    """The first size is n and the others 3. Integers are 0, and lengths give one sequence."""
+    inputs = [arg for arg in TABLE[name]._inputs if arg.presence == Presence.REQUIRED]
+    sizes = defaultdict(
+        lambda: 3, {arg.name: arg.default for arg in TABLE[name]._inputs if arg not in inputs}
+    )
+    args = {}
+    for arg in inputs:
+        axes = [axis.strip(" ?").replace("...", "batch") for axis in (arg.shape or "").split(",")]
+        sizes.setdefault(axes[0], 1 if arg.total else 3 if args else n)
+        shape = [int(eval(axis, {}, sizes)) for axis in axes if axis]
+        if arg.kind == Kind.FLOATS:
+            args[arg.name] = floats(*shape)
+        elif arg.is_tensor:
+            args[arg.name] = torch.full(shape, sizes[arg.total] if arg.total else 0)
+        else:
+            args[arg.name] = sizes[arg.name]
+    return args, getattr(layerops.torch, name)
+
+
 def sample(name, n=4):
     torch.manual_seed(n)
     if name in FORWARD_OF:
         return _backward_sample(name, n)
+    if name not in SAMPLES:
+        return _declared_sample(name, n)
     draw, plain = SAMPLES[name]
     return draw(n), plain
 

@@ -1,6 +1,6 @@
 /* The storage type. Loading widens it to the arithmetic type, and storing rounds once. */
-#ifndef SIMD_ELEMENT_H
-#define SIMD_ELEMENT_H
+#ifndef CPU_SIMD_ELEMENT_H
+#define CPU_SIMD_ELEMENT_H
 
 #include "kernels/cpu/simd/vector.h"
 

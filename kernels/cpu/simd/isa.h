@@ -1,6 +1,6 @@
 /* What differs between instruction sets: the width of a register, and moving part of one. */
-#ifndef SIMD_ISA_H
-#define SIMD_ISA_H
+#ifndef CPU_SIMD_ISA_H
+#define CPU_SIMD_ISA_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,9 +1,9 @@
 /* The native vector of the arithmetic type, which is double for float64 and float otherwise. */
-#ifndef SIMD_VECTOR_H
-#define SIMD_VECTOR_H
+#ifndef CPU_SIMD_VECTOR_H
+#define CPU_SIMD_VECTOR_H
 
 #include "kernels/cpu/simd/isa.h"
-#include "kernels/limits.h"
+#include "kernels/shared/activation.h"
 
 #include <math.h>
 
@@ -144,7 +144,8 @@ INLINE void transpose(vec rows[LANES]) {
     }
 }
 
-/* Where x takes the lead from the best so far: a tie does not, and the first NaN does for good. */
+/* The lanes in which x replaces the maximum so far. An equal value does not. A NaN does, and is
+ * never replaced. */
 INLINE ivec beats(vec x, vec best) {
     return ~(x <= best) & (best == best);
 }

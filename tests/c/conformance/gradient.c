@@ -1,4 +1,5 @@
 /* Holds a backward to the slope of its forward along a random direction of each input. */
+#include "tests/c/conformance/checks.h"
 #include "tests/c/conformance/run.h"
 
 #include <stdlib.h>

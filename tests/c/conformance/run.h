@@ -30,7 +30,4 @@ bool errors_spare_results(void);
 /* Prints the trial and the complaint, and returns false. */
 __attribute__((format(printf, 2, 3))) bool complain(const trial *t, const char *format, ...);
 
-/* gradient.c: whether the op's backward, fed as the names say, agrees with finite differences. */
-bool gradient_agrees(trial *t);
-
 #endif

@@ -20,6 +20,10 @@ double epsilon_of(lops_dtype dtype) {
     return ldexp(1, -formats[dtype].fraction_bits);
 }
 
+double arithmetic_epsilon_of(lops_dtype dtype) {
+    return epsilon_of(dtype == LOPS_FLOAT64 ? dtype : LOPS_FLOAT32);
+}
+
 double least_normal_of(lops_dtype dtype) {
     return ldexp(1, 1 - formats[dtype].bias);
 }
@@ -133,10 +137,10 @@ static int64_t scramble(tensor *x, int64_t *first) {
     return x->count ? span : 0;
 }
 
-void make_tensor(tensor *x, const array *shape, lops_dtype dtype, placement where) {
+void make_tensor(tensor *x, const array *like, lops_dtype dtype, placement where) {
     *x = (tensor){
-        {NULL, {kDLCPU, 0}, shape->ndim, lops_dlpack_dtype(dtype), x->dims}, dtype, shape->count};
-    memcpy(x->dims, shape->dims, sizeof x->dims);
+        {NULL, {kDLCPU, 0}, like->ndim, lops_dlpack_dtype(dtype), x->dims}, dtype, like->count};
+    memcpy(x->dims, like->dims, sizeof x->dims);
     int64_t first = 0, item = dtype_bytes(dtype);
     size_t used = item * (where == SCRAMBLED ? scramble(x, &first) : x->count),
            page = getpagesize();

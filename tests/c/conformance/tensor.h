@@ -22,9 +22,11 @@ double round_to(lops_dtype dtype, double x);
 /* The distance from 1 to the next number, and the least positive normal one. */
 double epsilon_of(lops_dtype dtype);
 double least_normal_of(lops_dtype dtype);
+/* That of the type in which kernels compute. */
+double arithmetic_epsilon_of(lops_dtype dtype);
 
 /* Its memory starts out as a pattern that reads as NaN or -1. */
-void make_tensor(tensor *x, const array *shape, lops_dtype dtype, placement where);
+void make_tensor(tensor *x, const array *like, lops_dtype dtype, placement where);
 void write_tensor(tensor *x, const double *values);
 void freeze_tensor(tensor *x);
 double read_element(const tensor *x, int64_t i);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_ELEMENTS = 150000 };
+enum { MOST_RANDOM_ELEMENTS = 150000 };
 
 static uint64_t random_state;
 
@@ -93,12 +93,8 @@ static void leave_out_some_axes(trial *t) {
         }
 }
 
-static bool draw_sizes(trial *t, const reference *ref, double budget) {
+static void draw_options(trial *t) {
     const lops_op *op = t->op;
-    EACH (symbol, op->pool.n_symbols)
-        t->sizes[symbol] = symbol > 1 && random_below(8) == 0
-                               ? t->sizes[1 + random_below(symbol - 1)]
-                               : draw_size();
     bool is_batched = false;
     EACH (i, op->decl.n_inputs) {
         is_batched |= op->parsed[i].batched;
@@ -112,17 +108,15 @@ static bool draw_sizes(trial *t, const reference *ref, double budget) {
     }
     if (!is_batched)
         t->sizes[BATCH_SYMBOL] = 1;
-    leave_out_some_axes(t);
+}
+
+static double work_of(const trial *t, const reference *ref) {
     double side = ref->cubed ? (double)*size_in(t, ref->cubed) : 0;
     double work = fmax(
         pow(ref->also_cubed ? fmax(side, (double)*size_in(t, ref->also_cubed)) : side, 2) / 4, 1);
-    EACH (symbol, op->pool.n_symbols)
+    EACH (symbol, t->op->pool.n_symbols)
         work *= fmax((double)t->sizes[symbol], 1);
-    bool suits = work <= budget;
-    int64_t holds;
-    EACH (rule, op->n_rules)
-        suits &= evaluate_bound(t, op->rules[rule].condition, &holds) && holds;
-    return suits;
+    return work;
 }
 
 bool shape_array(const trial *t, int arg, int64_t batch_rank, array *a) {
@@ -141,7 +135,7 @@ bool shape_array(const trial *t, int arg, int64_t batch_rank, array *a) {
     a->count = 1;
     EACH (axis, a->ndim)
         a->count *= a->dims[axis];
-    return a->count <= MOST_ELEMENTS;
+    return true;
 }
 
 void allocate_array(array *a) {
@@ -211,16 +205,20 @@ static bool draw_input(trial *t, int arg, const reference *ref, flavour kind) {
     return true;
 }
 
-bool draw_trial(trial *t, const reference *ref, lops_dtype dtype, flavour kind, double budget) {
-    const lops_op *op = lops_op_find(ref->op);
-    *t = (trial){op, dtype, kind};
-    bool suits = draw_sizes(t, ref, budget);
+static bool draw_arguments(trial *t, const reference *ref, int64_t most_elements) {
+    const lops_op *op = t->op;
+    flavour kind = t->kind;
+    bool suits = true;
+    int64_t holds;
+    EACH (rule, op->n_rules)
+        suits &= evaluate_bound(t, op->rules[rule].condition, &holds) && holds;
     int64_t batch_rank = t->absent_axes                ? 0
                          : t->sizes[BATCH_SYMBOL] == 1 ? random_below(3)
                                                        : 1 + random_below(2);
     EACH (i, op->n_args)
         suits = suits && (!lops_is_tensor(op->args[i].kind) ||
-                          shape_array(t, (int)i, batch_rank, &t->args[i]));
+                          (shape_array(t, (int)i, batch_rank, &t->args[i]) &&
+                           t->args[i].count <= most_elements));
     if (suits && op->lengths >= 0) /* first: positions depend on them */
         suits = draw_input(t, op->lengths, ref, kind);
     for (int i = 0; suits && i < op->n_args; i++) {
@@ -235,6 +233,28 @@ bool draw_trial(trial *t, const reference *ref, lops_dtype dtype, flavour kind, 
     else if (ref->prepare)
         ref->prepare(t);
     return suits;
+}
+
+bool draw_trial(trial *t, const reference *ref, lops_dtype dtype, flavour kind, double budget) {
+    *t = (trial){lops_op_find(ref->op), dtype, kind};
+    EACH (symbol, t->op->pool.n_symbols)
+        t->sizes[symbol] = symbol > 1 && random_below(8) == 0
+                               ? t->sizes[1 + random_below(symbol - 1)]
+                               : draw_size();
+    draw_options(t);
+    leave_out_some_axes(t);
+    return work_of(t, ref) <= budget && draw_arguments(t, ref, MOST_RANDOM_ELEMENTS);
+}
+
+bool draw_trial_of_shape(trial *t, const reference *ref, lops_dtype dtype, const shape *s) {
+    *t = (trial){lops_op_find(ref->op), dtype, s->kind};
+    EACH (symbol, t->op->pool.n_symbols)
+        t->sizes[symbol] = 1 + random_below(5);
+    draw_options(t);
+    EACH (symbol, t->op->pool.n_symbols)
+        if (s->given & symbol_bit((int)symbol))
+            t->sizes[symbol] = s->sizes[symbol];
+    return draw_arguments(t, ref, INT64_MAX);
 }
 
 void print_trial(const trial *t) {

@@ -2,7 +2,7 @@
 #ifndef CONFORMANCE_TRIAL_H
 #define CONFORMANCE_TRIAL_H
 
-#include "runtime/builtin.h"
+#include "base/lists.h"
 #include "runtime/op.h"
 
 #include <math.h>
@@ -30,19 +30,36 @@ typedef struct {
     array args[LOPS_MAX_ARGS];
 } trial;
 
+/* How far an op's results may be from the reference. error_model.c has the formula. */
+typedef struct {
+    int roundings;    /* of the arithmetic type; 0 for an op that is exact */
+    const char *sums; /* the terms in each result's sums, such as "dX: n_out; dW db: n_rows" */
+    bool is_relative; /* to each element, and not to the result's largest */
+} error_model;
+
+#define EXACT .error = {0}
+#define ROUNDS(...) .error = {__VA_ARGS__}
+
 typedef struct {
     const char *op;
     void (*compute)(const trial *t); /* into zeroed results */
-    const char *positive, *finite;   /* an input that must not be negative, and one without NaN */
+    const char *file;                /* which is named after the op's family */
+    const char *const *shapes;
+    error_model error;
+    const char *positive, *finite; /* an input that must not be negative, and one without NaN */
     bool avoids_defaults; /* with a tiny eps, random rows of two or three are ill-conditioned */
     void (*prepare)(trial *t);      /* brings the random inputs into the op's domain */
     const char *cubed, *also_cubed; /* sizes with whose cube the work grows */
     bool has_near_ties;             /* where choices tie within rounding, it follows the kernel's */
 } reference;
 
+/* The shapes that every run tries for the ops of a file. shapes.h has their grammar. */
+#define SHAPES(...) static const char *const family_shapes[] = {__VA_ARGS__, NULL}
+
 #define REFERENCE(name, ...)                                                                       \
     static void name##_compute(const trial *t);                                                    \
-    static const reference name##_reference = {#name, name##_compute, __VA_ARGS__};                \
+    static const reference name##_reference = {#name, name##_compute, __FILE__, family_shapes,     \
+                                               __VA_ARGS__};                                       \
     LIST_IN(references, reference, name##_reference);                                              \
     static void name##_compute(const trial *t)
 
@@ -66,11 +83,22 @@ void seed_random(uint64_t seed);
 int64_t random_below(int64_t limit);
 double random_real(void); /* in [-2, 2) */
 
-/* From the sizes. False if they give no whole shape, or too large a one to draw. */
+/* From the sizes. False if they give no whole shape. */
 bool shape_array(const trial *t, int arg, int64_t batch_rank, array *a);
 void allocate_array(array *a);
-/* False if the sizes that it drew do not suit the op or cost more than `budget`: draw again. */
+
+/* Sizes that a trial must have. */
+typedef struct {
+    symbol_set given;
+    int64_t sizes[MAX_SYMBOLS];
+    flavour kind;
+} shape;
+
+/* Both return false if what they drew does not suit the op: draw again. The first draws all the
+ * sizes, at a cost of at most `budget`. The second keeps the given ones, and draws the rest small.
+ */
 bool draw_trial(trial *t, const reference *ref, lops_dtype dtype, flavour kind, double budget);
+bool draw_trial_of_shape(trial *t, const reference *ref, lops_dtype dtype, const shape *s);
 bool evaluate_bound(const trial *t, expr_id bound, int64_t *value);
 void print_trial(const trial *t);
 void free_trial(trial *t);

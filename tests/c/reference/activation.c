@@ -1,24 +1,28 @@
 #include "tests/c/conformance/trial.h"
 
-REFERENCE(relu) {
+SHAPES("batch~1v,8192,16384", /* a vector, and a task of mish and of relu */
+       "cuda batch~256v"      /* a block */
+);
+
+REFERENCE(relu, EXACT) {
     double *X = ARRAY(X), *Y = ARRAY(Y);
     EACH (i, SIZE(batch))
         Y[i] = X[i] < 0 ? 0 : X[i];
 }
 
-REFERENCE(relu_backward) {
+REFERENCE(relu_backward, EXACT) {
     double *dY = ARRAY(dY), *Y = ARRAY(Y), *dX = ARRAY(dX);
     EACH (i, SIZE(batch))
         dX[i] = Y[i] <= 0 ? 0 : dY[i];
 }
 
-REFERENCE(mish) {
+REFERENCE(mish, ROUNDS(8, .is_relative = true)) {
     double *X = ARRAY(X), *Y = ARRAY(Y), threshold = NUMBER(threshold);
     EACH (i, SIZE(batch))
         Y[i] = X[i] >= threshold ? X[i] : X[i] * tanh(log1p(exp(X[i])));
 }
 
-REFERENCE(mish_backward) {
+REFERENCE(mish_backward, ROUNDS(8)) {
     double *dY = ARRAY(dY), *X = ARRAY(X), *dX = ARRAY(dX), threshold = NUMBER(threshold);
     EACH (i, SIZE(batch)) {
         double gate = tanh(log1p(exp(X[i]))), sigmoid = 1 / (1 + exp(-X[i]));

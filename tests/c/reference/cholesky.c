@@ -4,6 +4,19 @@
 
 #include <string.h>
 
+SHAPES(
+    "cpu batch=1v n~4,8,2v",       /* interleaved: a micro-tile, a leaf, long rows */
+    "cpu batch=1v n~96",           /* MOST_IN_LANES */
+    "cpu n=7 batch~1v",            /* a full vector of matrices */
+    "cpu batch=1 n~16,32,64,128",  /* plain: a leaf, DIAGONAL_BLOCK, SOLVE_LEAF, all the threads */
+    "cpu batch=3 n=140",           /* a matrix for each thread, and one left over */
+    "coarse batch=4 n=100",        /* failures in plain matrices */
+    "cpu batch=1v n=9 k~4,2v,40",  /* right-hand sides of interleaved matrices */
+    "cpu batch=1 n=70 k~1v,4v,8v", /* and of a plain one: strips, and stripes for threads */
+    "cpu batch=1 n=200 k=150", "cuda batch=1 n~32,64", /* a warp, a block, and cuSOLVER */
+    "cuda batch=9 n=20",                               /* more than one block of warps */
+    "cuda batch=1 n=5 k~256");
+
 #define SQUARE(name) matrix_of(ARRAY(name) + b * SIZE(n) * SIZE(n), SIZE(n), SIZE(n), SIZE(upper))
 #define SIDES(name) matrix_of(ARRAY(name) + b * SIZE(n) * SIZE(k), SIZE(n), SIZE(k), false)
 #define FAMILY .prepare = make_well_conditioned, .cubed = "n"
@@ -60,12 +73,12 @@ static matrix new_lower(matrix from) {
     return copy;
 }
 
-REFERENCE(cholesky, FAMILY) {
+REFERENCE(cholesky, ROUNDS(8), FAMILY) {
     EACH (b, SIZE(batch))
         factorize(SQUARE(L), SQUARE(A), 0);
 }
 
-REFERENCE(try_cholesky, .prepare = spoil_some, .cubed = "n") {
+REFERENCE(try_cholesky, ROUNDS(8), .prepare = spoil_some, .cubed = "n") {
     double *info = ARRAY(info), *added = ARRAY(added);
     EACH (b, SIZE(batch)) {
         matrix A = SQUARE(A), L = SQUARE(L);
@@ -101,11 +114,11 @@ static void factor_gradients(const trial *t) {
     }
 }
 
-REFERENCE(cholesky_backward, FAMILY) {
+REFERENCE(cholesky_backward, ROUNDS(8, "dA: n"), FAMILY) {
     factor_gradients(t);
 }
 
-REFERENCE(try_cholesky_backward, .prepare = spoil_some_factors, .cubed = "n") {
+REFERENCE(try_cholesky_backward, ROUNDS(8, "dA: n"), .prepare = spoil_some_factors, .cubed = "n") {
     factor_gradients(t);
 }
 
@@ -116,14 +129,14 @@ static void solve_with(matrix L, bool transposes, matrix X) {
 /* Whether the system's matrix is the transpose of the lower view. */
 #define IS_FLIPPED (SIZE(upper) != SIZE(transpose))
 
-REFERENCE(triangular_solve, FAMILY) {
+REFERENCE(triangular_solve, ROUNDS(8, "X: n"), FAMILY) {
     EACH (b, SIZE(batch)) {
         copy_matrix(SIDES(X), SIDES(B));
         solve_with(SQUARE(T), IS_FLIPPED, SIDES(X));
     }
 }
 
-REFERENCE(triangular_solve_backward, FAMILY) {
+REFERENCE(triangular_solve_backward, ROUNDS(16, "dT: k; dB: n"), FAMILY) {
     EACH (b, SIZE(batch)) {
         copy_matrix(SIDES(dB), SIDES(dX));
         solve_with(SQUARE(T), !IS_FLIPPED, SIDES(dB));
@@ -139,13 +152,13 @@ static void solve_twice(matrix L, matrix X, matrix B) {
     solve_with(L, true, X);
 }
 
-REFERENCE(cholesky_solve, FAMILY) {
+REFERENCE(cholesky_solve, ROUNDS(8, "X: n"), FAMILY) {
     EACH (b, SIZE(batch))
         solve_twice(SQUARE(L), SIDES(X), SIDES(B));
 }
 
 /* dL = -tril(X·(Lᵀ·dB)ᵀ + dB·(L⁻¹·B)ᵀ) */
-REFERENCE(cholesky_solve_backward, FAMILY) {
+REFERENCE(cholesky_solve_backward, ROUNDS(16, "dL: k; dB: n"), FAMILY) {
     EACH (b, SIZE(batch)) {
         matrix L = new_lower(SQUARE(L)), Z = new_matrix(SIZE(n), SIZE(k));
         solve_twice(L, SIDES(dB), SIDES(dX));
@@ -162,7 +175,7 @@ REFERENCE(cholesky_solve_backward, FAMILY) {
 
 #define INVERSE(name) (SIZE(transpose) ? transposed(SQUARE(name)) : SQUARE(name))
 
-REFERENCE(triangular_inverse, FAMILY) {
+REFERENCE(triangular_inverse, ROUNDS(8), FAMILY) {
     EACH (b, SIZE(batch)) {
         matrix Y = INVERSE(Y);
         EACH (i, Y.n_rows)
@@ -171,7 +184,7 @@ REFERENCE(triangular_inverse, FAMILY) {
     }
 }
 
-REFERENCE(triangular_inverse_backward, FAMILY) {
+REFERENCE(triangular_inverse_backward, ROUNDS(8, "dT: n"), FAMILY) {
     EACH (b, SIZE(batch)) {
         keep_lower(SQUARE(dT), 1, INVERSE(dY));
         solve_with(SQUARE(T), true, SQUARE(dT));

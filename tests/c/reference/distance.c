@@ -3,6 +3,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+SHAPES("n_b=20 width=9 n_a~4,8",          /* FEW_ROWS, beyond which a product is used, and a tile */
+       "n_a=20 width=9 n_b~4,1v,3v",      /* the same, a vector and a panel */
+       "cpu n_b=9 width=9 n_a~192,384",   /* MOST_TILE_ROWS */
+       "cpu n_a=9 width=9 n_b~288",       /* MOST_TILE_COLUMNS */
+       "n_a=6 n_b=7 width~1v,256",        /* a vector, and MOST_DEPTH */
+       "n_a=2 n_b=7 width~2v,128v",       /* the direct sum's step and block */
+       "cpu n_a=5 n_b=5 width~32768",     /* MOST_WIDTH */
+       "coarse n_a=20 n_b=70 width=9",    /* close pairs */
+       "cpu n_a=6 n_b=2500 width=3 k=10", /* shards */
+       "cpu n_a=60 n_b=300 width=96"      /* en_core_web_sm's tensors */
+);
+
 #define WEIGHTED .positive = "weights", .finite = "weights"
 #define ROW(name, i) (ARRAY(name) + (i) * SIZE(width))
 
@@ -56,15 +68,15 @@ static void keep_from_zero(trial *t) {
         ARRAY(dY)[i] = isnan(ARRAY(dY)[i]) ? 0 : ARRAY(dY)[i];
 }
 
-REFERENCE(cosine_similarity, WEIGHTED) {
+REFERENCE(cosine_similarity, ROUNDS(8), WEIGHTED) {
     score_all(t, cosine);
 }
 
-REFERENCE(euclidean_distance, WEIGHTED, .prepare = bring_some_close) {
+REFERENCE(euclidean_distance, ROUNDS(16, "Y: width"), WEIGHTED, .prepare = bring_some_close) {
     score_all(t, distance);
 }
 
-static void add_cosine_gradient(double *da, double dY, const double *a, const double *b,
+static void add_cosine_gradient(long double *da, double dY, const double *a, const double *b,
                                 const double *w, int64_t width) {
     double aa = dot(a, a, w, width), norms = sqrt(aa * dot(b, b, w, width)),
            ab = dot(a, b, w, width);
@@ -72,30 +84,36 @@ static void add_cosine_gradient(double *da, double dY, const double *a, const do
         da[k] += dY * (w ? w[k] : 1) * (b[k] - ab / aa * a[k]) / norms;
 }
 
-static void add_distance_gradient(double *da, double dY, const double *a, const double *b,
+static void add_distance_gradient(long double *da, double dY, const double *a, const double *b,
                                   const double *w, int64_t width) {
     double d = distance(a, b, w, width);
     EACH (k, d == 0 || dY == 0 ? 0 : width)
         da[k] += dY * (w ? w[k] : 1) * (a[k] - b[k]) / d;
 }
 
-static void add_all(const trial *t, void (*add)(double *, double, const double *, const double *,
-                                                const double *, int64_t)) {
+static void add_all(const trial *t, void (*add)(long double *, double, const double *,
+                                                const double *, const double *, int64_t)) {
     const double *A = ARRAY(A), *B = ARRAY(B), *weights = ARRAY(weights), *dY = ARRAY(dY);
-    double *dA = ARRAY(dA), *dB = ARRAY(dB);
-    int64_t width = SIZE(width), n_b = SIZE(n_b);
+    int64_t width = SIZE(width), n_b = SIZE(n_b), in_a = SIZE(n_a) * width;
+    long double *dA = calloc(in_a + n_b * width + 1, sizeof *dA), *dB = dA + in_a;
+    double *results[] = {ARRAY(dA), ARRAY(dB)};
     EACH (pair, SIZE(n_a) * n_b) {
         int64_t a = pair / n_b * width, b = pair % n_b * width;
         add(dA + a, dY[pair], A + a, B + b, weights, width);
         add(dB + b, dY[pair], B + b, A + a, weights, width);
     }
+    EACH (i, in_a + n_b * width)
+        *(i < in_a ? &results[0][i] : &results[1][i - in_a]) = (double)dA[i];
+    free(dA);
 }
 
-REFERENCE(cosine_similarity_backward, WEIGHTED, .prepare = keep_from_zero) {
+REFERENCE(cosine_similarity_backward, ROUNDS(16, "dA: n_b; dB: n_a"), WEIGHTED,
+          .prepare = keep_from_zero) {
     add_all(t, add_cosine_gradient);
 }
 
-REFERENCE(euclidean_distance_backward, WEIGHTED, .prepare = bring_some_close) {
+REFERENCE(euclidean_distance_backward, ROUNDS(16, "dA: n_b; dB: n_a"), WEIGHTED,
+          .prepare = bring_some_close) {
     add_all(t, add_distance_gradient);
 }
 
@@ -104,13 +122,12 @@ static bool is_near_tie(const trial *t, const double *keys, const bool *is_taken
                         int64_t claim) {
     if (claim < 0 || claim >= SIZE(n_b) || is_taken[claim])
         return false;
-    double slack = 8 * epsilon_of(t->dtype == LOPS_FLOAT64 ? LOPS_FLOAT64 : LOPS_FLOAT32) *
-                   fmax(1, fabs(keys[best]));
+    double slack = 8 * arithmetic_epsilon_of(t->dtype) * fmax(1, fabs(keys[best]));
     return keys[claim] - keys[best] <= slack &&
            memcmp(ROW(B, best), ROW(B, claim), SIZE(width) * sizeof(double)) != 0;
 }
 
-REFERENCE(nearest, .prepare = bring_some_close, .has_near_ties = true) {
+REFERENCE(nearest, ROUNDS(8), .prepare = bring_some_close, .has_near_ties = true) {
     int64_t n_b = SIZE(n_b), k = SIZE(k), width = SIZE(width);
     const double *B = ARRAY(B);
     double sign = SIZE(metric) ? 1 : -1, *keys = calloc(n_b + 1, sizeof(double));

@@ -1,8 +1,24 @@
 /* The block as the separate layers that it fuses. */
+#include "tests/c/conformance/tensor.h"
 #include "tests/c/reference/matrix.h"
 #include "tests/c/reference/norm.h"
 #include "tests/c/reference/window.h"
 #include "tests/c/reference/winner.h"
+
+SHAPES(
+    "width=9 n_out=20 window=1 n_rows~8,96,128,256", /* a tile, blocks of either pass, the GPU's
+                                                        chunk */
+    "n_rows=11 width=9 n_out~1v,3v",                 /* a vector and a panel */
+    "cpu n_rows=11 n_out=9 window=0 width~1v,3v,5v,7v,8v,9v,11v,12v,320", /* each strip, and
+                                                                             BLOCK_DEPTH */
+    "cpu n_rows=11 width=8v n_pieces=3 window=0 n_out~16,21", /* the outputs whose strips fit in
+                                                                 cache */
+    "cpu n_rows=150 n_sequences=7 width=96 n_out=96 n_pieces=3 window=1 residual=1", /* en_core_web_sm
+                                                                                      */
+    "n_rows=16 n_sequences=1 width=96 n_out=96 n_pieces=3 window=1 residual=1",      /* on one
+                                                                                        sentence */
+    "cpu n_rows=100 width=576 n_out=96 n_pieces=3 window=0" /* its mixing layer */
+);
 
 static matrix new_rows(const trial *t, int64_t width) {
     return matrix_of(calloc(SIZE(n_rows) * width + 1, sizeof(double)), SIZE(n_rows), width, false);
@@ -14,10 +30,21 @@ static matrix windows_of_x(const trial *t) {
     return windows;
 }
 
-REFERENCE(encoder_block, .avoids_defaults = true) {
+/* Rounding may let a piece win that is slightly behind. Of equal pieces, the first must win. */
+static bool is_near_tie(const trial *t, const double *pieces, int64_t winner, double claim) {
+    if (claim == (double)winner || !(claim >= 0 && claim < (double)SIZE(n_pieces)))
+        return false;
+    double behind = pieces[winner] - pieces[(int64_t)claim],
+           depth = (double)((2 * SIZE(window) + 1) * SIZE(width));
+    return behind > 0 &&
+           behind <= 16 * arithmetic_epsilon_of(t->dtype) * (fabs(pieces[winner]) + sqrt(depth));
+}
+
+REFERENCE(encoder_block, ROUNDS(16, "Y normalized inverse_std: width"), .has_near_ties = true,
+          .avoids_defaults = true) {
     double *X = ARRAY(X), *gain = ARRAY(gain), *shift = ARRAY(shift), *mask = ARRAY(mask),
            *Y = ARRAY(Y);
-    double *which = ARRAY(which), *normalized = ARRAY(normalized);
+    double *which = ARRAY(which), *normalized = ARRAY(normalized), *claimed = CLAIMED(which);
     int64_t n_out = SIZE(n_out), n_pieces = SIZE(n_pieces), residual = SIZE(residual);
     matrix windows = windows_of_x(t), pieces = new_rows(t, n_out * n_pieces);
     add_affine(pieces, windows, ARRAY(W), ARRAY(b));
@@ -25,7 +52,9 @@ REFERENCE(encoder_block, .avoids_defaults = true) {
         int64_t winner = winner_of(pieces.values + i * n_pieces, n_pieces, 1);
         Y[i] = pieces.values[i * n_pieces + winner];
         if (which)
-            which[i] = (double)winner;
+            which[i] = is_near_tie(t, pieces.values + i * n_pieces, winner, claimed[i])
+                           ? claimed[i]
+                           : (double)winner;
     }
     EACH (row, SIZE(n_rows)) {
         double inverse_std = standardize(Y + row * n_out, n_out, NUMBER(eps));
@@ -50,16 +79,15 @@ static void keep_x_finite(trial *t) {
         X[i] = isnan(X[i]) ? 0 : X[i];
 }
 
-REFERENCE(encoder_block_backward, .finite = "W", .prepare = keep_x_finite) {
+REFERENCE(encoder_block_backward, ROUNDS(16, "dX: n_out; dW db dgain dshift: n_rows"),
+          .finite = "W", .prepare = keep_x_finite) {
     double *dY = ARRAY(dY), *which = ARRAY(which), *mask = ARRAY(mask), *dX = ARRAY(dX);
     int64_t n_rows = SIZE(n_rows), n_out = SIZE(n_out), n_pieces = SIZE(n_pieces);
     matrix windows = windows_of_x(t), dwindows = new_rows(t, windows.n_columns);
     matrix dmaxima = new_rows(t, n_out), dpieces = new_rows(t, n_out * n_pieces);
     EACH (i, n_rows * n_out)
         dmaxima.values[i] = dY[i] * (mask ? mask[i] : 1);
-    EACH (row, n_rows)
-        standardize_backward(t, entry(dmaxima, row, 0), ARRAY(normalized) + row * n_out,
-                             ARRAY(inverse_std)[row], n_out);
+    standardize_backward(t, dmaxima.values, ARRAY(normalized), ARRAY(inverse_std), n_rows, n_out);
     EACH (i, n_rows * n_out)
         dpieces.values[i * n_pieces + (int64_t)which[i]] = dmaxima.values[i];
     add_affine_gradients(dpieces, windows, ARRAY(W), dwindows.values, ARRAY(dW), ARRAY(db));

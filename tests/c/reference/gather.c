@@ -1,7 +1,17 @@
-#include "kernels/hash.h"
+#include "kernels/shared/gather.h"
 #include "tests/c/conformance/trial.h"
 
 #include <stdlib.h>
+
+SHAPES("n_bags=9 n_rows=50 bag_size~4,64,128", /* ROWS_AT_ONCE, the GPU's FAN, SUM_BLOCK */
+       "n_rows=1 bag_size=1 n_bags~128",       /* repeats, beyond which the indices are sorted */
+       "n_rows=1 n_values~128",
+       "n_rows=3000 n_values~256,512",              /* HITS_AT_ONCE, and a tile of the GPU's sort */
+       "n_values=200 width=1 n_rows~256,512,65536", /* each pass of the sort */
+       "n_rows=20 width~1v",
+       "n_bags=100 bag_size=8 n_rows=800 width=128", /* en_core_web_sm's parser */
+       "cpu batch=1500 n_rows=5000 width=96",        /* and its embeddings */
+       "cuda batch=300 n_rows=500 width=96");
 
 /* Adds `per_bag` rows of the table to each bag or, backward, each bag to its rows. The sums are
  * long double: thousands of equal terms, added plainly, would err more than the library does. */
@@ -21,15 +31,15 @@ static void add_bags(const array *table, const array *bags, const double *indice
     free(sums);
 }
 
-REFERENCE(gather_add) {
+REFERENCE(gather_add, ROUNDS(16, "Y: bag_size")) {
     add_bags(array_named(t, "table"), array_named(t, "Y"), ARRAY(indices), SIZE(bag_size), false);
 }
 
-REFERENCE(gather_add_backward) {
+REFERENCE(gather_add_backward, ROUNDS(16, "dtable: n_bags*bag_size")) {
     add_bags(array_named(t, "dtable"), array_named(t, "dY"), ARRAY(indices), SIZE(bag_size), true);
 }
 
-REFERENCE(scatter_add) {
+REFERENCE(scatter_add, ROUNDS(16, "Y: n_values")) {
     double *table = ARRAY(table), *Y = ARRAY(Y);
     add_bags(array_named(t, "Y"), array_named(t, "values"), ARRAY(indices), 1, true);
     EACH (i, SIZE(n_rows) * SIZE(width))
@@ -51,10 +61,10 @@ static void add_hashed_bags(const trial *t, const char *table, const char *bags,
     free(indices);
 }
 
-REFERENCE(hash_embed) {
+REFERENCE(hash_embed, ROUNDS(4)) {
     add_hashed_bags(t, "table", "Y", false);
 }
 
-REFERENCE(hash_embed_backward) {
+REFERENCE(hash_embed_backward, ROUNDS(16, "dtable: 4*batch")) {
     add_hashed_bags(t, "dtable", "dY", true);
 }

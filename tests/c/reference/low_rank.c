@@ -4,6 +4,15 @@
 
 #include <stdlib.h>
 
+SHAPES("max_rank=12 n~1v,3v,48",       /* a vector, a panel, and the fewest candidates */
+       "cpu n=150 max_rank~4,8,64",    /* a tile, and MOST_PIVOTS */
+       "cpu batch=1 max_rank=9 n~48v", /* PANELS_PER_TASK */
+       "cpu width=17 max_rank=9 n~48v",
+       "cpu batch=3 max_rank=4 n~1024",  /* beyond which the threads share each matrix */
+       "cpu n=1600 width=8 max_rank=70", /* more than the fewest candidates */
+       "n=30 max_rank=12 width~1v", "cuda n=100 max_rank=66" /* COLUMNS_PER_REPORT */
+);
+
 static void factor_by_columns(const trial *t, const double *Q, int64_t index) {
     int64_t n = SIZE(n), most = SIZE(max_rank), rank = 0;
     double *H = ARRAY(H) + index * n * most, *pivots = ARRAY(pivots) + index * most,
@@ -54,7 +63,8 @@ static void make_definite(trial *t) {
     array_named(t, "threshold")->number *= 2 * (double)n;
 }
 
-REFERENCE(pivoted_cholesky, .finite = "Q", .prepare = make_definite, .has_near_ties = true) {
+REFERENCE(pivoted_cholesky, ROUNDS(8, "H: max_rank"), .finite = "Q", .prepare = make_definite,
+          .has_near_ties = true) {
     EACH (b, SIZE(batch))
         factor_by_columns(t, ARRAY(Q) + b * SIZE(n) * SIZE(n), b);
 }
@@ -76,8 +86,8 @@ static void spread_points(trial *t) {
     array_named(t, "threshold")->number = width ? NUMBER(threshold) * (double)n : 0.5;
 }
 
-REFERENCE(incomplete_cholesky, .finite = "X", .prepare = spread_points, .cubed = "n",
-          .has_near_ties = true) {
+REFERENCE(incomplete_cholesky, ROUNDS(16, "H: width + max_rank"), .finite = "X",
+          .prepare = spread_points, .cubed = "n", .has_near_ties = true) {
     int64_t n = SIZE(n), width = SIZE(width), kernel = SIZE(kernel);
     const double *X = ARRAY(X), *labels = ARRAY(labels);
     double *Q = calloc(n * n + 1, sizeof(double)), gamma = NUMBER(gamma);

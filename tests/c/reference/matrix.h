@@ -25,9 +25,12 @@ static inline double *entry(matrix a, int64_t row, int64_t column) {
 
 static inline void add_product(matrix c, matrix a, matrix b) {
     EACH (i, c.n_rows)
-        EACH (j, c.n_columns)
+        EACH (j, c.n_columns) {
+            long double sum = 0;
             EACH (k, a.n_columns)
-                *entry(c, i, j) += *entry(a, i, k) * *entry(b, k, j);
+                sum += *entry(a, i, k) * *entry(b, k, j);
+            *entry(c, i, j) += (double)sum;
+        }
 }
 
 /* Y += X·Wᵀ + b, and its gradients. */
@@ -42,8 +45,8 @@ static inline void add_affine_gradients(matrix dY, matrix X, double *W, double *
     add_product(matrix_of(dX, X.n_rows, X.n_columns, false), dY,
                 matrix_of(W, dY.n_columns, X.n_columns, false));
     add_product(matrix_of(dW, dY.n_columns, X.n_columns, false), transposed(dY), X);
-    EACH (i, dY.n_rows * dY.n_columns)
-        db[i % dY.n_columns] += dY.values[i];
+    add_product(matrix_of(db, 1, dY.n_columns, false), (matrix){&(double){1}, 1, dY.n_rows, 0, 0},
+                dY);
 }
 
 #endif

@@ -16,19 +16,30 @@ static inline double standardize(double *row, int64_t width, double eps) {
     return inverse_std;
 }
 
-/* Turns the gradient of a row's result into that of the row, and adds to dgain and dshift. */
+/* Turns `d`, the gradient of the rows' results, into that of the rows, and sets dgain and dshift.
+ */
 static inline void standardize_backward(const trial *t, double *d, const double *standard,
-                                        double inverse_std, int64_t width) {
-    double *gain = ARRAY(gain), *dgain = ARRAY(dgain), *dshift = ARRAY(dshift), plain = 0,
-           weighted = 0;
+                                        const double *inverse_std, int64_t n_rows, int64_t width) {
+    double *gain = ARRAY(gain), *dgain = ARRAY(dgain), *dshift = ARRAY(dshift);
     EACH (i, width) {
-        dgain[i] += d[i] * standard[i];
-        dshift[i] += d[i];
-        plain += d[i] * gain[i];
-        weighted += d[i] * gain[i] * standard[i];
+        long double plain = 0, weighted = 0;
+        EACH (row, n_rows) {
+            plain += d[row * width + i];
+            weighted += d[row * width + i] * standard[row * width + i];
+        }
+        dshift[i] = (double)plain;
+        dgain[i] = (double)weighted;
     }
-    EACH (i, width)
-        d[i] = (d[i] * gain[i] - (plain + standard[i] * weighted) / (double)width) * inverse_std;
+    for (int64_t row = 0; row < n_rows; row++, d += width, standard += width) {
+        double plain = 0, weighted = 0;
+        EACH (i, width) {
+            plain += d[i] * gain[i];
+            weighted += d[i] * gain[i] * standard[i];
+        }
+        EACH (i, width)
+            d[i] = (d[i] * gain[i] - (plain + standard[i] * weighted) / (double)width) *
+                   inverse_std[row];
+    }
 }
 
 #endif

@@ -2,38 +2,49 @@
 
 #include <stdlib.h>
 
+SHAPES("n_sequences=1 n_rows~4,128,256",                            /* ROWS_AT_ONCE and SUM_BLOCK */
+       "coarse n_sequences=3 n_rows=700 width=9",                   /* ties between pieces */
+       "cpu n_sequences=3 n_rows=40 width~1v,2v,3v,4v,5v,6v,7v,8v", /* each strip of reduce_max */
+       "cuda n_sequences=1 width=2 n_rows~64,4096",                 /* each level of heads */
+       "cuda n_rows=40 width~1v",                                   /* whole packs */
+       "n_sequences=30 n_rows=700 width=96"                         /* a batch of en_core_web_sm */
+);
+
 /* Sum and mean are linear, so each backward is its forward with the roles swapped. */
 static void pool_or_spread(const trial *t, double *rows, double *pooled, bool is_mean,
                            bool is_backward) {
     home *homes = homes_of_rows(t);
-    int64_t width = SIZE(width);
-    EACH (row, SIZE(n_rows))
-        EACH (column, width) {
+    int64_t width = SIZE(width), n_rows = SIZE(n_rows);
+    EACH (column, width) {
+        long double sum = 0;
+        EACH (row, n_rows) {
             double *one = &rows[row * width + column],
                    *all = &pooled[homes[row].sequence * width + column];
             double divisor = is_mean ? (double)(homes[row].limit - homes[row].first) : 1;
-            *(is_backward ? one : all) += *(is_backward ? all : one) / divisor;
+            sum = (row == homes[row].first ? 0 : sum) + *one;
+            *(is_backward ? one : all) = (is_backward ? *all : (double)sum) / divisor;
         }
+    }
     free(homes);
 }
 
-REFERENCE(reduce_sum) {
+REFERENCE(reduce_sum, ROUNDS(8, "Y: longest")) {
     pool_or_spread(t, ARRAY(X), ARRAY(Y), false, false);
 }
 
-REFERENCE(reduce_sum_backward) {
+REFERENCE(reduce_sum_backward, EXACT) {
     pool_or_spread(t, ARRAY(dX), ARRAY(dY), false, true);
 }
 
-REFERENCE(reduce_mean) {
+REFERENCE(reduce_mean, ROUNDS(4)) {
     pool_or_spread(t, ARRAY(X), ARRAY(Y), true, false);
 }
 
-REFERENCE(reduce_mean_backward) {
+REFERENCE(reduce_mean_backward, ROUNDS(1, .is_relative = true)) {
     pool_or_spread(t, ARRAY(dX), ARRAY(dY), true, true);
 }
 
-REFERENCE(reduce_max) {
+REFERENCE(reduce_max, EXACT) {
     double *X = ARRAY(X), *lengths = ARRAY(lengths), *Y = ARRAY(Y), *which = ARRAY(which);
     int64_t width = SIZE(width);
     EACH (s, SIZE(n_sequences)) {
@@ -47,7 +58,7 @@ REFERENCE(reduce_max) {
     }
 }
 
-REFERENCE(reduce_max_backward) {
+REFERENCE(reduce_max_backward, EXACT) {
     double *dY = ARRAY(dY), *which = ARRAY(which), *lengths = ARRAY(lengths), *dX = ARRAY(dX);
     int64_t width = SIZE(width);
     EACH (s, SIZE(n_sequences)) {

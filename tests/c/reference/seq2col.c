@@ -1,9 +1,15 @@
 #include "tests/c/reference/window.h"
 
-REFERENCE(seq2col) {
+SHAPES("n_rows=20 window=1 width~1v", "n_rows=20 window=0 n_columns~1v",
+       "n_rows=300 n_sequences=1 window=64 n_columns=129", /* more copies of a row than SUM_BLOCK */
+       "n_rows=300 n_sequences=1 window=128 n_columns=257", /* and than the GPU's */
+       "n_rows=200 n_sequences=9 window=1 width=96",        /* en_core_web_sm */
+       "n_rows=200 n_sequences=9 window=1 n_columns=288");
+
+REFERENCE(seq2col, EXACT) {
     add_windows(t, ARRAY(X), ARRAY(Y), SIZE(width), false);
 }
 
-REFERENCE(seq2col_backward) {
+REFERENCE(seq2col_backward, ROUNDS(8, "dX: 2*window + 1")) {
     add_windows(t, ARRAY(dX), ARRAY(dY), SIZE(n_columns) / (2 * SIZE(window) + 1), true);
 }

@@ -1,5 +1,9 @@
 #include "tests/c/conformance/trial.h"
 
+SHAPES("batch=3 n~1v,2v", /* rows of one and of two vectors */
+       "batch=1 n~128"    /* a task */
+);
+
 static void move_triangles(const trial *t, double *square, double *flat, bool packs) {
     int64_t n = SIZE(n);
     EACH (row, SIZE(batch) * n)
@@ -10,18 +14,18 @@ static void move_triangles(const trial *t, double *square, double *flat, bool pa
         }
 }
 
-REFERENCE(pack_triangle) {
+REFERENCE(pack_triangle, EXACT) {
     move_triangles(t, ARRAY(L), ARRAY(flat), true);
 }
 
-REFERENCE(pack_triangle_backward) {
+REFERENCE(pack_triangle_backward, EXACT) {
     move_triangles(t, ARRAY(dL), ARRAY(dflat), false);
 }
 
-REFERENCE(unpack_triangle) {
+REFERENCE(unpack_triangle, EXACT) {
     move_triangles(t, ARRAY(L), ARRAY(flat), false);
 }
 
-REFERENCE(unpack_triangle_backward) {
+REFERENCE(unpack_triangle_backward, EXACT) {
     move_triangles(t, ARRAY(dL), ARRAY(dflat), true);
 }

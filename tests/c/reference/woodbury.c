@@ -1,11 +1,17 @@
 #include "tests/c/conformance/tensor.h"
 #include "tests/c/reference/triangle.h"
 
+SHAPES("rank=9 n~256",       /* SLAB_ROWS */
+       "n=40 rank~16,32,64", /* the leaves of the factorization, the product and the solve */
+       "cpu n=1100 rank=3",  /* two parts of the rows */
+       "n=40 rank=9 k=130"   /* stripes of right-hand sides */
+);
+
 #define FACTOR(name) matrix_of(ARRAY(name), SIZE(n), SIZE(rank), false)
 #define SIDES(name) matrix_of(ARRAY(name), SIZE(n), SIZE(k), false)
 #define DENSE .finite = "H", .prepare = keep_diagonal_dominant, .cubed = "n", .also_cubed = "rank"
 
-REFERENCE(capacitance) {
+REFERENCE(capacitance, ROUNDS(16, "C: n")) {
     matrix H = FACTOR(H), C = matrix_of(ARRAY(C), SIZE(rank), SIZE(rank), false);
     const double *d = ARRAY(d);
     EACH (i, C.n_rows)
@@ -44,11 +50,11 @@ static void solve_densely(const trial *t, matrix X, matrix B) {
     free(L.values);
 }
 
-REFERENCE(woodbury_solve, DENSE) {
+REFERENCE(woodbury_solve, ROUNDS(8, "X: n"), DENSE) {
     solve_densely(t, SIDES(X), SIDES(B));
 }
 
-REFERENCE(woodbury_solve_backward, DENSE) {
+REFERENCE(woodbury_solve_backward, ROUNDS(16, "dH ddiagonal: n + k; dB: n"), DENSE) {
     matrix dM = new_matrix(SIZE(n), SIZE(n));
     solve_densely(t, SIDES(dB), SIDES(dX));
     add_product(dM, SIDES(dB), transposed(SIDES(X)));

@@ -1,7 +1,7 @@
 // A stand-in for the cuBLAS calls that the module makes, against the real declarations. It is
 // column-major, refuses what cuBLAS documents as invalid, and touches every element for ASan.
+#include "stream.h"
 #include <cublas_v2.h>
-#include <cuda_runtime.h>
 
 #include <algorithm>
 #include <vector>
@@ -152,11 +152,11 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t transa,
             for (int64_t j = 0; j < n; j++)
                 for (int64_t i = 0; i < m; i++) {
                     Out &c = static_cast<Out *>(C)[j * ldc + i];
-                    double sum = 0;
+                    long double sum = 0;
                     for (const double *x = a.data() + i * k, *y = b.data() + j * k, *end = x + k;
                          x < end;)
                         sum += *x++ * *y++;
-                    c = Out(scale * sum + (kept != 0 ? kept * double(c) : 0));
+                    c = Out(scale * double(sum) + (kept != 0 ? kept * double(c) : 0));
                 }
         });
     });

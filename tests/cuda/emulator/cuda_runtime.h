@@ -7,8 +7,6 @@
 
 #include <cstdint>
 #include <cstring>
-#include <functional>
-#include <tuple>
 #include <utility>
 
 #undef __global__
@@ -29,9 +27,20 @@ extern dim3 blockDim, gridDim;
 
 namespace emulator {
 [[noreturn]] void fault(const char *what);
-void run_grid(dim3 grid, dim3 block, const std::function<void()> &thread);
-// Runs the work now or, during a capture, whenever the graph is launched.
-cudaError_t enqueue(cudaStream_t stream, std::function<void()> work);
+
+// A kernel and its arguments without their types. A module has hundreds of kernels, and the less
+// is instantiated for each, the sooner it compiles.
+struct erased_kernel {
+    void (*function)();
+    void (*invoke)(void (*function)(), void **args);
+    size_t n_args;
+    const size_t *arg_bytes;
+};
+cudaError_t launch(erased_kernel kernel, dim3 grid, dim3 block, void **args, size_t shared_bytes,
+                   cudaStream_t stream);
+
+// Moves on from forward to reversed order of threads, then to shuffled, and round again.
+void change_order();
 void wait_for_block(int line);
 // Waits for the warp, and returns what each of its lanes brought.
 const uint64_t *meet_warp(unsigned mask, uint64_t brought);
@@ -39,20 +48,22 @@ const uint64_t *meet_warp(unsigned mask, uint64_t brought);
 
 #pragma GCC visibility pop
 
-template <class... Params, size_t... I>
-static std::tuple<Params...> copy_arguments(void **args, std::index_sequence<I...>) {
-    return {*static_cast<Params *>(args[I])...};
-}
+template <class Indices, class... Params> struct invoker;
+template <size_t... I, class... Params> struct invoker<std::index_sequence<I...>, Params...> {
+    static void invoke(void (*function)(), void **args) {
+        reinterpret_cast<void (*)(Params...)>(function)(*static_cast<Params *>(args[I])...);
+    }
+};
 
 template <class... Params>
 static cudaError_t cudaLaunchKernel(void (*kernel)(Params...), dim3 grid, dim3 block, void **args,
                                     size_t shared_bytes, cudaStream_t stream) {
     static_assert((sizeof(Params) + ... + 0) <= 4096, "a kernel's parameters are limited to 4 KB");
-    if (grid.x == 0 || grid.x > INT32_MAX || block.x == 0 || block.x > 1024 || shared_bytes)
-        return cudaErrorInvalidConfiguration;
-    auto copied = copy_arguments<Params...>(args, std::index_sequence_for<Params...>{});
-    return emulator::enqueue(
-        stream, [=] { emulator::run_grid(grid, block, [&] { std::apply(kernel, copied); }); });
+    const size_t arg_bytes[] = {sizeof(Params)...};
+    return emulator::launch({reinterpret_cast<void (*)()>(kernel),
+                             invoker<std::index_sequence_for<Params...>, Params...>::invoke,
+                             sizeof...(Params), arg_bytes},
+                            grid, block, args, shared_bytes, stream);
 }
 
 template <class T>

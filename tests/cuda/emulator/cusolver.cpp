@@ -1,6 +1,6 @@
 // A stand-in for cuSOLVER's potrf, against the real declarations. Like OpenBLAS's, it lets a NaN
 // pass.
-#include <cuda_runtime.h>
+#include "stream.h"
 #include <cusolverDn.h>
 
 #include <cmath>

@@ -1,6 +1,6 @@
 // The part of CUDA's runtime that the module and its tests use, on two pretend devices.
 // Their sizes are tiny, so that small tests reach the loops over blocks and chunks.
-#include <cuda_runtime.h>
+#include "stream.h"
 
 #include <cstdlib>
 #include <mutex>
@@ -159,7 +159,10 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned flags) {
     return cudaSuccess;
 }
 
+// Conformance runs each trial on three streams or more, and wants the same bits from all. With a
+// new order of threads for each stream, that finds races.
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+    emulator::change_order();
     delete std::exchange(callers_stream, nullptr);
     return cudaSuccess;
 }

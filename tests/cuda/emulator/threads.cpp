@@ -1,7 +1,7 @@
-// Runs a grid's threads as fibers. Each runs as far as it can before the next one starts, in the
-// order that EMULATOR_ORDER names (forward, reversed or shuffled), so a missing barrier lets one
+// Runs a grid's threads as fibers. Each runs as far as it can before the next one starts, in
+// forward, reversed or shuffled order, so a missing barrier lets one
 // thread get as far ahead of another as it could on a GPU.
-#include <cuda_runtime.h>
+#include "stream.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -39,7 +39,8 @@ namespace emulator {
 namespace {
 
 constexpr unsigned WARP = 32, MOST_THREADS = 1024;
-constexpr size_t STACK_BYTES = 128 << 10;
+// Not a power of two, or the tops of all the stacks would compete for a few sets of the cache.
+constexpr size_t STACK_BYTES = (128 << 10) + 320;
 
 struct fiber {
     void *pointer;
@@ -59,7 +60,8 @@ warp warps[MOST_THREADS / WARP];
 std::vector<unsigned> ready, at_barrier;
 int barrier_line;
 unsigned n_finished;
-const std::function<void()> *thread_body;
+erased_kernel running;
+void **running_args;
 
 void switch_fiber(fiber &from, fiber &to) {
     [[maybe_unused]] void *kept = nullptr;
@@ -76,7 +78,7 @@ void yield() {
 [[noreturn]] void live() {
     __sanitizer_finish_switch_fiber(nullptr, &scheduler.stack, &scheduler.stack_bytes);
     for (;; yield()) {
-        (*thread_body)();
+        running.invoke(running.function, running_args);
         n_finished++;
     }
 }
@@ -88,23 +90,21 @@ void create(unsigned thread) {
     fibers[thread] = {top - 8, stacks[thread], STACK_BYTES, 0};
 }
 
-// Arranges them to be taken from the back.
+enum thread_order { FORWARD, REVERSED, SHUFFLED, N_ORDERS };
+int order = FORWARD;
+
+// Arranges consecutive numbers to be taken from the back.
 void arrange(std::vector<unsigned> &numbers) {
-    static const char *const setting = getenv("EMULATOR_ORDER");
-    static const std::string order = setting ? setting : "forward";
     static std::minstd_rand random;
-    std::sort(numbers.rbegin(), numbers.rend());
-    if (order == "reversed")
+    std::iota(numbers.rbegin(), numbers.rend(), *std::min_element(numbers.begin(), numbers.end()));
+    if (order == REVERSED)
         std::reverse(numbers.begin(), numbers.end());
-    else if (order == "shuffled")
+    else if (order == SHUFFLED)
         std::shuffle(numbers.begin(), numbers.end(), random);
-    else if (order != "forward")
-        fault("EMULATOR_ORDER must be forward, reversed or shuffled");
 }
 
 std::vector<unsigned> arranged(unsigned count) {
     std::vector<unsigned> numbers(count);
-    std::iota(numbers.begin(), numbers.end(), 0);
     arrange(numbers);
     return numbers;
 }
@@ -126,6 +126,10 @@ void fault(const char *what) {
     _Exit(1);
 }
 
+void change_order() {
+    order = (order + 1) % N_ORDERS;
+}
+
 void wait_for_block(int line) {
     if (!at_barrier.empty() && line != barrier_line)
         fault("threads of a block wait at different barriers");
@@ -143,10 +147,9 @@ const uint64_t *meet_warp(unsigned mask, uint64_t brought) {
     return lanes;
 }
 
-void run_grid(dim3 grid, dim3 block, const std::function<void()> &thread) {
+static void run_grid(dim3 grid, dim3 block) {
     gridDim = grid;
     blockDim = block;
-    thread_body = &thread;
     const std::vector<unsigned> threads = arranged(block.x);
     for (std::vector<unsigned> blocks = arranged(grid.x); !blocks.empty(); blocks.pop_back()) {
         blockIdx.x = blocks.back();
@@ -161,6 +164,24 @@ void run_grid(dim3 grid, dim3 block, const std::function<void()> &thread) {
         if (n_finished != block.x)
             fault("threads wait at a barrier that others never reach");
     }
+}
+
+cudaError_t launch(erased_kernel kernel, dim3 grid, dim3 block, void **args, size_t shared_bytes,
+                   cudaStream_t stream) {
+    if (grid.x == 0 || grid.x > INT32_MAX || block.x == 0 || block.x > 1024 || shared_bytes)
+        return cudaErrorInvalidConfiguration;
+    std::vector<std::vector<char>> copies; // a graph runs it after the caller's are gone
+    for (size_t i = 0; i < kernel.n_args; i++)
+        copies.emplace_back(static_cast<char *>(args[i]),
+                            static_cast<char *>(args[i]) + kernel.arg_bytes[i]);
+    return enqueue(stream, [=]() mutable {
+        std::vector<void *> pointers(copies.size());
+        std::transform(copies.begin(), copies.end(), pointers.begin(),
+                       [](std::vector<char> &copy) { return copy.data(); });
+        running = kernel;
+        running_args = pointers.data();
+        run_grid(grid, block);
+    });
 }
 
 } // namespace emulator

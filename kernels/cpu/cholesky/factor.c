@@ -1,0 +1,96 @@
+/* The Cholesky factorization A = L·Lᵀ, and the leaves of its backward pass.
+ *
+ * It is recursive (Gustavson, 1997): factor the top left quarter, solve for the block below it,
+ * subtract that block's product with itself from the rest, and factor the rest. Nearly all the
+ * work is then in products. The leaves use the textbook outer-product method. */
+#include "kernels/cpu/cholesky/microtile.h"
+
+/* The recursion ends at blocks of this size. Their code is written for interleaved matrices, and a
+ * plain matrix runs it with each entry copied to every lane. That costs nothing, since a leaf's
+ * time goes into waiting for square roots and divisions. */
+enum { LANES_LEAF = 8, PLAIN_LEAF = 16 };
+
+typedef vec leaf_room[PLAIN_LEAF * PLAIN_LEAF];
+
+INLINE int64_t leaf_of(const linalg_context *ctx) {
+    return ctx->in_lanes ? LANES_LEAF : PLAIN_LEAF;
+}
+
+static matrix leaf_in_lanes(const linalg_context *ctx, matrix m, leaf_room room) {
+    matrix copy = only(m.part, row_major(room, m.n_rows, m.n_rows, sizeof(vec)));
+    for (int64_t i = 0; !ctx->in_lanes && i < m.n_rows; i++)
+        for (int64_t j = 0; j <= i; j++)
+            VECTOR_AT(copy, i, j) = splat(REAL_AT(m, i, j));
+    return ctx->in_lanes ? m : copy;
+}
+
+static void leaf_from_lanes(const linalg_context *ctx, matrix m, matrix copy) {
+    for (int64_t i = 0; !ctx->in_lanes && i < m.n_rows; i++)
+        for (int64_t j = 0; j < column_limit(m, i); j++)
+            REAL_AT(m, i, j) = REAL_AT(copy, i, j);
+}
+
+/* `offset` rows of the matrix lie above this block. */
+static void factor_leaf(linalg_context *ctx, matrix block, int64_t offset) {
+    leaf_room room;
+    matrix A = leaf_in_lanes(ctx, block, room);
+    ivec is_good = splat_int(-1), n_good = splat_int(0);
+    for (int64_t j = 0; j < A.n_rows; j++) {
+        vec pivot = VECTOR_AT(A, j, j), root = square_root(pivot), inverse = 1 / root;
+        is_good &= (pivot > 0) & (pivot < INFINITY);
+        n_good -= is_good;
+        VECTOR_AT(A, j, j) = root;
+        for (int64_t i = j + 1; i < A.n_rows; i++) {
+            vec entry = VECTOR_AT(A, i, j) *= inverse;
+            for (int64_t k = j + 1; k <= i; k++)
+                VECTOR_AT(A, i, k) = mul_add(-entry, VECTOR_AT(A, k, j), VECTOR_AT(A, i, k));
+        }
+    }
+    for (int64_t lane = 0; lane < lanes_of(ctx); lane++)
+        if (!is_good[lane] && !ctx->failures[lane])
+            ctx->failures[lane] = (int32_t)(offset + n_good[lane] + 1);
+    leaf_from_lanes(ctx, block, A);
+}
+
+static void factor_by_halves(linalg_context *ctx, matrix A, int64_t offset) {
+    int64_t n = A.n_rows, half = middle_of(n, leaf_of(ctx) / 2);
+    if (n <= leaf_of(ctx)) {
+        factor_leaf(ctx, A, offset);
+        return;
+    }
+    matrix below = block_of(A, half, 0, n - half, half);
+    factor_by_halves(ctx, corner_of(A, 0, half), offset);
+    if (!ctx->in_lanes && ctx->failures[0])
+        return;
+    solve(ctx, corner_of(A, 0, half), transposed(below));
+    add_product(ctx, corner_of(A, half, n), -1, below, transposed(below), 1);
+    factor_by_halves(ctx, corner_of(A, half, n), offset + half);
+}
+
+void factor(linalg_context *ctx, matrix A) {
+    factor_by_halves(ctx, A, 0);
+}
+
+/* The steps of factor_backward_by_halves, taking one column at a time as the first half. */
+static void factor_backward_leaf(linalg_context *ctx, matrix factor_block, matrix block) {
+    leaf_room factor_room, room;
+    matrix L = leaf_in_lanes(ctx, factor_block, factor_room), D = leaf_in_lanes(ctx, block, room);
+    for (int64_t n = L.n_rows, j = n - 1; j >= 0; j--) {
+        vec inverse = 1 / VECTOR_AT(L, j, j), own = VECTOR_AT(D, j, j) * (real)0.5;
+        for (int64_t i = j + 1; i < n; i++) {
+            vec d = VECTOR_AT(D, i, j) * (real)0.5;
+            for (int64_t k = n - 1; k > j; k--) /* the newest column last */
+                d = mul_add(-VECTOR_AT(D, i, k), VECTOR_AT(L, k, j), d);
+            VECTOR_AT(D, i, j) = VECTOR_AT(D, j, i) = d *= inverse;
+            own = mul_add(-d, VECTOR_AT(L, i, j), own);
+        }
+        VECTOR_AT(D, j, j) = own * inverse;
+    }
+    leaf_from_lanes(ctx, only(WHOLE, block), D);
+}
+
+#include "kernels/shared/cholesky_backward.h"
+
+void factor_backward(linalg_context *ctx, matrix L, matrix D) {
+    factor_backward_by_halves(ctx, L, D, leaf_of(ctx));
+}

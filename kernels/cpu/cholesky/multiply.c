@@ -1,0 +1,88 @@
+/* The product step, C = alpha·A·B + beta·C, where C may be a triangle. Interleaved matrices are
+ * multiplied in micro-tiles, and a plain one in stripes of rows on OpenBLAS. */
+#include "kernels/cpu/cholesky/microtile.h"
+
+enum { DIAGONAL_BLOCK = 32, LEAST_STRIPE = 32, MOST_STRIPES = 16, WORK_PER_STRIPE = 1 << 17 };
+
+typedef struct {
+    linalg_context ctx;
+    matrix C, A, B;
+    double alpha, beta;
+} product_job;
+
+/* ---- In lanes ---- */
+
+INLINE void add_microtile(const product_job *p, int64_t top, int64_t left, const int n_rows,
+                          const int n_columns) {
+    microtile sums;
+    matrix C = block_of(p->C, top, left, n_rows, n_columns);
+    multiply_microtile(sums, rows_of(p->A, top, top + n_rows), true,
+                       columns_in(p->B, left, left + n_columns), 0, p->A.n_columns, n_rows,
+                       n_columns);
+    vec alpha = splat((real)p->alpha);
+    ivec keeps = splat_int(p->beta != 0 ? -1 : 0);
+    FOR_MICROTILE (r, c)
+        VECTOR_AT(C, r, c) = mul_add(sums[r][c], alpha, zero_unless(keeps, VECTOR_AT(C, r, c)));
+}
+
+INLINE void add_microtile_row(const product_job *p, int64_t top, const int n_rows) {
+    int64_t left = 0, limit = column_limit(p->C, top + n_rows - 1);
+    for (; left + MICROTILE_COLUMNS <= limit; left += MICROTILE_COLUMNS)
+        add_microtile(p, top, left, n_rows, MICROTILE_COLUMNS);
+    for (; left < limit; left++)
+        add_microtile(p, top, left, n_rows, 1);
+}
+
+static void add_product_in_lanes(product_job p) {
+    int64_t top = 0;
+    for (; top + MICROTILE_ROWS <= p.C.n_rows; top += MICROTILE_ROWS)
+        add_microtile_row(&p, top, MICROTILE_ROWS);
+    for (; top < p.C.n_rows; top++)
+        add_microtile_row(&p, top, 1);
+}
+
+/* ---- On OpenBLAS ---- */
+
+/* The rows [begin, end) of C, from the column `left` on. Small blocks on a triangle's diagonal are
+ * computed whole. */
+static void add_stripe(const product_job *p, int64_t begin, int64_t end, int64_t left) {
+    bool is_halved = p->C.part == LOWER && end - begin > DIAGONAL_BLOCK;
+    int64_t right = is_halved ? begin : column_limit(p->C, end - 1);
+    if (right > left)
+        call_gemm(p->ctx.blas, sizeof(real), block_of(p->C, begin, left, end - begin, right - left),
+                  p->alpha, rows_of(p->A, begin, end), columns_in(p->B, left, right), p->beta);
+    if (is_halved) {
+        int64_t middle = begin + middle_of(end - begin, DIAGONAL_BLOCK / 2);
+        add_stripe(p, begin, middle, begin);
+        add_stripe(p, middle, end, begin);
+    }
+}
+
+/* From the bottom, where a triangle's stripes are longest. */
+TASK(add_stripes, product_job) {
+    add_stripe(&f, f.C.n_rows - end, f.C.n_rows - begin, 0);
+}
+
+void add_product(linalg_context *ctx, matrix C, double alpha, matrix A, matrix B, double beta) {
+    if (C.n_rows == 0 || C.n_columns == 0)
+        return;
+    bool flips = C.part == UPPER || (!ctx->in_lanes && C.n_columns > C.n_rows);
+    product_job job = {single_threaded(ctx),
+                       transposed_if(flips, C),
+                       flips ? transposed(B) : A,
+                       flips ? transposed(A) : B,
+                       alpha,
+                       beta};
+    if (ctx->in_lanes) {
+        add_product_in_lanes(job);
+        return;
+    }
+    /* OpenBLAS packs B again for each stripe, so a product gets more than two stripes only if they
+     * stay tall. A triangle's stripes differ in length, and it takes four to balance two threads.
+     */
+    int64_t n = job.C.n_rows, work_per_row = larger(job.C.n_columns, 8) * larger(A.n_columns, 1);
+    int64_t n_stripes = larger(smaller(n / 512 * 2, MOST_STRIPES), C.part == WHOLE ? 2 : 4);
+    int64_t height =
+        larger(divide_up(n, n_stripes), larger(LEAST_STRIPE, WORK_PER_STRIPE / work_per_row));
+    run_parts(ctx, add_stripes, &job, n, round_up(height, 16));
+}

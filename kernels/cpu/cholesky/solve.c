@@ -1,0 +1,152 @@
+/* Triangular solves by substitution, with a right-hand side or a whole matrix in each vector
+ * lane. A large triangle is cut in halves recursively.
+ *
+ * Multiplying by the inverses of the diagonal blocks would be faster. Substitution is used
+ * because it is backward stable: the residual stays small however ill-conditioned the triangle
+ * is (Higham, Accuracy and Stability of Numerical Algorithms, ch. 8). */
+#include "kernels/cpu/cholesky/microtile.h"
+
+enum { SOLVE_LEAF = 64, STRIP = MICROTILE_COLUMNS * LANES };
+
+/* The rows from `top` of X's first columns, once those in [from, top) are done. T is lower. */
+INLINE void solve_microtile(matrix T, const bool in_lanes, const vec *inverses, matrix X,
+                            int64_t from, int64_t top, const int n_rows, const int n_columns) {
+    microtile x;
+    T = rows_of(T, top, top + n_rows);
+    multiply_microtile(x, T, in_lanes, X, from, top, n_rows, n_columns);
+    FOR_MICROTILE (r, c) {
+        vec rest = VECTOR_AT(X, top + r, c) - x[r][c];
+        UNROLL
+        for (int k = 0; k < r; k++)
+            rest = mul_add(-spread(T, r, top + k, in_lanes), x[k][c], rest);
+        x[r][c] = rest * inverses[top + r];
+    }
+    FOR_MICROTILE (r, c)
+        VECTOR_AT(X, top + r, c) = x[r][c];
+}
+
+INLINE void solve_columns(matrix T, const bool in_lanes, const vec *inverses, matrix X,
+                          int64_t from, int64_t to, const int n_columns) {
+    int64_t top = from;
+    for (; top + MICROTILE_ROWS <= to; top += MICROTILE_ROWS)
+        solve_microtile(T, in_lanes, inverses, X, from, top, MICROTILE_ROWS, n_columns);
+    for (; top < to; top++)
+        solve_microtile(T, in_lanes, inverses, X, from, top, 1, n_columns);
+}
+
+/* X is a matrix of vectors. */
+INLINE void substitute(matrix T, const bool in_lanes, const vec *inverses, matrix X) {
+    for (int64_t left = 0, width; left < X.n_columns; left += width) {
+        width = left + MICROTILE_COLUMNS <= X.n_columns ? MICROTILE_COLUMNS : 1;
+        int64_t from = X.part == LOWER ? left : 0, to = X.part == UPPER ? left + width : X.n_rows;
+        if (width == 1)
+            solve_columns(T, in_lanes, inverses, columns_in(X, left, left + 1), from, to, 1);
+        else
+            solve_columns(T, in_lanes, inverses, columns_in(X, left, left + width), from, to,
+                          MICROTILE_COLUMNS);
+    }
+}
+
+static void solve_in_lanes(matrix T, matrix X) {
+    if (T.part == UPPER) {
+        T = reversed(T);
+        X = reversed(X);
+    }
+    vec inverses[MOST_IN_LANES];
+    for (int64_t i = 0; i < T.n_rows; i++)
+        inverses[i] = 1 / VECTOR_AT(T, i, i);
+    substitute(T, true, inverses, X);
+}
+
+/* ---- One matrix ---- */
+
+typedef vec strip_row[MICROTILE_COLUMNS];
+
+/* Moves up to STRIP columns of X into or out of the lanes. */
+INLINE void move_strip(strip_row *strip, matrix X, const bool moves_out) {
+    FOR_LANES (left, n_left, X.n_columns) {
+        for (int64_t i = 0; X.across == sizeof(real) && i < X.n_rows; i++)
+            if (moves_out)
+                store_reals(place_in(X, i, left), strip[i][left / LANES], n_left);
+            else
+                strip[i][left / LANES] = load_reals(place_in(X, i, left), n_left);
+        FOR_LANES (top, n, X.across == sizeof(real) ? 0 : X.n_rows) {
+            vec block[LANES];
+            UNROLL
+            for (int r = 0; r < LANES; r++)
+                block[r] = moves_out
+                               ? strip[top + r][left / LANES]
+                               : load_reals(place_in(X, top, left + smaller(r, n_left - 1)), n);
+            transpose(block);
+            UNROLL
+            for (int r = 0; r < LANES; r++)
+                if (!moves_out)
+                    strip[top + r][left / LANES] = block[r];
+                else if (r < n_left)
+                    store_reals(place_in(X, top, left + r), block[r], n);
+        }
+    }
+}
+
+static void solve_leaf(matrix T, matrix X) {
+    int64_t n = T.n_rows;
+    bool goes_up = T.part == UPPER;
+    T = goes_up ? reversed(T) : T;
+    vec inverses[SOLVE_LEAF];
+    strip_row strip[SOLVE_LEAF];
+    for (int64_t i = 0; i < n; i++)
+        inverses[i] = splat(1 / REAL_AT(T, i, i));
+    for (int64_t left = 0; left < X.n_columns; left += STRIP) {
+        matrix columns = columns_in(X, left, smaller(left + STRIP, X.n_columns));
+        matrix vectors = columns_in(row_major(strip, n, MICROTILE_COLUMNS, sizeof(vec)), 0,
+                                    vectors_in(columns.n_columns));
+        move_strip(strip, columns, false);
+        substitute(T, false, inverses, goes_up ? upside_down(vectors) : vectors);
+        move_strip(strip, columns, true);
+    }
+}
+
+static void solve_by_halves(linalg_context *ctx, matrix T, matrix X) {
+    int64_t n = T.n_rows, half = middle_of(n, SOLVE_LEAF / 4);
+    if (n <= SOLVE_LEAF) {
+        solve_leaf(T, X);
+        return;
+    }
+    int64_t begins[] = {0, half}, ends[] = {half, n}, first = T.part == UPPER, second = !first;
+    matrix known = rows_of(X, begins[first], ends[first]),
+           rest = rows_of(X, begins[second], ends[second]);
+    solve_by_halves(ctx, corner_of(T, begins[first], ends[first]), known);
+    add_product(ctx, rest, -1,
+                block_of(T, begins[second], begins[first], rest.n_rows, known.n_rows), known, 1);
+    solve_by_halves(ctx, corner_of(T, begins[second], ends[second]), rest);
+}
+
+typedef struct {
+    linalg_context ctx;
+    matrix T, X;
+} solve_job;
+
+/* Solves for a stripe of X's columns. If X is a triangle, the longest columns come first, for
+ * balance, and rows outside the triangle are skipped. */
+TASK(solve_stripe, solve_job) {
+    int64_t left = f.X.part == UPPER ? f.X.n_columns - end : begin, right = left + end - begin;
+    int64_t top = f.X.part == LOWER ? left : 0, bottom = f.X.part == UPPER ? right : f.X.n_rows;
+    solve_by_halves(&f.ctx, corner_of(f.T, top, bottom),
+                    block_of(f.X, top, left, bottom - top, right - left));
+}
+
+void solve(linalg_context *ctx, matrix T, matrix X) {
+    int64_t n = T.n_rows, k = X.n_columns;
+    if (n == 0 || k == 0)
+        return;
+    if (ctx->in_lanes) {
+        solve_in_lanes(T, X);
+    } else if (k < 2 * STRIP && X.part == WHOLE) { /* the threads share the products instead */
+        solve_by_halves(ctx, T, X);
+    } else {
+        int64_t most = X.part == WHOLE ? smaller(divide_up(k, 2), larger(512, (1 << 20) / n / n))
+                                       : larger(k / 16, 64);
+        run_parts(ctx, solve_stripe, &(solve_job){single_threaded(ctx), T, X}, k,
+                  even_part(k, larger(most, (1 << 16) / n / n), STRIP));
+    }
+}

@@ -1,0 +1,64 @@
+/* The steps of the Cholesky recipes on the CPU, in the arithmetic type.
+ * kernels/shared/cholesky_recipes.h says what each does. A matrix is in one of two forms.
+ *
+ * Small matrices are interleaved, "in lanes": an entry is a vector that holds the same entry of
+ * LANES matrices, so even a 2×2 factorization is all vector code. This is the compact layout of
+ * Kim et al., "Designing Vector-Friendly Compact BLAS and LAPACK Kernels" (2017).
+ *
+ * A large matrix is stored plainly and cut in halves recursively, which turns most of the work
+ * into products for OpenBLAS (Gustavson, "Recursion leads to automatic variable blocking for
+ * dense linear-algebra algorithms", 1997). */
+#ifndef CPU_CHOLESKY_STEPS_H
+#define CPU_CHOLESKY_STEPS_H
+
+#include "kernels/cpu/kernel.h"
+#include "kernels/cpu/product/openblas.h"
+#include "kernels/shared/cholesky.h"
+
+enum { MOST_IN_LANES = 96 }; /* rows */
+
+typedef struct {
+    bool in_lanes;
+    const openblas *blas;
+    lops_env *env; /* whose threads to use, or NULL for this one alone: the bits are the same */
+    int32_t failures[VECTOR_BYTES / sizeof(float)]; /* of each lane's matrix */
+
+    int64_t first, n_matrices; /* of the batch */
+    char *room;
+} linalg_context;
+
+INLINE int64_t lanes_of(const linalg_context *ctx) {
+    return ctx->in_lanes ? LANES : 1;
+}
+
+/* Runs the parts that env->parallel would. */
+static inline void run_parts(const linalg_context *ctx, lops_task *task, const void *job,
+                             int64_t n_items, int64_t grain) {
+    if (ctx->env)
+        ctx->env->parallel(ctx->env, task, job, n_items, grain,
+                           0); /* needs no memory, so cannot fail */
+    for (int64_t begin = 0; !ctx->env && begin < n_items; begin += grain)
+        task(job, begin, smaller(begin + grain, n_items), NULL);
+}
+
+/* The context for one thread's part of a step. */
+INLINE linalg_context single_threaded(const linalg_context *ctx) {
+    return (linalg_context){ctx->in_lanes, ctx->blas};
+}
+
+/* entries.c */
+void fill(linalg_context *ctx, matrix m, double value) IN_REALS(fill);
+void fill_if_failed(linalg_context *ctx, matrix m, double value) IN_REALS(fill_if_failed);
+void assign(linalg_context *ctx, matrix to, double factor, matrix from) IN_REALS(assign);
+void fail_on_diagonal(linalg_context *ctx, matrix T, double value) IN_REALS(fail_on_diagonal);
+bool has_failed(linalg_context *ctx) IN_REALS(has_failed);
+void add_jitter(linalg_context *ctx, matrix A, matrix added, double factor) IN_REALS(add_jitter);
+
+/* product.c, solve.c, factor.c */
+void add_product(linalg_context *ctx, matrix C, double alpha, matrix A, matrix B, double beta)
+    IN_REALS(add_product);
+void solve(linalg_context *ctx, matrix T, matrix X) IN_REALS(solve);
+void factor(linalg_context *ctx, matrix A) IN_REALS(factor);
+void factor_backward(linalg_context *ctx, matrix L, matrix D) IN_REALS(factor_backward);
+
+#endif

@@ -1,0 +1,107 @@
+/* Chooses the kernels of the widest instruction set that this CPU and its system support. */
+#include "kernels/cpu/dispatch.h"
+
+#include "base/error.h"
+#include "base/lists.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const char *name;
+    bool (*is_supported)(void); /* NULL if every CPU of the architecture has it */
+    const lops_kernel *const *first, *const *end;
+} instruction_set;
+
+#define INSTRUCTION_SET(name, test)                                                                \
+    {#name, test, __start_lops_##name##_kernels, __stop_lops_##name##_kernels}
+
+DECLARE_LIST(lops_avx512_kernels, lops_kernel);
+DECLARE_LIST(lops_avx2_kernels, lops_kernel);
+DECLARE_LIST(lops_baseline_kernels, lops_kernel);
+DECLARE_LIST(lops_neon_kernels, lops_kernel);
+
+#if defined(HAS_ISA_avx2) || defined(HAS_ISA_avx512)
+/* Every CPU with AVX2 and FMA has F16C too, which older compilers cannot ask about. */
+static bool has_avx2(void) {
+    __builtin_cpu_init();
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __builtin_cpu_supports("bmi2");
+}
+#endif
+
+#ifdef HAS_ISA_avx512
+static bool has_avx512(void) {
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+}
+#endif
+
+/* Those that the build has, widest first. */
+static const instruction_set sets[] = {
+#ifdef HAS_ISA_avx512
+    INSTRUCTION_SET(avx512, has_avx512),
+#endif
+#ifdef HAS_ISA_avx2
+    INSTRUCTION_SET(avx2, has_avx2),
+#endif
+#ifdef HAS_ISA_baseline
+    INSTRUCTION_SET(baseline, NULL),
+#endif
+#ifdef HAS_ISA_neon
+    INSTRUCTION_SET(neon, NULL),
+#endif
+};
+
+static bool runs_here(const instruction_set *set) {
+    return !set->is_supported || set->is_supported();
+}
+
+static const instruction_set *chosen;
+static char refused[64]; /* what LAYEROPS_ISA asked for, if it cannot be had */
+
+static void choose(void) {
+    const char *wanted = getenv("LAYEROPS_ISA");
+    for (int i = LOPS_COUNT(sets) - 1; i >= 0; i--) {
+        if (!runs_here(&sets[i]))
+            continue;
+        chosen = &sets[i];
+        if (wanted && strcmp(wanted, chosen->name) == 0)
+            return;
+    }
+    snprintf(refused, sizeof refused, "%s", wanted ? wanted : "");
+}
+
+/* NULL if the build has only sets that this CPU lacks. */
+static const instruction_set *chosen_set(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, choose);
+    return chosen;
+}
+
+void list_cpu_kernels(lops_module *module) {
+    const instruction_set *set = chosen_set() ? chosen : sets; /* if none suits, every call fails */
+    module->kernels = set->first;
+    module->n_kernels = (int32_t)(set->end - set->first);
+}
+
+lops_status check_isa_setting(void) {
+    if (chosen_set() && !*refused)
+        return LOPS_OK;
+#if !defined(HAS_ISA_baseline) && !defined(HAS_ISA_neon)
+    if (!chosen)
+        return fail(LOPS_ERROR_SYSTEM, "layerops", "it was built for %s, which this CPU lacks",
+                    sets[LOPS_COUNT(sets) - 1].name);
+#endif
+    fail(LOPS_ERROR_VALUE, "LAYEROPS_ISA", "it is \"%s\", but this machine runs only:", refused);
+    for (int i = 0; i < LOPS_COUNT(sets); i++)
+        if (runs_here(&sets[i]))
+            append_error(" %s", sets[i].name);
+    return LOPS_ERROR_VALUE;
+}
+
+const char *lops_cpu_isa(void) {
+    return check_isa_setting() == LOPS_OK ? chosen->name : NULL;
+}

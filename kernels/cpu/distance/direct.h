@@ -1,0 +1,107 @@
+/* The cosine or distance of one pair of rows, straight from its definition.
+ *
+ * This is the accurate way, to which the matrix product of tiled.c falls back. If a sum of
+ * squares overflows or underflows even here, the pair is summed again in a wider type. */
+#ifndef CPU_DISTANCE_DIRECT_H
+#define CPU_DISTANCE_DIRECT_H
+
+#include "kernels/cpu/kernel.h"
+#include "kernels/shared/distance.h"
+
+typedef struct {
+    int64_t metric, width;
+    const elem *weights;
+} measure;
+
+/* A type whose range holds any product of three reals. */
+typedef BY_PRECISION(double, long double) extended;
+#define EXTENDED_SQRT BY_PRECISION(sqrt, sqrtl)
+
+/* Σwab, Σwa² and Σwb². For a distance, `ab` is Σw(a - b)² and the others are 0. */
+typedef struct {
+    extended ab, aa, bb;
+} pair_sums;
+
+INLINE bool is_safe_sum(double squares) {
+    return squares >= LEAST_SQUARES(real) && squares <= MOST_SQUARES(real);
+}
+
+static __attribute__((noinline)) pair_sums sums_at_any_scale(measure m, const elem *a,
+                                                             const elem *b) {
+    pair_sums sums = {0};
+    FOR_LANES (k, n, m.width) {
+        vec x = load(a + k, n), y = load(b + k, n),
+            w = m.weights ? load(m.weights + k, n) : splat(1);
+        for (int lane = 0; lane < LANES; lane++) {
+            extended p = x[lane], q = y[lane];
+            sums.ab += w[lane] * (m.metric == COSINE ? p * q : (p - q) * (p - q));
+            sums.aa += m.metric == COSINE ? w[lane] * (p * p) : 0;
+            sums.bb += m.metric == COSINE ? w[lane] * (q * q) : 0;
+        }
+    }
+    return sums;
+}
+
+INLINE void add_terms(vec sums[3], measure m, const elem *a, const elem *b, int64_t k, int64_t n) {
+    vec x = stream_in(a + k, n), y = stream_in(b + k, n);
+    if (m.metric == EUCLIDEAN)
+        x = y = x - y;
+    vec wx = m.weights ? load(m.weights + k, n) * x : x,
+        wy = m.weights ? load(m.weights + k, n) * y : y;
+    sums[0] = mul_add(wx, y, sums[0]);
+    if (m.metric == COSINE) {
+        sums[1] = mul_add(wx, x, sums[1]);
+        sums[2] = mul_add(wy, y, sums[2]);
+    }
+}
+
+/* Σwab, Σwa² and Σwb² as in pair_sums. Even and odd vectors have separate sums, so that an addition
+ * need not wait for the one before. */
+INLINE void sum_pair(double totals[3], measure m, const elem *a, const elem *b) {
+    for (int64_t k = 0; k < m.width;) {
+        int64_t limit = smaller(k + 128 * LANES, m.width);
+        vec even[3] = {0}, odd[3] = {0};
+        for (; k + 2 * LANES <= limit; k += 2 * LANES) {
+            add_terms(even, m, a, b, k, LANES);
+            add_terms(odd, m, a, b, k + LANES, LANES);
+        }
+        for (; k < limit; k += LANES)
+            add_terms(even, m, a, b, k, limit - k);
+        UNROLL
+        for (int i = 0; i < 3; i++)
+            totals[i] += m.metric == COSINE || i == 0 ? sum_lanes(even[i] + odd[i])[0] : 0;
+    }
+}
+
+static real cosine_of(measure m, const elem *a, const elem *b) {
+    double sums[3] = {0}, cosine;
+    if (m.weights)
+        sum_pair(sums, (measure){COSINE, m.width, m.weights}, a, b);
+    else
+        sum_pair(sums, (measure){COSINE, m.width}, a, b);
+    if (is_safe_sum(sums[1]) && is_safe_sum(sums[2])) {
+        cosine = sums[0] / (sqrt(sums[1]) * sqrt(sums[2]));
+    } else {
+        pair_sums s = sums_at_any_scale(m, a, b);
+        cosine = s.ab == 0 ? 0 : (double)(s.ab / (EXTENDED_SQRT(s.aa) * EXTENDED_SQRT(s.bb)));
+    }
+    return (real)(cosine > 1 ? 1 : cosine < -1 ? -1 : cosine);
+}
+
+/* The distance, in a type in which it neither overflows nor is subnormal. */
+static extended distance_of(measure m, const elem *a, const elem *b) {
+    double sums[3] = {0};
+    if (m.weights)
+        sum_pair(sums, (measure){EUCLIDEAN, m.width, m.weights}, a, b);
+    else
+        sum_pair(sums, (measure){EUCLIDEAN, m.width}, a, b);
+    if (is_safe_sum(sums[0]) || (sums[0] == 0 && memcmp(a, b, m.width * sizeof(elem)) == 0))
+        return sqrt(sums[0]);
+    return EXTENDED_SQRT(sums_at_any_scale(m, a, b).ab);
+}
+
+INLINE real score_of(measure m, const elem *a, const elem *b) {
+    return m.metric == COSINE ? cosine_of(m, a, b) : (real)distance_of(m, a, b);
+}
+
+#endif

@@ -1,0 +1,205 @@
+/* Cosine similarities and Euclidean distances between all rows of A and all rows of B, and their
+ * gradients. tiled.c computes the scores. */
+#include "kernels/cpu/distance/tiled.h"
+#include "kernels/cpu/product/matmul.h"
+
+#define PLAN(metric) {{metric, f->width, f->weights}, f->A, f->B, f->n_a, f->n_b}
+
+/* ---- Forward ---- */
+
+typedef struct {
+    distance_plan p;
+    elem *Y;
+} distance_job;
+
+INLINE int64_t count_tiles(const distance_plan *p) {
+    return divide_up(p->n_a, p->tile_rows) * divide_up(p->n_b, p->tile_columns);
+}
+
+INLINE scored_tile score_nth_tile(const distance_plan *p, int64_t index, void *workspace) {
+    int64_t across = divide_up(p->n_b, p->tile_columns);
+    return score_tile(p, index / across * p->tile_rows, index % across * p->tile_columns,
+                      workspace);
+}
+
+TASK(store_scores, distance_job) {
+    scored_tile t = score_nth_tile(&f.p, begin, workspace);
+    for (int64_t i = 0; i < t.n_rows; i++)
+        round_reals(f.Y + (t.top + i) * f.p.n_b + t.left, t.scores + i * f.p.tile_columns,
+                    t.n_columns);
+}
+
+static lops_status score_all(distance_job job, lops_env *env) {
+    TRY(plan_distances(&job.p, false, env));
+    return env->parallel(env, store_scores, &job, count_tiles(&job.p), 1,
+                         tile_workspace_bytes(&job.p));
+}
+
+KERNEL(cosine_similarity) {
+    return score_all((distance_job){PLAN(COSINE), f->Y}, env);
+}
+
+KERNEL(euclidean_distance) {
+    return score_all((distance_job){PLAN(EUCLIDEAN), f->Y}, env);
+}
+
+/* ---- Backward ----
+ *
+ * Each row's gradient follows from a weighted sum of the other side's rows, which is a product:
+ * for cosines dY times unit rows, and for distances dY/distance times centred rows. */
+
+typedef struct {
+    const elem *rows;
+    elem *gradient;
+    int64_t count, step; /* between its rows in a matrix of pairs */
+    real *factors;       /* its rows as the product takes them, each followed by a 1 */
+    real *sizes;         /* cosines: 1/√|x|, which is always in range; distances: |factor|² */
+    real *sums;
+} pair_side;
+
+typedef struct {
+    distance_plan p;
+    const elem *dY;
+    real *shares; /* of each pair in the product; 0 leaves it to add_close_pairs */
+    pair_side own, other;
+} distance_gradient_job;
+
+static real inverse_root(extended length) {
+    return length == 0 ? 0 : (real)(1 / EXTENDED_SQRT(length));
+}
+
+TASK(make_factors, distance_gradient_job) {
+    int64_t width = f.p.m.width;
+    for (int64_t i = begin; i < end; i++) {
+        const elem *row = f.own.rows + i * width;
+        real *factor = f.own.factors + i * (width + 1), size = 0;
+        if (f.p.m.metric == COSINE) {
+            double sums[3] = {0};
+            sum_pair(sums, (measure){COSINE, width, f.p.m.weights}, row, row);
+            size = inverse_root(EXTENDED_SQRT(
+                is_safe_sum(sums[0]) ? sums[0] : sums_at_any_scale(f.p.m, row, row).ab));
+        }
+        vec squares = splat(0);
+        FOR_LANES (k, n, width) {
+            vec x = f.p.m.metric == COSINE ? weighted(&f.p, load(row + k, n) * size, k, n) * size
+                                           : as_factor(&f.p, row, k, n);
+            squares = mul_add(x, x, squares);
+            store_reals(factor + k, f.p.m.metric == COSINE ? x : finite_or_zero(x), n);
+        }
+        factor[width] = 1;
+        f.own.sizes[i] = f.p.m.metric == COSINE ? size : sum_lanes(squares)[0];
+    }
+}
+
+TASK(find_shares, distance_gradient_job) {
+    scored_tile t = score_nth_tile(&f.p, begin, workspace);
+    for (int64_t i = 0; i < t.n_rows; i++)
+        FOR_LANES (j, n, t.n_columns) {
+            int64_t pair = (t.top + i) * f.p.n_b + t.left + j;
+            vec distance = load_reals(t.scores + i * f.p.tile_columns + j, n) * f.p.scale;
+            vec both = f.own.sizes[t.top + i] + load_reals(f.other.sizes + t.left + j, n),
+                share = load(f.dY + pair, n) / distance;
+            ivec is_normal = (magnitude(share) >= (real)LEAST_SQUARES(real)) &
+                             (magnitude(share) <= (real)(1 / LEAST_SQUARES(real)));
+            store_reals(
+                f.shares + pair,
+                zero_unless(is_trusted(distance * distance, both, (real)LEAST_FRACTION) & is_normal,
+                            share),
+                n);
+        }
+}
+
+static void add_close_pair(const distance_gradient_job *f, int64_t i, int64_t j) {
+    int64_t width = f->p.m.width;
+    real dY = load(f->dY + i * f->own.step + j * f->other.step, 1)[0],
+         *sum = f->own.sums + i * (width + 1);
+    const elem *a = f->own.rows + i * width, *b = f->other.rows + j * width;
+    real size = dY == 0 ? 0 : inverse_root(distance_of(f->p.m, a, b));
+    FOR_LANES (k, n, size == 0 ? 0 : width) {
+        vec direction = weighted(&f->p, (load(a + k, n) - load(b + k, n)) * size, k, n) * size;
+        store_reals(sum + k, mul_add(direction, splat(-dY), load_reals(sum + k, n)), n);
+    }
+}
+
+/* Adds the pairs that were left out of the product. The loops are ordered to read `shares`
+ * contiguously, for A or for B. Either way a row's pairs are added in the order of the other side's
+ * rows. */
+static void add_close_pairs(const distance_gradient_job *f, int64_t begin, int64_t end) {
+    bool owns_lanes = f->own.step == 1 && f->other.step > 1;
+    int64_t n_outer = owns_lanes ? f->other.count : end - begin,
+            n_inner = owns_lanes ? end - begin : f->other.count;
+    for (int64_t outer = 0; outer < n_outer; outer++) {
+        const real *shares =
+            f->shares + begin * f->own.step + outer * (owns_lanes ? f->other.step : f->own.step);
+        FOR_LANES (inner, n, n_inner)
+            FOR_SET_LANES (lane, (load_reals(shares + inner, n) == 0) &
+                                     (lane_numbers() < (lane_int)smaller(n, LANES)))
+                add_close_pair(f, begin + (owns_lanes ? inner + lane : outer),
+                               owns_lanes ? outer : inner + lane);
+    }
+}
+
+TASK(finish_distance_gradients, distance_gradient_job) {
+    int64_t width = f.p.m.width;
+    if (f.p.m.metric == EUCLIDEAN)
+        add_close_pairs(&f, begin, end);
+    for (int64_t i = begin; i < end; i++) {
+        const real *sum = f.own.sums + i * (width + 1), *factor = f.own.factors + i * (width + 1);
+        vec along = splat(0);
+        FOR_LANES (k, n, f.p.m.metric == COSINE ? width : 0)
+            along = mul_add(load_reals(sum + k, n), load_reals(factor + k, n), along);
+        along = f.p.m.metric == COSINE ? sum_lanes(along) : splat(sum[width]);
+        FOR_LANES (k, n, width) {
+            vec rest = mul_add(-along, load_reals(factor + k, n), load_reals(sum + k, n));
+            real size = f.own.sizes[i];
+            store(f.own.gradient + i * width + k,
+                  f.p.m.metric == COSINE ? weighted(&f.p, rest * size, k, n) * size
+                                         : weighted(&f.p, -rest, k, n),
+                  n);
+        }
+    }
+}
+
+static void swap_sides(distance_gradient_job *job) {
+    pair_side own = job->own;
+    job->own = job->other;
+    job->other = own;
+}
+
+static lops_status distance_gradients(const cosine_similarity_backward_frame *f, int64_t metric,
+                                      lops_env *env) {
+    distance_gradient_job job = {
+        PLAN(metric), f->dY, NULL, {f->A, f->dA, f->n_a, f->n_b}, {f->B, f->dB, f->n_b, 1}};
+    int64_t stride = f->width + 1;
+    TRY(plan_distances(&job.p, metric == EUCLIDEAN, env));
+    for (int side = 0; side < 2; side++, swap_sides(&job)) {
+        if (!(job.own.factors = env->scratch(env, job.own.count, (2 * stride + 1) * sizeof(real))))
+            return LOPS_ERROR_MEMORY;
+        job.own.sums = job.own.factors + job.own.count * stride;
+        job.own.sizes = job.own.sums + job.own.count * stride;
+        TRY(env->parallel(env, make_factors, &job, job.own.count, rows_per_task(f->width), 0));
+    }
+    job.shares = metric == COSINE ? (real *)as_reals(f->dY, f->n_a * f->n_b, env)
+                                  : env->scratch(env, f->n_a * f->n_b, sizeof(real));
+    if (!job.shares)
+        return LOPS_ERROR_MEMORY;
+    if (metric == EUCLIDEAN)
+        TRY(env->parallel(env, find_shares, &job, count_tiles(&job.p), 1,
+                          tile_workspace_bytes(&job.p)));
+    for (int side = 0; side < 2; side++, swap_sides(&job)) {
+        TRY(blas_multiply(&(blas_product){sizeof(real), job.shares, job.other.factors, job.own.sums,
+                                          side == 1, false, job.own.count, stride, job.other.count},
+                          env));
+        TRY(env->parallel(env, finish_distance_gradients, &job, job.own.count,
+                          round_up(rows_per_task(f->width + job.other.count), 64), 0));
+    }
+    return LOPS_OK;
+}
+
+KERNEL(cosine_similarity_backward) {
+    return distance_gradients(f, COSINE, env);
+}
+
+KERNEL(euclidean_distance_backward) {
+    return distance_gradients(f, EUCLIDEAN, env);
+}

@@ -1,0 +1,76 @@
+/* Exact k-nearest-neighbour search by brute force, without storing all the scores.
+ *
+ * A band of queries is scored against B one tile at a time, and each query keeps its k best in a
+ * heap. The tile's scores only rule rows out. Those that might enter the heap are scored again
+ * directly, so the ranking does not depend on the tiling. If there are too few bands to keep the
+ * threads busy, B is cut into shards with separate heaps, which are merged at the end. */
+#include "kernels/cpu/distance/tiled.h"
+#include "kernels/shared/top_k.h"
+
+typedef struct {
+    nearest_frame frame;
+    distance_plan p;
+    int64_t n_shards;
+    candidate *heaps;
+} nearest_job;
+
+static void rank_row(const distance_plan *p, scored_tile t, int64_t i, candidate *heap, int64_t k) {
+    const real *scores = t.scores + i * p->tile_columns;
+    int64_t metric = p->m.metric;
+    real sign = (real)key_of(metric, 1), limit = (real)cutoff_above(metric, heap->key);
+    FOR_LANES (j, n, t.n_columns)
+        FOR_SET_LANES (lane, ~(load_reals(scores + j, n) * sign > limit) &
+                                 (lane_numbers() < (lane_int)smaller(n, LANES))) {
+            int64_t index = t.left + j + lane;
+            real score = p->uses_products ? score_of(p->m, p->A + (t.top + i) * p->m.width,
+                                                     p->B + index * p->m.width)
+                                          : scores[j + lane];
+            offer(heap, k, (candidate){key_of(metric, score), index});
+            limit = (real)cutoff_above(metric, heap->key);
+        }
+}
+
+TASK(search_shard, nearest_job) {
+    int64_t k = f.frame.k, top = begin / f.n_shards * f.p.tile_rows, shard = begin % f.n_shards;
+    int64_t across = divide_up(f.p.n_b, f.p.tile_columns);
+    for (int64_t query = top; query < smaller(top + f.p.tile_rows, f.p.n_a); query++)
+        clear_ranking(f.heaps + (query * f.n_shards + shard) * k, k);
+    for (int64_t column = across * shard / f.n_shards; column < across * (shard + 1) / f.n_shards;
+         column++) {
+        scored_tile t = score_tile(&f.p, top, column * f.p.tile_columns, workspace);
+        for (int64_t i = 0; i < t.n_rows; i++)
+            rank_row(&f.p, t, i, f.heaps + ((top + i) * f.n_shards + shard) * k, k);
+    }
+}
+
+TASK(report_rankings, nearest_job) {
+    for (int64_t query = begin, k = f.frame.k; query < end; query++) {
+        candidate *best = f.heaps + query * f.n_shards * k;
+        finish_ranking(best, f.n_shards, k);
+        for (int64_t i = 0; i < k; i++) {
+            store(f.frame.scores + query * k + i, splat((real)key_of(f.frame.metric, best[i].key)),
+                  1);
+            f.frame.indices[query * k + i] = best[i].index;
+        }
+    }
+}
+
+KERNEL(nearest) {
+    enum { HEAP_BYTES_PER_THREAD = 2 << 20 };
+    int64_t n_b = rows_to_search(f->n_b, f->width, f->k);
+    nearest_job job = {*f, {{f->metric, f->width}, f->A, f->B, f->n_a, n_b}};
+    TRY(plan_distances(&job.p, false, env));
+    int64_t n_bands = divide_up(f->n_a, job.p.tile_rows), n_threads = env->n_threads;
+    int64_t affordable =
+        n_threads * HEAP_BYTES_PER_THREAD / (f->n_a * f->k * (int64_t)sizeof(candidate));
+    int64_t wanted = n_threads > 1 ? divide_up(4 * n_threads, n_bands) : 1;
+    job.n_shards =
+        larger(smaller(smaller(wanted, affordable), divide_up(f->n_b, job.p.tile_columns)), 1);
+    job.n_shards -= job.n_shards > n_threads ? job.n_shards % n_threads : 0;
+    if (!(job.heaps = env->scratch(env, f->n_a * job.n_shards * f->k, sizeof(candidate))))
+        return LOPS_ERROR_MEMORY;
+    TRY(env->parallel(env, search_shard, &job, n_bands * job.n_shards, 1,
+                      tile_workspace_bytes(&job.p)));
+    return env->parallel(env, report_rankings, &job, f->n_a,
+                         rows_per_task(16 * job.n_shards * f->k), 0);
+}

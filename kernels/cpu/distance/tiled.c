@@ -1,0 +1,236 @@
+/* Scores all pairs of rows through a matrix product, with |a - b|² = |a|² + |b|² - 2ab.
+ *
+ * The product is many times faster than subtracting each pair, but the formula cancels when two
+ * rows are close compared with their lengths. So the rows are first moved to a common centre,
+ * which shortens them. A bound on the rounding error (kernels/shared/distance.h) then tells
+ * which results may still be inaccurate, and those pairs are computed directly. */
+#include "kernels/cpu/distance/tiled.h"
+
+#include "kernels/cpu/product/microkernel.h"
+
+/* A tile's sums and a slice of its rows of A stay in the L2 cache, and a panel of B in L1. */
+enum { MOST_TILE_ROWS = 1536 / sizeof(real), MOST_TILE_COLUMNS = 288 };
+
+/* ---- Planning ---- */
+
+static lops_status take_roots(distance_plan *p, lops_env *env) {
+    real *roots = env->scratch(env, p->m.width, sizeof(real));
+    if (!(p->roots = roots))
+        return LOPS_ERROR_MEMORY;
+    widen_elems(roots, p->m.weights, p->m.width);
+    for (int64_t k = 0; k < p->m.width; k++) {
+        if (!(roots[k] >= 0))
+            return env->fail(env, LOPS_ERROR_VALUE, NEGATIVE_WEIGHT, k);
+        roots[k] = (real)sqrt(roots[k]);
+    }
+    return LOPS_OK;
+}
+
+INLINE vec median_of(vec a, vec b, vec c) {
+    vec low = pick(a < b, a, b), high = pick(a < b, b, a);
+    return pick(c < low, low, pick(c > high, high, c));
+}
+
+/* A poor centre or scale costs time but no accuracy, so a sample will do. */
+static lops_status choose_origin(distance_plan *p, lops_env *env) {
+    int64_t width = p->m.width;
+    real *centre = NULL;
+    if (p->m.metric == EUCLIDEAN && !(p->centre = centre = env->scratch(env, width, sizeof(real))))
+        return LOPS_ERROR_MEMORY;
+    const elem *rows[CENTRE_ROWS];
+    for (int i = 0; i < CENTRE_ROWS; i++)
+        rows[i] = p->B + sampled_row(i, p->n_b) * width;
+    vec largest = splat(0), sample[CENTRE_ROWS];
+    FOR_LANES (k, n, width) {
+        if (centre) {
+            for (int i = 0; i < CENTRE_ROWS; i++)
+                sample[i] = finite_or_zero(load(rows[i] + k, n));
+            for (int count = CENTRE_ROWS / 3; count > 0; count /= 3)
+                for (int i = 0; i < count; i++)
+                    sample[i] = median_of(sample[i], sample[i + count], sample[i + 2 * count]);
+            store_reals(centre + k, sample[0], n);
+        }
+        for (int i = 0; i < CENTRE_ROWS; i++) {
+            vec size = magnitude(finite_or_zero(as_factor(p, rows[i], k, n)));
+            largest = pick(size > largest, size, largest);
+        }
+    }
+    double size = sum_lanes(largest / (real)LANES)[0];
+    int64_t most = BY_PRECISION(120, 1000),
+            exponent = size > 0 ? larger(smaller(ilogb(size), most), -most) : 0;
+    p->scale = (real)ldexp(1, larger(exponent, -exponent) < 16 ? 0 : (int)-exponent);
+    return LOPS_OK;
+}
+
+lops_status plan_distances(distance_plan *p, bool needs_factors, lops_env *env) {
+    int64_t width = p->m.width, n_a = larger(p->n_a, 1);
+    p->uses_products = suits_products(p->n_a, p->n_b, width);
+    p->scale = 1;
+    if (p->uses_products) { /* no score depends on its tile */
+        int64_t least_tiles = n_a * p->n_b > (1 << 20) / width ? env->n_threads : 1;
+        p->tile_columns = even_part(p->n_b, MOST_TILE_COLUMNS, PANEL_WIDTH);
+        int64_t down = larger(divide_up(n_a, MOST_TILE_ROWS),
+                              divide_up(least_tiles, divide_up(p->n_b, p->tile_columns)));
+        p->tile_rows = round_up(divide_up(n_a, down), TILE_ROWS);
+    } else {
+        int64_t n_rows = smaller(rows_per_task(width / 4), ELEMENTS_PER_TASK / FEW_ROWS);
+        p->tile_rows = smaller(n_a, n_a > p->n_b ? n_rows : FEW_ROWS);
+        p->tile_columns = n_a > p->n_b ? FEW_ROWS : smaller(n_rows, larger(p->n_b, 1));
+    }
+    if (p->m.weights)
+        TRY(take_roots(p, env));
+    return p->uses_products || (needs_factors && p->n_b) ? choose_origin(p, env) : LOPS_OK;
+}
+
+/* ---- A tile ---- */
+
+typedef struct {
+    real panel[(MOST_DEPTH + LANES) * PANEL_WIDTH];
+    real of_b[MOST_TILE_COLUMNS], of_a[MOST_TILE_ROWS]; /* Σx², or for cosines its inverse root */
+    const real *rows[MOST_TILE_ROWS];
+    real slice_of_a[];
+} product_room;
+
+INLINE int64_t score_bytes(const distance_plan *p) {
+    return round_up(p->tile_rows * p->tile_columns * (int64_t)sizeof(real), VECTOR_BYTES);
+}
+
+/* An odd number of cache lines, so that a register tile's rows fall in different sets. */
+INLINE int64_t slice_stride(int64_t width) {
+    return (divide_up(smaller(width, MOST_DEPTH) * (int64_t)sizeof(real), 64) | 1) * 64 /
+           (int64_t)sizeof(real);
+}
+
+size_t tile_workspace_bytes(const distance_plan *p) {
+    return score_bytes(p) +
+           (p->uses_products
+                ? sizeof(product_room) + p->tile_rows * slice_stride(p->m.width) * sizeof(real)
+                : 0);
+}
+
+static void slice_rows(distance_plan p, product_room *room, scored_tile t, int64_t from,
+                       int64_t depth) {
+    for (int64_t i = 0; i < t.n_rows; i++) {
+        real *row = room->slice_of_a + i * slice_stride(p.m.width);
+        const elem *source = p.A + (t.top + i) * p.m.width;
+        vec squares = splat(0);
+        FOR_LANES (k, n, depth) {
+            vec x = as_factor(&p, source, from + k, n);
+            __builtin_prefetch(
+                (const void *)((uintptr_t)(source + from + k) + 4 * p.m.width * sizeof(elem)));
+            store_reals(row + k, x, LANES);
+            squares = mul_add(x, x, squares);
+        }
+        room->rows[i] = row;
+        room->of_a[i] = (from ? room->of_a[i] : 0) + sum_lanes(squares)[0];
+    }
+}
+
+/* Puts up to LANES rows of B, from the tile's column j on, in the lanes of the panel. */
+static void slice_columns(distance_plan p, product_room *room, scored_tile t, int64_t j,
+                          int64_t from, int64_t depth) {
+    vec squares = splat(0);
+    FOR_LANES (k, n, depth) {
+        vec block[LANES];
+        UNROLL
+        for (int r = 0; r < LANES; r++) {
+            const elem *source = p.B + (t.left + smaller(j + r, t.n_columns - 1)) * p.m.width;
+            block[r] = as_factor(&p, source, from + k, n);
+            __builtin_prefetch((const void *)((uintptr_t)(source + from + k) +
+                                              PANEL_WIDTH * p.m.width * sizeof(elem)),
+                               0, 2);
+        }
+        transpose(block);
+        vec part = splat(0);
+        UNROLL
+        for (int r = 0; r < LANES; r++) {
+            store_reals(room->panel + (k + r) * PANEL_WIDTH + j % PANEL_WIDTH, block[r], LANES);
+            part = mul_add(block[r], block[r], part);
+        }
+        squares += part;
+    }
+    store_reals(room->of_b + j, from ? squares + load_reals(room->of_b + j, LANES) : squares,
+                LANES);
+}
+
+static void multiply_factors(const distance_plan *p, product_room *room, scored_tile t) {
+    static const real zeros[PANEL_WIDTH];
+    int64_t width = p->m.width, most = even_part(width, MOST_DEPTH, 1);
+    for (int64_t from = 0; from < width; from += most) {
+        int64_t depth = smaller(most, width - from);
+        slice_rows(*p, room, t, from, depth);
+        for (int64_t left = 0; left < t.n_columns; left += PANEL_WIDTH) {
+            int64_t n_columns = round_up(smaller(PANEL_WIDTH, t.n_columns - left), LANES);
+            for (int64_t j = left; j < left + n_columns; j += LANES)
+                slice_columns(*p, room, t, j, from, depth);
+            add_panel_product(&(panel_product){room->rows, t.n_rows, 0, 1, room->panel, n_columns,
+                                               depth, from ? t.scores + left : zeros,
+                                               t.scores + left, from ? p->tile_columns : 0,
+                                               p->tile_columns});
+        }
+    }
+}
+
+/* Turns each Σx² into 1/|x|. One that is out of range becomes NaN, so that the row's pairs are
+ * computed directly. */
+static void invert_norms(const distance_plan *p, real *squares, const elem *rows, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        const elem *row = rows + i * p->m.width;
+        squares[i] = is_safe_sum(squares[i]) ? (real)(1 / sqrt(squares[i]))
+                     : squares[i] == 0 && cosine_of(p->m, row, row) == 0 ? 0
+                                                                         : NAN;
+    }
+}
+
+/* From products to scores, with NaN for each that is not to be trusted. */
+INLINE void finish_row(const distance_plan *p, const product_room *room, scored_tile t, int64_t i,
+                       real fraction, const int64_t metric) {
+    real *scores = t.scores + i * p->tile_columns, own = room->of_a[i], unscale = 1 / p->scale;
+    ivec needs_direct = splat_int(0);
+    FOR_LANES (j, n, t.n_columns) {
+        vec product = load_reals(scores + j, LANES), other = load_reals(room->of_b + j, LANES),
+            score;
+        if (metric == COSINE) {
+            score = product * own * other;
+            score = pick(score > 1, splat(1), pick(score < -1, splat(-1), score));
+        } else {
+            vec both = own + other, squares = mul_add(product, splat(-2), both);
+            score = pick(is_trusted(squares, both, fraction), square_root(squares) * unscale,
+                         splat(NAN));
+        }
+        store_reals(scores + j, score, LANES);
+        needs_direct |= score != score;
+    }
+    FOR_LANES (j, n, lanes_set(needs_direct) ? t.n_columns : 0) {
+        vec score = load_reals(scores + j, n);
+        FOR_SET_LANES (lane, score != score)
+            scores[j + lane] = score_of(p->m, p->A + (t.top + i) * p->m.width,
+                                        p->B + (t.left + j + lane) * p->m.width);
+    }
+}
+
+scored_tile score_tile(const distance_plan *p, int64_t top, int64_t left, void *workspace) {
+    scored_tile t = {top, left, smaller(p->tile_rows, p->n_a - top),
+                     smaller(p->tile_columns, p->n_b - left), workspace};
+    const elem *A = p->A + top * p->m.width, *B = p->B + left * p->m.width;
+    if (!p->uses_products) {
+        for (int64_t i = 0; i < t.n_rows; i++)
+            for (int64_t j = 0; j < t.n_columns; j++)
+                t.scores[i * p->tile_columns + j] =
+                    score_of(p->m, A + i * p->m.width, B + j * p->m.width);
+        return t;
+    }
+    product_room *room = (product_room *)((char *)workspace + score_bytes(p));
+    multiply_factors(p, room, t);
+    if (p->m.metric == COSINE) {
+        invert_norms(p, room->of_a, A, t.n_rows);
+        invert_norms(p, room->of_b, B, t.n_columns);
+    }
+    real fraction = (real)least_trusted_fraction(p->m.width, sizeof(real) == sizeof(double));
+    for (int64_t i = 0; i < t.n_rows; i++)
+        if (p->m.metric == COSINE)
+            finish_row(p, room, t, i, fraction, COSINE);
+        else
+            finish_row(p, room, t, i, fraction, EUCLIDEAN);
+    return t;
+}

@@ -1,0 +1,51 @@
+/* The scores of all pairs of rows, a tile at a time. */
+#ifndef CPU_DISTANCE_TILED_H
+#define CPU_DISTANCE_TILED_H
+
+#include "kernels/cpu/distance/direct.h"
+
+/* How to score A against B. A row enters the product as its "factor", (x - centre)·scale·roots,
+ * where `roots` are the square roots of the weights. That keeps it short and in range. */
+typedef struct {
+    measure m;
+    const elem *A, *B;
+    int64_t n_a, n_b;
+    bool uses_products;
+    int64_t tile_rows, tile_columns;
+    const real *centre, *roots; /* NULL for 0 and for 1 */
+    real scale;                 /* a power of two */
+} distance_plan;
+
+INLINE vec weighted(const distance_plan *p, vec v, int64_t k, int64_t n) {
+    return p->roots ? v * load_reals(p->roots + k, n) : v;
+}
+
+INLINE vec as_factor(const distance_plan *p, const elem *row, int64_t k, int64_t n) {
+    vec x = load(row + k, n);
+    return weighted(p, (p->centre ? x - load_reals(p->centre + k, n) : x) * p->scale, k, n);
+}
+
+INLINE vec finite_or_zero(vec v) {
+    return zero_unless(v * 0 == 0, v);
+}
+
+/* Whether a squared distance from the product is accurate. `both` is |a|² + |b|² of the factors. */
+INLINE ivec is_trusted(vec squares, vec both, real fraction) {
+    return (squares > both * fraction) & (squares >= (real)LEAST_SQUARES(real)) &
+           (both <= (real)MOST_SQUARES(real));
+}
+
+/* Completes a plan whose measure and operands are filled in. */
+lops_status plan_distances(distance_plan *p, bool needs_factors, lops_env *env)
+    IN_ELEMS(plan_distances);
+size_t tile_workspace_bytes(const distance_plan *p) IN_ELEMS(tile_workspace_bytes);
+
+typedef struct {
+    int64_t top, left, n_rows, n_columns;
+    real *scores; /* rows are tile_columns apart */
+} scored_tile;
+
+scored_tile score_tile(const distance_plan *p, int64_t top, int64_t left, void *workspace)
+    IN_ELEMS(score_tile);
+
+#endif

@@ -1,0 +1,63 @@
+/* Embeddings: sums of a table's rows, and their gradient, which adds into those rows.
+ *
+ * hash_embed finds each id's rows by hashing it, so it needs no vocabulary (Miranda et al.,
+ * "Multi hash embeddings in spaCy", 2022). */
+#include "kernels/shared/gather.h"
+#include "kernels/cpu/gather/scatter.h"
+
+TASK(sum_bags, gather_add_frame) {
+    row_list rows = {f.table, f.indices, f.width, f.width, f.n_bags * f.bag_size};
+    for (int64_t bag = begin; bag < end; bag++)
+        sum_rows(f.Y + bag * f.width, NULL, rows, bag * f.bag_size, (bag + 1) * f.bag_size,
+                 workspace);
+}
+
+KERNEL(gather_add) {
+    return env->parallel(env, sum_bags, f, f->n_bags, rows_per_task(f->width * (f->bag_size + 1)),
+                         row_sum_bytes(f->width));
+}
+
+KERNEL(gather_add_backward) {
+    return scatter((scatter_job){NULL, f->dY, f->indices, f->dtable, f->n_rows, f->width, f->n_bags,
+                                 f->bag_size},
+                   env);
+}
+
+KERNEL(scatter_add) {
+    return scatter(
+        (scatter_job){f->table, f->values, f->indices, f->Y, f->n_rows, f->width, f->n_values, 1},
+        env);
+}
+
+/* ---- Hash embedding: the same two kernels, on the rows that ids hash to ---- */
+
+typedef struct {
+    const int64_t *ids;
+    int64_t *rows;
+    int64_t seed, n_rows;
+} hash_job;
+
+TASK(hash_span, hash_job) {
+    for (int64_t i = begin; i < end; i++)
+        rows_of_id(f.ids[i], f.seed, f.n_rows, f.rows + i * ROWS_PER_ID);
+}
+
+static const int64_t *hash_ids(const int64_t *ids, int64_t count, int64_t seed, int64_t n_rows,
+                               lops_env *env) {
+    hash_job job = {ids, env->scratch(env, count, ROWS_PER_ID * sizeof(int64_t)), seed, n_rows};
+    return job.rows && env->parallel(env, hash_span, &job, count, 1024, 0) == LOPS_OK ? job.rows
+                                                                                      : NULL;
+}
+
+KERNEL(hash_embed) {
+    const int64_t *rows = hash_ids(f->ids, f->batch, f->seed, f->n_rows, env);
+    gather_add_frame gather = {
+        f->table, rows, f->Y, .width = f->width, .n_bags = f->batch, .bag_size = ROWS_PER_ID};
+    return rows ? gather_add_body(&gather, env) : LOPS_ERROR_MEMORY;
+}
+
+KERNEL(hash_embed_backward) {
+    const int64_t *rows = hash_ids(f->ids, f->batch, f->seed, f->n_rows, env);
+    scatter_job job = {NULL, f->dY, rows, f->dtable, f->n_rows, f->width, f->batch, ROWS_PER_ID};
+    return rows ? scatter(job, env) : LOPS_ERROR_MEMORY;
+}

@@ -1,0 +1,97 @@
+/* Scatter-add: adds rows of values into the rows of a table that indices name.
+ *
+ * Atomic additions would sum in a different order on each run. Instead each row of the table is
+ * summed by one thread, in the order of the values. If no index repeats often, each thread scans
+ * all the indices for the rows that it owns. Otherwise the indices are sorted first, which lets
+ * a long sum be blocked and a 16-bit one be rounded once. */
+#ifndef CPU_GATHER_SCATTER_H
+#define CPU_GATHER_SCATTER_H
+
+#include "kernels/cpu/gather/radix_sort.h"
+#include "kernels/cpu/reduce/row_sum.h"
+
+/* Y = base + values[i] at each of the rows indices[i][..]. A NULL base is zero. */
+typedef struct {
+    const elem *base, *values;
+    const int64_t *indices;
+    elem *Y;
+    int64_t n_rows, width, n_values, per_value;
+    sorted_indices sorted;
+} scatter_job;
+
+TASK(start_table, scatter_job) {
+    if (!f.base)
+        zero_elems(f.Y + begin * f.width, (end - begin) * f.width);
+    else if (f.base != f.Y)
+        copy_elems(f.Y + begin * f.width, f.base + begin * f.width, (end - begin) * f.width);
+}
+
+/* ---- Directly: each thread owns some rows of the table, and scans all the indices ---- */
+
+enum { HITS_AT_ONCE = 256 };
+
+typedef struct {
+    elem *to;
+    const elem *from;
+} hit;
+
+INLINE void add_hits(const hit *hits, int64_t count, int64_t width) {
+    for (int64_t i = 0; i < count; i++) {
+        hit now = hits[i], later = hits[smaller(i + INDICES_AHEAD, count - 1)];
+        FOR_LANES (column, n, width) {
+            __builtin_prefetch(later.from + column);
+            __builtin_prefetch(later.to + column, 1);
+            store(now.to + column, load(now.to + column, n) + load(now.from + column, n), n);
+        }
+    }
+}
+
+TASK(add_directly, scatter_job) {
+    start_table_body(f, begin, end, NULL);
+    hit hits[HITS_AT_ONCE];
+    int64_t count = 0;
+    for (int64_t value = 0; value < f.n_values; value++)
+        for (int64_t k = 0; k < f.per_value; k++) {
+            /* A branch on whether the row is ours would be mispredicted half the time. */
+            int64_t row = f.indices[value * f.per_value + k];
+            hits[count] = (hit){f.Y + larger(row, 0) * f.width, f.values + value * f.width};
+            count += (uint64_t)(row - begin) < (uint64_t)(end - begin);
+            if (count == HITS_AT_ONCE) {
+                add_hits(hits, count, f.width);
+                count = 0;
+            }
+        }
+    add_hits(hits, count, f.width);
+}
+
+/* ---- By sorting, which can block a long sum and round a 16-bit one once ---- */
+
+/* A task takes the groups that start in its part. */
+TASK(add_groups, scatter_job) {
+    const int64_t *targets = f.sorted.targets;
+    row_list rows = {f.values, f.sorted.sources, f.width, f.width, f.sorted.count};
+    while (begin > 0 && begin < end && targets[begin] == targets[begin - 1])
+        begin++;
+    for (int64_t next = begin; begin < end; begin = next) {
+        while (next < f.sorted.count && targets[next] == targets[begin])
+            next++;
+        int64_t at = targets[begin] * f.width;
+        sum_rows(f.Y + at, f.base ? f.base + at : NULL, rows, begin, next, workspace);
+    }
+}
+
+static inline lops_status scatter(scatter_job f, lops_env *env) {
+    int64_t count = f.n_values * f.per_value;
+    if (ELEM_IS_REAL && repeats_at_most(SUM_BLOCK, f.indices, count)) {
+        int64_t n_parts = smaller((count + (f.base != f.Y) * f.n_rows) / rows_per_task(f.width) + 1,
+                                  env->n_threads);
+        return env->parallel(env, add_directly, &f, f.n_rows, divide_up(f.n_rows, n_parts), 0);
+    }
+    TRY(sort_indices(env, f.indices, f.n_values, f.per_value, f.n_rows, &f.sorted));
+    if (f.base != f.Y)
+        TRY(env->parallel(env, start_table, &f, f.n_rows, rows_per_task(f.width), 0));
+    return env->parallel(env, add_groups, &f, f.sorted.count, rows_per_task(f.width),
+                         row_sum_bytes(f.width));
+}
+
+#endif

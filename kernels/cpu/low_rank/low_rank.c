@@ -1,0 +1,129 @@
+/* The kernels of incomplete_cholesky and pivoted_cholesky. They set up a factorization for
+ * pivoting.c: over the processes' rows for the first, and for each matrix of a batch for the
+ * second. */
+#include "kernels/cpu/low_rank/pivoting.h"
+
+/* ---- Kernel matrices ---- */
+
+static lops_status number_rows(factoring *f, int64_t *all_rows, lops_env *env) {
+    const lops_collectives *group = env->group;
+    struct {
+        int64_t count, largest_id;
+        uint64_t sum_of_ids;
+    } own = {f->q.n, -1}, all = {0, -1}, *each = env->scratch(env, group->n_processes, sizeof own);
+    if (!each)
+        return LOPS_ERROR_MEMORY;
+    if ((f->row_ids = group->row_ids) && group->n_row_ids != f->q.n)
+        return env->fail(env, LOPS_ERROR_VALUE,
+                         "there are %" PRId64 " row_ids, but X has %" PRId64 " rows",
+                         group->n_row_ids, f->q.n);
+    for (int64_t row = 0; f->row_ids && row < f->q.n; row++) {
+        if (f->row_ids[row] < 0)
+            return env->fail(env, LOPS_ERROR_VALUE,
+                             "row_ids must be at least 0, but row_ids[%" PRId64 "] is not", row);
+        own.largest_id = larger(own.largest_id, f->row_ids[row]);
+        own.sum_of_ids += f->row_ids[row];
+    }
+    TRY(env->all_gather(env, &own, each, sizeof own));
+    int64_t n_numbered = 0;
+    for (int32_t process = 0; process < group->n_processes; process++) {
+        f->first_id = process == group->process ? all.count : f->first_id;
+        all.count += each[process].count;
+        all.largest_id = larger(all.largest_id, each[process].largest_id);
+        all.sum_of_ids += each[process].sum_of_ids;
+        n_numbered += each[process].largest_id >= 0 ? each[process].count : 0;
+    }
+    *all_rows = all.count;
+    /* Distinct numbers below the count are all of them, which is cheap to check. */
+    if (n_numbered &&
+        (n_numbered < all.count || (all.largest_id < all.count &&
+                                    2 * all.sum_of_ids != (uint64_t)all.count * (all.count - 1))))
+        return env->fail(env, LOPS_ERROR_VALUE,
+                         "row_ids must give each row of every process a number of its own");
+    return LOPS_OK;
+}
+
+KERNEL(incomplete_cholesky) {
+    TRY(check_kernel_options(f->gamma, f->coef0, sizeof(real) == sizeof(double), env));
+    factoring job = {{f->kernel, f->n, f->width, f->degree, NULL, f->X, f->labels, (real)f->gamma,
+                      (real)f->coef0},
+                     f->max_rank,
+                     f->threshold,
+                     f->H,
+                     f->pivots};
+    int64_t all_rows = 0, bad_row = -1;
+    TRY(number_rows(&job, &all_rows, env));
+    void *room = env->scratch(env, lay_out(&job, all_rows, env->group->n_processes, NULL), 1);
+    if (!room)
+        return LOPS_ERROR_MEMORY;
+    lay_out(&job, all_rows, env->group->n_processes, room);
+    lops_status status = factor_in_passes(&job, &bad_row, env);
+    *f->rank = job.rank;
+    return bad_row < 0 ? status : env->fail(env, status, BAD_POINT, bad_row);
+}
+
+/* ---- A batch of stored matrices ---- */
+
+typedef struct {
+    lops_env env; /* first, so that it leads back here */
+    void *workspace;
+} lone_env;
+
+static lops_status run_here(lops_env *env, lops_task *task, const void *job, int64_t n_items,
+                            int64_t grain, size_t workspace_bytes) {
+    for (int64_t begin = 0; begin < n_items; begin += grain)
+        task(job, begin, smaller(begin + grain, n_items), ((lone_env *)env)->workspace);
+    return LOPS_OK;
+}
+
+static lops_status go_on(lops_env *env, int64_t done, int64_t total) {
+    return LOPS_OK;
+}
+
+/* If the matrix is not finite, its rank is set to -1 - (the row at fault), for the caller to
+ * report. */
+static lops_status factor_stored(const pivoted_cholesky_frame *f, int64_t index, void *room,
+                                 lops_env *env) {
+    factoring job = {{GIVEN, f->n, .Q = f->Q + index * f->n * f->n},
+                     f->max_rank,
+                     f->threshold,
+                     f->H + index * f->n * f->max_rank,
+                     f->pivots + index * f->max_rank};
+    int64_t bad_row = -1;
+    lay_out(&job, f->n, 1, room);
+    lops_status status = factor_in_passes(&job, &bad_row, env);
+    f->rank[index] = bad_row < 0 ? job.rank : -1 - bad_row;
+    return bad_row < 0 ? status : LOPS_OK;
+}
+
+typedef struct {
+    pivoted_cholesky_frame frame;
+    const lops_env *env;
+    int64_t room_bytes;
+} stored_job;
+
+TASK(factor_each_alone, stored_job) {
+    lone_env lone = {*f.env, (char *)workspace + f.room_bytes};
+    lone.env.parallel = run_here;
+    lone.env.progress = go_on;
+    for (int64_t index = begin; index < end; index++)
+        factor_stored(&f.frame, index, workspace, &lone.env); /* nothing is left that can fail */
+}
+
+KERNEL(pivoted_cholesky) {
+    factoring sizes = {{GIVEN, f->n}, f->max_rank};
+    stored_job job = {*f, env, lay_out(&sizes, f->n, 1, NULL)};
+    if (f->batch >= env->n_threads && f->n <= 1024) {
+        TRY(env->parallel(env, factor_each_alone, &job, f->batch,
+                          rows_per_task((f->n + 16) * (f->n + 16)),
+                          job.room_bytes + panel_workspace_bytes(&sizes)));
+    } else {
+        void *room = env->scratch(env, job.room_bytes, 1);
+        for (int64_t index = 0; index < f->batch; index++)
+            TRY(room ? factor_stored(f, index, room, env) : LOPS_ERROR_MEMORY);
+    }
+    for (int64_t index = 0; index < f->batch; index++)
+        if (f->rank[index] < 0)
+            return env->fail(env, LOPS_ERROR_VALUE, BAD_MATRIX, index, -1 - f->rank[index]);
+    return LOPS_OK;
+}

@@ -1,0 +1,45 @@
+/* The factor H while it is being built. It is kept in panels of PANEL_WIDTH rows, each
+ * transposed so that a row is a vector lane. A row's arithmetic then depends neither on its
+ * neighbours nor on which process holds it. */
+#ifndef CPU_LOW_RANK_PANELS_H
+#define CPU_LOW_RANK_PANELS_H
+
+#include "kernels/cpu/product/microkernel.h"
+#include "kernels/shared/low_rank.h"
+
+enum { MOST_PIVOTS = 64 }; /* in one pass */
+
+/* The matrix to be factored: Q itself, or a kernel on the rows of X. */
+typedef struct {
+    int64_t kernel, n, width, degree;
+    const real *Q, *X;
+    const int64_t *labels;
+    real gamma, coef0;
+} gram_matrix;
+
+typedef struct {
+    real *points, *H, *residuals; /* each a number of rows of PANEL_WIDTH */
+    int64_t *tags;                /* labels, or the rows' numbers in Q */
+} row_panel;
+
+/* The pivots of the columns from `first` on. */
+typedef struct {
+    int64_t first, count;
+    real *points[MOST_PIVOTS], *negated_rows[MOST_PIVOTS]; /* of X and of H */
+    int64_t tags[MOST_PIVOTS];
+    real roots[MOST_PIVOTS];
+} pivot_block;
+
+/* Between rows in memory and the lanes of a panel. Spare lanes repeat the last row. */
+void rows_to_lanes(real *panel, const real *rows, int64_t n_rows, int64_t width)
+    IN_REALS(rows_to_lanes);
+void lanes_to_rows(real *rows, int64_t n_rows, int64_t width, const real *panel, int64_t n_columns)
+    IN_REALS(lanes_to_rows);
+
+/* Sets the residuals to Q's diagonal, or to NaN where a point is not finite. */
+void start_panel(const gram_matrix *q, row_panel panel) IN_REALS(start_panel);
+/* Adds the columns of the pivots [from, to), and to sums[j], if given, the residuals after each. */
+void extend_panel(const gram_matrix *q, row_panel panel, const pivot_block *pivots, int64_t from,
+                  int64_t to, double *sums) IN_REALS(extend_panel);
+
+#endif

@@ -1,0 +1,178 @@
+/* The maximum and its position along the last axis (Goodfellow et al., "Maxout Networks", 2013),
+ * and its gradient.
+ *
+ * That axis is usually shorter than a vector, so scanning one row at a time would leave most
+ * lanes idle. Instead each lane takes a row: the values are shuffled until one vector holds the
+ * same piece of LANES rows. How they are shuffled depends on the number of pieces. Only long
+ * rows are scanned one at a time. */
+#include "kernels/cpu/maxout/running_max.h"
+
+enum { LONG_ROW = 16 * LANES };
+
+INLINE void store_maxima(maxout_frame f, int64_t row, running_max best, int64_t n) {
+    if (f.Y)
+        stream_out(f.Y + row, best.value, n);
+    __builtin_prefetch(ahead_of(f.which + row), 1);
+    store_int32s(f.which + row, best.position, n);
+}
+
+/* With a constant number of pieces, the compiler turns the index arithmetic into fixed shuffles. */
+INLINE void maxout_of_few(maxout_frame f, int64_t begin, int64_t end, const int n_pieces) {
+    FOR_LANES (i, n, end - begin) {
+        const elem *x = f.X + (begin + i) * n_pieces;
+        vec packed[4] = {0};
+        UNROLL
+        for (int v = 0; v < n_pieces; v++)
+            if (LIKELY(n >= LANES))
+                packed[v] = stream_in(x + v * LANES, LANES);
+            else if (n * n_pieces > v * LANES)
+                packed[v] = load(x + v * LANES, n * n_pieces - v * LANES);
+        running_max best = {0};
+        UNROLL
+        for (int piece = 0; piece < n_pieces; piece++) {
+            ivec from = lane_numbers() * n_pieces + piece, lane = from & (lane_int)(2 * LANES - 1);
+            vec values = shuffle(packed[0], packed[1], lane);
+            if (n_pieces > 2)
+                values = shuffle(values, shuffle(packed[2], packed[3], lane),
+                                 lane_numbers() + ((from != lane) & (lane_int)LANES));
+            best = piece ? update_max(best, values, splat_int(piece)) : (running_max){values};
+        }
+        store_maxima(f, begin + i, best, n);
+    }
+}
+
+/* For rows that fit in a vector. */
+INLINE void maxout_by_transposing(maxout_frame f, int64_t begin, int64_t end) {
+    FOR_LANES (i, n, end - begin) {
+        const elem *x = f.X + (begin + i) * f.n_pieces;
+        vec block[LANES];
+        UNROLL
+        for (int row = 0; row < LANES; row++) {
+            block[row] = stream_in(x, f.n_pieces);
+            x += row + 1 < n ? f.n_pieces : 0;
+        }
+        transpose(block);
+        running_max best = {block[0]};
+        UNROLL
+        for (int piece = 1; piece < LANES; piece++)
+            if (piece < f.n_pieces)
+                best = update_max(best, block[piece], splat_int(piece));
+        store_maxima(f, begin + i, best, n);
+    }
+}
+
+/* For rows of a few vectors. Each row is first reduced to one vector of maxima. LANES such vectors
+ * are then merged in pairs, as in a transposition, until each lane holds one row's maximum. */
+INLINE void maxout_by_folding(maxout_frame f, int64_t begin, int64_t end) {
+    FOR_LANES (i, n, end - begin) {
+        running_max rows[LANES];
+        for (int64_t row = 0; row < LANES; row++) {
+            const elem *x = f.X + (begin + i + smaller(row, n - 1)) * f.n_pieces;
+            running_max best = {stream_in(x, LANES)};
+            for (int64_t next = LANES; next < f.n_pieces; next += LANES) {
+                int64_t first = smaller(next, f.n_pieces - LANES);
+                best = update_max(best, stream_in(x + first, LANES), splat_int(first));
+            }
+            rows[row] = (running_max){best.value, best.position + lane_numbers()};
+        }
+        UNROLL
+        for (lane_int size = LANES / 2; size > 0; size /= 2) {
+            UNROLL
+            for (int row = 0; row < size; row++)
+                rows[row] = merge_maxima(
+                    shuffle_maxima(rows[row], rows[row + size], left_blocks(size)),
+                    shuffle_maxima(rows[row], rows[row + size], left_blocks(size) + size));
+        }
+        store_maxima(f, begin + i, rows[0], n);
+    }
+}
+
+INLINE void maxout_of_long_row(maxout_frame f, int64_t row) {
+    enum { CHAINS = 4, STEP = CHAINS * LANES }; /* one chain would wait on its own comparisons */
+    const elem *x = f.X + row * f.n_pieces;
+    running_max chains[CHAINS];
+    UNROLL
+    for (int c = 0; c < CHAINS; c++)
+        chains[c] = (running_max){load(x + c * LANES, LANES), splat_int(c * LANES)};
+    for (int64_t next = STEP; next < f.n_pieces; next += STEP) {
+        int64_t first = smaller(next, f.n_pieces - STEP); /* the last step overlaps, harmlessly */
+        UNROLL
+        for (int c = 0; c < CHAINS; c++)
+            chains[c] = update_max(chains[c], stream_in(x + first + c * LANES, LANES),
+                                   splat_int(first + c * LANES));
+    }
+    running_max best =
+        merge_maxima(merge_maxima(chains[0], chains[1]), merge_maxima(chains[2], chains[3]));
+    best.position += lane_numbers();
+    UNROLL
+    for (lane_int distance = LANES / 2; distance > 0; distance /= 2)
+        best = merge_maxima(best, shuffle_maxima(best, best, lane_numbers() ^ distance));
+    store_maxima(f, row, best, 1);
+}
+
+TASK(maxout_rows, maxout_frame) {
+    if (f.n_pieces == 1)
+        maxout_of_few(f, begin, end, 1);
+    else if (f.n_pieces == 2)
+        maxout_of_few(f, begin, end, 2);
+    else if (f.n_pieces == 3)
+        maxout_of_few(f, begin, end, 3);
+    else if (f.n_pieces == 4)
+        maxout_of_few(f, begin, end, 4);
+    else if (f.n_pieces <= LANES)
+        maxout_by_transposing(f, begin, end);
+    else if (f.n_pieces < LONG_ROW)
+        maxout_by_folding(f, begin, end);
+    else
+        for (int64_t row = begin; row < end; row++)
+            maxout_of_long_row(f, row);
+}
+
+static int64_t maxout_grain(int64_t n_pieces) {
+    return round_up(rows_per_task(n_pieces), n_pieces < LONG_ROW ? LANES : 1);
+}
+
+KERNEL(maxout) {
+    return env->parallel(env, maxout_rows, f, f->batch, maxout_grain(f->n_pieces), 0);
+}
+
+KERNEL(argmax) {
+    return maxout_body(&(maxout_frame){f->X, NULL, f->which, f->batch, f->n_pieces}, env);
+}
+
+INLINE void maxout_backward_of_few(maxout_backward_frame f, int64_t begin, int64_t end,
+                                   const int n_pieces) {
+    FOR_LANES (i, n, end - begin) {
+        __builtin_prefetch(ahead_of(f.which + begin + i));
+        vec dy = stream_in(f.dY + begin + i, n), which = (vec)load_int32s(f.which + begin + i, n);
+        elem *dx = f.dX + (begin + i) * n_pieces;
+        UNROLL
+        for (int v = 0; v < n_pieces; v++) {
+            ivec place = lane_numbers() + (lane_int)(v * LANES), row = place / n_pieces;
+            vec spread =
+                zero_unless((ivec)permute(which, row) == place % n_pieces, permute(dy, row));
+            if (LIKELY(n >= LANES))
+                stream_out(dx + v * LANES, spread, LANES);
+            else if (n * n_pieces > v * LANES)
+                store(dx + v * LANES, spread, n * n_pieces - v * LANES);
+        }
+    }
+}
+
+TASK(maxout_backward_rows, maxout_backward_frame) {
+    if (f.n_pieces == 2) {
+        maxout_backward_of_few(f, begin, end, 2);
+    } else if (f.n_pieces == 3) {
+        maxout_backward_of_few(f, begin, end, 3);
+    } else if (f.n_pieces == 4) {
+        maxout_backward_of_few(f, begin, end, 4);
+    } else {
+        zero_elems(f.dX + begin * f.n_pieces, (end - begin) * f.n_pieces);
+        for (int64_t row = begin; row < end; row++)
+            f.dX[row * f.n_pieces + f.which[row]] = f.dY[row];
+    }
+}
+
+KERNEL(maxout_backward) {
+    return env->parallel(env, maxout_backward_rows, f, f->batch, maxout_grain(f->n_pieces), 0);
+}

@@ -1,0 +1,85 @@
+/* The linear layer Y = X·Wᵀ + b, and its gradients.
+ *
+ * The forward runs on our own micro-kernel and not on BLAS. A BLAS picks its order of summation
+ * by the shape, so a row's result would change with its batch. The gradients make no such
+ * promise, and go to BLAS. */
+#include "kernels/cpu/product/matmul.h"
+#include "kernels/cpu/product/packed_weights.h"
+#include "kernels/cpu/reduce/row_sum.h"
+
+enum { BLOCK_COLUMNS = 384 / PANEL_WIDTH * PANEL_WIDTH };
+
+typedef struct {
+    weights w;
+    const elem *X;
+    elem *Y;
+    int64_t n_rows, block_rows, block_columns;
+    bool copies_rows;
+} affine_job;
+
+typedef struct {
+    real panel[BLOCK_DEPTH * PANEL_WIDTH];
+    real rows[BLOCK_ROWS][BLOCK_DEPTH + LANES]; /* an odd number of vectors apart */
+    real sums[BLOCK_ROWS][BLOCK_COLUMNS];       /* for the 16-bit types, which round once */
+} affine_room;
+
+TASK(affine_blocks, affine_job) {
+    affine_room *room = workspace;
+    int64_t n_in = f.w.depth, n_out = f.w.n_out, blocks_down = divide_up(f.n_rows, f.block_rows);
+    for (int64_t i = begin; i < end; i++) {
+        int64_t top = i % blocks_down * f.block_rows, left = i / blocks_down * f.block_columns;
+        const elem *x = f.X + top * n_in;
+        elem *y = f.Y + top * n_out + left;
+        product_block block;
+        block.n_rows = smaller(f.block_rows, f.n_rows - top);
+        block.left = left;
+        block.right = smaller(left + f.block_columns, n_out);
+        block.out = ELEM_IS_REAL ? (real *)y : room->sums[0];
+        block.out_stride = ELEM_IS_REAL ? n_out : BLOCK_COLUMNS;
+        for (int64_t r = 0; r < block.n_rows; r++)
+            block.rows[r] = f.copies_rows ? room->rows[r] : (const real *)x + r * n_in;
+
+        for (int64_t from = 0, step = depth_block_of(&f.w); from == 0 || from < n_in;
+             from += step) {
+            for (int64_t r = 0; f.copies_rows && r < block.n_rows; r++)
+                widen_elems(room->rows[r], x + r * n_in + from, smaller(step, n_in - from));
+            multiply_depth_block(&f.w, &block, from, f.copies_rows ? 0 : from, room->panel);
+        }
+        for (int64_t r = 0; !ELEM_IS_REAL && r < block.n_rows; r++)
+            round_reals(y + r * n_out, room->sums[r], block.right - left);
+    }
+}
+
+KERNEL(affine) {
+    affine_job job = {{f->W, f->b, f->n_out, 1, f->n_in}, f->X, f->Y, f->n_rows};
+    job.block_rows = even_part(f->n_rows, BLOCK_ROWS, TILE_ROWS);
+    int64_t blocks_down = divide_up(f->n_rows, job.block_rows);
+    /* With few rows, the threads can only share out the columns. */
+    job.block_columns =
+        blocks_down < 8 ? PANEL_WIDTH : even_part(f->n_out, BLOCK_COLUMNS, PANEL_WIDTH);
+    /* Rows a multiple of 2 KB apart would evict one another from the first-level cache. */
+    job.copies_rows =
+        !ELEM_IS_REAL || (f->n_in * sizeof(elem) % 2048 == 0 && job.block_columns > PANEL_WIDTH);
+    if (blocks_down > 1)
+        TRY(pack_weights(&job.w, env));
+    int64_t grain =
+        divide_up(panels_per_task(&job.w, job.block_rows) * PANEL_WIDTH, job.block_columns);
+    size_t room = job.copies_rows ? sizeof(affine_room) : panel_bytes(&job.w);
+    return env->parallel(env, affine_blocks, &job,
+                         blocks_down * divide_up(f->n_out, job.block_columns), grain, room);
+}
+
+TASK(sum_bias_gradient, affine_backward_frame) {
+    sum_rows(f.db + begin, NULL, (row_list){f.dY + begin, NULL, f.n_out, end - begin}, 0, f.n_rows,
+             workspace);
+}
+
+KERNEL(affine_backward) {
+    const real *dY = as_reals(f->dY, f->n_rows * f->n_out, env);
+    TRY(matmul(f->dX, dY, false, as_reals(f->W, f->n_out * f->n_in, env), false, f->n_rows, f->n_in,
+               f->n_out, env));
+    TRY(matmul(f->dW, dY, true, as_reals(f->X, f->n_rows * f->n_in, env), false, f->n_out, f->n_in,
+               f->n_rows, env));
+    int64_t strip = even_part(f->n_out, larger(rows_per_task(f->n_rows), 256), LANES);
+    return env->parallel(env, sum_bias_gradient, f, f->n_out, strip, row_sum_bytes(strip));
+}

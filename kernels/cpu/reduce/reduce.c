@@ -1,0 +1,200 @@
+/* The sum, mean and maximum of each sequence of a ragged batch, and their gradients.
+ *
+ * A long sequence is cut into pieces of SUM_BLOCK rows, counted from its own start, so its
+ * result depends neither on its neighbours nor on the threads. Each piece leaves a partial
+ * result, and a second pass merges those in order. A task's share is measured in rows plus
+ * sequences, which balances one huge sequence as well as a million empty ones. */
+#include "kernels/cpu/maxout/running_max.h"
+#include "kernels/cpu/reduce/row_sum.h"
+#include "kernels/shared/ragged.h"
+
+typedef enum { POOL_SUM, POOL_MEAN, POOL_MAX } pooling;
+
+typedef struct {
+    pooling kind;
+    const elem *X;
+    const int64_t *offsets;
+    elem *Y;
+    int32_t *which;
+    int64_t n_sequences, width;
+    char *partials;
+} pool_job;
+
+/* The running result of a piece: sums, or maxima. */
+static size_t pool_state_bytes(pool_job f) {
+    return vectors_in(f.width) * (f.kind == POOL_MAX ? sizeof(running_max) : sizeof(vec));
+}
+
+/* Where the piece that starts `skipped` rows into its sequence keeps its result. In any SUM_BLOCK
+ * rows, at most one long sequence begins and at most one later piece begins, so two slots for each
+ * SUM_BLOCK rows are enough. */
+static void *partial_of(pool_job f, int64_t first, int64_t skipped) {
+    return f.partials + (2 * ((first + skipped) / SUM_BLOCK) + (skipped > 0)) * pool_state_bytes(f);
+}
+
+/* A strip of this many vectors of columns is scanned down the rows with its maxima and their
+ * positions in registers. */
+enum { MAX_STRIP = VECTOR_REGISTERS / 4 };
+
+INLINE void max_strip(running_max *maxima, row_list list, int64_t left, int64_t begin, int64_t end,
+                      const int n_vectors) {
+    const int64_t rows_ahead = 2 * PREFETCH_BYTES / (n_vectors * VECTOR_BYTES);
+    running_max best[MAX_STRIP];
+    UNROLL
+    for (int v = 0; v < n_vectors; v++)
+        best[v] = (running_max){splat(-INFINITY), splat_int(begin)};
+    for (int64_t i = begin; i < end; i++) {
+        UNROLL
+        for (int v = 0; v < n_vectors; v++) {
+            const elem *x = list.base + i * list.stride + left + v * LANES;
+            int64_t n = v < n_vectors - 1 ? LANES : list.width - left - v * LANES;
+            __builtin_prefetch(
+                (const void *)((uintptr_t)x + rows_ahead * list.stride * sizeof(elem)));
+            best[v] = update_max(best[v], load(x, n), splat_int(i));
+        }
+    }
+    UNROLL
+    for (int v = 0; v < n_vectors; v++)
+        maxima[left / LANES + v] = best[v];
+}
+
+INLINE void max_block(running_max *maxima, row_list list, int64_t begin, int64_t end) {
+    for (int64_t left = 0; left < list.width; left += MAX_STRIP * LANES) {
+        UNROLL
+        for (int n = 1; n <= MAX_STRIP; n++)
+            if (n == smaller(vectors_in(list.width - left), MAX_STRIP))
+                max_strip(maxima, list, left, begin, end, n);
+    }
+}
+
+INLINE void store_pooled(pool_job f, int64_t sequence, int64_t length, const void *state) {
+    int64_t at = sequence * f.width;
+    FOR_LANES (column, n, f.width) {
+        if (f.kind == POOL_MAX) {
+            running_max best = length ? ((const running_max *)state)[column / LANES]
+                                      : (running_max){splat(0), splat_int(-1)};
+            stream_out(f.Y + at + column, best.value, n);
+            store_int32s(f.which + at + column, best.position, n);
+        } else {
+            vec sum = ((const vec *)state)[column / LANES];
+            stream_out(f.Y + at + column, f.kind == POOL_MEAN && length ? sum / (real)length : sum,
+                       n);
+        }
+    }
+}
+
+TASK(pool_pieces, pool_job) {
+    for (int64_t s = last_sequence_by(f.offsets, f.n_sequences, begin, 1);
+         s < f.n_sequences && f.offsets[s] + s < end; s++) {
+        int64_t first = f.offsets[s], length = f.offsets[s + 1] - first, place = first + s;
+        row_list rows = {f.X + first * f.width, NULL, f.width, f.width};
+        int64_t limit = smaller(larger(length, 1), end - place);
+        for (int64_t from = round_up(larger(begin - place, 0), SUM_BLOCK); from < limit;
+             from += SUM_BLOCK) {
+            void *state = length > SUM_BLOCK ? partial_of(f, first, from) : workspace;
+            if (f.kind == POOL_MAX)
+                max_block(state, rows, from, smaller(from + SUM_BLOCK, length));
+            else
+                sum_block(state, rows, from, smaller(from + SUM_BLOCK, length));
+            if (length <= SUM_BLOCK)
+                store_pooled(f, s, length, state);
+        }
+    }
+}
+
+TASK(merge_pieces, pool_job) {
+    for (int64_t s = begin; s < end; s++) {
+        int64_t first = f.offsets[s], length = f.offsets[s + 1] - first;
+        if (length <= SUM_BLOCK)
+            continue;
+        void *merged = partial_of(f, first, 0);
+        if (f.kind == POOL_MAX) {
+            for (int64_t from = SUM_BLOCK; from < length; from += SUM_BLOCK) {
+                running_max *best = merged, *piece = partial_of(f, first, from);
+                for (int64_t v = 0; v < vectors_in(f.width); v++)
+                    best[v] = update_max(best[v], piece[v].value, piece[v].position);
+            }
+        } else {
+            double *totals = cleared_totals(workspace, f.width);
+            for (int64_t from = 0; from < length; from += SUM_BLOCK)
+                add_to_totals(totals, partial_of(f, first, from), f.width);
+            totals_to_sums(merged, totals, f.width);
+        }
+        store_pooled(f, s, length, merged);
+    }
+}
+
+static lops_status pool(pool_job f, lops_env *env) {
+    int64_t n_rows = f.offsets[f.n_sequences];
+    bool any_long = false;
+    for (int64_t s = 0; s < f.n_sequences; s++)
+        any_long |= f.offsets[s + 1] - f.offsets[s] > SUM_BLOCK;
+    if (any_long &&
+        !(f.partials = env->scratch(env, 2 * divide_up(n_rows, SUM_BLOCK), pool_state_bytes(f))))
+        return LOPS_ERROR_MEMORY;
+    TRY(env->parallel(env, pool_pieces, &f, n_rows + f.n_sequences, 2 * rows_per_task(f.width),
+                      pool_state_bytes(f)));
+    return any_long ? env->parallel(env, merge_pieces, &f, f.n_sequences, ELEMENTS_PER_TASK,
+                                    row_sum_bytes(f.width))
+                    : LOPS_OK;
+}
+
+/* ---- Sum and mean ---- */
+
+KERNEL(reduce_sum) {
+    return pool((pool_job){POOL_SUM, f->X, f->offsets, f->Y, NULL, f->n_sequences, f->width}, env);
+}
+
+KERNEL(reduce_mean) {
+    return pool((pool_job){POOL_MEAN, f->X, f->offsets, f->Y, NULL, f->n_sequences, f->width}, env);
+}
+
+TASK(spread_sums, reduce_sum_backward_frame) {
+    FOR_SPANS (s, f, begin, end)
+        for (int64_t row = s.begin; row < s.end; row++)
+            copy_elems(f.dX + row * f.width, f.dY + s.sequence * f.width, f.width);
+}
+
+KERNEL(reduce_sum_backward) {
+    return env->parallel(env, spread_sums, f, f->n_rows, rows_per_task(f->width), 0);
+}
+
+TASK(spread_means, reduce_sum_backward_frame) {
+    elem *share = workspace;
+    FOR_SPANS (s, f, begin, end) {
+        FOR_LANES (column, n, f.width)
+            store(share + column,
+                  load(f.dY + s.sequence * f.width + column, n) / (real)(s.limit - s.first), LANES);
+        for (int64_t row = s.begin; row < s.end; row++)
+            copy_elems(f.dX + row * f.width, share, f.width);
+    }
+}
+
+KERNEL(reduce_mean_backward) {
+    return env->parallel(env, spread_means, f, f->n_rows, rows_per_task(f->width),
+                         vectors_in(f->width) * sizeof(vec));
+}
+
+/* ---- Max ---- */
+
+KERNEL(reduce_max) {
+    return pool((pool_job){POOL_MAX, f->X, f->offsets, f->Y, f->which, f->n_sequences, f->width},
+                env);
+}
+
+TASK(spread_maxima, reduce_max_backward_frame) {
+    FOR_SPANS (s, f, begin, end) {
+        const elem *dy = f.dY + s.sequence * f.width;
+        const int32_t *which = f.which + s.sequence * f.width;
+        for (int64_t row = s.begin; row < s.end; row++)
+            FOR_LANES (column, n, f.width) {
+                ivec won = load_int32s(which + column, n) == splat_int(row - s.first);
+                stream_out(f.dX + row * f.width + column, zero_unless(won, load(dy + column, n)),
+                           n);
+            }
+    }
+}
+
+KERNEL(reduce_max_backward) {
+    return env->parallel(env, spread_maxima, f, f->n_rows, rows_per_task(f->width), 0);
+}

@@ -1,0 +1,37 @@
+// mish and its gradient, with a thread for each pack. kernels/cpu/activation/mish.c explains the
+// formula.
+#include "kernels/cuda/kernel.cuh"
+#include "kernels/shared/activation.h"
+
+template <class R>
+constexpr R MISH_LOWEST = std::is_same_v<R, float> ? EXP_LOWEST_FLOAT : EXP_LOWEST_DOUBLE;
+
+template <class R> static R mish_cutoff(double threshold) {
+    return std::is_same_v<R, float> ? mish_cutoff_float(threshold) : mish_cutoff_double(threshold);
+}
+
+FLAT_KERNEL(mish) {
+    R cutoff = mish_cutoff<R>(f.threshold);
+    return each_pack<N>(env, f.batch, [=] __device__(int64_t i, int64_t n) {
+        reals<T, N> x = load<N>(f.X + i, n);
+        FOR_PACK (k) {
+            R e = std::exp(x[k]), u = e * (e + 2);
+            x[k] = x[k] >= cutoff ? x[k] : x[k] < MISH_LOWEST<R> ? 0 : x[k] * u / (u + 2);
+        }
+        store(f.Y + i, x, n);
+    });
+}
+
+FLAT_KERNEL(mish_backward) {
+    R cutoff = mish_cutoff<R>(f.threshold);
+    return each_pack<N>(env, f.batch, [=] __device__(int64_t i, int64_t n) {
+        reals<T, N> d = load<N>(f.dY + i, n), x = load<N>(f.X + i, n);
+        FOR_PACK (k) {
+            R e = std::exp(x[k]), u = e * (e + 2), r = 1 / (u + 2);
+            d[k] *= x[k] >= cutoff          ? 1
+                    : x[k] < MISH_LOWEST<R> ? 0
+                                            : (4 * x[k] * (e * e + e) * r + u) * r;
+        }
+        store(f.dX + i, d, n);
+    });
+}

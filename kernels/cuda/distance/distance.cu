@@ -1,0 +1,126 @@
+// Cosine similarities and Euclidean distances between all rows of A and all rows of B, and their
+// gradients. scores.cuh computes the scores.
+#include "kernels/cuda/distance/scores.cuh"
+#include "kernels/cuda/kernel.cuh"
+
+template <class T, int N, class R>
+static lops_status factor_both(lops_env *env, distance_plan<T, N> *p, factors<R> *a,
+                               factors<R> *b) {
+    *a = {nullptr, nullptr, p->n_a, p->m.width};
+    *b = {nullptr, nullptr, p->n_b, p->m.width};
+    TRY(find_centre(env, p));
+    TRY(a->make_room(env));
+    TRY(b->make_room(env));
+    TRY(make_factors(env, *p, p->A, *a));
+    return make_factors(env, *p, p->B, *b);
+}
+
+template <class T, int N, class R = real_of<T>>
+static lops_status score_all(lops_env *env, cosine_similarity_frame<T> f, int64_t metric) {
+    distance_plan<T, N> p = {{metric, f.width, f.weights}, f.A, f.B, f.n_a, f.n_b};
+    TRY(check_weights(env, p.m));
+    if (!suits_products(f.n_a, f.n_b, f.width))
+        return score_directly(env, p, f.Y);
+    factors<R> a, b;
+    R *products = reinterpret_cast<R *>(f.Y);
+    multiplier blas = {env};
+    TRY(factor_both(env, &p, &a, &b));
+    if (!std::is_same_v<T, R>)
+        TRY(allocate(env, &products, f.n_a * f.n_b));
+    return score_by_product(blas, p, a, b, products, f.Y);
+}
+
+// kernels/cpu/distance/distance.c explains the backward.
+
+template <class T, class R = real_of<T>> struct pair_side {
+    const T *rows;
+    T *gradient;
+    int64_t step; // between its rows in a matrix of pairs
+    factors<R> as_factors;
+};
+
+// A warp for each row. A lane owns its columns of the sum, so no barrier is needed.
+template <class T, class R>
+static lops_status finish_gradients(lops_env *env, measure<T> m, const T *dY, const R *shares,
+                                    R *sums, pair_side<T> own, pair_side<T> other) {
+    return each_warp(env, own.as_factors.count, [=] __device__(int64_t i) {
+        team t = warp_over(m.width);
+        const T *a = own.rows + i * m.width;
+        const R *factor = own.as_factors.rows + i * (m.width + 1);
+        R *sum = sums + i * (m.width + 1), along = 0, size = own.as_factors.sizes[i];
+        for (int64_t first = 0; m.metric == EUCLIDEAN && first < other.as_factors.count;
+             first += WARP) {
+            int64_t pair = i * own.step + (first + t.member) * other.step;
+            bool is_close =
+                first + t.member < other.as_factors.count && shares[pair] == 0 && R(dY[pair]) != 0;
+            for (unsigned left = __ballot_sync(ALL_LANES, is_close); left; left &= left - 1) {
+                int64_t j = first + __ffs(left) - 1;
+                const T *b = other.rows + j * m.width;
+                double distance = m.template score<1>(t, a, b);
+                R root = R(1 / std::sqrt(distance)), weight = R(dY[i * own.step + j * other.step]);
+                for (int64_t k = t.member; k < m.width && distance != 0; k += WARP)
+                    sum[k] -= weight * ((R(a[k]) - R(b[k])) * root * m.root_at(k) * root);
+            }
+        }
+        for (int64_t k = t.member; k < m.width && m.metric == COSINE; k += WARP)
+            along += sum[k] * factor[k];
+        along = m.metric == COSINE ? t.sum(along) : sum[m.width];
+        for (int64_t k = t.member; k < m.width; k += WARP) {
+            R rest = sum[k] - along * factor[k];
+            own.gradient[i * m.width + k] =
+                T(m.metric == COSINE ? rest * size * m.root_at(k) * size : -rest * m.root_at(k));
+        }
+    });
+}
+
+template <class T, int N, class R>
+static lops_status find_shares(multiplier &blas, distance_plan<T, N> p, factors<R> a, factors<R> b,
+                               const T *dY, R *shares) {
+    TRY(suits_products(p.n_a, p.n_b, p.m.width) ? score_by_product(blas, p, a, b, shares, shares)
+                                                : score_directly(blas.env, p, shares));
+    return each_cell<1>(blas.env, p.n_a, p.n_b, [=] __device__(int64_t i, int64_t j) {
+        R distance = shares[i * p.n_b + j], share = R(dY[i * p.n_b + j]) / distance;
+        bool is_safe =
+            is_trusted(distance * distance, a.sizes[i] + b.sizes[j], R(LEAST_FRACTION)) &&
+            is_safe_sum<R>(std::fabs(share));
+        shares[i * p.n_b + j] = is_safe ? share : 0;
+    });
+}
+
+template <class T, int N, class R = real_of<T>>
+static lops_status gradients(lops_env *env, cosine_similarity_backward_frame<T> f, int64_t metric) {
+    distance_plan<T, N> p = {{metric, f.width, f.weights}, f.A, f.B, f.n_a, f.n_b};
+    pair_side<T> sides[] = {{f.A, f.dA, f.n_b}, {f.B, f.dB, 1}};
+    multiplier blas = {env};
+    R *shares, *sums;
+    TRY(check_weights(env, p.m));
+    TRY(factor_both(env, &p, &sides[0].as_factors, &sides[1].as_factors));
+    TRY(metric == COSINE ? as_reals(env, f.dY, f.n_a * f.n_b, &shares)
+                         : allocate(env, &shares, f.n_a * f.n_b));
+    if (metric == EUCLIDEAN)
+        TRY(find_shares(blas, p, sides[0].as_factors, sides[1].as_factors, f.dY, shares));
+    TRY(allocate(env, &sums, larger(f.n_a, f.n_b) * (f.width + 1)));
+    for (int side = 0; side < 2; side++) {
+        factors<R> own = sides[side].as_factors, other = sides[!side].as_factors;
+        TRY(multiply(blas, {own.count, f.width + 1, other.count, side == 1, false, false}, shares,
+                     other.rows, sums));
+        TRY(finish_gradients(env, p.m, f.dY, shares, sums, sides[side], sides[!side]));
+    }
+    return LOPS_OK;
+}
+
+KERNEL(cosine_similarity, f.width) {
+    return score_all<T, N>(env, f, COSINE);
+}
+
+KERNEL(cosine_similarity_backward, f.width) {
+    return gradients<T, N>(env, f, COSINE);
+}
+
+KERNEL(euclidean_distance, f.width) {
+    return score_all<T, N>(env, f, EUCLIDEAN);
+}
+
+KERNEL(euclidean_distance_backward, f.width) {
+    return gradients<T, N>(env, f, EUCLIDEAN);
+}

@@ -1,0 +1,70 @@
+// Embeddings: sums of a table's rows, and their gradient, which adds into those rows. Atomic
+// additions would sum in a different order on each run, so the gradient sorts the indices and
+// then sums each group as a segment.
+#include "kernels/cuda/gather/radix_sort.cuh"
+#include "kernels/cuda/kernel.cuh"
+#include "kernels/cuda/reduce/segments.cuh"
+#include "kernels/shared/gather.h"
+
+KERNEL(gather_add, f.width) {
+    return reduce_segments<reals<T, N>, N>(
+        env, equal_segments{f.n_bags, f.n_bags * f.bag_size, f.bag_size}, f.width,
+        [=] __device__(int64_t i, int64_t column) {
+            return load<N>(f.table + f.indices[i] * f.width + column);
+        },
+        [=] __device__(span bag, int64_t column, reals<T, N> sum) {
+            store(f.Y + bag.sequence * f.width + column, sum);
+        });
+}
+
+// Adds values[i] to each of the rows indices[i][..] of the table.
+template <int N, class T>
+static lops_status scatter(lops_env *env, T *table, int64_t n_rows, int64_t width, const T *values,
+                           const int64_t *indices, int64_t n_values, int64_t per_value) {
+    groups sorted;
+    TRY(sort_indices(env, indices, n_values, per_value, n_rows, &sorted));
+    return reduce_segments<reals<T, N>, N>(
+        env, sorted, width,
+        [=] __device__(int64_t i, int64_t column) {
+            return load<N>(values + sorted.pairs[i].source * width + column);
+        },
+        [=] __device__(span group, int64_t column, reals<T, N> sum) {
+            if (group.limit > group.first)
+                store(table + group.sequence * width + column,
+                      sum += load<N>(table + group.sequence * width + column));
+        });
+}
+
+KERNEL(gather_add_backward, f.width) {
+    TRY(clear(env, f.dtable, f.n_rows * f.width));
+    return scatter<N>(env, f.dtable, f.n_rows, f.width, f.dY, f.indices, f.n_bags, f.bag_size);
+}
+
+KERNEL(scatter_add, f.width) {
+    if (f.Y != f.table)
+        TRY_CUDA(cudaMemcpyAsync(f.Y, f.table, f.n_rows * f.width * sizeof(T),
+                                 cudaMemcpyDeviceToDevice, stream_of(env)));
+    return scatter<N>(env, f.Y, f.n_rows, f.width, f.values, f.indices, f.n_values, 1);
+}
+
+static lops_status hash_ids(lops_env *env, const int64_t *ids, int64_t count, int64_t seed,
+                            int64_t n_rows, int64_t **hashed) {
+    TRY(allocate(env, hashed, count * ROWS_PER_ID));
+    int64_t *rows = *hashed;
+    return each(env, count, [=] __device__(int64_t i) {
+        rows_of_id(ids[i], seed, n_rows, rows + i * ROWS_PER_ID);
+    });
+}
+
+KERNEL(hash_embed, f.width) {
+    int64_t *rows;
+    TRY(hash_ids(env, f.ids, f.batch, f.seed, f.n_rows, &rows));
+    return gather_add<T, N>({f.table, rows, f.Y, f.n_rows, f.width, f.batch, ROWS_PER_ID}, env);
+}
+
+KERNEL(hash_embed_backward, f.width) {
+    int64_t *rows;
+    TRY(hash_ids(env, f.ids, f.batch, f.seed, f.n_rows, &rows));
+    TRY(clear(env, f.dtable, f.n_rows * f.width));
+    return scatter<N>(env, f.dtable, f.n_rows, f.width, f.dY, rows, f.batch, ROWS_PER_ID);
+}

@@ -1,0 +1,78 @@
+// Layer normalization of a team's row, forward and backward, for layer_norm and encoder_block.
+// The row is read several times; all but the first come from cache.
+#ifndef CUDA_LAYER_NORM_NORMALIZE_CUH
+#define CUDA_LAYER_NORM_NORMALIZE_CUH
+
+#include "kernels/cuda/reduce/segments.cuh"
+
+// The mean is taken about the first element, so that a large offset does not cancel.
+template <class R> struct moments {
+    R origin, mean, inverse_std;
+
+    template <int N> __device__ pack<R, N> standardize(pack<R, N> x) const {
+        FOR_PACK (k)
+            x[k] = (x[k] - origin - mean) * inverse_std;
+        return x;
+    }
+};
+
+// The mean over the row of term(column), a pack.
+template <class R, int N, class Term> DEVICE R mean_along(team t, Term term) {
+    pack<R, N> sums = {};
+    FOR_COLUMNS (column, t)
+        sums += term(column);
+    R sum = 0;
+    FOR_PACK (k)
+        sum += sums[k];
+    return t.sum(sum) / t.width;
+}
+
+template <class R, int N> DEVICE pack<R, N> times(pack<R, N> a, const pack<R, N> &b) {
+    FOR_PACK (k)
+        a[k] *= b[k];
+    return a;
+}
+
+template <class R, int N, class Read> DEVICE moments<R> moments_of(team t, R eps, Read read_x) {
+    moments<R> m = {t.width ? read_x(0)[0] : 0, 0, 1};
+    m.mean = mean_along<R, N>(t, [&](int64_t column) { return m.standardize(read_x(column)); });
+    R variance = mean_along<R, N>(t, [&](int64_t column) {
+        pack<R, N> centred = m.standardize(read_x(column));
+        return times(centred, centred);
+    });
+    return {m.origin, m.mean, 1 / std::sqrt(variance + eps)};
+}
+
+template <int N, class T>
+DEVICE reals<T, N> scale_and_shift(const reals<T, N> &standard, const T *gain, const T *shift) {
+    return times(standard, load<N>(gain)) += load<N>(shift);
+}
+
+// put(column, the gradient of the row before standardizing)
+template <int N, class T, class ReadGradient, class ReadStandard, class Put>
+DEVICE void standardize_backward(team t, const T *gain, real_of<T> inverse_std,
+                                 ReadGradient read_dy, ReadStandard read_standard, Put put) {
+    using R = real_of<T>;
+    auto scaled = [&](int64_t column) { return times(read_dy(column), load<N>(gain + column)); };
+    R mean = mean_along<R, N>(t, scaled);
+    R slope = mean_along<R, N>(
+        t, [&](int64_t column) { return times(scaled(column), read_standard(column)); });
+    FOR_COLUMNS (column, t) {
+        reals<T, N> d = scaled(column), standard = read_standard(column);
+        FOR_PACK (k)
+            d[k] = (d[k] - mean - standard[k] * slope) * inverse_std;
+        put(column, d);
+    }
+}
+
+// The readers take a row and a column.
+template <int N, class T, class ReadGradient, class ReadStandard>
+static lops_status norm_gradients(lops_env *env, T *dgain, T *dshift, int64_t n_rows, int64_t width,
+                                  ReadGradient read_dy, ReadStandard read_standard) {
+    TRY(sum_columns<N>(env, dshift, n_rows, width, read_dy));
+    return sum_columns<N>(env, dgain, n_rows, width, [=] __device__(int64_t row, int64_t column) {
+        return times(read_dy(row, column), read_standard(row, column));
+    });
+}
+
+#endif

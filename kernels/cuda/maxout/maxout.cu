@@ -1,0 +1,87 @@
+// The maximum and its position along the last axis (Goodfellow et al., 2013), and its gradient.
+// With two to four pieces a thread takes several rows, so that its loads stay wide. Longer rows
+// each get a team of threads.
+#include "kernels/cuda/kernel.cuh"
+
+// A thread takes N rows of P pieces: P packs in, one out. With P constant they stay in registers.
+template <class T, int N, int P>
+static lops_status maxout_of_few(maxout_frame<T> f, lops_env *env) {
+    return each_pack<N>(env, f.batch, [=] __device__(int64_t row, int64_t n) {
+        reals<T, N> x[P], best;
+        pack<int32_t, N> which;
+        UNROLL
+        for (int p = 0; p < P; p++)
+            x[p] = load<N>(f.X + row * P + p * N, n * P - p * N);
+        UNROLL
+        for (int i = 0; i < N * P; i++)
+            if (i % P == 0 || beats(x[i / N][i % N], best[i / P])) {
+                best[i / P] = x[i / N][i % N];
+                which[i / P] = i % P;
+            }
+        if (f.Y)
+            store(f.Y + row, best, n);
+        write(f.which + row, which, n);
+    });
+}
+
+template <class R> struct candidate {
+    R value;
+    int64_t position;
+};
+
+template <class T, int N> static lops_status maxout_by_teams(maxout_frame<T> f, lops_env *env) {
+    using entry = candidate<real_of<T>>;
+    return each_row<N>(env, f.batch, f.n_pieces, [=] __device__(team t) {
+        entry best = {-INFINITY, t.member * N};
+        FOR_COLUMNS (column, t) {
+            reals<T, N> x = load<N>(f.X + t.row * f.n_pieces + column);
+            FOR_PACK (k)
+                if (beats(x[k], best.value))
+                    best = {x[k], column + k};
+        }
+        best = t.merged(best, [](entry a, entry b) {
+            return beats(b.value, a.value) || (!beats(a.value, b.value) && b.position < a.position)
+                       ? b
+                       : a;
+        });
+        if (t.member != 0 || !t.width)
+            return;
+        if (f.Y)
+            f.Y[t.row] = T(best.value);
+        f.which[t.row] = int32_t(best.position);
+    });
+}
+
+FLAT_KERNEL(maxout) {
+    switch (f.n_pieces) {
+    case 2:
+        return maxout_of_few<T, N, 2>(f, env);
+    case 3:
+        return maxout_of_few<T, N, 3>(f, env);
+    case 4:
+        return maxout_of_few<T, N, 4>(f, env);
+    default:
+        return f.n_pieces % N ? maxout_by_teams<T, 1>(f, env) : maxout_by_teams<T, N>(f, env);
+    }
+}
+
+FLAT_KERNEL(argmax) {
+    return maxout<T, N>({f.X, nullptr, f.which, f.batch, f.n_pieces}, env);
+}
+
+// A thread writes one pack of dX, wherever the rows' ends fall in it.
+FLAT_KERNEL(maxout_backward) {
+    return each_pack<N>(env, f.batch * f.n_pieces, [=] __device__(int64_t i, int64_t n) {
+        int64_t row = quotient(i, f.n_pieces), piece = i - row * f.n_pieces;
+        pack<T, N> d = {};
+        FOR_PACK (k) {
+            if (k < n && f.which[row] == piece)
+                d[k] = f.dY[row];
+            if (++piece == f.n_pieces) {
+                piece = 0;
+                row++;
+            }
+        }
+        write(f.dX + i, d, n);
+    });
+}

@@ -1,0 +1,25 @@
+// The linear layer and its gradients: products on cuBLAS, and a sum down the columns for the
+// bias.
+#include "kernels/cuda/kernel.cuh"
+#include "kernels/cuda/product/blas.cuh"
+#include "kernels/cuda/reduce/segments.cuh"
+
+// The product is added to the bias, so that a 16-bit result is rounded once.
+KERNEL(affine, f.n_out) {
+    if (f.b)
+        TRY(each_cell<N>(env, f.n_rows, f.n_out, [=] __device__(int64_t row, int64_t column) {
+            write(f.Y + row * f.n_out + column, read<N>(f.b + column));
+        }));
+    multiplier blas = {env};
+    return multiply(blas, {f.n_rows, f.n_out, f.n_in, false, true, f.b != nullptr}, f.X, f.W, f.Y);
+}
+
+KERNEL(affine_backward, f.n_out) {
+    multiplier blas = {env};
+    TRY(multiply(blas, {f.n_rows, f.n_in, f.n_out, false, false, false}, f.dY, f.W, f.dX));
+    TRY(multiply(blas, {f.n_out, f.n_in, f.n_rows, true, false, false}, f.dY, f.X, f.dW));
+    return sum_columns<N>(env, f.db, f.n_rows, f.n_out,
+                          [=] __device__(int64_t row, int64_t column) {
+                              return load<N>(f.dY + row * f.n_out + column);
+                          });
+}

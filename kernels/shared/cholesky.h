@@ -1,0 +1,24 @@
+/* What a recipe of cholesky_recipes.h tells a device about itself, so that the device can choose
+ * a method and set memory aside. */
+#ifndef SHARED_CHOLESKY_H
+#define SHARED_CHOLESKY_H
+
+#include "kernels/shared/matrix.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+typedef struct {
+    int64_t batch, n;
+    const char *message; /* of the first failed matrix and its row; NULL if that is no error */
+    int64_t n_squares;   /* operands of n by n */
+    int64_t k, n_sides, n_spare_sides; /* operands and temporaries of n by k */
+    int32_t *info;                     /* where the failures go, if they are a result */
+} recipe_needs;
+
+/* Where to cut a block in two: near the middle, in whole tiles. */
+ON_ANY_DEVICE int64_t middle_of(int64_t n, int64_t tile) {
+    return round_up(n / 2, tile);
+}
+
+#endif

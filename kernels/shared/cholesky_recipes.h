@@ -1,0 +1,151 @@
+/* The ops of the Cholesky family, each written once as a recipe: a sequence of steps on matrix
+ * views. Every device implements the steps, and runs the recipe on each matrix of a batch.
+ *
+ * The includer defines RECIPE(op, needs...), STEPS for a function that recipes share, and the
+ * steps below. `ctx` knows which matrix of the batch is being worked on, so tensors are passed
+ * whole.
+ *
+ *   borrow(ctx, tensor, n_rows, n_columns, part)    a view of an input, not to be written
+ *   room_for(ctx, result, n_rows, n_columns, part)  memory for a result; with NULL, a temporary
+ *   read_in(ctx, m, tensor)                 copies an input into m
+ *   write_out(ctx, result, m)               copies m to a result, with 0 in the other triangle
+ *   fill(ctx, m, value), fill_if_failed(ctx, m, value)
+ *   assign(ctx, to, factor, from)           to = factor·from
+ *   add_product(ctx, C, alpha, A, B, beta)  C = alpha·A·B + beta·C, with A and B whole
+ *   solve(ctx, T, X)            X = T⁻¹·X. If X is a triangle, only that part is computed; if it
+ *                               is T's part too, the rest of X must be 0.
+ *   factor(ctx, A)              the Cholesky factor of a lower view, in place
+ *   factor_backward(ctx, L, D)  D goes in as the lower gradient of L, and comes out whole, as
+ *                               the symmetric gradient of A
+ *   fail_on_diagonal(ctx, T, value)         fails the matrix if its diagonal holds that value
+ *   has_failed(ctx), add_jitter(ctx, A, added, factor)
+ *
+ * Each matrix has a failure code, as in LAPACK: 0, or the order of the first minor at fault. */
+#ifndef SHARED_CHOLESKY_RECIPES_H
+#define SHARED_CHOLESKY_RECIPES_H
+
+#define NAMED_PART (f.upper ? UPPER : LOWER)
+#define BORROW_TRIANGLE(tensor) borrow(ctx, tensor, f.n, f.n, NAMED_PART)
+#define ROOM_FOR_TRIANGLE(result) room_for(ctx, result, f.n, f.n, NAMED_PART)
+#define BORROW_SIDES(tensor) borrow(ctx, tensor, f.n, f.k, WHOLE)
+#define ROOM_FOR_SIDES(result) room_for(ctx, result, f.n, f.k, WHOLE)
+
+#define FAULT(text) "matrix %" PRId64 " of " text " at row %" PRId64
+#define INDEFINITE FAULT("A is not positive definite: its pivot is not a positive number")
+#define SINGULAR(name) FAULT(#name " is singular: its diagonal is 0")
+
+RECIPE(cholesky, INDEFINITE, 1) {
+    matrix L = ROOM_FOR_TRIANGLE(f.L);
+    read_in(ctx, L, f.A);
+    factor(ctx, as_lower(L));
+    write_out(ctx, f.L, L);
+}
+
+RECIPE(try_cholesky, NULL, 1, 0, 0, 0, f.info) {
+    matrix L = ROOM_FOR_TRIANGLE(f.L), added = room_for(ctx, f.added, 1, 1, WHOLE);
+    fill(ctx, added, 0);
+    read_in(ctx, L, f.A);
+    factor(ctx, as_lower(L));
+    double power = 1;
+    for (int64_t k = 0; k < f.tries && power < INFINITY && has_failed(ctx); k++, power *= 10) {
+        read_in(ctx, L, f.A);
+        add_jitter(ctx, L, added, f.jitter * power);
+        factor(ctx, as_lower(L));
+    }
+    fill_if_failed(ctx, L, NAN);
+    write_out(ctx, f.L, L);
+    write_out(ctx, f.added, added);
+}
+
+/* A matrix fails if its factor's diagonal has that value. */
+STEPS(factor_gradient, cholesky_backward_frame, double bad_diagonal) {
+    matrix L = BORROW_TRIANGLE(f.L), D = ROOM_FOR_TRIANGLE(f.dA);
+    fail_on_diagonal(ctx, L, bad_diagonal);
+    read_in(ctx, D, f.dL);
+    factor_backward(ctx, as_lower(L), as_lower(D));
+    if (f.symmetric) {
+        D = only(WHOLE, D);
+    } else {
+        assign(ctx, D, 2, D);
+        assign(ctx, diagonal_of(D), 0.5, diagonal_of(D));
+    }
+    fill_if_failed(ctx, D, 0);
+    write_out(ctx, f.dA, D);
+}
+
+RECIPE(cholesky_backward, SINGULAR(L), 2) {
+    factor_gradient(ctx, f, 0);
+}
+
+RECIPE(try_cholesky_backward, NULL, 2) {
+    factor_gradient(ctx, f, NAN);
+}
+
+RECIPE(triangular_solve, SINGULAR(T), 1, f.k, 1) {
+    matrix T = BORROW_TRIANGLE(f.T), X = ROOM_FOR_SIDES(f.X);
+    fail_on_diagonal(ctx, T, 0);
+    read_in(ctx, X, f.B);
+    solve(ctx, transposed_if(f.transpose, T), X);
+    write_out(ctx, f.X, X);
+}
+
+/* dB = T⁻ᵀ·dX and dT = -dB·Xᵀ. */
+RECIPE(triangular_solve_backward, SINGULAR(T), 2, f.k, 2) {
+    matrix T = BORROW_TRIANGLE(f.T), X = BORROW_SIDES(f.X);
+    matrix dT = ROOM_FOR_TRIANGLE(f.dT), dB = ROOM_FOR_SIDES(f.dB);
+    fail_on_diagonal(ctx, T, 0);
+    read_in(ctx, dB, f.dX);
+    solve(ctx, transposed_if(!f.transpose, T), dB);
+    add_product(ctx, transposed_if(f.transpose, dT), -1, dB, transposed(X), 0);
+    write_out(ctx, f.dT, dT);
+    write_out(ctx, f.dB, dB);
+}
+
+RECIPE(cholesky_solve, SINGULAR(L), 1, f.k, 1) {
+    matrix L = as_lower(BORROW_TRIANGLE(f.L)), X = ROOM_FOR_SIDES(f.X);
+    fail_on_diagonal(ctx, L, 0);
+    read_in(ctx, X, f.B);
+    solve(ctx, L, X);
+    solve(ctx, transposed(L), X);
+    write_out(ctx, f.X, X);
+}
+
+/* That of two triangular solves: L·halfway = B, and Lᵀ·X = halfway. */
+RECIPE(cholesky_solve_backward, SINGULAR(L), 2, f.k, 2, 1) {
+    matrix L = as_lower(BORROW_TRIANGLE(f.L)), X = BORROW_SIDES(f.X);
+    matrix dL = ROOM_FOR_TRIANGLE(f.dL), dB = ROOM_FOR_SIDES(f.dB),
+           halfway = ROOM_FOR_SIDES((elem *)0);
+    fail_on_diagonal(ctx, L, 0);
+    read_in(ctx, halfway, f.B);
+    solve(ctx, L, halfway);
+    read_in(ctx, dB, f.dX);
+    solve(ctx, L, dB);
+    add_product(ctx, as_lower(dL), -1, X, transposed(dB), 0);
+    solve(ctx, transposed(L), dB);
+    add_product(ctx, as_lower(dL), -1, dB, transposed(halfway), 1);
+    write_out(ctx, f.dL, dL);
+    write_out(ctx, f.dB, dB);
+}
+
+RECIPE(triangular_inverse, SINGULAR(T), 2) {
+    matrix T = transposed_if(f.transpose, BORROW_TRIANGLE(f.T)),
+           Y = room_for(ctx, f.Y, f.n, f.n, T.part);
+    fail_on_diagonal(ctx, T, 0);
+    fill(ctx, only(WHOLE, Y), 0);
+    fill(ctx, diagonal_of(Y), 1);
+    solve(ctx, T, Y);
+    write_out(ctx, f.Y, Y);
+}
+
+/* dT = -T⁻ᵀ·dY·T⁻ᵀ, whose triangle depends on that of dY alone. */
+RECIPE(triangular_inverse_backward, SINGULAR(T), 3) {
+    matrix T = BORROW_TRIANGLE(f.T), dT = ROOM_FOR_TRIANGLE(f.dT);
+    matrix dY = borrow(ctx, f.dY, f.n, f.n, transposed_if(f.transpose, T).part);
+    fail_on_diagonal(ctx, T, 0);
+    assign(ctx, dT, -1, transposed_if(f.transpose, dY));
+    solve(ctx, transposed(T), dT);
+    solve(ctx, T, transposed(dT));
+    write_out(ctx, f.dT, dT);
+}
+
+#endif

@@ -1,0 +1,50 @@
+/* Our calls into OpenBLAS, where no op of a bearable size can take them: openblas_test LIBRARY
+ * If the library is "absent", it must fail to load. */
+#include "tests/c/check.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const char *library_path;
+#define OPENBLAS_PATH library_path
+#include "kernels/cpu/product/openblas.c" // NOLINT(bugprone-suspicious-include)
+
+/* [[1, 2], [3, 4]], with `stride` floats between its rows. Only two pages get memory. */
+static matrix two_by_two(int64_t stride) {
+    float *at = mmap(NULL, (stride + 2) * sizeof(float), PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    memcpy(at, (float[]){1, 2}, 2 * sizeof(float));
+    memcpy(at + stride, (float[]){3, 4}, 2 * sizeof(float));
+    return columns_in(row_major(at, 2, stride, sizeof(float)), 0, 2);
+}
+
+static bool multiplies(matrix A, matrix B, float c00, float c01, float c10, float c11) {
+    float C[4] = {0};
+    call_gemm(load_openblas(), sizeof(float), row_major(C, 2, 2, sizeof(float)), 1, A, B, 0);
+    return C[0] == c00 && C[1] == c01 && C[2] == c10 && C[3] == c11;
+}
+
+int main(int argc, char **argv) {
+    library_path = argv[argc - 1];
+    if (strcmp(library_path, "absent") == 0) {
+        CHECK(!lops_blas_name() && strstr(lops_last_error(), "OpenBLAS does not load: absent"));
+        return report_checks();
+    }
+    CHECK(strstr(lops_blas_name(), "OpenBLAS"));
+    matrix near = two_by_two(2), far = two_by_two((int64_t)INT_MAX + 9);
+    CHECK(multiplies(far, near, 7, 10, 15, 22));
+    CHECK(multiplies(near, far, 7, 10, 15, 22));
+    CHECK(multiplies(transposed(far), near, 10, 14, 14, 20));
+    CHECK(multiplies(near, transposed(far), 5, 11, 11, 25));
+
+    int status = -1;
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60); /* without its permits back, it would wait for ever */
+        exit(!multiplies(near, near, 7, 10, 15, 22));
+    }
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    return report_checks();
+}

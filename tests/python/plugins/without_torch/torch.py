@@ -1,0 +1,1 @@
+raise ImportError("PyTorch is hidden from this process")
