@@ -136,10 +136,10 @@ test-system:
 	$(call build,outside)
 	$(call ctest,outside)
 
-# Fails unless every line of the CPU kernels runs.
+# Fails unless every line of the CPU kernels runs. GCC's own fork would forget the handlers' lines.
 test-coverage: .venv/has-build-tools
 	$(call configure,coverage,$(ONLY_CPU) -DCMAKE_BUILD_TYPE=None -DLAYEROPS_TRIALS=72 \
-		-DCMAKE_C_FLAGS='-O1 --coverage')
+		-DCMAKE_C_FLAGS='-O1 --coverage -fno-builtin-fork')
 	$(call build,coverage)
 	find build/coverage -name '*.gcda' -delete
 	$(call ctest,coverage)

@@ -226,7 +226,7 @@ for name in ("encoder_block", "adam"):
 atexit.register(lambda: print("called:", *sorted(calls)))
 """)
     run = ["-c", "import spy, runpy; runpy.run_module('layerops.spacy', run_name='__main__')"]
-    trained = python(
+    trained = python_without_torch(
         *run,
         "train",
         "config.cfg",
@@ -244,7 +244,7 @@ atexit.register(lambda: print("called:", *sorted(calls)))
         ["apply", "out/model-last", "corpus.spacy", "applied.spacy"],
         ["evaluate", "out/model-last", "corpus.spacy"],
     ):
-        shown = python(*run, *command).stdout
+        shown = python_without_torch(*run, *command).stdout
         assert shown.endswith("called: encoder_block\n")
     assert float(re.search(r"TAG\s+([\d.]+)", shown)[1]) > 95
     assert not any(

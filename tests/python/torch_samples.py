@@ -219,7 +219,9 @@ def _backward_sample(name, n):
 
 def _declared_sample(name, n):
     """The first size is n and the others 3. Integers are 0, and lengths give one sequence."""
-    inputs = [arg for arg in TABLE[name]._inputs if arg.presence == Presence.REQUIRED]
+    inputs = [
+        arg for arg in TABLE[name]._inputs if arg.is_tensor or arg.presence == Presence.REQUIRED
+    ]
     sizes = defaultdict(
         lambda: 3, {arg.name: arg.default for arg in TABLE[name]._inputs if arg not in inputs}
     )
