@@ -21,7 +21,7 @@ Command = list[str | Path]
 
 
 def build(options: argparse.Namespace) -> list[Command]:
-    """One build gives the wheel and the C tests. It is incremental, so every stage starts with it."""
+    """One build gives the wheel and the C tests. It is incremental, so each run starts here."""
     settings = {
         "LAYEROPS_TESTS": "ON",
         "LAYEROPS_TRIALS": "24" if options.emulated else "100",
@@ -93,10 +93,8 @@ def describe_run(is_emulated: bool) -> str:
     card = output_of("nvidia-smi --query-gpu=name,driver_version --format=csv,noheader")
     commit = output_of("git describe --always --dirty")
     commit = commit or f"{(KIT / 'commit').read_text().strip()}, when the kit was made"
-    return (
-        f"card and driver: {'none, this is the emulator' if is_emulated else card or 'none found'}\n"
-        f"commit: {commit}\n"
-    )
+    card = "none, this is the emulator" if is_emulated else card or "none found"
+    return f"card and driver: {card}\ncommit: {commit}\n"
 
 
 def run_stage(name: str, options: argparse.Namespace) -> str:

@@ -1,7 +1,7 @@
 """For every entry, arguments to try it on and the same thing written in plain PyTorch.
 
 A backward's are derived from its forward's. An entry that has no line here gets arguments drawn
-from its declaration, and is its own twin; gradcheck still holds its gradients to finite differences.
+from its declaration, and is its own twin. gradcheck still holds it to finite differences.
 """
 
 from collections import defaultdict
