@@ -171,6 +171,7 @@ cudaError_t launch(erased_kernel kernel, dim3 grid, dim3 block, void **args, siz
     if (grid.x == 0 || grid.x > INT32_MAX || block.x == 0 || block.x > 1024 || shared_bytes)
         return cudaErrorInvalidConfiguration;
     std::vector<std::vector<char>> copies; // a graph runs it after the caller's are gone
+    copies.reserve(kernel.n_args);
     for (size_t i = 0; i < kernel.n_args; i++)
         copies.emplace_back(static_cast<char *>(args[i]),
                             static_cast<char *>(args[i]) + kernel.arg_bytes[i]);
