@@ -30,3 +30,17 @@ OP(encoder_block_backward, ALL_FLOATS, RULES, .doc = "The gradients of encoder_b
                {"which", LOPS_INT32S, "n_rows, n_out", .least = "0", .most = "n_pieces - 1"},
                OUTPUT("normalized"), {"inverse_std", LOPS_FLOATS, "n_rows"}, OPTIONS),
    LOPS_RESULTS(INPUT("dX"), WEIGHTS("dW"), BIAS("db"), FEATURES("dgain"), FEATURES("dshift")));
+
+OP(winograd_encoder_block, WIDE_FLOATS, RULES,
+   .doc = "encoder_block with a window of 1, for inference, which on the CPU takes half the "
+          "multiplications. As in a convolution, each sequence gets `padding` rows of zeros at "
+          "either end, and there is a result for every row but the outermost two. Rows are "
+          "computed four at a time, so a NaN or the rounding error of a huge row can reach up to "
+          "four rows along its sequence. On the CPU a sequence has the same bits in any batch.",
+   LOPS_INPUTS(INPUT("X"), {"W", LOPS_FLOATS, "n_out, n_pieces, 3*width"}, BIAS("b"),
+               FEATURES("gain"), FEATURES("shift"),
+               {"lengths", LOPS_LENGTHS, "n_sequences", .total = "n_rows",
+                .least = "0 if padding else 2"},
+               {"padding", LOPS_INTEGER, LOPS_DEFAULT(1), .least = "0"},
+               {"residual", LOPS_FLAG, LOPS_DEFAULT(false)}, NORM_EPS),
+   LOPS_RESULTS({"Y", LOPS_FLOATS, "n_rows + 2*(padding - 1)*n_sequences, n_out"}));

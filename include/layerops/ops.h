@@ -42,6 +42,28 @@ static inline lops_status lops_affine_backward(const DLTensor *dY, const DLTenso
     return lops_call(lops_op_find("affine_backward"), inputs, 3, results, 3, context);
 }
 
+/* Greedy dependency parsing of each sequence of X, by spaCy's arc-eager system. A state's hidden
+ * layer is the maxout of b plus, for each feature f, W[f] @ X[its token], or padding[f] if it
+ * has none. The valid move with the highest move_W @ hidden + move_b is made, the first on a
+ * tie, and an unseen one only if no other is valid. The kinds are 0 shift, 1 reduce, 2 left arc,
+ * 3 right arc, 4 sentence break, and 5 and 6 for left and right arcs between neighbours only.
+ * sentence_starts is 1 where one must start and -1 where none may. heads counts from the start
+ * of the sequence, arcs has the move that attached each token, and both are -1 for a root. */
+static inline lops_status
+lops_arc_eager_decode(const DLTensor *X, const DLTensor *W, const DLTensor *b,
+                      const DLTensor *padding, const DLTensor *move_W, const DLTensor *move_b,
+                      const DLTensor *kinds, const DLTensor *lengths, const DLTensor *unseen,
+                      const DLTensor *sentence_starts, const DLTensor *heads, const DLTensor *arcs,
+                      const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X),      lops_tensor(W),
+                                 lops_tensor(b),      lops_tensor(padding),
+                                 lops_tensor(move_W), lops_tensor(move_b),
+                                 lops_tensor(kinds),  lops_tensor(lengths),
+                                 lops_tensor(unseen), lops_tensor(sentence_starts)};
+    const DLTensor *results[] = {heads, arcs};
+    return lops_call(lops_op_find("arc_eager_decode"), inputs, 10, results, 2, context);
+}
+
 /* The position of the maximum along the last axis: that of the first NaN, or else the first of
  * the equal maxima. */
 static inline lops_status lops_argmax(const DLTensor *X, const DLTensor *which,
@@ -49,6 +71,39 @@ static inline lops_status lops_argmax(const DLTensor *X, const DLTensor *which,
     const lops_value inputs[] = {lops_tensor(X)};
     const DLTensor *results[] = {which};
     return lops_call(lops_op_find("argmax"), inputs, 1, results, 1, context);
+}
+
+/* Greedy entity recognition in each sequence of X, by spaCy's BILUO system, with moves scored as
+ * in arc_eager_decode. The kinds are 0 never valid, 1 begin, 2 in, 3 last, 4 unit and 5 out, and
+ * the label 0 means none. An iob is 0 for unknown, 1 inside, 2 outside and 3 at an entity's
+ * start. Preset entities are kept, and a preset start with no label bars its token from
+ * entities. No other entity starts on whitespace or crosses a sentence start of 1. probabilities
+ * has, for each token, the softmax of its move among the valid ones. */
+static inline lops_status
+lops_biluo_decode(const DLTensor *X, const DLTensor *W, const DLTensor *b, const DLTensor *padding,
+                  const DLTensor *move_W, const DLTensor *move_b, const DLTensor *kinds,
+                  const DLTensor *labels, const DLTensor *lengths, const DLTensor *unseen,
+                  const DLTensor *sentence_starts, const DLTensor *is_space,
+                  const DLTensor *preset_iob, const DLTensor *preset_types, bool with_probabilities,
+                  const DLTensor *iob, const DLTensor *types, const DLTensor *probabilities,
+                  const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X),
+                                 lops_tensor(W),
+                                 lops_tensor(b),
+                                 lops_tensor(padding),
+                                 lops_tensor(move_W),
+                                 lops_tensor(move_b),
+                                 lops_tensor(kinds),
+                                 lops_tensor(labels),
+                                 lops_tensor(lengths),
+                                 lops_tensor(unseen),
+                                 lops_tensor(sentence_starts),
+                                 lops_tensor(is_space),
+                                 lops_tensor(preset_iob),
+                                 lops_tensor(preset_types),
+                                 lops_integer(with_probabilities)};
+    const DLTensor *results[] = {iob, types, probabilities};
+    return lops_call(lops_op_find("biluo_decode"), inputs, 15, results, 3, context);
 }
 
 /* I + H.T @ diag(d) @ H. */
@@ -543,6 +598,25 @@ static inline lops_status lops_unpack_triangle_backward(const DLTensor *dL, cons
     const lops_value inputs[] = {lops_tensor(dL)};
     const DLTensor *results[] = {dflat};
     return lops_call(lops_op_find("unpack_triangle_backward"), inputs, 1, results, 1, context);
+}
+
+/* encoder_block with a window of 1, for inference, which on the CPU takes half the
+ * multiplications. As in a convolution, each sequence gets `padding` rows of zeros at either
+ * end, and there is a result for every row but the outermost two. Rows are computed four at a
+ * time, so a NaN or the rounding error of a huge row can reach up to four rows along its
+ * sequence. On the CPU a sequence has the same bits in any batch. */
+static inline lops_status lops_winograd_encoder_block(const DLTensor *X, const DLTensor *W,
+                                                      const DLTensor *b, const DLTensor *gain,
+                                                      const DLTensor *shift,
+                                                      const DLTensor *lengths, int64_t padding,
+                                                      bool residual, double eps, const DLTensor *Y,
+                                                      const lops_context *context) {
+    const lops_value inputs[] = {
+        lops_tensor(X),        lops_tensor(W),         lops_tensor(b),
+        lops_tensor(gain),     lops_tensor(shift),     lops_tensor(lengths),
+        lops_integer(padding), lops_integer(residual), lops_real(eps)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("winograd_encoder_block"), inputs, 9, results, 1, context);
 }
 
 /* X with (diag(diagonal) + H @ H.T) @ X = B, in time linear in the rows. The diagonal must be

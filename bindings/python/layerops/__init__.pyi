@@ -93,6 +93,47 @@ def affine_backward(
         db: floats [n_out]
     """
 
+def arc_eager_decode(
+    X: _Tensor,
+    W: _Tensor,
+    b: _Tensor,
+    padding: _Tensor,
+    move_W: _Tensor,
+    move_b: _Tensor,
+    kinds: _Tensor,
+    lengths: _Tensor | None = None,
+    unseen: _Tensor | None = None,
+    sentence_starts: _Tensor | None = None,
+    *,
+    out: tuple[Any, Any] | None = None,
+) -> tuple[Any, Any]:
+    """Greedy dependency parsing of each sequence of X, by spaCy's arc-eager system. A state's
+    hidden layer is the maxout of b plus, for each feature f, W[f] @ X[its token], or
+    padding[f] if it has none. The valid move with the highest move_W @ hidden + move_b is
+    made, the first on a tie, and an unseen one only if no other is valid. The kinds are 0
+    shift, 1 reduce, 2 left arc, 3 right arc, 4 sentence break, and 5 and 6 for left and
+    right arcs between neighbours only. sentence_starts is 1 where one must start and -1
+    where none may. heads counts from the start of the sequence, arcs has the move that
+    attached each token, and both are -1 for a root.
+
+    Args:
+        X: floats [n_rows, width]
+        W: floats [n_features, n_hidden, n_pieces, width]
+        b: floats [n_hidden, n_pieces]
+        padding: floats [n_features, n_hidden, n_pieces]
+        move_W: floats [n_moves, n_hidden]
+        move_b: floats [n_moves]
+        kinds: integers [n_moves], at least 0, at most 6
+        lengths: integers [n_sequences], adding up to n_rows
+        unseen: integers [n_moves], at least 0, at most 1
+        sentence_starts: integers [n_rows], at least -1, at most 1
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        heads: int32 [n_rows]
+        arcs: int32 [n_rows]
+    """
+
 def argmax(X: _Tensor, *, out: Any = None) -> Any:
     """The position of the maximum along the last axis: that of the first NaN, or else the
     first of the equal maxima.
@@ -103,6 +144,57 @@ def argmax(X: _Tensor, *, out: Any = None) -> Any:
 
     Returns:
         which: int32 [...]
+    """
+
+def biluo_decode(
+    X: _Tensor,
+    W: _Tensor,
+    b: _Tensor,
+    padding: _Tensor,
+    move_W: _Tensor,
+    move_b: _Tensor,
+    kinds: _Tensor,
+    labels: _Tensor,
+    lengths: _Tensor | None = None,
+    unseen: _Tensor | None = None,
+    sentence_starts: _Tensor | None = None,
+    is_space: _Tensor | None = None,
+    preset_iob: _Tensor | None = None,
+    preset_types: _Tensor | None = None,
+    with_probabilities: bool = False,
+    *,
+    out: Any = None,
+) -> Any:
+    """Greedy entity recognition in each sequence of X, by spaCy's BILUO system, with moves
+    scored as in arc_eager_decode. The kinds are 0 never valid, 1 begin, 2 in, 3 last, 4
+    unit and 5 out, and the label 0 means none. An iob is 0 for unknown, 1 inside, 2 outside
+    and 3 at an entity's start. Preset entities are kept, and a preset start with no label
+    bars its token from entities. No other entity starts on whitespace or crosses a sentence
+    start of 1. probabilities has, for each token, the softmax of its move among the valid
+    ones.
+
+    Args:
+        X: floats [n_rows, width]
+        W: floats [n_features, n_hidden, n_pieces, width]
+        b: floats [n_hidden, n_pieces]
+        padding: floats [n_features, n_hidden, n_pieces]
+        move_W: floats [n_moves, n_hidden]
+        move_b: floats [n_moves]
+        kinds: integers [n_moves], at least 0, at most 5
+        labels: integers [n_moves], at least 0
+        lengths: integers [n_sequences], adding up to n_rows
+        unseen: integers [n_moves], at least 0, at most 1
+        sentence_starts: integers [n_rows], at least -1, at most 1
+        is_space: integers [n_rows], at least 0, at most 1
+        preset_iob: integers [n_rows], at least 0, at most 3
+        preset_types: integers [n_rows], at least 0
+        with_probabilities: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        iob: int32 [n_rows]
+        types: int32 [n_rows]
+        probabilities: floats [n_rows], only with with_probabilities
     """
 
 def capacitance(H: _Tensor, d: _Tensor, *, out: Any = None) -> Any:
@@ -941,6 +1033,41 @@ def unpack_triangle_backward(dL: _Tensor, *, out: Any = None) -> Any:
 
     Returns:
         dflat: floats [..., n*(n + 1)/2]
+    """
+
+def winograd_encoder_block(
+    X: _Tensor,
+    W: _Tensor,
+    b: _Tensor,
+    gain: _Tensor,
+    shift: _Tensor,
+    lengths: _Tensor,
+    padding: SupportsIndex = 1,
+    residual: bool = False,
+    eps: float = 1e-08,
+    *,
+    out: Any = None,
+) -> Any:
+    """encoder_block with a window of 1, for inference, which on the CPU takes half the
+    multiplications. As in a convolution, each sequence gets `padding` rows of zeros at
+    either end, and there is a result for every row but the outermost two. Rows are computed
+    four at a time, so a NaN or the rounding error of a huge row can reach up to four rows
+    along its sequence. On the CPU a sequence has the same bits in any batch.
+
+    Args:
+        X: floats [n_rows, width]
+        W: floats [n_out, n_pieces, 3*width]
+        b: floats [n_out, n_pieces]
+        gain: floats [n_out]
+        shift: floats [n_out]
+        lengths: integers [n_sequences], at least 0 if padding else 2, adding up to n_rows
+        padding: int, at least 0
+        residual: bool
+        eps: float, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_rows + 2*(padding - 1)*n_sequences, n_out]
     """
 
 def woodbury_solve(H: _Tensor, diagonal: _Tensor, B: _Tensor, *, out: Any = None) -> Any:

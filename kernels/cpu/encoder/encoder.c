@@ -3,10 +3,9 @@
  *
  * As separate ops, these would write and read several times the size of the result. Here a block
  * of rows goes through every step while it is in cache, and only the result goes to memory. */
+#include "kernels/cpu/encoder/finish.h"
 #include "kernels/cpu/encoder/sparse_product.h"
 #include "kernels/cpu/encoder/windows.h"
-#include "kernels/cpu/layer_norm/normalize.h"
-#include "kernels/cpu/maxout/running_max.h"
 
 typedef struct {
     encoder_block_frame op;
@@ -30,27 +29,15 @@ INLINE void begin_block(const encoder_job *f, int64_t begin, int64_t end, encode
                     f->op.X);
 }
 
-/* From the product to the result. The maxima take the place of the pieces. */
+/* From the product to the result. */
 static void finish_block(encoder_block_frame f, int64_t begin, const product_block *block) {
     for (int64_t row = begin; row < begin + block->n_rows; row++) {
         vec *values = (vec *)(block->out + (row - begin) * block->out_stride);
         int64_t at = row * f.n_out;
-        FOR_LANES (column, n, f.n_out) {
-            const vec *pieces = values + column / LANES * f.n_pieces;
-            running_max best = {pieces[0]};
-            for (int64_t piece = 1; piece < f.n_pieces; piece++)
-                best = update_max(best, pieces[piece], splat_int(piece));
-            values[column / LANES] = best.value;
-            if (f.which)
-                store_int32s(f.which + at + column, best.position, n);
-        }
+        take_maxima(values, f.n_out, f.n_pieces, f.which ? f.which + at : NULL);
         vec inverse_std = standardize(values, f.n_out, f.eps);
-        FOR_LANES (column, n, f.n_out) {
-            vec y = scale_and_shift(values[column / LANES], f.gain + column, f.shift + column, n);
-            if (f.mask)
-                y *= stream_in(f.mask + at + column, n);
-            stream_out(f.Y + at + column, f.residual ? y + load(f.X + at + column, n) : y, n);
-        }
+        store_encoded(f.Y + at, values, f.gain, f.shift, f.mask ? f.mask + at : NULL,
+                      f.residual ? f.X + at : NULL, f.n_out);
         if (f.which) {
             round_reals(f.normalized + at, (const real *)values, f.n_out);
             store(f.inverse_std + row, inverse_std, 1);

@@ -39,10 +39,4 @@ INLINE int64_t most_block_rows(windowing w, int64_t extra) {
     return smaller(larger(WORKSPACE_BYTES / row_bytes, 1), BLOCK_ROWS);
 }
 
-/* Blocks that come out even among the threads. For work whose rows do not affect one another. */
-INLINE int64_t shared_block_rows(int64_t n_rows, int64_t most, const lops_env *env) {
-    int64_t n_blocks = n_rows <= most ? 1 : round_up(divide_up(n_rows, most), env->n_threads);
-    return smaller(round_up(divide_up(larger(n_rows, 1), n_blocks), TILE_ROWS), most);
-}
-
 #endif

@@ -104,10 +104,7 @@ INLINE void maxout_of_long_row(maxout_frame f, int64_t row) {
     running_max best =
         merge_maxima(merge_maxima(chains[0], chains[1]), merge_maxima(chains[2], chains[3]));
     best.position += lane_numbers();
-    UNROLL
-    for (lane_int distance = LANES / 2; distance > 0; distance /= 2)
-        best = merge_maxima(best, shuffle_maxima(best, best, lane_numbers() ^ distance));
-    store_maxima(f, row, best, 1);
+    store_maxima(f, row, max_of_lanes(best), 1);
 }
 
 TASK(maxout_rows, maxout_frame) {

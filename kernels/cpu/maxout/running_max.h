@@ -26,4 +26,12 @@ INLINE running_max shuffle_maxima(running_max a, running_max b, ivec from) {
                          (ivec)shuffle((vec)a.position, (vec)b.position, from)};
 }
 
+/* The maximum over all the lanes, in every lane. */
+INLINE running_max max_of_lanes(running_max best) {
+    UNROLL
+    for (lane_int distance = LANES / 2; distance > 0; distance /= 2)
+        best = merge_maxima(best, shuffle_maxima(best, best, lane_numbers() ^ distance));
+    return best;
+}
+
 #endif

@@ -37,6 +37,12 @@ INLINE int64_t panels_per_task(const weights *w, int64_t n_rows) {
     return MULTIPLY_ADDS_PER_TASK / ((n_rows + TILE_ROWS) * PANEL_WIDTH * (w->depth + LANES)) + 1;
 }
 
+/* Blocks that come out even among the threads. For work whose rows do not affect one another. */
+INLINE int64_t shared_block_rows(int64_t n_rows, int64_t most, const lops_env *env) {
+    int64_t n_blocks = n_rows <= most ? 1 : round_up(divide_up(n_rows, most), env->n_threads);
+    return smaller(round_up(divide_up(larger(n_rows, 1), n_blocks), TILE_ROWS), most);
+}
+
 /* The rows of W behind one vector of columns: `count` of them, n_pieces apart. */
 typedef struct {
     int64_t first, count;

@@ -16,15 +16,6 @@ template <class R> DEVICE bool is_trusted(R squares, R both, R fraction) {
     return squares > both * fraction && is_safe_sum<R>(squares) && is_safe_sum<R>(both);
 }
 
-DEVICE team warp_over(int64_t width) {
-    return {WARP, int(threadIdx.x % WARP), 0, width};
-}
-
-// body(i) on all the lanes of a warp, for each i.
-template <class Body> static lops_status each_warp(lops_env *env, int64_t count, Body body) {
-    return each(env, count * WARP, [=] __device__(int64_t thread) { body(thread / WARP); });
-}
-
 template <class T> struct measure {
     using R = real_of<T>;
     int64_t metric, width;

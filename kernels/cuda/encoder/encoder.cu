@@ -88,6 +88,36 @@ KERNEL(encoder_block, f.width | f.n_out) {
     return encode<T, N>(f, W, env);
 }
 
+// cuBLAS is fast enough without Winograd's method. The sequences are copied with their padding, run
+// as one through the plain block, and the rows whose windows lie within a sequence are kept.
+WIDE_KERNEL(winograd_encoder_block) {
+    int64_t margin = 2 * f.padding, n_padded = f.n_rows + margin * f.n_sequences, *offsets;
+    T *X, *Y;
+    TRY(allocate(env, &X, n_padded * f.width));
+    TRY(allocate(env, &Y, n_padded * f.n_out));
+    TRY(allocate(env, &offsets, 2));
+    TRY(each(env, 2, [=] __device__(int64_t i) { offsets[i] = i * n_padded; }));
+    TRY(each_cell<1>(env, n_padded, f.width, [=] __device__(int64_t row, int64_t column) {
+        int64_t s = last_sequence_by(f.offsets, f.n_sequences, row, margin),
+                from = row - s * margin - f.padding;
+        X[row * f.width + column] =
+            from >= f.offsets[s] && from < f.offsets[s + 1] ? f.X[from * f.width + column] : 0;
+    }));
+    encoder_block_frame<T> plain = {X, f.W, f.b, f.gain, f.shift, nullptr, offsets, f.eps, Y};
+    plain.n_rows = n_padded;
+    plain.n_sequences = plain.window = 1;
+    plain.width = f.width;
+    plain.n_out = f.n_out;
+    plain.n_pieces = f.n_pieces;
+    plain.residual = f.residual;
+    TRY((encoder_block<T, 1>(plain, env)));
+    return each_cell<1>(env, n_padded - 2 * f.n_sequences, f.n_out,
+                        [=] __device__(int64_t row, int64_t column) {
+                            int64_t s = last_sequence_by(f.offsets, f.n_sequences, row, margin - 2);
+                            f.Y[row * f.n_out + column] = Y[(row + 2 * s + 1) * f.n_out + column];
+                        });
+}
+
 // ---- Backward ----
 // Its products are in the arithmetic type, so that each gradient is rounded once.
 

@@ -24,13 +24,8 @@ static lops_status maxout_of_few(maxout_frame<T> f, lops_env *env) {
     });
 }
 
-template <class R> struct candidate {
-    R value;
-    int64_t position;
-};
-
 template <class T, int N> static lops_status maxout_by_teams(maxout_frame<T> f, lops_env *env) {
-    using entry = candidate<real_of<T>>;
+    using entry = running_max<real_of<T>>;
     return each_row<N>(env, f.batch, f.n_pieces, [=] __device__(team t) {
         entry best = {-INFINITY, t.member * N};
         FOR_COLUMNS (column, t) {
@@ -39,11 +34,7 @@ template <class T, int N> static lops_status maxout_by_teams(maxout_frame<T> f, 
                 if (beats(x[k], best.value))
                     best = {x[k], column + k};
         }
-        best = t.merged(best, [](entry a, entry b) {
-            return beats(b.value, a.value) || (!beats(a.value, b.value) && b.position < a.position)
-                       ? b
-                       : a;
-        });
+        best = t.merged(best, [](entry a, entry b) { return a.merged_with(b); });
         if (t.member != 0 || !t.width)
             return;
         if (f.Y)

@@ -158,6 +158,15 @@ struct team {
     }
 };
 
+DEVICE team warp_over(int64_t width) {
+    return {WARP, int(threadIdx.x % WARP), 0, width};
+}
+
+// body(i) on all the lanes of a warp, for each i.
+template <class Body> static lops_status each_warp(lops_env *env, int64_t count, Body body) {
+    return each(env, count * WARP, [=] __device__(int64_t thread) { body(thread / WARP); });
+}
+
 #define FOR_COLUMNS(column, t)                                                                     \
     for (int64_t column = (t).member * N; column < (t).width; column += (t).size * N)
 

@@ -87,4 +87,15 @@ template <class R> DEVICE bool beats(R x, R best) {
     return !(x <= best) && !std::isnan(best);
 }
 
+template <class R> struct running_max {
+    R value;
+    int64_t position;
+
+    // In any order: on a tie the lower position wins.
+    __device__ running_max merged_with(running_max other) const {
+        bool is_tie = !beats(value, other.value) && other.position < position;
+        return beats(other.value, value) || is_tie ? other : *this;
+    }
+};
+
 #endif

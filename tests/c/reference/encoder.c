@@ -6,6 +6,12 @@
 #include "tests/c/reference/winner.h"
 
 SHAPES(
+    "width=9 n_out=20 n_sequences=1 padding=1 n_rows~4,16,32,96,192", /* Winograd's tiles and blocks
+                                                                       */
+    "n_rows=30 padding=0 n_out=9 width~1v,320", "n_rows=30 padding=2 width=9 n_out~1v,3v",
+    "n_rows=150 n_sequences=7 width=96 n_out=96 n_pieces=3 padding=4 residual=1", /* en_core_web_sm
+                                                                                   */
+
     "width=9 n_out=20 window=1 n_rows~8,96,128,256", /* a tile, blocks of either pass, the GPU's
                                                         chunk */
     "n_rows=11 width=9 n_out~1v,3v",                 /* a vector and a panel */
@@ -69,6 +75,35 @@ REFERENCE(encoder_block, ROUNDS(16, "Y normalized inverse_std: width"), .has_nea
     }
     free(windows.values);
     free(pieces.values);
+}
+
+static void encode_row(const trial *t, double *y, matrix window) {
+    int64_t n_out = SIZE(n_out), n_pieces = SIZE(n_pieces), residual = SIZE(residual);
+    double *gain = ARRAY(gain), *shift = ARRAY(shift);
+    matrix pieces = matrix_of(calloc(n_out * n_pieces, sizeof(double)), 1, n_out * n_pieces, false);
+    add_affine(pieces, window, ARRAY(W), ARRAY(b));
+    EACH (i, n_out)
+        y[i] = pieces.values[i * n_pieces + winner_of(pieces.values + i * n_pieces, n_pieces, 1)];
+    standardize(y, n_out, NUMBER(eps));
+    EACH (i, n_out)
+        y[i] = y[i] * gain[i] + shift[i] + (residual ? window.values[n_out + i] : 0);
+    free(pieces.values);
+}
+
+/* How far a NaN reaches is left to the device. */
+REFERENCE(winograd_encoder_block, ROUNDS(16, "Y: 3*width"), .finite = "X",
+          .avoids_defaults = true) {
+    int64_t width = SIZE(width), padding = SIZE(padding);
+    double *X = ARRAY(X), *Y = ARRAY(Y);
+    EACH (s, SIZE(n_sequences)) {
+        int64_t length = (int64_t)ARRAY(lengths)[s];
+        double *padded = calloc((length + 2 * padding) * width + 1, sizeof(double));
+        EACH (i, length * width)
+            padded[padding * width + i] = *X++;
+        for (int64_t row = 0; row < length + 2 * padding - 2; row++, Y += SIZE(n_out))
+            encode_row(t, Y, matrix_of(padded + row * width, 1, 3 * width, false));
+        free(padded);
+    }
 }
 
 /* Whether a losing piece's gradient of 0, or a zero beyond a sequence's end, meets a NaN in W or X

@@ -1,0 +1,89 @@
+/* Greedy decoding: each state's best move is made, and never taken back.
+ *
+ * A sequence's moves depend on each other, but sequences do not, so each is decoded from start to
+ * end by one thread. A sequence that is alone shares out only its matrix products. */
+#include "kernels/cpu/decoder/scorer.h"
+#include "kernels/shared/arc_eager.h"
+#include "kernels/shared/biluo.h"
+
+typedef struct decoding decoding;
+struct decoding {
+    void (*decode)(const decoding *job, scoring *at, int64_t first);
+    const void *frame;
+    const real *X;
+    const int64_t *offsets;
+    scorer scorer;
+    parse_node *nodes;
+    lops_env *env;
+};
+
+#define SCORER(move_labels, eager)                                                                 \
+    {f->W,      f->b,     f->padding,    f->move_W,   f->move_b,   f->kinds,   move_labels,        \
+     f->unseen, f->width, f->n_features, f->n_hidden, f->n_pieces, f->n_moves, eager}
+
+TASK(decode_sequences, decoding) {
+    for (int64_t s = begin; s < end; s++) {
+        int64_t first = f.offsets[s];
+        scoring at = {&f.scorer, f.X + first * f.scorer.width, (int32_t)(f.offsets[s + 1] - first),
+                      f.env, workspace};
+        f.decode(&f, &at, first);
+    }
+}
+
+static lops_status decode_batch(decoding job, int64_t n_sequences, lops_env *env) {
+    enum { TOKENS_PER_TASK = 32 };
+    TRY(prepare_scorer(&job.scorer, env));
+    size_t room_bytes = scoring_bytes(&job.scorer);
+    if (n_sequences > 1)
+        return env->parallel(env, decode_sequences, &job, n_sequences,
+                             TOKENS_PER_TASK * n_sequences / job.offsets[n_sequences], room_bytes);
+    void *room = env->scratch(env, 1, room_bytes);
+    if (!room)
+        return LOPS_ERROR_MEMORY;
+    job.env = env;
+    decode_sequences(&job, 0, 1, room);
+    return LOPS_OK;
+}
+
+static void parse(const decoding *job, scoring *at, int64_t first) {
+    const arc_eager_decode_frame *f = job->frame;
+    parse_state s = start_parse(job->nodes + first, f->heads + first, f->arcs + first,
+                                from_token(f->sentence_starts, first), at->length);
+    for (int32_t tokens[MOST_FEATURES]; !parse_is_over(&s);) {
+        parse_features(&s, f->n_features, tokens);
+        apply_parse_move(&s, f->kinds, choose_move(at, tokens, valid_parse_moves(&s), NULL));
+    }
+}
+
+KERNEL(arc_eager_decode) {
+    decoding job = {parse,
+                    f,
+                    f->X,
+                    f->offsets,
+                    SCORER(NULL, f->n_features),
+                    env->scratch(env, f->n_rows, sizeof(parse_node))};
+    return job.nodes ? decode_batch(job, f->n_sequences, env) : LOPS_ERROR_MEMORY;
+}
+
+static void find_entities(const decoding *job, scoring *at, int64_t first) {
+    const biluo_decode_frame *f = job->frame;
+    entity_state s =
+        start_entities(f->iob + first, f->types + first, from_token(f->preset_iob, first),
+                       from_token(f->preset_types, first), from_token(f->sentence_starts, first),
+                       from_token(f->is_space, first), at->length);
+    if (f->probabilities)
+        zero_elems(f->probabilities + first, at->length);
+    for (int32_t tokens[MOST_FEATURES]; s.token < s.length;) {
+        real *probability = f->probabilities ? f->probabilities + first + s.token : NULL;
+        entity_features(&s, f->n_features, tokens);
+        apply_entity_move(&s, f->kinds, f->labels,
+                          choose_move(at, tokens, valid_entity_moves(&s), probability));
+    }
+    finish_entities(&s);
+}
+
+/* Features other than the current token are present only inside entities, which are few. */
+KERNEL(biluo_decode) {
+    return decode_batch((decoding){find_entities, f, f->X, f->offsets, SCORER(f->labels, 1)},
+                        f->n_sequences, env);
+}

@@ -1,0 +1,225 @@
+/* The encoder block for a window of three rows, in half the multiplications.
+ *
+ * Such a window is a convolution, so Winograd's minimal filtering F(4, 3) applies (Lavin and Gray,
+ * "Fast Algorithms for Convolutional Neural Networks", 2016). Four output rows, a tile, depend on
+ * six input rows. Those and the three slots of the weights are each combined into six terms, the
+ * terms are multiplied pairwise, and the six products are combined into the four outputs. That is
+ * six matrix products where the plain method has twelve.
+ *
+ * The combinations evaluate and interpolate polynomials at the points 0, ±P, ±Q and ∞. With the
+ * usual P = 1 and Q = 2, the rounding error is twice the plain method's. With these it is 1.4
+ * times. Tiles start with each sequence, so a sequence has the same bits in any batch. */
+#include "kernels/cpu/encoder/finish.h"
+#include "kernels/cpu/product/packed_weights.h"
+#include "kernels/shared/ragged.h"
+
+enum { TILE_OUTPUTS = 4, N_TERMS = 6, MOST_TILES = 24 };
+static const real P = 0.625f, Q = 1.5f;
+
+typedef struct {
+    winograd_encoder_block_frame op;
+    weights w;
+    const int64_t *offsets; /* at which each sequence's tiles start */
+    int64_t n_sequences;
+    int64_t stride, row_size; /* the reals in a term of the input, and in a row of the product */
+    real *terms; /* of the weights: [panels, N_TERMS, stride, PANEL_WIDTH]; NULL if not kept */
+} winograd_job;
+
+/* A block of tiles on its way to the result. */
+typedef struct {
+    int64_t n_tiles;
+    const real *terms[N_TERMS][MOST_TILES];
+    real *pieces; /* TILE_OUTPUTS rows for each tile */
+    vec memory[]; /* the terms, then the pieces */
+} tile_block;
+
+/* ---- The three transforms ---- */
+
+INLINE int64_t term_size(const winograd_job *f) {
+    return f->stride * PANEL_WIDTH;
+}
+
+static void transform_weights(const winograd_job *f, int64_t column, real *terms) {
+    vec *u = (vec *)terms;
+    int64_t width = f->op.width, step = term_size(f) / LANES;
+    int64_t n_vectors = smaller(vectors_in(f->row_size - column), TILE_VECTORS);
+    pack_panel(&f->w, terms, column, 0, width);
+    pack_panel(&f->w, terms + term_size(f), column, width, width);
+    pack_panel(&f->w, terms + 5 * term_size(f), column, 2 * width, width);
+    const real for_p = 1 / (2 * P * P * (P * P - Q * Q)), for_q = 1 / (2 * Q * Q * (Q * Q - P * P));
+    for (int64_t k = 0; k < width; k++, u += TILE_VECTORS)
+        for (int64_t v = 0; v < n_vectors; v++) {
+            vec left = u[v], middle = u[step + v], right = u[5 * step + v];
+            vec even_p = mul_add(right, splat(P * P), left) * for_p,
+                even_q = mul_add(right, splat(Q * Q), left) * for_q;
+            u[v] = left * (1 / (P * P * Q * Q));
+            u[step + v] = mul_add(middle, splat(P * for_p), even_p);
+            u[2 * step + v] = mul_add(middle, splat(-P * for_p), even_p);
+            u[3 * step + v] = mul_add(middle, splat(Q * for_q), even_q);
+            u[4 * step + v] = mul_add(middle, splat(-Q * for_q), even_q);
+        }
+}
+
+/* The rows from `top` on, with zeros outside the sequence's rows [first, limit). */
+INLINE void transform_rows(const winograd_job *f, int64_t top, int64_t first, int64_t limit, vec *t,
+                           int64_t step) {
+    FOR_LANES (column, n, f->op.width) {
+        vec d[N_TERMS];
+        UNROLL
+        for (int i = 0; i < N_TERMS; i++)
+            d[i] = top + i >= first && top + i < limit
+                       ? stream_in(f->op.X + (top + i) * f->op.width + column, n)
+                       : splat(0);
+        vec product = splat(P * P * Q * Q), sum = splat(-(P * P + Q * Q));
+        vec even_p = mul_add(d[2], splat(-Q * Q), d[4]), odd_p = mul_add(d[1], splat(-Q * Q), d[3]);
+        vec even_q = mul_add(d[2], splat(-P * P), d[4]), odd_q = mul_add(d[1], splat(-P * P), d[3]);
+        t[0] = mul_add(d[0], product, mul_add(d[2], sum, d[4]));
+        t[step] = mul_add(odd_p, splat(P), even_p);
+        t[2 * step] = mul_add(odd_p, splat(-P), even_p);
+        t[3 * step] = mul_add(odd_q, splat(Q), even_q);
+        t[4 * step] = mul_add(odd_q, splat(-Q), even_q);
+        t[5 * step] = mul_add(d[1], product, mul_add(d[3], sum, d[5]));
+        t++;
+    }
+}
+
+typedef vec tile_products[N_TERMS][MOST_TILES][TILE_VECTORS];
+
+INLINE void transform_products(const winograd_job *f, const tile_block *block, int64_t column,
+                               int64_t n_vectors, tile_products m) {
+    int64_t step = f->row_size / LANES;
+    for (int64_t v = 0; v < n_vectors; v++) {
+        vec bias = bias_of(&f->w, column + v * LANES), *y = (vec *)(block->pieces + column) + v;
+        for (int64_t i = 0; i < block->n_tiles; i++, y += TILE_OUTPUTS * step) {
+            vec even_p = m[1][i][v] + m[2][i][v], odd_p = m[1][i][v] - m[2][i][v];
+            vec even_q = m[3][i][v] + m[4][i][v], odd_q = m[3][i][v] - m[4][i][v];
+            y[0] = (m[0][i][v] + bias) + (even_p + even_q);
+            y[step] = mul_add(odd_p, splat(P), mul_add(odd_q, splat(Q), bias));
+            y[2 * step] = mul_add(even_p, splat(P * P), mul_add(even_q, splat(Q * Q), bias));
+            y[3 * step] = mul_add(odd_p, splat(P * P * P),
+                                  mul_add(odd_q, splat(Q * Q * Q), m[5][i][v] + bias));
+        }
+    }
+}
+
+/* ---- A block of tiles ---- */
+
+/* The input row under the middle of a tile's first window. */
+INLINE int64_t first_row_of(const winograd_job *f, span s, int64_t tile) {
+    return f->op.offsets[s.sequence] + 1 - f->op.padding + (tile - s.first) * TILE_OUTPUTS;
+}
+
+static void begin_tiles(const winograd_job *f, int64_t begin, int64_t end, tile_block *block) {
+    int64_t step = (end - begin) * f->stride / LANES;
+    block->n_tiles = end - begin;
+    block->pieces = (real *)(block->memory + N_TERMS * step);
+    FOR_SPANS (s, *f, begin, end)
+        for (int64_t tile = s.begin; tile < s.end; tile++) {
+            vec *terms = block->memory + (tile - begin) * f->stride / LANES;
+            transform_rows(f, first_row_of(f, s, tile) - 1, f->op.offsets[s.sequence],
+                           f->op.offsets[s.sequence + 1], terms, step);
+            for (int j = 0; j < N_TERMS; j++)
+                block->terms[j][tile - begin] = (const real *)(terms + j * step);
+        }
+}
+
+static void multiply_terms(const winograd_job *f, const tile_block *block, int64_t column,
+                           const real *terms) {
+    static const real zeros[PANEL_WIDTH];
+    tile_products m;
+    int64_t n_columns = smaller(f->row_size - column, PANEL_WIDTH), width = f->op.width,
+            most = even_part(width, BLOCK_DEPTH, 1);
+    for (int j = 0; j < N_TERMS; j++, terms += term_size(f))
+        for (int64_t from = 0; from == 0 || from < width; from += most)
+            add_panel_product(&(panel_product){
+                block->terms[j], block->n_tiles, from, 1, terms + from * PANEL_WIDTH, n_columns,
+                smaller(most, width - from), from ? (real *)m[j] : zeros, (real *)m[j],
+                from ? PANEL_WIDTH : 0, PANEL_WIDTH});
+    transform_products(f, block, column, n_columns / LANES, m);
+}
+
+static void finish_tiles(const winograd_job *f, int64_t begin, const tile_block *block) {
+    const winograd_encoder_block_frame op = f->op;
+    FOR_SPANS (s, *f, begin, begin + block->n_tiles) {
+        int64_t first = op.offsets[s.sequence], limit = op.offsets[s.sequence + 1];
+        int64_t row = first_row_of(f, s, s.begin),
+                end = smaller(first_row_of(f, s, s.end), limit + op.padding - 1);
+        real *pieces = block->pieces + (s.begin - begin) * TILE_OUTPUTS * f->row_size;
+        for (; row < end; row++, pieces += f->row_size) {
+            bool has_input = op.residual && row >= first && row < limit;
+            take_maxima((vec *)pieces, op.n_out, op.n_pieces, NULL);
+            standardize((vec *)pieces, op.n_out, op.eps);
+            store_encoded(op.Y + (row + (2 * s.sequence + 1) * (op.padding - 1)) * op.n_out,
+                          (vec *)pieces, op.gain, op.shift, NULL,
+                          has_input ? op.X + row * op.width : NULL, op.n_out);
+        }
+    }
+}
+
+/* ---- Many blocks, which share the weights' terms; or one, whose panels the threads share ---- */
+
+INLINE real *terms_of_panel(const winograd_job *f, int64_t column) {
+    return f->terms + column / PANEL_WIDTH * N_TERMS * term_size(f);
+}
+
+TASK(transform_panels, winograd_job) {
+    for (int64_t column = begin; column < end; column += PANEL_WIDTH)
+        transform_weights(&f, column, terms_of_panel(&f, column));
+}
+
+TASK(encode_tiles, winograd_job) {
+    begin_tiles(&f, begin, end, workspace);
+    for (int64_t column = 0; column < f.row_size; column += PANEL_WIDTH)
+        multiply_terms(&f, workspace, column, terms_of_panel(&f, column));
+    finish_tiles(&f, begin, workspace);
+}
+
+typedef struct {
+    const winograd_job *job;
+    const tile_block *block;
+} tile_panels_job;
+
+TASK(multiply_tile_panels, tile_panels_job) {
+    for (int64_t column = begin; column < end; column += PANEL_WIDTH) {
+        transform_weights(f.job, column, workspace);
+        multiply_terms(f.job, f.block, column, workspace);
+    }
+}
+
+KERNEL(winograd_encoder_block) {
+    int64_t *offsets = env->scratch(env, f->n_sequences + 1, sizeof(int64_t));
+    if (!offsets)
+        return LOPS_ERROR_MEMORY;
+    offsets[0] = 0;
+    for (int64_t s = 0; s < f->n_sequences; s++)
+        offsets[s + 1] =
+            offsets[s] +
+            divide_up(f->offsets[s + 1] - f->offsets[s] + 2 * (f->padding - 1), TILE_OUTPUTS);
+    winograd_job job = {*f,
+                        {f->W, f->b, f->n_out, f->n_pieces, 3 * f->width},
+                        offsets,
+                        f->n_sequences,
+                        round_up(f->width, LANES),
+                        round_up(f->n_out, LANES) * f->n_pieces};
+    int64_t n_tiles = offsets[f->n_sequences],
+            block_tiles = shared_block_rows(n_tiles, MOST_TILES, env);
+    int64_t grain = PANEL_WIDTH * rows_per_task(N_TERMS * term_size(&job));
+    size_t panel_room = N_TERMS * term_size(&job) * sizeof(real) + 1;
+    size_t block_room =
+        sizeof(tile_block) +
+        block_tiles * (N_TERMS * job.stride + TILE_OUTPUTS * job.row_size) * sizeof(real);
+    if (n_tiles > block_tiles) {
+        if (!(job.terms = env->scratch(env, divide_up(job.row_size, PANEL_WIDTH), panel_room)))
+            return LOPS_ERROR_MEMORY;
+        TRY(env->parallel(env, transform_panels, &job, job.row_size, grain, 0));
+        return env->parallel(env, encode_tiles, &job, n_tiles, block_tiles, block_room);
+    }
+    tile_block *block = env->scratch(env, 1, block_room);
+    if (!block)
+        return LOPS_ERROR_MEMORY;
+    begin_tiles(&job, 0, n_tiles, block);
+    TRY(env->parallel(env, multiply_tile_panels, &(tile_panels_job){&job, block}, job.row_size,
+                      grain, panel_room));
+    finish_tiles(&job, 0, block);
+    return LOPS_OK;
+}

@@ -1,0 +1,164 @@
+// Greedy decoding, with a warp for each sequence. kernels/cpu/decoder/scorer.c explains the
+// network.
+//
+// One product gives what every token adds as every feature. Then the warp's first lane runs the
+// transition system, and for each state all the lanes share the hidden units and the moves.
+#include "kernels/cuda/kernel.cuh"
+#include "kernels/cuda/product/blas.cuh"
+#include "kernels/shared/arc_eager.h"
+#include "kernels/shared/biluo.h"
+
+// What the first lane tells the others about a state.
+struct question {
+    bool is_over;
+    int32_t tokens[MOST_FEATURES];
+    move_set valid;
+};
+
+template <class T> struct scorer {
+    const T *b, *padding, *move_W, *move_b;
+    const int32_t *kinds, *labels, *unseen;
+    int64_t n_features, n_hidden, n_pieces, n_moves;
+    T *added;  // [n_rows, n_features, n_hidden, n_pieces]
+    T *hidden; // [n_sequences, n_hidden]
+
+    __device__ T hidden_unit(const question &q, int64_t first, int64_t unit) const {
+        T best = 0;
+        for (int64_t piece = 0, at = unit * n_pieces; piece < n_pieces; piece++, at++) {
+            T sum = 0;
+            for (int64_t f = 0; f < n_features; f++) {
+                const T *row =
+                    q.tokens[f] == NO_TOKEN
+                        ? padding
+                        : added + (first + q.tokens[f]) * n_features * n_hidden * n_pieces;
+                sum += row[f * n_hidden * n_pieces + at];
+            }
+            sum += b[at];
+            best = piece == 0 || beats(sum, best) ? sum : best;
+        }
+        return best;
+    }
+
+    __device__ T score(const T *units, int64_t move) const {
+        T sum = 0;
+        for (int64_t k = 0; k < n_hidden; k++)
+            sum += units[k] * move_W[move * n_hidden + k];
+        return sum + move_b[move];
+    }
+
+    // visit(move, its score) for this lane's share of the valid moves that are seen, or unseen.
+    template <class Visit>
+    __device__ void each_valid(team t, move_set valid, const T *units, int32_t is_unseen,
+                               Visit visit) const {
+        for (int64_t move = t.member; move < n_moves; move += WARP)
+            if (IS_IN_SET(valid, 1 << kinds[move],
+                          labels ? label_in_sets(kinds[move], labels[move]) : 0) &&
+                value_at(unseen, int32_t(move)) == is_unseen)
+                visit(move, is_unseen ? T(0) : score(units, move));
+    }
+
+    // The best valid move, in every lane. Its probability is written by the first.
+    __device__ int32_t choose(team t, const question &q, span s, T *probability) const {
+        T *units = hidden + s.sequence * n_hidden;
+        for (int64_t unit = t.member; unit < n_hidden; unit += WARP)
+            units[unit] = hidden_unit(q, s.first, unit);
+        __syncwarp();
+        for (int32_t is_unseen = 0; is_unseen < 2; is_unseen++) {
+            running_max<T> best = {-INFINITY, INT64_MAX};
+            each_valid(t, q.valid, units, is_unseen,
+                       [&](int64_t move, T x) { best = best.merged_with({x, move}); });
+            best =
+                t.merged(best, [](running_max<T> x, running_max<T> y) { return x.merged_with(y); });
+            if (best.position == INT64_MAX)
+                continue;
+            T sum = 0;
+            if (probability) {
+                each_valid(t, q.valid, units, is_unseen, [&](int64_t move, T x) {
+                    sum += move == best.position ? 1 : std::exp(x - best.value);
+                });
+                sum = t.sum(sum);
+            }
+            if (probability && t.member == 0)
+                *probability = 1 / sum;
+            return int32_t(best.position);
+        }
+        return NO_MOVE;
+    }
+};
+
+template <class T, class Frame>
+static lops_status prepare_scorer(lops_env *env, Frame f, const int32_t *labels, scorer<T> *s) {
+    *s = {f.b,      f.padding,    f.move_W,   f.move_b,   f.kinds,  labels,
+          f.unseen, f.n_features, f.n_hidden, f.n_pieces, f.n_moves};
+    int64_t across = f.n_features * f.n_hidden * f.n_pieces;
+    multiplier blas = {env};
+    TRY(allocate(env, &s->added, f.n_rows * across));
+    TRY(allocate(env, &s->hidden, f.n_sequences * f.n_hidden));
+    return multiply(blas, {f.n_rows, across, f.width, false, true, false}, f.X, f.W, s->added);
+}
+
+// Only the first lane calls ask(question) and apply(move). `probabilities` has one for each move
+// made.
+template <class T, class Ask, class Apply>
+DEVICE void decode(const scorer<T> &s, span sequence, T *probabilities, Ask ask, Apply apply) {
+    __shared__ question questions[BLOCK / WARP];
+    question &q = questions[threadIdx.x / WARP];
+    team t = warp_over(0);
+    for (int64_t step = 0;; step++) {
+        __syncwarp(); // all have finished with the last question
+        if (t.member == 0)
+            ask(q);
+        __syncwarp();
+        if (q.is_over)
+            return;
+        int32_t move = s.choose(t, q, sequence, probabilities ? probabilities + step : nullptr);
+        if (t.member == 0)
+            apply(move);
+    }
+}
+
+WIDE_KERNEL(arc_eager_decode) {
+    scorer<T> network;
+    parse_node *nodes;
+    TRY(prepare_scorer(env, f, nullptr, &network));
+    TRY(allocate(env, &nodes, f.n_rows));
+    return each_warp(env, f.n_sequences, [=] __device__(int64_t i) {
+        int64_t first = f.offsets[i];
+        parse_state s = {};
+        if (threadIdx.x % WARP == 0)
+            s = start_parse(nodes + first, f.heads + first, f.arcs + first,
+                            from_token(f.sentence_starts, first),
+                            int32_t(f.offsets[i + 1] - first));
+        auto ask = [&](question &q) {
+            q.is_over = parse_is_over(&s);
+            parse_features(&s, f.n_features, q.tokens);
+            q.valid = valid_parse_moves(&s);
+        };
+        decode<T>(network, {i, first}, nullptr, ask,
+                  [&](int32_t move) { apply_parse_move(&s, f.kinds, move); });
+    });
+}
+
+WIDE_KERNEL(biluo_decode) {
+    scorer<T> network;
+    TRY(prepare_scorer(env, f, f.labels, &network));
+    if (f.probabilities)
+        TRY(clear(env, f.probabilities, f.n_rows));
+    return each_warp(env, f.n_sequences, [=] __device__(int64_t i) {
+        int64_t first = f.offsets[i];
+        entity_state s = {};
+        if (threadIdx.x % WARP == 0)
+            s = start_entities(f.iob + first, f.types + first, from_token(f.preset_iob, first),
+                               from_token(f.preset_types, first),
+                               from_token(f.sentence_starts, first), from_token(f.is_space, first),
+                               int32_t(f.offsets[i + 1] - first));
+        auto ask = [&](question &q) {
+            if ((q.is_over = s.token == s.length))
+                return finish_entities(&s);
+            entity_features(&s, f.n_features, q.tokens);
+            q.valid = valid_entity_moves(&s);
+        };
+        decode<T>(network, {i, first}, f.probabilities ? f.probabilities + first : nullptr, ask,
+                  [&](int32_t move) { apply_entity_move(&s, f.kinds, f.labels, move); });
+    });
+}
