@@ -6,7 +6,10 @@ target_link_libraries(_core PRIVATE layerops)
 target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 
+Python_add_library(_classes MODULE USE_SABI 3.11 WITH_SOABI spacy/classes.c)
+
 install(TARGETS _core DESTINATION layerops)
+install(TARGETS _classes DESTINATION layerops/spacy)
 install(TARGETS layerops DESTINATION layerops/lib)
 install(DIRECTORY ../../include/layerops DESTINATION layerops/include PATTERN mpi.h EXCLUDE)
 install(FILES "${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h" DESTINATION layerops/include/dlpack)

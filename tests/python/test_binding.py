@@ -3,6 +3,7 @@
 import inspect
 import os
 import pickle
+import re
 import sys
 import threading
 import time
@@ -28,10 +29,8 @@ def test_the_table_describes_every_function():
         assert list(inspect.signature(function).parameters)[-1] == "out"
         assert entry.doc.split()[0] in function.__doc__
         assert entry.backward in (None, f"{name}_backward")
-        is_low_rank = name.startswith(("pivoted", "incomplete", "capacitance", "woodbury"))
-        assert (
-            entry.dtypes == ("float32", "float64", "float16", "bfloat16")[: 2 if is_low_rank else 4]
-        )
+        is_wide = re.search("pivoted|incomplete|capacitance|woodbury|decode|winograd", name)
+        assert entry.dtypes == ("float32", "float64", "float16", "bfloat16")[: 2 if is_wide else 4]
         assert "cpu" in entry.devices
     assert (
         str(inspect.signature(lo.reduce_max_backward))

@@ -2,9 +2,9 @@ import gzip
 import re
 
 import pytest
-import spacy
 
 import layerops
+import spacy
 from layerops._compare import count_differences, read_texts, sample_docs
 
 CONLLU = (

@@ -92,8 +92,9 @@ def test_scatter_repeats_bit_for_bit():
 
 @pytest.mark.gpu
 def test_a_pipeline_on_the_gpu():
-    import spacy
     from thinc.api import use_ops
+
+    import spacy
 
     trained, texts = train_sample_pipeline(), [doc.text for doc in sample_docs(50, 5)]
     with use_ops("cupy"):

@@ -6,16 +6,23 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import spacy
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
+from spacy_checks import assert_same
 from thinc.api import Model, NumpyOps, get_current_ops
 
 import layerops
-from layerops._compare import count_differences
+import spacy
 from layerops.spacy import accelerate, report
 
+OTHER_LANGUAGES = [
+    "Gestern hat uns die Nachbarin ein Buch geliehen, das sie in Köln gekauft hatte.",
+    "Najstarsze mosty w Krakowie nie zostały jeszcze odnowione, choć obiecywano to mieszkańcom.",
+    "Emme olleet nähneet Helsingin satamassa yhtään laivaa, vaikka odotimme koko päivän.",
+    "Les enfants qu'elle avait emmenés à Lyon n'ont pas voulu rentrer aujourd'hui.",
+]
 NO_RULES = ["attribute_ruler", "lemmatizer"]
 ENCODER = {"word embedding": 1, "encoder": 1, "encoder block": 4}
+BULK = {"bulk annotation": 1}
 PARSER = {"parser training": 1, "parser loop": 1}
 
 
@@ -29,25 +36,27 @@ def fast(load_model):
     return accelerate(load_model(exclude=NO_RULES))
 
 
-def assert_same(stock_docs, fast_docs):
-    stock_docs, fast_docs = list(stock_docs), list(fast_docs)
-    assert count_differences(stock_docs, fast_docs).total() <= sum(map(len, stock_docs)) // 10_000
-    for a, b in zip(stock_docs, fast_docs, strict=True):
-        assert_allclose(b.tensor, a.tensor, atol=1e-4, strict=True)
-
-
-@pytest.mark.parametrize("name", ["en_core_web_sm", "en_core_web_md"])
+@pytest.mark.parametrize(
+    "name",
+    ["en_core_web_sm", "en_core_web_md", "de_core_news_sm"]
+    + [
+        pytest.param(f"{code}_core_news_md", marks=pytest.mark.large) for code in ("pl", "fi", "fr")
+    ],
+)
 def test_the_whole_pipeline(load_model, texts, name):
-    assert_same(load_model(name).pipe(texts), accelerate(load_model(name)).pipe(texts))
+    fast, texts = accelerate(load_model(name)), [*texts, *OTHER_LANGUAGES]
+    assert_same(load_model(name).pipe(texts), fast.pipe(texts))
+    has_rules = {key: bool(getattr(each, "attrs", True)) for key, each in fast.components}
+    assert {key: bool(found) for key, found in report(fast).items()} == has_rules
 
 
 def test_the_report(stock, fast):
     assert accelerate(fast) is fast  # a second time
     assert report(fast) == {
         "tok2vec": ENCODER,
-        "tagger": {},
+        "tagger": BULK,
         "parser": PARSER,
-        "senter": ENCODER | {"encoder block": 2},
+        "senter": ENCODER | BULK | {"encoder block": 2},
         "ner": ENCODER | PARSER,
     }
     assert not any(report(stock).values())
@@ -97,17 +106,15 @@ def test_given_entities_and_sentence_starts_are_kept(stock, fast):
     assert_same(prepared(stock), prepared(fast))
 
 
-def test_a_subclass_of_the_parser_runs_on_the_blas_hooks(stock, fast, texts):
-    class Own(spacy.pipeline.EntityRecognizer):
-        pass
-
-    ner = fast.get_pipe("ner")
-    own = Own(fast.vocab, ner.model, moves=ner.moves)
-    assert ner.model.ops.cblas() is ner.model.ops.cblas()
-    assert_same(
-        stock.get_pipe("ner").pipe(map(stock.make_doc, texts[:20])),
-        own.pipe(map(fast.make_doc, texts[:20])),
-    )
+def test_memory_zones_free_their_strings(load_model, texts):
+    stock, fast, sizes = load_model(), accelerate(load_model()), []
+    for _ in range(2):
+        for nlp in stock, fast:
+            nlp("The first call adds the labels' strings.")
+        with stock.memory_zone(), fast.memory_zone():
+            assert_same(stock.pipe(texts[:20]), fast.pipe(texts[:20]))
+        sizes.append((len(stock.vocab.strings), len(fast.vocab.strings)))
+    assert all(ours <= theirs for theirs, ours in sizes)
 
 
 def test_weights_that_change_are_followed(load_model, texts):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import spacy
 from numpy.testing import assert_allclose, assert_array_equal
 from spacy.cli.init_config import init_config
 from spacy.tokens import DocBin
@@ -15,6 +14,7 @@ from spacy.vectors import Vectors
 from thinc import api
 
 import layerops
+import spacy
 from layerops._compare import count_differences, sample_docs
 from layerops.spacy import accelerate, report
 from layerops.spacy._embedding import distinct_rows

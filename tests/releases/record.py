@@ -12,12 +12,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import spacy
 import torch
 from spacy.cli.init_config import init_config
 from spacy.training import Example
 
 import layerops
+import spacy
 
 PUBLIC_MODULES = ["", ".gpy", ".mpi", ".spacy", ".thinc", ".torch", ".torch.nn"]
 C_SOURCES = ["include", "examples/pooling.c", "examples/row_norm.c"]

@@ -69,7 +69,4 @@ bool heed_signals(void *user, int64_t done, int64_t total);
 /* `row_ids` must be released after the call. */
 bool join_processes(call *c, PyObject *group, Py_buffer *row_ids);
 
-/* parser_blas.c */
-PyObject *parser_blas(PyObject *module, PyObject *fallback);
-
 #endif

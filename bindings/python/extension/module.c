@@ -74,34 +74,6 @@ static PyObject *collect_deferred(PyObject *module, PyObject *unused) {
     return status == LOPS_OK ? Py_NewRef(Py_None) : raise_status(status);
 }
 
-static long size_named(PyObject *type, const char *name) {
-    PyObject *size = PyObject_GetAttrString(type, name);
-    long value = size ? PyLong_AsLong(size) : -1;
-    Py_XDECREF(size);
-    return value;
-}
-
-/* Assigns __class__ on an instance of a compiled class, which Python refuses for fear that it is a
- * shared constant. That is sound for a direct subclass that adds only methods. */
-static PyObject *become_subclass(PyObject *module, PyObject *args) {
-    PyObject *object, *subclass;
-    if (!PyArg_ParseTuple(args, "OO!", &object, &PyType_Type, &subclass))
-        return NULL;
-    PyTypeObject *from = Py_TYPE(object), *to = (PyTypeObject *)subclass;
-    bool fits = PyType_GetSlot(to, Py_tp_base) == from && PyType_IS_GC(from) == PyType_IS_GC(to);
-    const char *layout[] = {"__basicsize__", "__itemsize__", "__dictoffset__", "__weakrefoffset__"};
-    for (size_t i = 0; fits && i < sizeof layout / sizeof *layout; i++)
-        fits = size_named((PyObject *)from, layout[i]) == size_named(subclass, layout[i]);
-    if (PyErr_Occurred())
-        return NULL;
-    if (fits) {
-        Py_SET_TYPE(object, (PyTypeObject *)Py_NewRef(subclass));
-        if (PyType_GetFlags(from) & Py_TPFLAGS_HEAPTYPE)
-            Py_DECREF(from);
-    }
-    return PyBool_FromLong(fits);
-}
-
 static PyMethodDef methods[] = {
     {"declarations", declarations, METH_NOARGS},
     {"runs_on", runs_on, METH_VARARGS},
@@ -109,8 +81,6 @@ static PyMethodDef methods[] = {
     {"make_function", make_function, METH_VARARGS},
     {"result_shapes", result_shapes, METH_VARARGS},
     {"call", call_with_results, METH_VARARGS},
-    {"parser_blas", parser_blas, METH_O},
-    {"become_subclass", become_subclass, METH_VARARGS},
     {"collect_deferred", collect_deferred, METH_NOARGS},
     {"meet_torch", meet_torch, METH_VARARGS},
     {"call_on_torch", (PyCFunction)(void (*)(void))call_on_torch, METH_FASTCALL},

@@ -10,8 +10,6 @@ from thinc.config import registry
 
 import layerops
 
-from ._cblas import layerops_cblas
-
 __all__ = ["LayerOps", "LayerOpsCuda"]
 
 
@@ -118,9 +116,6 @@ class LayerOps(_TableMethods, NumpyOps):
     """`NumpyOps`, with every method that the table covers sent to it."""
 
     name = "layerops"
-
-    def cblas(self) -> Any:
-        return layerops_cblas()
 
 
 @registry.ops("layerops_cuda")

@@ -8,17 +8,23 @@ from spacy.language import Language
 from thinc.api import CupyOps, Model, NumpyOps
 
 from ..thinc import LayerOps, LayerOpsCuda
-from . import _greedy, _optimizer
+from . import _confidence, _optimizer
+from ._decoding import Parsing, Recognizing, RecognizingWithConfidence
 from ._embedding import HashEmbed, WordEmbedding
 from ._encoder import Encoder, EncoderBlock, LayerNorm
 from ._fusion import Fusion, Node, kind_of
 from ._internals import findings
+from ._lemmatizer import Lemmatizing
 from ._parser import ParserTraining
+from ._ruler import Ruling
+from ._taggers import Analysing, EditTrees, Segmenting, Tagging
+from ._takeover import Takeover, take_over
 from ._vectors import most_similar
 
 __all__ = ["accelerate", "most_similar", "report"]
 
 _FUSIONS = (WordEmbedding, Encoder, EncoderBlock, HashEmbed, LayerNorm, ParserTraining)
+_TAKEOVERS = (Tagging, Analysing, Segmenting, EditTrees, Ruling, Lemmatizing, Parsing)
 _Pipeline = TypeVar("_Pipeline", bound=Language)
 
 
@@ -38,15 +44,21 @@ def _fuse(node: Node) -> None:
             return
 
 
-def accelerate(nlp: _Pipeline) -> _Pipeline:
+def accelerate(nlp: _Pipeline, *, confidence: bool = False) -> _Pipeline:
     """Puts the pipeline on layerops, in place, and returns it.
 
     Layers that it recognises are fused, and the others keep their own code. Nothing that is saved
     changes, nor does any other pipeline. Call it again after adding a component.
+
+    With `confidence`, each entity that a model finds has `ent._.confidence`: the product of the
+    probabilities of its moves. That is not calibrated. A later call leaves the option on.
     """
+    components = list(_components(nlp))
+    if confidence:
+        _confidence.register()
     findings.cache_clear()
     ops = LayerOps()
-    for _, component, model in _components(nlp):
+    for _, component, model in components:
         for node in model.walk() if model else ():
             if isinstance(node.ops, NumpyOps):
                 node.ops = ops
@@ -55,7 +67,9 @@ def accelerate(nlp: _Pipeline) -> _Pipeline:
             _fuse(node)
         if type(model) is Model:
             model.__class__ = _optimizer.AcceleratedModel
-        _greedy.take_over(component)
+        is_confident = confidence or isinstance(component, RecognizingWithConfidence)
+        for mixin in (*_TAKEOVERS, RecognizingWithConfidence if is_confident else Recognizing):
+            take_over(component, mixin)
     return nlp
 
 
@@ -74,14 +88,14 @@ def _count_fusions(node: Node, counts: Counter[str], seen: set[int]) -> None:
 def report(nlp: Language) -> dict[str, dict[str, int]]:
     """For each component, what runs fused and how many of each, such as {"encoder block": 4}.
 
-    A component without a model, or with nothing that layerops recognises, has an empty entry.
+    A component with nothing that layerops recognises has an empty entry.
     """
     found = {}
     for name, component, model in _components(nlp):
         counts: Counter[str] = Counter()
         if model:
             _count_fusions(model, counts, set())
-        if _greedy.is_taken_over(component):
-            counts["parser loop"] = 1
+        if isinstance(component, Takeover) and component._applies():
+            counts[component._label] = 1
         found[name] = dict(counts)
     return found

@@ -3,9 +3,10 @@
 import functools
 from typing import Any
 
-from spacy import util
 from spacy.cli import setup_cli
 from spacy.training import initialize
+
+from spacy import util
 
 from . import accelerate
 

@@ -1,5 +1,6 @@
 """Encoder blocks, stacks of them, and layer normalization alone."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import layerops
@@ -17,6 +18,7 @@ from ._fusion import (
 from ._internals import stock_forward
 
 EPS = 1e-8  # thinc's
+PIECE_ROWS = 8192  # that are encoded at once, which bounds the working memory
 
 
 class Block(NamedTuple):
@@ -44,6 +46,10 @@ class Block(NamedTuple):
             links[-1] if kinds[-1] == "dropout" else None,
         )
 
+    def weights(self) -> tuple[Any, ...]:
+        of_maxout, of_norm = self.maxout.get_param, self.norm.get_param
+        return of_maxout("W"), of_maxout("b"), of_norm("G"), of_norm("b")
+
     def takes(self, X: Any) -> bool:
         """Errors are left to the stock layers, whose messages users know."""
         W = self.maxout.get_param("W")
@@ -62,19 +68,8 @@ class Block(NamedTuple):
 
     def forward(self, X: Any, mask: Any, is_train: bool) -> Forwarded:
         maxout, norm = self.maxout, self.norm
-        W, gain = maxout.get_param("W"), norm.get_param("G")
-        inputs = (
-            X,
-            W,
-            maxout.get_param("b"),
-            gain,
-            norm.get_param("b"),
-            self.window,
-            self.residual,
-            mask,
-            None,
-            EPS,
-        )
+        W, b, gain, shift = self.weights()
+        inputs = X, W, b, gain, shift, self.window, self.residual, mask, None, EPS
         Y, *saved = (
             layerops.encoder_block(*inputs, True) if is_train else [layerops.encoder_block(*inputs)]
         )
@@ -117,7 +112,12 @@ class EncoderBlock(Fusion):
 
 
 class Encoder(Fusion):
-    """with_array over residual blocks, for annotating. Rows of zeros separate the documents."""
+    """with_array over residual blocks with a window of 1, for annotating.
+
+    spaCy puts rows of zeros between the documents once, before the first block. The blocks then
+    treat them like any rows, so the result depends on them. Here each document gets a row of
+    padding for each block, and each block drops the outermost, which no later window reaches.
+    """
 
     label = "encoder"
     kinds = ("with_array",)
@@ -125,31 +125,62 @@ class Encoder(Fusion):
 
     def match(self, node: Node) -> tuple[Node, list[Block]] | None:
         blocks = [Block.match(link) for link in links_of(node._layers[0])[1]]
-        matched = [block for block in blocks if block and block.residual]
-        return (node, matched) if matched and len(matched) == len(blocks) else None
+        matched = [block for block in blocks if block and block.residual and block.window == 1]
+        is_known = matched and len(matched) == len(blocks) and node.attrs["pad"] >= len(blocks)
+        return (node, matched) if is_known else None
 
     def run(self, layers: tuple[Node, list[Block]], X: Any, is_train: bool) -> Forwarded | None:
         node, blocks = layers
-        arrays = [x for x in X if len(x)] if type(X) is list and not is_train else []
-        if not arrays or not all(block.takes(arrays[0]) for block in blocks):
+        if is_train or type(X) is not list or not any(map(len, X)):
             return None
-        pad, reach = node.attrs["pad"], sum(block.window for block in blocks)
-        gap = node.ops.xp.zeros((pad, arrays[0].shape[1]), arrays[0].dtype)
-        Y = node.ops.xp.concatenate([piece for x in arrays for piece in (gap, x)] + [gap])
-        if Y.dtype != gap.dtype:
+        xp, weights = node.ops.xp, [block.weights() for block in blocks]
+        like = weights[0][0]
+        width = len(like)
+        if like.dtype.char not in "fd" or not (
+            all(W.shape[::2] == (width, 3 * width) for W, *_ in weights)
+            and all(is_matrix(x, like) and x.shape[1] == width for x in X if len(x))
+        ):
             return None
-        start = pad
-        for block in blocks:
-            # Outer padding that no later window reaches is not worth computing.
-            if start > reach:
-                Y, start = Y[start - reach : reach - start], reach
-            Y = block.forward(Y, None, False)[0]
-            reach -= block.window
         Ys = []
-        for x in X:
-            Ys.append(Y[start : start + len(x)])
-            start += len(x) and len(x) + pad
+        for piece in _pieces(X):
+            if len(piece[0]) > PIECE_ROWS:
+                Ys.append(_encode_in_pieces(weights, piece[0], xp))
+                continue
+            rows = [x for x in piece if len(x)] or [xp.empty((0, width), like.dtype)]
+            Y, end = _encode(weights, rows, xp), 0
+            Ys += [Y[end : (end := end + len(x))] for x in piece]
         return Ys, lambda dYs: stock_forward(self.kind)(node, X, False)[1](dYs)
+
+
+def _pieces(X: list[Any]) -> Iterator[list[Any]]:
+    """Runs of documents with at most PIECE_ROWS rows in all. A longer document comes alone."""
+    first = n_rows = 0
+    for i, x in enumerate(X):
+        n_rows += len(x)
+        if n_rows > PIECE_ROWS and i > first:
+            yield X[first:i]
+            first, n_rows = i, len(x)
+    yield X[first:]
+
+
+def _encode(weights: list[tuple[Any, ...]], documents: list[Any], xp: Any) -> Any:
+    Y = documents[0] if len(documents) == 1 else xp.concatenate(documents)
+    lengths, padding = xp.array([len(x) for x in documents]), len(weights)
+    for block in weights:
+        Y = layerops.winograd_encoder_block(Y, *block, lengths, padding, True, EPS)
+        lengths, padding = lengths + 2 * (padding - 1), 0
+    return Y
+
+
+def _encode_in_pieces(weights: list[tuple[Any, ...]], X: Any, xp: Any) -> Any:
+    """Each piece is encoded with as many rows on either side as its windows reach."""
+    Y, reach = xp.empty_like(X), len(weights)
+    for start in range(0, len(X), PIECE_ROWS):
+        before, end = min(start, reach), min(start + PIECE_ROWS, len(X))
+        Y[start:end] = _encode(weights, [X[start - before : end + reach]], xp)[before:][
+            : end - start
+        ]
+    return Y
 
 
 class LayerNorm(Fusion):

@@ -1,12 +1,13 @@
 """How a fusion takes a layer's place.
 
 Only the layer's forward function is swapped, so the tree, its weights and all that is saved stay
-as they are. The pattern is matched again, and the weights fetched again, on every call: nothing
-can go stale when the tree is edited, copied or trained.
+as they are. The pattern is matched once, and again whenever the layers below have changed. The
+weights are fetched on every call. So nothing goes stale when the tree is edited, copied or trained.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from operator import attrgetter
 from types import FunctionType
 from typing import Any, ClassVar, TypeAlias
 
@@ -21,15 +22,40 @@ Backprop: TypeAlias = Callable[[Any], Any]
 Forwarded: TypeAlias = tuple[Any, Backprop]
 
 
-@dataclass(frozen=True)
+_wiring = attrgetter("_func", "ops", "_layers", "_attrs")
+
+
+class _Match:
+    """What a fusion matched, with a copy of all that the match depends on."""
+
+    def __init__(self, root: Node, layers: Any) -> None:
+        self.layers, self.findings, self.nodes = layers, findings(), list(root.walk())
+        self.wiring = [(n._func, n.ops, list(n._layers), dict(n._attrs)) for n in self.nodes]
+
+    def is_current(self, root: Node) -> bool:
+        try:
+            is_same = self.nodes[0] is root and self.findings is findings()
+            return is_same and list(map(_wiring, self.nodes)) == self.wiring
+        except (
+            ValueError,
+            RuntimeError,
+        ):  # an attribute is another array, which cannot be compared
+            return False
+
+
+@dataclass(unsafe_hash=True)
 class Fusion:
     """A forward function for a layer of one kind, which is the stock one where it cannot help."""
 
     kind: str
+    _match: _Match | None = field(default=None, repr=False, compare=False)
 
     label: ClassVar[str]
     kinds: ClassVar[tuple[str, ...]]  # of the layers that it can stand in for
     needs: ClassVar[frozenset[str]] = frozenset()  # other internals whose work it does
+
+    def __getstate__(self) -> dict[str, str]:
+        return {"kind": self.kind}
 
     def match(self, node: Node) -> Any:
         """The layers that it fuses, or None."""
@@ -49,7 +75,10 @@ class Fusion:
         )
 
     def __call__(self, model: Any, X: Any, is_train: bool) -> Any:
-        layers = self.applies_to(model)
+        match = self._match
+        if not (match and match.is_current(model)):
+            match = self._match = _Match(model, self.applies_to(model))
+        layers = match.layers
         return (layers and self.run(layers, X, is_train)) or stock_forward(self.kind)(
             model, X, is_train
         )

@@ -26,6 +26,12 @@ def _layer(name: str, fingerprints: str, helpers: str = "") -> Part:
     return Part(f"thinc.layers.{name}", f"forward {helpers}", fingerprints)
 
 
+def _methods(module: str, cls: str, names: str, fingerprints: str) -> Part:
+    methods = " ".join(f"{cls}.{name}" for name in names.split())
+    return Part(f"spacy.pipeline.{module}", methods, fingerprints)
+
+
+SYSTEMS = "spacy.pipeline._parser_internals"
 PARTS = {
     "chain": _layer("chain", "ea3ee453"),
     "residual": _layer("residual", "1fba3266"),
@@ -62,13 +68,37 @@ PARTS = {
         "066aad7f",
     ),
     "parser_loop": Part(
-        "spacy.pipeline.transition_parser", "greedy_parse _parseC transition_states", "395f3b12"
+        "spacy.pipeline.transition_parser",
+        "pipe predict greedy_parse _parseC set_annotations c_transition_batch",
+        "754e24c5",
+    ),
+    "parser_state": Part(f"{SYSTEMS}._state", "StateC", "02ccf7e5"),
+    "arc_eager": Part(
+        f"{SYSTEMS}.arc_eager", "is_valid transition set_valid set_annotations", "d82e344f"
+    ),
+    "biluo": Part(f"{SYSTEMS}.ner", "is_valid transition set_annotations", "0885a999"),
+    "set_ents": Part("spacy.tokens.doc", "set_ents", "50ebede7"),
+    "tagger": Part("spacy.pipeline.tagger", "set_annotations", "4b64563e"),
+    "morphologizer": Part("spacy.pipeline.morphologizer", "set_annotations", "f3defc7f"),
+    "senter": Part("spacy.pipeline.senter", "set_annotations", "9d9efb1d"),
+    "edit_trees": _methods(
+        "edit_tree_lemmatizer",
+        "EditTreeLemmatizer",
+        "predict _scores2guesses_top_k_equals_1 _scores2guesses_top_k_greater_1 set_annotations",
+        "cd22db27",
+    ),
+    "lemmatizer": _methods("lemmatizer", "Lemmatizer", "__call__", "1e1a78ab"),
+    "attribute_ruler": _methods(
+        "attributeruler", "AttributeRuler", "__call__ match set_annotations", "f7d408c0"
+    ),
+    "matcher": Part(
+        "spacy.matcher.matcher", "_get_attr_values _RegexPredicate _SetPredicate", "c6c8471e"
     ),
     "parser_steps": Part(
         "spacy.ml.parser_model",
         "__init__ step_forward begin_update _nonlinearity _maxout_nonlinearity "
         "_relu_nonlinearity backprop_step finish_steps",
-        "7251ef92",
+        "68f9b64e",
     ),
 }
 
@@ -99,15 +129,21 @@ def _python_words(code: Any) -> str:
 
 
 @functools.cache
-def _cython_words(compiled: str, name: str) -> str:
-    """From the source that ships beside the compiled module."""
+def _cython_source(compiled: str) -> str:
+    """The source that ships beside the compiled module."""
     path = Path(compiled)
-    source = path.with_name(f"{path.name.split('.')[0]}.pyx").read_text(encoding="utf-8")
-    source = re.sub(r'(?s:""".*?""")|#.*|\bnoexcept\b', "", source)
-    definition = re.search(
-        rf"^( *)c?def (?:\w+ )?{name}\(.*\n(?:(?:\1[ )].*| *)\n)*", source, re.MULTILINE
-    )
-    return "".join(definition[0].split()) if definition else ""
+    files = [path.with_name(f"{path.name.split('.')[0]}.{end}") for end in ("pyx", "pxd")]
+    source = files[0].read_text(encoding="utf-8")
+    source = source if "def " in source else files[1].read_text(encoding="utf-8")  # all inline
+    return re.sub(r'(?s:""".*?""")|#.*|\bnoexcept\b', "", source)
+
+
+@functools.cache
+def _cython_words(compiled: str, name: str) -> str:
+    """Of every function or class of that name."""
+    start = rf"^( *)(?:c?def (?:\w+ +)?|class ){name}[(:].*\n"
+    found = re.finditer(rf"{start}(?:(?:\1[ )].*| *)\n)*", _cython_source(compiled), re.MULTILINE)
+    return "".join(word for definition in found for word in definition[0].split())
 
 
 def _find(part: Part, name: str) -> Any:

@@ -2,7 +2,9 @@
 from .. import adam as adam
 from .. import affine as affine
 from .. import affine_backward as affine_backward
+from .. import arc_eager_decode as arc_eager_decode
 from .. import argmax as argmax
+from .. import biluo_decode as biluo_decode
 from .. import capacitance as capacitance
 from .. import cholesky as cholesky
 from .. import cholesky_backward as cholesky_backward
@@ -50,6 +52,7 @@ from .. import try_cholesky as try_cholesky
 from .. import try_cholesky_backward as try_cholesky_backward
 from .. import unpack_triangle as unpack_triangle
 from .. import unpack_triangle_backward as unpack_triangle_backward
+from .. import winograd_encoder_block as winograd_encoder_block
 from .. import woodbury_solve as woodbury_solve
 from .. import woodbury_solve_backward as woodbury_solve_backward
 from . import nn as nn

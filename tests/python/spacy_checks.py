@@ -1,0 +1,32 @@
+"""What it means for two lists of documents to be annotated alike."""
+
+from numpy.testing import assert_allclose
+
+from layerops._compare import count_differences
+
+
+def structure(doc):
+    """What spaCy derives from the heads, and does not store in a document's bytes."""
+    return [
+        (t.n_lefts, t.n_rights, t.left_edge.i, t.right_edge.i, t.is_sent_start, t.ent_kb_id)
+        for t in doc
+    ]
+
+
+def assert_identical(stock_docs, fast_docs):
+    for a, b in zip(stock_docs, fast_docs, strict=True):
+        assert b.to_json() == a.to_json()
+        assert b.to_bytes(exclude=["tensor"]) == a.to_bytes(exclude=["tensor"])
+        assert structure(b) == structure(a)
+
+
+def assert_same(stock_docs, fast_docs):
+    """Identical, except for the documents in which rounding flips a near tie."""
+    stock_docs, fast_docs = list(stock_docs), list(fast_docs)
+    assert count_differences(stock_docs, fast_docs).total() <= sum(map(len, stock_docs)) // 10_000
+    for a, b in zip(stock_docs, fast_docs, strict=True):
+        assert_allclose(b.tensor, a.tensor, atol=1e-4, strict=True)
+        if not count_differences([a], [b]).total():
+            assert_identical([a], [b])
+            if a.has_annotation("DEP") and a.noun_chunks_iterator:
+                assert [c.text for c in b.noun_chunks] == [c.text for c in a.noun_chunks]

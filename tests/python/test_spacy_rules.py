@@ -1,0 +1,231 @@
+"""The components that write through arrays, and those that follow rules, against spaCy's."""
+
+import copy
+import random
+
+import numpy as np
+import pytest
+from spacy.lookups import Lookups
+from spacy.pipeline import Lemmatizer
+from spacy.tokens import Doc
+from spacy.training import Example
+from spacy_checks import assert_identical
+
+import spacy
+from layerops._compare import sample_docs
+from layerops.spacy import _lemmatizer, _ruler, accelerate, report
+
+WORDS = ["a", "A", "cats", "Cats", "ran", "7", ".", " ", "élan", "geese"]
+TAGS = ["NN", "VB", "X"]
+CONDITIONS = [
+    {},
+    {"ORTH": "a"},
+    {"TEXT": "Cats"},
+    {"lower": "cats"},
+    {"LOWER": {"IN": ["a", "ran"]}},
+    {"LOWER": {"REGEX": "^[ar]"}},
+    {"TAG": "NN"},
+    {"TAG": {"NOT_IN": ["VB", ""]}},
+    {"TAG": "VB", "IS_ALPHA": True},
+    {"POS": "NOUN"},
+    {"POS": {"IN": ["VERB", "X"]}},
+    {"IS_SPACE": False},
+    {"LIKE_NUM": True},
+    {"LENGTH": 4},
+    {"SPACY": False},
+    {"SHAPE": {"REGEX": "^X"}},
+]
+EFFECTS = [
+    {"TAG": "VB"},
+    {"POS": "ADJ"},
+    {"LEMMA": "be", "POS": "AUX"},
+    {"MORPH": "Number=Plur|Case=Nom"},
+    {"MORPH": "_", "TAG": "NN"},
+    {"DEP": "dep"},
+]
+
+
+class WithoutTokens(Doc):
+    def __iter__(self):
+        raise AssertionError("a component made a Token for each word")
+
+
+def random_docs(nlp, seed, cls=Doc):
+    rng, docs = random.Random(seed), []
+    for n in [0, 1, *(rng.randrange(2, 15) for _ in range(20))]:
+        doc = Doc(
+            nlp.vocab,
+            rng.choices(WORDS, k=n),
+            spaces=rng.choices([True, False], k=n),
+            tags=rng.choices(TAGS, k=n),
+            pos=rng.choices(["NOUN", "VERB", "X"], k=n),
+        )
+        docs.append(cls(nlp.vocab).from_bytes(doc.to_bytes()))
+    return docs
+
+
+def assert_alike(stock, fast, seed=0):
+    assert_identical(stock.pipe(random_docs(stock, seed)), fast.pipe(random_docs(fast, seed)))
+    assert_identical(map(stock, random_docs(stock, seed)), map(fast, random_docs(fast, seed)))
+
+
+def with_ruler(*rules):
+    nlp = spacy.blank("en")
+    nlp.add_pipe("attribute_ruler").add_patterns(copy.deepcopy(rules))
+    return nlp
+
+
+def random_rule(rng):
+    patterns = [rng.choices(CONDITIONS, k=rng.randint(1, 3)) for _ in range(rng.randint(1, 2))]
+    shortest = min(map(len, patterns))
+    index = rng.randrange(-shortest, shortest)
+    return {"patterns": patterns, "attrs": rng.choice(EFFECTS), "index": index}
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_rules(seed):
+    rng = random.Random(seed)
+    rules = [random_rule(rng) for _ in range(rng.choice([3, 10, 60]))]
+    fast = accelerate(with_ruler(*rules))
+    assert report(fast)["attribute_ruler"] == {"compiled rules": 1}
+    assert_alike(with_ruler(*rules), fast, seed)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"patterns": [[{"TAG": "NN", "OP": "+"}, {"ORTH": "."}]], "attrs": {"POS": "SYM"}},
+        {"patterns": [[{"LENGTH": {">": 3}}]], "attrs": {"POS": "SYM"}},
+        {"patterns": [[{"LOWER": {"FUZZY": "cat"}}]], "attrs": {"POS": "SYM"}},
+        {"patterns": [[{"IS_SENT_START": True}]], "attrs": {"POS": "SYM"}},
+        {"patterns": [[{"ORTH": "a"}]], "attrs": {"NORM": "an"}},
+    ],
+)
+def test_a_rule_that_cannot_be_compiled_keeps_spacys_code(rule):
+    fast = accelerate(with_ruler(rule))
+    assert not report(fast)["attribute_ruler"]
+    assert_alike(with_ruler(rule), fast)
+
+
+def test_rules_that_change_later_take_effect():
+    rng = random.Random(0)
+    rules = [random_rule(rng) for _ in range(12)]
+    pipelines = stock, fast = with_ruler(*rules[:4]), accelerate(with_ruler(*rules[:4]))
+    saved = stock.get_pipe("attribute_ruler").to_bytes()
+    for change in (
+        lambda ruler: ruler.add(**copy.deepcopy(rules[4])),
+        lambda ruler: ruler.load_from_tag_map({"NN": {"POS": "PROPN"}}),
+        lambda ruler: ruler.attrs[-1].update(ruler.attrs[0]),
+        lambda ruler: ruler.clear() or ruler.add_patterns(copy.deepcopy(rules[5:])),
+        lambda ruler: ruler.clear() or ruler.from_bytes(saved),
+    ):
+        assert_alike(stock, fast)
+        for nlp in pipelines:
+            change(nlp.get_pipe("attribute_ruler"))
+    assert_alike(stock, fast)
+
+
+def with_lemmatizer(mode="rule", **config):
+    nlp, lookups = spacy.blank("en"), Lookups()
+    lookups.add_table("lemma_rules", {"noun": [["s", ""], ["ts", "r"]], "verb": [["an", "un"]]})
+    lookups.add_table("lemma_index", {"noun": ["car"], "verb": ["run"]})
+    lookups.add_table("lemma_exc", {"noun": {"geese": ["goose"]}})
+    lookups.add_table("lemma_lookup", {"cats": "cat", "ran": ["run", "rin"]})
+    nlp.add_pipe("lemmatizer", config={"mode": mode} | config).initialize(lookups=lookups)
+    return nlp
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("mode", ["rule", "lookup"])
+def test_lemmas(mode, overwrite):
+    stock, fast = (with_lemmatizer(mode, overwrite=overwrite) for _ in range(2))
+    for nlp in stock, fast:
+        nlp.add_pipe("attribute_ruler", first=True).add([[{"TAG": "X"}]], {"LEMMA": "given"})
+    assert_alike(stock, accelerate(fast))
+    assert len(list(fast.pipe(random_docs(fast, 0, WithoutTokens)))) > 0
+
+
+def test_tables_that_change_later_take_effect():
+    stock, fast = with_lemmatizer(), accelerate(with_lemmatizer())
+    for change in (
+        lambda index: index["noun"].append("cat"),
+        lambda index: index["noun"].__setitem__(1, "dog"),
+        lambda index: index.set("noun", ["cat"]),
+    ):
+        assert_alike(stock, fast)
+        for lemmatizer in stock.get_pipe("lemmatizer"), fast.get_pipe("lemmatizer"):
+            change(lemmatizer.lookups.get_table("lemma_index"))
+            lemmatizer.cache.clear()
+    assert_alike(stock, fast)
+
+
+class ByNeighbour(Lemmatizer):
+    def rule_lemmatize(self, token):
+        return [token.doc[token.i - 1].text]
+
+
+@pytest.mark.parametrize("module", [__name__, "spacy.lang.xx"])
+def test_a_lemmatizer_that_looks_at_neighbours_keeps_its_code(module, monkeypatch):
+    monkeypatch.setattr(ByNeighbour.rule_lemmatize, "__module__", module)
+    stock, fast = with_lemmatizer(), with_lemmatizer()
+    for nlp in stock, fast:
+        own = ByNeighbour(nlp.vocab, None, mode="rule")
+        own.initialize(lookups=nlp.get_pipe("lemmatizer").lookups)
+        nlp._components[0] = "lemmatizer", own
+    assert_alike(stock, accelerate(fast))
+    assert not report(fast)["lemmatizer"]
+
+
+def test_what_is_remembered_is_bounded(monkeypatch):
+    monkeypatch.setattr(_ruler, "MOST_REMEMBERED", 50)
+    monkeypatch.setattr(_lemmatizer, "MOST_CACHED", 50)
+    nlp = with_lemmatizer()
+    ruler = nlp.add_pipe("attribute_ruler", first=True)
+    ruler.add([[{"LOWER": {"REGEX": "s$"}}]], {"POS": "NOUN"})
+    accelerate(nlp)
+    assert [nlp(f"w{i}s")[0].lemma_ for i in range(200)] == [f"w{i}" for i in range(200)]
+    assert 0 < len(nlp.get_pipe("lemmatizer").cache) <= 51
+    assert 0 < max(map(len, _ruler._compiled[ruler][1].tests)) <= 50
+
+
+LABELLERS = [
+    ("tagger", {"overwrite": False}),
+    ("tagger", {"overwrite": True}),
+    ("senter", {"overwrite": False}),
+    ("senter", {"overwrite": True}),
+    ("morphologizer", {"overwrite": False}),
+    ("morphologizer", {"overwrite": True}),
+    ("morphologizer", {"overwrite": False, "extend": True}),
+    ("trainable_lemmatizer", {"min_tree_freq": 1}),
+    ("trainable_lemmatizer", {"min_tree_freq": 1, "top_k": 3, "backoff": "lower"}),
+    ("trainable_lemmatizer", {"min_tree_freq": 1, "backoff": None, "overwrite": True}),
+]
+
+
+@pytest.mark.parametrize(("name", "config"), LABELLERS)
+def test_labels_are_written_as_spacy_writes_them(name, config):
+    stock, golds, rng = spacy.blank("en"), sample_docs(8, 0), np.random.default_rng(0)
+    for token in (token for doc in golds for token in doc):
+        token.lemma_, token.pos_ = token.lower_.removesuffix("s"), ["NOUN", "X"][token.i % 2]
+        token.set_morph(["", "Case=Nom", "Case=Acc|Number=Plur"][token.i % 3])
+    model = stock.add_pipe(name, config=config).model
+    stock.initialize(lambda: [Example(stock.make_doc(doc.text), doc) for doc in golds])
+    for node in model.walk():
+        for key in filter(node.has_param, node.param_names):
+            node.set_param(key, rng.normal(0, 0.4, node.get_param(key).shape).astype("f"))
+
+    def partly_annotated(nlp):
+        docs = [nlp.make_doc(text) for text in ["", *(doc.text for doc in golds)]]
+        for token in (token for doc in docs for token in [*doc][1::3]):
+            token.tag_, token.lemma_, token.is_sent_start = "OLD", "old", token.i % 2 == 0
+        for token in (token for doc in docs for token in [*doc][::4]):
+            token.pos_ = "SYM"
+        for token in (token for doc in docs for token in [*doc][::5]):
+            token.set_morph(["", "Old=Yes"][token.i % 2])
+        return docs
+
+    fast = accelerate(copy.deepcopy(stock))
+    assert ("bulk annotation" in report(fast)[name]) != config.get("extend", False)
+    wanted = list(stock.pipe(partly_annotated(stock)))
+    assert_identical(wanted, fast.pipe(partly_annotated(fast)))
+    assert_identical(wanted, map(fast, partly_annotated(fast)))
