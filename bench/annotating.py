@@ -1,77 +1,140 @@
-"""spaCy's speed and peak memory when annotating: annotating.py TREEBANK.conllu[.gz]"""
+"""spaCy's speed and memory when annotating: annotating.py TREEBANK.conllu[.gz] [PIPELINE ...]
 
+spaCy caches what it has done for each word. So every timing is of a newly loaded pipeline, which
+warms up on every fourth document of the treebank and is then given other text.
+"""
+
+import gc
 import multiprocessing
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from pydoc_data.topics import topics
+from typing import Any, NamedTuple
 
-import spacy
+import numpy as np
 from contenders import CONTENDERS, use_threads
 from spacy.language import Language
 from spacy.tokens import Doc
 from timing import machine, peak_megabytes, print_header, print_row, race, record
 
+import spacy
 from layerops._compare import count_differences
 from layerops._compare.texts import conllu_documents, read_lines
 
-RULE_BASED = ["attribute_ruler", "lemmatizer"]
+SMALL = "en_core_web_sm"
+ROUNDS = 3
+LONG_WORDS = 100_000
 Work = Callable[[Language], list[Doc]]
 
 
-def measure(title: str, model: str, exclude: list[str], work: Work) -> None:
-    pipelines = {
-        name: prepare(spacy.load(model, exclude=exclude)) for name, prepare in CONTENDERS.items()
-    }
-    docs = {name: work(nlp) for name, nlp in pipelines.items()}  # fills spaCy's caches too
-    n_words, n_differences = (
-        sum(map(len, docs["stock"])),
-        count_differences(docs["stock"], docs["layerops"]).total(),
+class Texts(NamedTuple):
+    warm_up: list[str]
+    documents: list[str]
+    sentences: list[str]
+    long: str
+
+    @classmethod
+    def read(cls, treebank: Path) -> "Texts":
+        parts = conllu_documents(read_lines(treebank))
+        warm_up, timed = parts[::4], [part for i, part in enumerate(parts) if i % 4]
+        documents = list(map(" ".join, timed))
+        # Python's language reference lengthens the treebank without repeating it.
+        words = " ".join([*documents, *topics.values()]).split()
+        long = spacy.blank("en")(" ".join(words))[:LONG_WORDS].text
+        sentences = [sentence for part in timed for sentence in part][::3]
+        return cls(list(map(" ".join, warm_up)), documents, sentences, long)
+
+
+def warmed_up(contender: str, model: str, texts: Texts) -> Language:
+    nlp = CONTENDERS[contender](spacy.load(model))
+    list(nlp.pipe(texts.warm_up))
+    gc.collect()
+    return nlp
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
+
+
+def measure(title: str, model: str, texts: Texts, work: Work, n_threads: int = 2) -> None:
+    use_threads(n_threads)
+    best, docs = dict.fromkeys(CONTENDERS, float("inf")), {}
+    for name in [*CONTENDERS] * ROUNDS:
+        docs[name], seconds = timed(partial(work, warmed_up(name, model, texts)))
+        best[name] = min(best[name], seconds)
+    n_words, (*peers, ours) = sum(map(len, docs["stock"])), best.values()
+    if n_threads == 2 and model.startswith("en_"):
+        record(f"spaCy: {model}, {title}", "the faster spaCy backend", min(peers) / ours)
+    print_row(
+        f"`{model}`, {title}",
+        str(n_threads),
+        *(f"{n_words / seconds:,.0f}" for seconds in best.values()),
+        *(f"{peer / ours:.1f}" for peer in peers),
+        f"{count_differences(docs['stock'], docs['layerops']).total()} in {n_words:,}",
     )
-    for n_threads in (2, 1):
-        use_threads(n_threads)
-        times = race({name: partial(work, nlp) for name, nlp in pipelines.items()}, rounds=3)
-        *peers, ours = times.values()
-        if n_threads == 2:
-            record(f"spaCy: {title}", "the faster spaCy backend", min(peers) / ours)
-        print_row(
-            title,
-            str(n_threads),
-            *(f"{n_words / time:,.0f}" for time in times.values()),
-            *(f"{peer / ours:.1f}" for peer in peers),
-            f"{n_differences} in {n_words:,}",
-        )
 
 
-def memory_to_annotate(name: str, texts: list[str]) -> float:
+def bare_products(component: Any) -> float:
+    """The seconds a word for NumPy to do the component's matrix products, and nothing else."""
+    seconds = 0.0
+    for node in component.model.walk() if getattr(component, "is_trainable", False) else ():
+        if "W" in node.param_names:
+            W = node.get_param("W").reshape(-1, node.get_param("W").shape[-1])
+            X, Y = (np.ones((2048, n), np.float32) for n in W.shape[::-1])
+            repeats = 2 if component.name == "parser" and node is component.model.layers[2] else 1
+            seconds += repeats * race({"": partial(np.matmul, X, W.T, Y)}, 2)[""] / len(X)
+    return seconds
+
+
+def profile(texts: Texts) -> None:
     use_threads(2)
-    list(CONTENDERS[name](spacy.load("en_core_web_sm")).pipe(texts))
-    return peak_megabytes()
+    rows: dict[str, Any] = {"stock": np.inf, "layerops": np.inf}
+    for name in [*rows] * ROUNDS:
+        nlp = warmed_up(name, SMALL, texts)
+        docs, seconds = timed(partial(list, map(nlp.make_doc, texts.documents)))
+        times = [timed(partial(list, each.pipe(docs)))[1] for _, each in nlp.pipeline]
+        rows[name] = np.minimum(rows[name], np.array([seconds, *times]) / sum(map(len, docs)))
+    rows["bare products"] = [0, *(bare_products(each) for _, each in nlp.pipeline)]
+    print_header(f"µs a word in {SMALL}", ["", "tokenizer", *nlp.pipe_names, "all"])
+    for name, row in rows.items():
+        print_row(name, *(f"{1e6 * seconds:.1f}" for seconds in [*row, sum(row)]))
+
+
+def memory_added(contender: str, texts: Texts) -> float:
+    use_threads(2)
+    nlp = warmed_up(contender, SMALL, texts._replace(warm_up=texts.warm_up[:1]))
+    Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
+    before = peak_megabytes()
+    nlp(texts.long)
+    return peak_megabytes() - before
 
 
 def main() -> None:
-    documents = conllu_documents(read_lines(Path(sys.argv[1])))
-    texts = [" ".join(document) for document in documents]
-    sentences = [sentence for document in documents for sentence in document][::4]
+    texts = Texts.read(Path(sys.argv[1]))
     print(f"{machine()}; spaCy {spacy.about.__version__}")
     print_header(
         "Words a second",
         ["work", "threads", *CONTENDERS, "× stock", "× use_blis=False", "differences"],
     )
-    measure("sm, no rules", "en_core_web_sm", RULE_BASED, lambda nlp: list(nlp.pipe(texts)))
-    measure("md, no rules", "en_core_web_md", RULE_BASED, lambda nlp: list(nlp.pipe(texts)))
-    measure("sm, whole", "en_core_web_sm", [], lambda nlp: list(nlp.pipe(texts)))
-    measure(
-        "sm, no rules, by sentence",
-        "en_core_web_sm",
-        RULE_BASED,
-        lambda nlp: list(map(nlp, sentences)),
-    )
 
-    print_header("Peak memory of a process that runs sm, whole", ["", "MB"])
+    def pipe(nlp: Language) -> list[Doc]:
+        return list(nlp.pipe(texts.documents))
+
+    for model in sys.argv[2:] or [SMALL, "en_core_web_md"]:
+        measure("documents", model, texts, pipe)
+    measure("documents", SMALL, texts, pipe, n_threads=1)
+    measure("a sentence a call", SMALL, texts, lambda nlp: list(map(nlp, texts.sentences)))
+    measure("one long document", SMALL, texts, lambda nlp: [nlp(texts.long)])
+    profile(texts)
+
+    print_header("Memory that the long document adds", ["", "MB"])
     for name in CONTENDERS:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            print_row(name, f"{pool.apply(memory_to_annotate, (name, texts)):.0f}")
+            print_row(name, f"{pool.apply(memory_added, (name, texts)):.0f}")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import spacy
 from contenders import CONTENDERS, use_threads
 from spacy.cli.init_config import init_config
 from spacy.tokens import DocBin
@@ -14,6 +13,7 @@ from spacy.training import Example
 from spacy.training.converters import conllu_to_docs
 from timing import SETTLING_SECONDS, machine, print_header, print_row, record
 
+import spacy
 from layerops._compare.texts import read_lines
 
 N_STEPS, STEPS_A_TURN = 200, 20

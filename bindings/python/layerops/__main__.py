@@ -39,7 +39,7 @@ def main() -> None:
         type=Path,
         metavar="TEXT_FILE",
         help="UTF-8 with a document on each line, or .conllu; either may be .gz "
-        "(default: a built-in sample)",
+        "(default: Python's language reference)",
     )
     options = parser.parse_args()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly in `info | head`

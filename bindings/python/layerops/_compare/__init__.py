@@ -6,19 +6,19 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-import spacy
 from spacy.language import Language
 from spacy.tokens import Doc
 from tqdm import tqdm
 
 import layerops
+import spacy
 
 from ..spacy import accelerate
 from .sample import sample_docs, train_sample_pipeline
-from .texts import read_texts
+from .texts import read_texts, reference_texts
 
 DEFAULT_MODEL = "en_core_web_sm"
-PASSES = 2  # the first also fills spaCy's caches; the faster one counts
+DEFAULT_WORDS = 20_000
 SCORE_TOLERANCE = 1e-4
 TOKEN_ANNOTATIONS = {
     "tags": ["TAG", "POS", "MORPH"],
@@ -73,21 +73,18 @@ def load_twice(model: str | None) -> tuple[Language, Language]:
 
 
 def compare_pipelines(model: str | None, text_file: Path | None) -> None:
-    texts = read_texts(text_file) if text_file else [doc.text for doc in sample_docs(300, 1)]
+    texts = read_texts(text_file) if text_file else reference_texts(DEFAULT_WORDS)
     stock, ours = load_twice(model)
-    pipelines = {"stock spaCy": stock, "with layerops": accelerate(ours)}
-    seconds = dict.fromkeys(pipelines, float("inf"))
+    # Each pipeline reads the texts once, since spaCy's caches would flatter a second pass.
+    warm_up = [doc.text for doc in sample_docs(30, 1)]
+    seconds: dict[str, float] = {}
     docs: dict[str, list[Doc]] = {}
-    with tqdm(
-        total=PASSES * len(pipelines) * len(texts), unit="doc", leave=False, disable=None
-    ) as bar:
-        for name, nlp in [*pipelines.items()] * PASSES:
-            bar.set_description(name)
-            docs[name], start = [], time.perf_counter()
-            for doc in nlp.pipe(texts):
-                docs[name].append(doc)
-                bar.update()
-            seconds[name] = min(seconds[name], time.perf_counter() - start)
+    for name, nlp in ("stock spaCy", stock), ("with layerops", accelerate(ours)):
+        list(nlp.pipe(warm_up))
+        annotated = tqdm(nlp.pipe(texts), name, len(texts), leave=False, disable=None, unit="doc")
+        start = time.perf_counter()
+        docs[name] = list(annotated)
+        seconds[name] = time.perf_counter() - start
 
     n_words = sum(map(len, docs["stock spaCy"]))
     differences = count_differences(*docs.values())

@@ -4,6 +4,7 @@ import gzip
 import re
 import zlib
 from pathlib import Path
+from pydoc_data.topics import topics
 
 
 def read_lines(path: Path) -> list[str]:
@@ -44,4 +45,15 @@ def read_texts(path: Path) -> list[str]:
         texts, wanted = [line for line in lines if line], "text"
     if not texts:
         raise ValueError(f"{path} has no {wanted}")
+    return texts
+
+
+def reference_texts(n_words: int) -> list[str]:
+    """Real English that every machine has: the prose paragraphs of Python's language reference."""
+    paragraphs = (part for topic in topics.values() for part in topic.split("\n\n"))
+    texts = []
+    for text in dict.fromkeys(" ".join(part.split()) for part in paragraphs):
+        if n_words > 0 and text[:1].isupper() and text.endswith("."):
+            texts.append(text)
+            n_words -= text.count(" ") + 1
     return texts
