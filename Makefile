@@ -63,7 +63,7 @@ build/native/build.ninja: .venv/has-group-mpi Makefile
 
 # $(call install,FOLDER,CMAKE_SETTINGS)
 install = @echo "Building layerops and installing spaCy: a few minutes at most." && \
-	$(PIP) --no-build-isolation -Cbuild-dir=build/$(1) -Cbuild.targets=_core -Cbuild.targets=_classes $(2:%=-Ccmake.define.%) '.[spacy]'
+	$(PIP) --no-build-isolation -Cbuild-dir=build/$(1) -Cbuild.targets=_core -Cbuild.targets=_native $(2:%=-Ccmake.define.%) '.[spacy]'
 
 .venv/has-layerops: $(SOURCES) | build/native/build.ninja
 	$(call install,native,$(NATIVE))

@@ -3,6 +3,7 @@
 import copy
 import math
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -50,7 +51,7 @@ def random_docs(nlp, seed, presets=False, labels=LABELS["ner"]):
         if presets and length:
             cuts = np.unique([0, length, *rng.integers(0, length, length // 2)]).tolist()
             spans = {key: [] for key in ("entities", "blocked", "missing", "outside")}
-            for start, end in zip(cuts, cuts[1:], strict=False):
+            for start, end in pairwise(cuts):
                 kind = rng.choice(list(spans), p=[0.2, 0.1, 0.6, 0.1])
                 label, link = str(rng.choice(labels)), str(rng.choice(["", "Q1"]))
                 spans[kind].append(Span(doc, start, end, label, kb_id=link))

@@ -3,16 +3,19 @@
 import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from spacy.vectors import Vectors
 from spacy_checks import assert_same
 from thinc.api import Model, NumpyOps, get_current_ops
 
 import layerops
 import spacy
 from layerops.spacy import accelerate, report
+from layerops.spacy._floret import floret_vectors
 
 OTHER_LANGUAGES = [
     "Gestern hat uns die Nachbarin ein Buch geliehen, das sie in Köln gekauft hatte.",
@@ -46,8 +49,7 @@ def fast(load_model):
 def test_the_whole_pipeline(load_model, texts, name):
     fast, texts = accelerate(load_model(name)), [*texts, *OTHER_LANGUAGES]
     assert_same(load_model(name).pipe(texts), fast.pipe(texts))
-    has_rules = {key: bool(getattr(each, "attrs", True)) for key, each in fast.components}
-    assert {key: bool(found) for key, found in report(fast).items()} == has_rules
+    assert all(report(fast).values())
 
 
 def test_the_report(stock, fast):
@@ -90,9 +92,10 @@ def test_empty_documents(stock, fast, batch):
     assert_same(stock.pipe(batch), fast.pipe(batch))
 
 
-def test_a_document_of_100000_words(stock, fast, texts):
+@pytest.mark.parametrize("n_words", [17_000, pytest.param(100_000, marks=pytest.mark.large)])
+def test_a_long_document(stock, fast, texts, n_words):
     words = " ".join(texts).split()
-    words = (words * (100_000 // len(words) + 1))[:100_000]
+    words = (words * (n_words // len(words) + 1))[:n_words]
     assert_same(*([nlp(spacy.tokens.Doc(nlp.vocab, words))] for nlp in (stock, fast)))
 
 
@@ -143,6 +146,33 @@ def test_a_layer_that_is_swapped_in_later_is_run(load_model, texts):
             model.replace_node(dropout, Model("dropout", lambda _, X, is_train: (X / 2, None)))
         docs.append([nlp(texts[0])])
     assert_same(*docs)
+
+
+@pytest.mark.parametrize(("least", "most", "count"), [(4, 5, 2), (0, 0, 1), (1, 20, 4)])
+def test_floret_vectors(least, most, count):
+    data = np.random.default_rng(0).standard_normal((101, 5)).astype("f")
+    options = {"minn": least, "maxn": most, "hash_count": count, "hash_seed": 2166136261}
+    vectors = Vectors(data=data, mode="floret", bow="<", eow="»", **options)
+    words = [
+        "a",
+        "öö",
+        "語🙂",
+        *("epäjärjestelmällistyttämättömyydellänsä"[:n] for n in range(1, 40)),
+    ]
+    for batch in words, [*words, ""]:
+        keys = np.array(list(map(vectors.strings.add, batch)), np.uint64)
+        assert_allclose(floret_vectors(vectors, keys), vectors.get_batch(keys), atol=1e-6)
+
+
+def test_weights_from_a_proxy_are_fetched_on_every_call(load_model):
+    nlp = accelerate(load_model(enable="tok2vec"))
+    before, scale = nlp("A cat").tensor, np.float32(1)
+    norm = [node for node in nlp.get_pipe("tok2vec").model.walk() if node.name == "layernorm"][-1]
+    own = {name: norm.get_param(name) for name in norm.param_names}
+    norm._params.proxy = SimpleNamespace(get_param=lambda _, name: own[name] * scale)
+    assert_array_equal(nlp("A cat").tensor, before)
+    scale = np.float32(2)
+    assert not np.allclose(nlp("A cat").tensor, before)
 
 
 @pytest.mark.parametrize("clone", [lambda nlp: pickle.loads(pickle.dumps(nlp)), copy.deepcopy])

@@ -13,7 +13,7 @@ from spacy_checks import assert_identical
 
 import spacy
 from layerops._compare import sample_docs
-from layerops.spacy import _lemmatizer, _ruler, accelerate, report
+from layerops.spacy import _lemmatizer, _ruler, _taggers, accelerate, report
 
 WORDS = ["a", "A", "cats", "Cats", "ran", "7", ".", " ", "élan", "geese"]
 TAGS = ["NN", "VB", "X"]
@@ -191,6 +191,7 @@ def test_what_is_remembered_is_bounded(monkeypatch):
 LABELLERS = [
     ("tagger", {"overwrite": False}),
     ("tagger", {"overwrite": True}),
+    ("tagger", {"model": {"normalize": True}}),
     ("senter", {"overwrite": False}),
     ("senter", {"overwrite": True}),
     ("morphologizer", {"overwrite": False}),
@@ -203,7 +204,8 @@ LABELLERS = [
 
 
 @pytest.mark.parametrize(("name", "config"), LABELLERS)
-def test_labels_are_written_as_spacy_writes_them(name, config):
+def test_labels_are_written_as_spacy_writes_them(name, config, monkeypatch):
+    monkeypatch.setattr(_taggers, "SCORES_AT_ONCE", 200)
     stock, golds, rng = spacy.blank("en"), sample_docs(8, 0), np.random.default_rng(0)
     for token in (token for doc in golds for token in doc):
         token.lemma_, token.pos_ = token.lower_.removesuffix("s"), ["NOUN", "X"][token.i % 2]

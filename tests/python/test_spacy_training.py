@@ -72,7 +72,8 @@ BLOCKS = "encoder block"
 # A factory and its config, the kind of static vectors, and something that must be fused.
 PIPELINES = {
     "tagger": (tagger(cnn()), None, "word embedding"),
-    "odd sizes": (tagger(cnn(width=7, window_size=2, maxout_pieces=5, depth=1)), None, "encoder"),
+    "odd sizes": (tagger(cnn(width=7, window_size=2, maxout_pieces=5, depth=1)), None, BLOCKS),
+    "odd sizes, window 1": (tagger(cnn(width=7, maxout_pieces=5, depth=3)), None, "encoder"),
     "one feature": (tagger(cnn(subword_features=False, maxout_pieces=1)), None, "word embedding"),
     "vectors": (tagger(cnn(pretrained_vectors=True)), "default", "word embedding"),
     "floret": (tagger(cnn(pretrained_vectors=True)), "floret", "word embedding"),

@@ -10,7 +10,7 @@ from spacy.util import minibatch
 from ._takeover import Takeover
 
 
-def read(docs: Sequence[Doc], columns: list[int]) -> Any:
+def read(docs: Sequence[Doc], columns: list[Any]) -> Any:
     arrays = [doc.to_array(columns) for doc in docs]
     return (arrays[0] if len(arrays) == 1 else np.concatenate(arrays)).reshape(-1, len(columns))
 

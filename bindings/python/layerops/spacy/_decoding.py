@@ -19,6 +19,7 @@ from ..thinc import LayerOps
 from . import _confidence
 from ._arrays import Batched, read, write
 from ._fusion import kind_of
+from ._outputs import outputs_in_blocks
 
 MOST_MOVE_TABLES = 64
 
@@ -81,7 +82,8 @@ class _Decoding(Batched):
         else:  # the hidden units are the scores
             output = np.eye(n_moves, dtype=np.float32), np.zeros(n_moves, np.float32)
         hidden = lower.get_param("W"), lower.get_param("b"), lower.get_param("pad")[0]
-        return tok2vec.predict(docs), *hidden, *output, table.kinds
+        (X,) = outputs_in_blocks(tok2vec, docs, np.inf)
+        return X, *hidden, *output, table.kinds
 
     def _unseen(self: Any, table: MoveTable) -> Any:
         if not (classes := self.model.attrs["unseen_classes"]):
@@ -105,9 +107,8 @@ class Parsing(_Decoding):
             return False
         self._ensure_labels_are_added(docs)
         table, signed = move_table(self.moves, self._kinds), tokens.view(np.int64)
-        heads, arcs = layerops.arc_eager_decode(
-            *self._network(docs, table), lengths, self._unseen(table), signed[:, 2]
-        )
+        inputs = *self._network(docs, table), lengths, self._unseen(table), signed[:, 2]
+        heads, arcs = layerops.arc_eager_decode(*inputs)
         # A token that gets no arc keeps any head that it had, and is otherwise a root.
         is_attached, positions = arcs >= 0, np.arange(len(tokens))
         if len(docs) > 1:
@@ -140,7 +141,7 @@ class Recognizing(_Decoding):
         if has_presets:
             self._add_preset_labels(docs, types)
         table = move_table(self.moves, self._kinds)
-        new_iob, places, *probabilities = layerops.biluo_decode(
+        inputs: Any = (
             *self._network(docs, table),
             table.labels,
             np.fromiter(map(len, docs), np.int64),
@@ -151,6 +152,7 @@ class Recognizing(_Decoding):
             table.hashes.searchsorted(types) if has_presets else None,
             self._has_confidence,
         )
+        new_iob, places, *probabilities = layerops.biluo_decode(*inputs)
         preset_iob = iob.copy()
         iob[:], types[:] = new_iob, table.hashes[places]
         columns = [ENT_IOB, ENT_TYPE]

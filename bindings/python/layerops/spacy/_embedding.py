@@ -1,6 +1,8 @@
 """Hash embeddings, alone and as spaCy's MultiHashEmbed."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from spacy.attrs import ORTH
@@ -9,7 +11,9 @@ from spacy.vectors import Vectors
 
 import layerops
 
+from ._arrays import read
 from ._encoder import Block
+from ._floret import floret_vectors
 from ._fusion import (
     Backprop,
     Forwarded,
@@ -20,8 +24,10 @@ from ._fusion import (
     kind_of,
     links_of,
 )
+from ._internals import stock_forward
 
 FEWEST_WORDS_TO_SHARE = 64
+WORDS_AT_ONCE = 2048  # when annotating, which bounds the working memory
 
 
 def _masked(node: Node, Y: Any, is_train: bool, backprop: Backprop) -> Forwarded:
@@ -50,7 +56,7 @@ def embed_hashes(node: Node, ids: Any, is_train: bool) -> Forwarded:
 
 def embed_vectors(node: Node, vectors: Any, keys: Any, is_train: bool) -> Forwarded:
     rows = vectors.find(keys=keys) if vectors.mode == "default" else None
-    V = vectors.get_batch(keys) if rows is None else vectors.data[rows]
+    V = floret_vectors(vectors, keys) if rows is None else vectors.data[rows]
     Y = layerops.affine(V, node.get_param("W"))
     if rows is not None:
         Y[rows < 0] = 0  # as in spaCy, an unknown word's gradient still counts, for the last row
@@ -82,11 +88,43 @@ def distinct_rows(features: Any) -> tuple[Any, Any]:
     return (distinct, copies) if np.array_equal(distinct[copies], features) else (features, None)
 
 
-class Embedder(NamedTuple):
+@dataclass
+class Embedder:
+    """The layers of a MultiHashEmbed. A word is a row of features."""
+
+    node: Node
     features: Node
     tables: list[tuple[int, Node]]  # each with its column of the features
     static_vectors: Node | None
     mix: Block
+
+    @cached_property
+    def _hashed(self) -> list[tuple[Any, int, int]]:
+        return [(node.get_param("E"), column, node.attrs["seed"]) for column, node in self.tables]
+
+    def predict(self, words: Any, vectors: Any) -> Any:
+        if len(words) > WORDS_AT_ONCE:
+            pieces = np.split(words, range(WORDS_AT_ONCE, len(words), WORDS_AT_ONCE))
+            return np.concatenate([self.predict(piece, vectors) for piece in pieces])
+        parts = [layerops.hash_embed(E, words[:, column], seed) for E, column, seed in self._hashed]
+        if self.static_vectors:
+            parts.append(embed_vectors(self.static_vectors, vectors, words[:, -1], False)[0])
+        return self.mix.forward(np.concatenate(parts, axis=1), None, False)[0]
+
+    def begin_update(self, words: Any, vectors: Any) -> Forwarded:
+        parts = [embed_hashes(table, words[:, column], True) for column, table in self.tables]
+        if self.static_vectors:
+            parts.append(embed_vectors(self.static_vectors, vectors, words[:, -1], True))
+        Ys, backprops = zip(*parts, strict=True)
+        ends = np.cumsum([Y.shape[1] for Y in Ys[:-1]], dtype=int)
+        Y, backprop_mix = self.mix.forward(np.concatenate(Ys, axis=1), None, True)
+
+        def backprop(dY: Any) -> None:
+            dparts = np.split(backprop_mix(dY), ends, axis=1)
+            for backprop_part, dpart in zip(backprops, dparts, strict=True):
+                backprop_part(dpart)
+
+        return Y, backprop
 
 
 def _match_tables(node: Node) -> list[tuple[int, Node]]:
@@ -128,7 +166,7 @@ class WordEmbedding(Fusion):
             return None
         if static_vectors and kind_of(static_vectors) != "static_vectors":
             return None
-        return Embedder(links[0], tables, static_vectors, mix)
+        return Embedder(node, links[0], tables, static_vectors, mix)
 
     def run(self, layers: Embedder, X: Any, is_train: bool) -> Forwarded | None:
         if (
@@ -146,36 +184,26 @@ class WordEmbedding(Fusion):
                 return None
             columns.append(getattr(vectors, "attr", ORTH))
 
-        features = np.concatenate(
-            [doc.to_array(columns).reshape(len(doc), len(columns)) for doc in X]
-        )
-        words, copies = distinct_rows(features)
-        parts = [embed_hashes(table, words[:, column], is_train) for column, table in layers.tables]
-        if layers.static_vectors:
-            parts.append(embed_vectors(layers.static_vectors, vectors, words[:, -1], is_train))
-        widths, backprops = (
-            [part.shape[1] for part, _ in parts],
-            [backprop for _, backprop in parts],
-        )
-        joined = np.concatenate([part for part, _ in parts], axis=1)
-        del parts
-        Y, backprop_mix = layers.mix.forward(joined, None, is_train)
+        words, copies = distinct_rows(read(X, columns))
+        if is_train:
+            Y, backprop_words = layers.begin_update(words, vectors)
+        else:
+            Y = layers.predict(words, vectors)
         if copies is not None:
             Y = layerops.gather_add(Y, copies[:, None])
-        mask = layers.mix.draw_mask(len(Y), is_train)
+        mask, dtype = layers.mix.draw_mask(len(Y), is_train), Y.dtype
         if mask is not None:
             Y *= mask
 
-        def backprop(dYs: list[Any]) -> list[Any]:
-            dY = np.concatenate([d for d in dYs if d.size], dtype=joined.dtype)
+        def backprop(dYs: list[Any]) -> Any:
+            if not is_train:  # thinc allows that, but nothing was kept for it
+                return stock_forward(self.kind)(layers.node, X, False)[1](dYs)
+            dY = np.concatenate([d for d in dYs if d.size], dtype=dtype)
             if mask is not None:
                 dY *= mask
             if copies is not None:
                 dY = layerops.gather_add_backward(dY, copies[:, None], len(words))
-            for backprop_part, dpart in zip(
-                backprops, np.split(backprop_mix(dY), np.cumsum(widths)[:-1], axis=1), strict=True
-            ):
-                backprop_part(dpart)
+            backprop_words(dY)
             return []
 
         end = 0

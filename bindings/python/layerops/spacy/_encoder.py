@@ -1,7 +1,9 @@
 """Encoder blocks, stacks of them, and layer normalization alone."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import layerops
 
@@ -21,7 +23,8 @@ EPS = 1e-8  # thinc's
 PIECE_ROWS = 8192  # that are encoded at once, which bounds the working memory
 
 
-class Block(NamedTuple):
+@dataclass
+class Block:
     """[residual(] [expand_window >>] maxout >> layernorm [>> dropout] [)]"""
 
     window: int
@@ -46,13 +49,14 @@ class Block(NamedTuple):
             links[-1] if kinds[-1] == "dropout" else None,
         )
 
+    @cached_property
     def weights(self) -> tuple[Any, ...]:
         of_maxout, of_norm = self.maxout.get_param, self.norm.get_param
         return of_maxout("W"), of_maxout("b"), of_norm("G"), of_norm("b")
 
     def takes(self, X: Any) -> bool:
         """Errors are left to the stock layers, whose messages users know."""
-        W = self.maxout.get_param("W")
+        W = self.weights[0]
         return (
             is_matrix(X, W)
             and W.shape[2] == (2 * self.window + 1) * X.shape[1]
@@ -68,7 +72,7 @@ class Block(NamedTuple):
 
     def forward(self, X: Any, mask: Any, is_train: bool) -> Forwarded:
         maxout, norm = self.maxout, self.norm
-        W, b, gain, shift = self.weights()
+        W, b, gain, shift = self.weights
         inputs = X, W, b, gain, shift, self.window, self.residual, mask, None, EPS
         Y, *saved = (
             layerops.encoder_block(*inputs, True) if is_train else [layerops.encoder_block(*inputs)]
@@ -123,33 +127,41 @@ class Encoder(Fusion):
     kinds = ("with_array",)
     needs = frozenset({"padding"})
 
-    def match(self, node: Node) -> tuple[Node, list[Block]] | None:
+    def match(self, node: Node) -> "Stack | None":
         blocks = [Block.match(link) for link in links_of(node._layers[0])[1]]
         matched = [block for block in blocks if block and block.residual and block.window == 1]
         is_known = matched and len(matched) == len(blocks) and node.attrs["pad"] >= len(blocks)
-        return (node, matched) if is_known else None
+        return Stack(node, matched) if is_known else None
 
-    def run(self, layers: tuple[Node, list[Block]], X: Any, is_train: bool) -> Forwarded | None:
-        node, blocks = layers
-        if is_train or type(X) is not list or not any(map(len, X)):
+    def run(self, layers: "Stack", X: Any, is_train: bool) -> Forwarded | None:
+        if is_train or type(X) is not list or not (weights := layers.weights):
             return None
-        xp, weights = node.ops.xp, [block.weights() for block in blocks]
-        like = weights[0][0]
-        width = len(like)
-        if like.dtype.char not in "fd" or not (
-            all(W.shape[::2] == (width, 3 * width) for W, *_ in weights)
-            and all(is_matrix(x, like) and x.shape[1] == width for x in X if len(x))
-        ):
+        like, xp = weights[0][0], layers.node.ops.xp
+        if {is_matrix(x, like) and x.shape[1] == len(like) for x in X if len(x)} != {True}:
             return None
         Ys = []
         for piece in _pieces(X):
             if len(piece[0]) > PIECE_ROWS:
                 Ys.append(_encode_in_pieces(weights, piece[0], xp))
                 continue
-            rows = [x for x in piece if len(x)] or [xp.empty((0, width), like.dtype)]
+            rows = [x for x in piece if len(x)] or [xp.empty((0, len(like)), like.dtype)]
             Y, end = _encode(weights, rows, xp), 0
             Ys += [Y[end : (end := end + len(x))] for x in piece]
-        return Ys, lambda dYs: stock_forward(self.kind)(node, X, False)[1](dYs)
+        return Ys, lambda dYs: stock_forward(self.kind)(layers.node, X, False)[1](dYs)
+
+
+@dataclass
+class Stack:
+    node: Node
+    blocks: list[Block]
+
+    @cached_property
+    def weights(self) -> list[tuple[Any, ...]]:
+        """Each block's, or none if they do not fit together."""
+        weights = [block.weights for block in self.blocks]
+        width = len(weights[0][0])
+        fit = all(W.shape[::2] == (width, 3 * width) and W.dtype.char in "fd" for W, *_ in weights)
+        return weights if fit else []
 
 
 def _pieces(X: list[Any]) -> Iterator[list[Any]]:
@@ -166,8 +178,8 @@ def _pieces(X: list[Any]) -> Iterator[list[Any]]:
 def _encode(weights: list[tuple[Any, ...]], documents: list[Any], xp: Any) -> Any:
     Y = documents[0] if len(documents) == 1 else xp.concatenate(documents)
     lengths, padding = xp.array([len(x) for x in documents]), len(weights)
-    for block in weights:
-        Y = layerops.winograd_encoder_block(Y, *block, lengths, padding, True, EPS)
+    for W, b, gain, shift in weights:
+        Y = layerops.winograd_encoder_block(Y, W, b, gain, shift, lengths, padding, True, EPS)
         lengths, padding = lengths + 2 * (padding - 1), 0
     return Y
 

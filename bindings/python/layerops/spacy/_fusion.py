@@ -1,13 +1,12 @@
 """How a fusion takes a layer's place.
 
 Only the layer's forward function is swapped, so the tree, its weights and all that is saved stay
-as they are. The pattern is matched once, and again whenever the layers below have changed. The
-weights are fetched on every call. So nothing goes stale when the tree is edited, copied or trained.
+as they are. The pattern is matched once, and again whenever a layer below has changed or has been
+given other arrays. So nothing goes stale when the tree is edited, copied or trained.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from operator import attrgetter
 from types import FunctionType
 from typing import Any, ClassVar, TypeAlias
 
@@ -16,31 +15,28 @@ from thinc.api import Model
 
 from ..thinc import LayerOps, LayerOpsCuda
 from ._internals import findings, stock_forward
+from ._snapshot import Snapshot
 
 Node: TypeAlias = Model[Any, Any]
 Backprop: TypeAlias = Callable[[Any], Any]
 Forwarded: TypeAlias = tuple[Any, Backprop]
 
 
-_wiring = attrgetter("_func", "ops", "_layers", "_attrs")
-
-
 class _Match:
-    """What a fusion matched, with a copy of all that the match depends on."""
+    """What a fusion matched, and all that the match depends on."""
 
     def __init__(self, root: Node, layers: Any) -> None:
-        self.layers, self.findings, self.nodes = layers, findings(), list(root.walk())
-        self.wiring = [(n._func, n.ops, list(n._layers), dict(n._attrs)) for n in self.nodes]
+        self.root, self.layers, self.findings = root, layers, findings()
+        nodes = list(root.walk())
+        stores = [node._params for node in nodes if node.param_names]
+        self.has_remote_weights = any(store.proxy is not None for store in stores)
+        # A layer does not read a list of layers, or attributes, that it was made without.
+        parts = [part for node in nodes for part in (node._layers, node._attrs) if part]
+        self.snapshot = Snapshot([*nodes, *parts, *map(vars, stores), *(s._params for s in stores)])
 
     def is_current(self, root: Node) -> bool:
-        try:
-            is_same = self.nodes[0] is root and self.findings is findings()
-            return is_same and list(map(_wiring, self.nodes)) == self.wiring
-        except (
-            ValueError,
-            RuntimeError,
-        ):  # an attribute is another array, which cannot be compared
-            return False
+        is_same = self.root is root and self.findings is findings()
+        return is_same and not self.has_remote_weights and self.snapshot.is_current()
 
 
 @dataclass(unsafe_hash=True)

@@ -46,6 +46,8 @@ PARTS = {
         "layernorm", "ab6e7274", "_get_moments _get_d_moments _begin_update_scale_shift"
     ),
     "linear": _layer("linear", "b9e29e7b"),
+    "softmax": _layer("softmax", "0467a5f2"),
+    "list2array": _layer("list2array", "2dfcbb0b"),
     "dropout": _layer("dropout", "94d270df", "_dropout_array"),
     "hash_embed": _layer("hashembed", "7dcc20f1"),
     "hash": Part("thinc.backends.numpy_ops", "hash MurmurHash3_x86_128_uint64", "74274a11"),
@@ -56,6 +58,7 @@ PARTS = {
     "adam": Part("thinc.backends.numpy_ops", "adam _adam_momentum", "9ea18d06"),
     "features": Part("spacy.ml.featureextractor", "forward", "519f48b9"),
     "static_vectors": Part("spacy.ml.staticvectors", "forward _get_drop_mask", "7bc67cce"),
+    "floret": Part("spacy.vectors", "_get_ngram_hashes _get_ngrams get_batch", "c5818582"),
     "parser": Part("spacy.ml.tb_framework", "forward", "3b37080b"),
     "parser_affine": Part(
         "spacy.ml._precomputable_affine",
@@ -72,15 +75,15 @@ PARTS = {
         "pipe predict greedy_parse _parseC set_annotations c_transition_batch",
         "754e24c5",
     ),
-    "parser_state": Part(f"{SYSTEMS}._state", "StateC", "02ccf7e5"),
+    "parser_state": Part(f"{SYSTEMS}._state", "StateC", "895ab184"),
     "arc_eager": Part(
         f"{SYSTEMS}.arc_eager", "is_valid transition set_valid set_annotations", "d82e344f"
     ),
     "biluo": Part(f"{SYSTEMS}.ner", "is_valid transition set_annotations", "0885a999"),
     "set_ents": Part("spacy.tokens.doc", "set_ents", "50ebede7"),
-    "tagger": Part("spacy.pipeline.tagger", "set_annotations", "4b64563e"),
-    "morphologizer": Part("spacy.pipeline.morphologizer", "set_annotations", "f3defc7f"),
-    "senter": Part("spacy.pipeline.senter", "set_annotations", "9d9efb1d"),
+    "tagger": Part("spacy.pipeline.tagger", "predict _scores2guesses set_annotations", "884d0cbb"),
+    "morphologizer": Part("spacy.pipeline.morphologizer", "predict set_annotations", "e41b4186"),
+    "senter": Part("spacy.pipeline.senter", "predict set_annotations", "48d08e3e"),
     "edit_trees": _methods(
         "edit_tree_lemmatizer",
         "EditTreeLemmatizer",
@@ -135,7 +138,7 @@ def _cython_source(compiled: str) -> str:
     files = [path.with_name(f"{path.name.split('.')[0]}.{end}") for end in ("pyx", "pxd")]
     source = files[0].read_text(encoding="utf-8")
     source = source if "def " in source else files[1].read_text(encoding="utf-8")  # all inline
-    return re.sub(r'(?s:""".*?""")|#.*|\bnoexcept\b', "", source)
+    return re.sub(r'(?s:""".*?""")|#.*|\b(?:noexcept|inline)\b', "", source)
 
 
 @functools.cache

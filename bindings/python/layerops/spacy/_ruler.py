@@ -1,16 +1,16 @@
 """The attribute ruler, with its patterns compiled into sets of bits.
 
-Each token of each pattern has a bit, in the order of the rules. Every condition is on one attribute,
-so an attribute's value determines a set of pattern tokens that it satisfies, and a token's set is
-the intersection of those. Patterns of several tokens then match by the Shift-And method (Baeza-Yates
-and Gonnet, "A New Approach to Text Searching", 1992).
+Each token of each pattern has a bit, in the order of the rules. Every condition is on one
+attribute, so an attribute's value determines a set of pattern tokens that it satisfies, and a
+token's set is the intersection of those. Patterns of several tokens then match by the Shift-And
+method (Baeza-Yates and Gonnet, "A New Approach to Text Searching", 1992).
 """
 
 import operator
 import re
 import weakref
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from spacy.strings import get_string_id
 from spacy.tokens import Doc
 
 from ._arrays import Batched, read, write
+from ._snapshot import Snapshot
 
 # What the matcher reads as `Doc.to_array` does, and what a rule sets as `Doc.from_array` does.
 STRINGS = {"ORTH", "LOWER", "NORM", "LEMMA", "SHAPE", "PREFIX", "SUFFIX", "TAG", "DEP", "ENT_TYPE"}
@@ -102,7 +103,7 @@ class CompiledRules:
             for column in columns.values()
         ]
         self.effects = Memo(self._effect_of)
-        if not self.tests or not self.written:
+        if self.n_bits and not (self.tests and self.written):
             raise NotCompilable
 
     def _add(self, pattern: list[dict[Any, Any]], index: int, columns: dict[int, Column]) -> None:
@@ -144,26 +145,31 @@ class CompiledRules:
 
     def apply(self, docs: list[Doc]) -> None:
         tokens, n_tests = read(docs, self.read), len(self.tests)
-        satisfied = reduce(
-            lambda a, b: map(operator.and_, a, b),
-            map(
-                lambda test, values: map(test.__getitem__, values),
-                self.tests,
-                tokens[:, :n_tests].T.tolist(),
-            ),
-        )
-        matches = self._matches_by_target(list(satisfied), list(map(len, docs)))
+        columns = zip(self.tests, tokens[:, :n_tests].T.tolist(), strict=True)
+        passed: Any = [map(test.__getitem__, values) for test, values in columns]
+        matches = list(reduce(partial(map, operator.and_), passed))
+        if not any(matches):
+            return
+        if self.firsts.bit_count() < self.n_bits:  # some pattern has several tokens
+            matches = self._matches_by_target(matches, list(map(len, docs)))
         effects = np.frombuffer(b"".join(map(self.effects.__getitem__, matches)), np.uint64)
         effects = effects.reshape(len(tokens), len(self.written), 2)
         write(docs, self.written, tokens[:, n_tests:] & effects[..., 0] | effects[..., 1])
 
 
-def _rules_of(ruler: Any) -> tuple[Any, ...]:
-    """Equal to an earlier copy as long as the rules are the same."""
-    return ruler.matcher, ruler.matcher._patterns, ruler.attrs, ruler.indices
+def _compile(ruler: Any) -> tuple[Snapshot, CompiledRules | None]:
+    matcher, patterns = ruler.matcher, ruler.matcher._patterns
+    watched = vars(ruler), patterns, *patterns.values(), ruler.attrs, *ruler.attrs, ruler.indices
+    # spaCy's matcher may also have been given rules of other names, or a filter.
+    names = {get_string_id(str(rule)) for rule in range(len(ruler.attrs))}
+    is_plain = patterns.keys() <= names and not any(matcher._filter.values())
+    try:
+        return Snapshot(watched), CompiledRules(ruler) if is_plain else None
+    except NotCompilable:
+        return Snapshot(watched), None
 
 
-_compiled: weakref.WeakKeyDictionary[Any, tuple[Any, CompiledRules | None]]
+_compiled: weakref.WeakKeyDictionary[Any, tuple[Snapshot, CompiledRules | None]]
 _compiled = weakref.WeakKeyDictionary()
 
 
@@ -178,26 +184,15 @@ class Ruling(Batched):
     def _applies(self: Any) -> bool:
         if not super()._applies() or type(self.matcher) is not Matcher:
             return False
-        if self not in _compiled or _compiled[self][0] != _rules_of(self):
-            matcher, patterns, attrs, indices = _rules_of(self)
-            copy = (
-                matcher,
-                {key: list(each) for key, each in patterns.items()},
-                list(map(dict, attrs)),
-                list(indices),
-            )
-            # spaCy's matcher may also have been given rules of other names, or a filter.
-            rules = {get_string_id(str(rule)) for rule in range(len(attrs))}
-            try:
-                if not patterns.keys() <= rules or any(matcher._filter.values()):
-                    raise NotCompilable
-                _compiled[self] = copy, CompiledRules(self)
-            except NotCompilable:
-                _compiled[self] = copy, None
-        return _compiled[self][1] is not None
+        compiled = _compiled.get(self)
+        if not (compiled and compiled[0].is_current()):
+            compiled = _compiled[self] = _compile(self)
+        return compiled[1] is not None
 
-    def _annotate(self, docs: list[Doc]) -> bool:
+    def _annotate(self: Any, docs: list[Doc]) -> bool:
         rules = _compiled[self][1]
-        assert rules
-        rules.apply(docs)
+        if rules and rules.n_bits:
+            rules.apply(docs)
+        else:
+            self.match(docs[0])  # for spaCy's warning that there are no patterns
         return True

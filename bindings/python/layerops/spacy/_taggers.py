@@ -1,7 +1,6 @@
 """The components that give each token one of their labels, writing through arrays."""
 
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,9 @@ from thinc.util import to_numpy
 import layerops
 
 from ._arrays import Batched, read, write
-from ._takeover import Takeover
+from ._outputs import outputs_in_blocks
+
+SCORES_AT_ONCE = 1 << 20  # which stay in cache; a lemmatizer has thousands for each word
 
 
 @functools.lru_cache(maxsize=32)
@@ -22,25 +23,24 @@ def _hashes_of(labels: tuple[str, ...]) -> Any:
     return np.fromiter(map(get_string_id, labels), np.uint64)
 
 
-class _Labelling(Takeover):
+class _Labelling(Batched):
     __slots__ = ()
 
     _label = "bulk annotation"
-    _replaces = frozenset({"set_annotations"})
+    _replaces = frozenset({"__call__", "pipe", "predict", "_scores2guesses", "set_annotations"})
 
     def _write(self, docs: list[Doc], guesses: Any) -> None:
         raise NotImplementedError
 
-    def set_annotations(self: Any, docs: Any, batch_tag_ids: Sequence[Any]) -> None:
-        docs = [docs] if isinstance(docs, Doc) else list(docs)
-        is_plain = len(docs) == len(batch_tag_ids) and all(
-            type(ids) is np.ndarray and ids.shape == (len(doc),) and ids.dtype.kind == "i"
-            for doc, ids in zip(docs, batch_tag_ids, strict=True)
-        )
-        if docs and is_plain and self._applies():
-            self._write(docs, np.concatenate(batch_tag_ids))
-        else:
-            super().set_annotations(docs, batch_tag_ids)  # type: ignore[misc]
+    def _annotate(self: Any, docs: list[Doc]) -> bool:
+        if not (n_tokens := sum(map(len, docs))):
+            return False
+        blocks = outputs_in_blocks(self.model, docs, SCORES_AT_ONCE)
+        guesses = np.concatenate([to_numpy(layerops.argmax(scores)) for scores in blocks])
+        if len(guesses) != n_tokens:
+            return False
+        self._write(docs, guesses)
+        return True
 
     def _fill(self: Any, docs: list[Doc], columns: list[int], values: Any) -> None:
         """Keeps what the tokens have already, unless the component is set to overwrite it."""
@@ -64,7 +64,7 @@ class Segmenting(_Labelling):
     __slots__ = ()
 
     _stock = SentenceRecognizer
-    _needs = frozenset({"senter"})
+    _needs = frozenset({"tagger", "senter"})
 
     def _write(self, docs: list[Doc], guesses: Any) -> None:
         self._fill(docs, [SENT_START], np.where(guesses[:, None] == 1, 1, -1).view(np.uint64))
@@ -74,7 +74,7 @@ class Analysing(_Labelling):
     __slots__ = ()
 
     _stock = Morphologizer
-    _needs = frozenset({"morphologizer"})
+    _needs = frozenset({"tagger", "morphologizer"})
 
     def _applies(self: Any) -> bool:
         return super()._applies() and not self.cfg["extend"]
@@ -108,8 +108,6 @@ class EditTrees(Batched):
         if not len(tokens):
             return False
         lemmas, words, backoffs = tokens.T
-        scores = np.concatenate([to_numpy(part) for part in self.model.predict(docs) if len(part)])
-        pending = np.flatnonzero((lemmas == 0) | self.overwrite)
         trees, strings = self.cfg["labels"], self.vocab.strings
 
         @functools.cache
@@ -117,14 +115,26 @@ class EditTrees(Batched):
             lemma = self.trees.apply(trees[guess], strings[word])
             return None if lemma is None else strings.add(lemma)
 
-        scores = scores if len(pending) == len(scores) else scores[pending]
-        for _ in range(min(self.top_k, len(trees))):
-            guesses = layerops.argmax(scores)
-            found = list(map(lemma_of, guesses.tolist(), words[pending].tolist()))
-            missed = [i for i, lemma in enumerate(found) if lemma is None]
-            lemmas[pending] = np.array([lemma or 0 for lemma in found], np.uint64)
-            pending, scores = pending[missed], scores[missed]
-            scores[range(len(missed)), guesses[missed]] = np.finfo(np.float32).min
-        lemmas[pending] = backoffs[pending]
+        found: list[int | None] = []
+        is_wanted = (lemmas == 0) | self.overwrite
+        for scores in map(to_numpy, outputs_in_blocks(self.model, docs, SCORES_AT_ONCE)):
+            block = slice(len(found), len(found) + len(scores))
+            found += _try_trees(lemma_of, scores, words[block], is_wanted[block], self.top_k)
+        if len(found) != len(tokens):
+            return False
+        chosen = [a if a is not None else b for a, b in zip(found, backoffs.tolist(), strict=True)]
+        np.copyto(lemmas, np.array(chosen, np.uint64), where=is_wanted)
         write(docs, [LEMMA], tokens[:, :1])
         return True
+
+
+def _try_trees(lemma_of: Any, scores: Any, words: Any, is_wanted: Any, top_k: int) -> list[Any]:
+    """Each wanted word's lemma, or None if none of its best `top_k` trees applies."""
+    found, pending = np.full(len(words), None), np.flatnonzero(is_wanted)
+    for _ in range(min(top_k, scores.shape[1])):
+        guesses = layerops.argmax(scores)[pending]
+        found[pending] = list(map(lemma_of, guesses.tolist(), words[pending].tolist()))
+        missed = np.equal(found[pending], None)  # type: ignore[call-overload]
+        pending = pending[missed]
+        scores[pending, guesses[missed]] = np.finfo(np.float32).min
+    return list(found)

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from . import _classes
+from . import _native
 from ._internals import findings
 
 
@@ -30,7 +30,8 @@ class Takeover:
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Pickle cannot find a class that was made at run time, so this names its two parents."""
         mixin, base = type(self).__bases__
-        make, args, *rest = super().__reduce_ex__(protocol)
+        reduced: Any = super().__reduce_ex__(protocol)
+        make, args, *rest = reduced
         args = tuple(base if arg is type(self) else arg for arg in args)
         return _unpickle, (mixin, base if make is type(self) else make, args), *rest
 
@@ -47,10 +48,11 @@ def accelerated_class(mixin: type[Takeover], base: type) -> type:
     return type(f"Accelerated{base.__name__}", (mixin, base), names)
 
 
-def take_over(component: Any, mixin: type[Takeover]) -> None:
-    """Does nothing to another kind of component, or to a subclass that overrides what it replaces."""
-    base = type(component).__bases__[1] if isinstance(component, Takeover) else type(component)
-    if not issubclass(base, mixin._stock):
+def take_over(component: Any, mixin: Any) -> None:
+    """Leaves alone another kind of component, and a subclass that overrides what it replaces."""
+    base: Any = type(component)
+    base = base.__bases__[1] if isinstance(component, Takeover) else base
+    if mixin._stock not in base.__mro__:
         return
     subclasses = [cls for cls in base.__mro__ if cls not in mixin._stock.__mro__]
     if all(mixin._replaces.isdisjoint(vars(cls)) for cls in subclasses):
@@ -58,4 +60,4 @@ def take_over(component: Any, mixin: type[Takeover]) -> None:
         try:
             component.__class__ = accelerated_class(mixin, base)
         except TypeError:
-            _classes.set_class(component, accelerated_class(mixin, base))
+            _native.set_class(component, accelerated_class(mixin, base))

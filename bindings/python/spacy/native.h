@@ -1,0 +1,14 @@
+/* layerops.spacy._native: the few parts of the spaCy adapter that Python cannot do, or not quickly.
+ * They use nothing of spaCy's or of liblayerops. */
+#ifndef SPACY_NATIVE_H
+#define SPACY_NATIVE_H
+
+#include <Python.h>
+
+#include <stdbool.h>
+
+PyObject *set_class(PyObject *module, PyObject *args);
+PyObject *refer_to(PyObject *module, PyObject *args);
+PyObject *subword_hashes(PyObject *module, PyObject *args);
+
+#endif
