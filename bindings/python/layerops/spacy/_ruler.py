@@ -95,6 +95,8 @@ class CompiledRules:
             for pattern in patterns:
                 self._add(pattern, index, columns)
                 self.attrs_at[self.n_bits - 1] = dict(attrs)
+        for column in columns.values():
+            column.unlisted &= (1 << self.n_bits) - 1
         self.written = [key for key in WRITABLE if any(key in attrs for attrs in ruler.attrs)]
         self.read = [*columns, *self.written]
         strings = ruler.vocab.strings
