@@ -49,7 +49,7 @@ add_test(NAME registering COMMAND register_test $<TARGET_FILE:test_plugin>)
 if(CMAKE_CROSSCOMPILING OR CMAKE_C_FLAGS MATCHES "sanitize")
   set(no_fork --no-fork)
 endif()
-add_test_program(threads_test threads_test.c ../../runtime/thread_count.c ../../base/error.c)
+add_test_program(threads_test threads_test.c ../../runtime/pool.c ../../runtime/thread_count.c ../../base/error.c)
 add_test(NAME threads COMMAND threads_test ${no_fork})
 
 if(NOT no_fork)

@@ -5,6 +5,7 @@
 #include <fenv.h>
 #include <layerops/ops.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -73,12 +74,29 @@ static void test_pool(bool may_fork) {
     is_done = true;
     for (int i = 0; i < N_CALLERS; i++)
         CHECK(pthread_join(callers[i], NULL) == 0 && all_right[i]);
+}
 
-    fesetround(FE_UPWARD); /* the workers started before this, and must follow it */
-    CHECK(compute_into(expected, 1));
-    for (int i = 0; i < 10; i++)
-        CHECK(repeats_on_threads());
-    fesetround(FE_TONEAREST);
+typedef struct {
+    atomic_int n_started;
+    int modes[2];
+} roundings;
+
+/* Each share waits for the other, so a worker must take one of them. */
+static void note_rounding(void *job, int32_t share) {
+    roundings *seen = job;
+    for (seen->n_started++; seen->n_started < 2;)
+        sched_yield();
+    seen->modes[share] = fegetround();
+}
+
+static void test_workers_round_as_the_caller_does(void) {
+    for (int i = 0; i < 2; i++) {
+        int mode = i ? FE_TONEAREST : FE_UPWARD;
+        roundings seen = {0};
+        fesetround(mode);
+        run_on_pool(2, note_rounding, &seen);
+        CHECK(seen.modes[0] == mode && seen.modes[1] == mode);
+    }
 }
 
 static void put(const char *path, const char *text) {
@@ -112,6 +130,7 @@ static void test_quotas(void) {
 
 int main(int argc, char **argv) {
     test_pool(argc < 2 || strcmp(argv[1], "--no-fork") != 0);
+    test_workers_round_as_the_caller_does();
     test_quotas();
     return report_checks();
 }

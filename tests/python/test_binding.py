@@ -136,9 +136,18 @@ def test_another_dlpack_producer():
     assert_array_equal(np.from_dlpack(Y), X * np.float32([1, 0]), strict=True)
 
 
+def test_another_producers_read_only_array_is_not_written():
+    frozen = X.copy()
+    frozen.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        lo.relu(X, out=array_api_strict.asarray(frozen))
+    assert_array_equal(frozen, X)
+
+
 def test_what_dlpack_drops_from_a_torch_tensor_is_not_lost():
     x = torch.tensor(X)
     assert torch.equal(lo.relu(torch._neg_view(x)), torch.relu(-x))
+    assert torch.equal(lo.relu(x, out=torch._neg_view(torch.zeros(3, 2))), torch.relu(x))
     with pytest.raises(TypeError, match="X requires a gradient"):
         lo.relu(x.clone().requires_grad_())
     loss = (torch.ones(3, 2, requires_grad=True) * x).sum()

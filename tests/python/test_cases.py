@@ -192,3 +192,22 @@ HUGE = np.uint64([2**64 - 1] * 3)
 def test_errors_name_their_cause(op, args, error, message):
     with pytest.raises(error, match=message and f"^{op}: {message}"):
         getattr(lo, op)(*args)
+
+
+def test_a_label_beyond_int32_is_not_cut_to_fit():
+    network = [np.ones(shape) for shape in [(2, 1), (1, 1, 1, 1), (1, 1), (1, 1, 1), (1, 1), 1]]
+    with pytest.raises(IndexError, match=r"labels .* is 4294967297"):
+        lo.biluo_decode(*network, [4], [2**32 + 1])
+
+
+@pytest.mark.parametrize("lengths", [[64, 65, 66, 300], [128], [129], [300]])
+def test_a_parser_still_sees_a_head_that_is_far_behind(lengths):
+    """The biases attach every token to the first, with the move that their two vectors choose."""
+    X = np.random.default_rng(0).standard_normal((sum(lengths), 8))
+    W = np.stack([np.eye(8), 9 * np.eye(8)])[:, :, None]
+    network = X, W, np.zeros((8, 1)), np.zeros((2, 8, 1)), np.eye(10, 8), [0] * 8 + [-99, 99]
+    heads, arcs = lo.arc_eager_decode(*network, [3] * 8 + [0, 1], lengths, None, [-1] * len(X))
+    firsts = np.repeat(np.cumsum(lengths) - lengths, lengths)
+    is_root = firsts == np.arange(len(X))
+    assert_array_equal(heads, np.where(is_root, -1, 0))
+    assert_array_equal(arcs, np.where(is_root, -1, (X + 9 * X[firsts]).argmax(1)))

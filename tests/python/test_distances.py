@@ -37,6 +37,14 @@ def draw(kind, n_a, n_b, width, dtype=np.float32):
     return rows[:n_a], rows[n_a:]
 
 
+def test_pairs_at_every_separation_are_accurate(lo):
+    """Equal values make rounding lean one way, and opposite rows leave no offset to remove."""
+    row = np.float32([0.7, -0.7] * 128)
+    B = np.outer(1 + np.geomspace(1e-3, 1, 600), row).astype(np.float32)
+    A, B = np.float32([row, -row] * 6), np.stack([B, -B], 1).reshape(-1, len(row))
+    assert_allclose(lo.euclidean_distance(A, B), cdist(A, B), rtol=1e-4)
+
+
 @every_kind
 @pytest.mark.parametrize("shape", [(2, 40, 300), (11, 26, 3), (9, 30, 300)])
 @pytest.mark.parametrize(

@@ -56,6 +56,7 @@ def random_docs(nlp, seed, presets=False, labels=LABELS["ner"]):
                 label, link = str(rng.choice(labels)), str(rng.choice(["", "Q1"]))
                 spans[kind].append(Span(doc, start, end, label, kb_id=link))
             doc.set_ents(spans.pop("entities"), **spans)
+            doc[int(rng.integers(length))].ent_kb_id_ = "Q2"  # on one token of a future entity
         docs.append(doc)
     return docs
 

@@ -30,6 +30,12 @@ def test_the_forward_product_is_affine():
     assert_array_equal(out[7:8], LayerOps().gemm(X[7:8], W, trans2=True))
 
 
+def test_a_gradient_may_overwrite_the_array_that_it_also_reads():
+    Y = np.float32([[-1, 2]])
+    assert LayerOps().backprop_relu(Y, Y, inplace=True) is Y
+    assert Y.tolist() == [[0, 2]]
+
+
 @pytest.mark.parametrize(
     ("table", "indices", "values"),
     [
