@@ -39,7 +39,8 @@ typedef struct {
 
 static int differs_from_next(PyObject *referent, void *state) {
     comparison *c = state;
-    return c->n_seen == c->count || PyList_GetItem(c->referents, c->n_seen++) != referent;
+    Py_ssize_t place = c->n_seen++;
+    return place == c->count || PyList_GetItem(c->referents, place) != referent;
 }
 
 /* Whether gc.get_referents(*objects) would give these very referents. Comparing only addresses, it

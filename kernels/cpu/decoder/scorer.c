@@ -165,8 +165,8 @@ INLINE void compute_hidden(scoring *at, scoring_room room, const int32_t *tokens
     }
     for (int64_t v = 0, unit = 0; v < s->row_vectors; unit++)
         for (int64_t piece = 0; piece < s->n_pieces; piece++, v++) {
-            vec sum = rows[0][v];
-            for (int64_t feature = 1; feature < s->n_features; feature++)
+            vec sum = splat(0);
+            for (int64_t feature = 0; feature < s->n_features; feature++)
                 sum += rows[feature][v];
             sum += s->packed_b[v];
             room.hidden[unit] =
