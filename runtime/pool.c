@@ -82,10 +82,12 @@ static void start_workers(int32_t wanted) {
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
+    cpu_list cpus = usable_cpus();
     for (pthread_t thread;
          pool.n_workers < wanted && pthread_create(&thread, NULL, serve, NULL) == 0;
          pool.n_workers++) {
         pthread_setname_np(thread, "layerops");
+        pthread_setaffinity_np(thread, sizeof cpus, cpus.sets);
         pthread_detach(thread);
     }
     pthread_sigmask(SIG_SETMASK, &previous, NULL);

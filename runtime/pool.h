@@ -3,12 +3,20 @@
 #define RUNTIME_POOL_H
 
 #include <layerops/layerops.h>
+#include <sched.h>
 
 enum { MAX_THREADS = 1024 };
 
 /* Runs work(job, i) for each i in [0, n) and waits. The caller works too, and works alone when
  * the pool is busy or cannot start a thread. */
 void run_on_pool(int32_t n, void (*work)(void *job, int32_t i), void *job);
+
+typedef struct {
+    cpu_set_t sets[8]; /* room for 8192 CPUs */
+} cpu_list;
+
+/* The CPUs that the library's threads may run on. */
+cpu_list usable_cpus(void);
 
 /* Fails, naming the cause, if LAYEROPS_NUM_THREADS is no number of threads. */
 lops_status check_thread_setting(void);

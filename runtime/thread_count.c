@@ -1,16 +1,18 @@
 /* How many threads a call may use. */
 #include "base/error.h"
+#include "base/sizes.h"
 #include "runtime/pool.h"
 
+#include <dlfcn.h>
 #include <limits.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static _Atomic int32_t n_threads; /* 0 until first needed */
-static _Atomic bool setting_is_bad;
+static _Atomic bool is_chosen, setting_is_bad;
 
 /* Reads up to two numbers from the start of a file, and leaves the rest as they are. */
 static void read_numbers(const char *root, const char *group, const char *name, long *first,
@@ -78,20 +80,59 @@ static int32_t parse_count(const char *text, const char *enders) {
     return count >= 1 && count <= MAX_THREADS && strchr(enders, *end) ? (int32_t)count : 0;
 }
 
+/* With OMP_PROC_BIND, an OpenMP library pins the first thread to one CPU as it loads. The CPUs that
+ * the process had are then known only to that library, as its places. */
+static void add_openmp_places(cpu_list *cpus) {
+    int (*count_places)(void) = dlsym(RTLD_DEFAULT, "omp_get_num_places");
+    int (*count_cpus)(int) = dlsym(RTLD_DEFAULT, "omp_get_place_num_procs");
+    void (*list_cpus)(int, int *) = dlsym(RTLD_DEFAULT, "omp_get_place_proc_ids");
+    for (int place = 0; count_places && count_cpus && list_cpus && place < count_places();
+         place++) {
+        int ids[MAX_THREADS], count = count_cpus(place);
+        if (count > MAX_THREADS)
+            continue;
+        list_cpus(place, ids);
+        for (int i = 0; i < count; i++)
+            CPU_SET_S(ids[i], sizeof *cpus, cpus->sets);
+    }
+}
+
+cpu_list usable_cpus(void) {
+    cpu_list cpus = {0};
+    sched_getaffinity(0, sizeof cpus, cpus.sets);
+    if (getenv("OMP_PROC_BIND") || getenv("OMP_PLACES") || getenv("GOMP_CPU_AFFINITY"))
+        add_openmp_places(&cpus);
+    return cpus;
+}
+
+/* The MPI ranks on this machine, as the launchers of MPICH, Open MPI and MVAPICH tell them. */
+static int32_t local_ranks(void) {
+    static const char *const names[] = {"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE",
+                                        "MV2_COMM_WORLD_LOCAL_SIZE"};
+    int32_t count = 1;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        count = (int32_t)larger(count, parse_count(getenv(names[i]), ""));
+    return count;
+}
+
+/* Ranks share their launcher's CPUs, which it may have divided among them already. */
+static int32_t share_of_cpus(void) {
+    cpu_list own = usable_cpus(), of_launcher = {0};
+    sched_getaffinity(getppid(), sizeof of_launcher, of_launcher.sets);
+    int64_t count = CPU_COUNT_S(sizeof own, own.sets),
+            shared = smaller(larger(count, CPU_COUNT_S(sizeof of_launcher, of_launcher.sets)),
+                             cgroup_cpu_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
+    return (int32_t)larger(smaller(count, shared / local_ranks()), 1);
+}
+
 static int32_t default_count(void) {
     const char *own = getenv("LAYEROPS_NUM_THREADS");
     int32_t count = parse_count(own, "");
     setting_is_bad = own && *own && !count;
     if (!count)
         count = parse_count(getenv("OMP_NUM_THREADS"), ","); /* one number a level of nesting */
-    if (count)
-        return count;
-    cpu_set_t allowed[8]; /* room for 8192 CPUs */
-    count = sched_getaffinity(0, sizeof allowed, allowed) == 0
-                ? CPU_COUNT_S(sizeof allowed, allowed)
-                : 1;
-    int32_t quota = cgroup_cpu_limit("/proc/self/cgroup", "/sys/fs/cgroup");
-    return count < quota ? count : quota;
+    is_chosen = count > 0;
+    return count ? count : share_of_cpus();
 }
 
 int32_t lops_get_num_threads(void) {
@@ -106,8 +147,14 @@ lops_status lops_set_num_threads(int32_t n) {
         return fail(LOPS_ERROR_VALUE, "set_num_threads", "n must be from 1 to %d, but is %d",
                     MAX_THREADS, n);
     n_threads = n;
+    is_chosen = true;
     setting_is_bad = false;
     return LOPS_OK;
+}
+
+int32_t lops_threads_per_process(int32_t n_processes) {
+    int32_t count = lops_get_num_threads();
+    return is_chosen ? count : (int32_t)larger(count / larger(n_processes, 1), 1);
 }
 
 lops_status check_thread_setting(void) {

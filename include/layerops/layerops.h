@@ -224,6 +224,9 @@ LOPS_API lops_status lops_collect_deferred(void);
 LOPS_API const char *lops_version(void);
 LOPS_API int32_t lops_get_num_threads(void);
 LOPS_API lops_status lops_set_num_threads(int32_t n);
+/* The threads for each of several processes that share this one's CPUs. If the user has chosen a
+ * number, by lops_set_num_threads or the environment, it is that one. */
+LOPS_API int32_t lops_threads_per_process(int32_t n_processes);
 /* The instruction set in use, and the BLAS's description of itself. NULL, with a message, if
  * the environment asks for what cannot be had, or if the BLAS does not load. */
 LOPS_API const char *lops_cpu_isa(void);

@@ -48,6 +48,16 @@ static PyObject *get_num_threads(PyObject *module, PyObject *unused) {
     return PyLong_FromLong(lops_get_num_threads());
 }
 
+static PyObject *threads_per_process(PyObject *module, PyObject *args, PyObject *keywords) {
+    int n;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "i:threads_per_process",
+                                     (char *[]){"n_processes", NULL}, &n))
+        return NULL;
+    return n < 1 ? PyErr_Format(PyExc_ValueError,
+                                "threads_per_process: n_processes must be at least 1, but is %d", n)
+                 : PyLong_FromLong(lops_threads_per_process(n));
+}
+
 static PyObject *set_num_threads(PyObject *module, PyObject *args, PyObject *keywords) {
     int n;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "i:set_num_threads", (char *[]){"n", NULL},
@@ -91,6 +101,10 @@ static PyMethodDef methods[] = {
     {"set_num_threads", (PyCFunction)(void (*)(void))set_num_threads, METH_VARARGS | METH_KEYWORDS,
      "set_num_threads(n)\n--\n\nLets each call use up to n threads, the caller's included. Results "
      "do not depend on it."},
+    {"threads_per_process", (PyCFunction)(void (*)(void))threads_per_process,
+     METH_VARARGS | METH_KEYWORDS,
+     "threads_per_process(n_processes)\n--\n\nThe threads for each of several processes that share "
+     "this one's CPUs, or the number that the user has set."},
     {NULL},
 };
 
