@@ -1,25 +1,11 @@
-#include "ops/ops.h"
+#include "ops/transitions.h"
 
 #define SCORER                                                                                     \
     {"X", LOPS_FLOATS, "n_rows, width"},                                                           \
-        {"W", LOPS_FLOATS, "n_features, n_hidden, n_pieces, width"},                               \
-        {"b", LOPS_FLOATS, "n_hidden, n_pieces"},                                                  \
-        {"padding", LOPS_FLOATS, "n_features, n_hidden, n_pieces"},                                \
-        {"move_W", LOPS_FLOATS, "n_moves, n_hidden"}, {"move_b", LOPS_FLOATS, "n_moves"}
-#define EACH_MOVE(name, ...) {name, LOPS_INT32S, "n_moves", __VA_ARGS__}
-#define EACH_TOKEN(name, ...) {name, LOPS_INT32S, "n_rows", __VA_ARGS__}
-#define BATCH                                                                                      \
-    OPTIONAL_LENGTHS, EACH_MOVE("unseen", OPTIONAL, .least = "0", .most = "1"),                    \
-        EACH_TOKEN("sentence_starts", OPTIONAL, .least = "-1", .most = "1")
-#define RULES                                                                                      \
-    .rules = PIECES_RULES                                                                          \
-        ";"                                                                                        \
-        "(n_features - 1)*(n_features - 2)*(n_features - 3)*(n_features - 6)*(n_features - 8)"     \
-        "*(n_features - 13) == 0: a feature template has 1, 2, 3, 6, 8 or 13 tokens;"              \
-        "n_rows <= " INT32_LIMIT ": positions must fit in int32;"                                  \
-        "n_moves <= " INT32_LIMIT ": moves must fit in int32"
+        {"W", LOPS_FLOATS, "n_features, n_hidden, n_pieces, width"}, UPPER_LAYERS
+#define BATCH OPTIONAL_LENGTHS, UNSEEN, SENTENCE_STARTS
 
-OP(arc_eager_decode, WIDE_FLOATS, RULES,
+OP(arc_eager_decode, WIDE_FLOATS, .rules = NETWORK_RULES,
    .doc = "Greedy dependency parsing of each sequence of X, by spaCy's arc-eager system. A state's "
           "hidden layer is the maxout of b plus, for each feature f, W[f] @ X[its token], or "
           "padding[f] if it has none. The valid move with the highest move_W @ hidden + move_b is "
@@ -28,10 +14,9 @@ OP(arc_eager_decode, WIDE_FLOATS, RULES,
           "right arcs between neighbours only. sentence_starts is 1 where one must start and -1 "
           "where none may. heads counts from the start of the sequence, arcs has the move that "
           "attached each token, and both are -1 for a root.",
-   LOPS_INPUTS(SCORER, EACH_MOVE("kinds", .least = "0", .most = "6"), BATCH),
-   LOPS_RESULTS(EACH_TOKEN("heads"), EACH_TOKEN("arcs")));
+   LOPS_INPUTS(SCORER, PARSE_KINDS, BATCH), LOPS_RESULTS(EACH_TOKEN("heads"), EACH_TOKEN("arcs")));
 
-OP(biluo_decode, WIDE_FLOATS, RULES,
+OP(biluo_decode, WIDE_FLOATS, .rules = NETWORK_RULES,
    .doc = "Greedy entity recognition in each sequence of X, by spaCy's BILUO system, with moves "
           "scored as in arc_eager_decode. The kinds are 0 never valid, 1 begin, 2 in, 3 last, 4 "
           "unit and 5 out, and the label 0 means none. An iob is 0 for unknown, 1 inside, 2 "
@@ -39,11 +24,7 @@ OP(biluo_decode, WIDE_FLOATS, RULES,
           "no label bars its token from entities. No other entity starts on whitespace or crosses "
           "a sentence start of 1. probabilities has, for each token, the softmax of its move among "
           "the valid ones.",
-   LOPS_INPUTS(SCORER, EACH_MOVE("kinds", .least = "0", .most = "5"),
-               EACH_MOVE("labels", .least = "0"), BATCH,
-               EACH_TOKEN("is_space", OPTIONAL, .least = "0", .most = "1"),
-               EACH_TOKEN("preset_iob", OPTIONAL, .least = "0", .most = "3"),
-               EACH_TOKEN("preset_types", OPTIONAL, .least = "0"),
+   LOPS_INPUTS(SCORER, ENTITY_KINDS, MOVE_LABELS, BATCH, ENTITY_PRESETS,
                {"with_probabilities", LOPS_FLAG, LOPS_DEFAULT(false)}),
    LOPS_RESULTS(EACH_TOKEN("iob"), EACH_TOKEN("types"),
                 {"probabilities", LOPS_FLOATS, "n_rows", .only_if = "with_probabilities"}));

@@ -64,6 +64,47 @@ lops_arc_eager_decode(const DLTensor *X, const DLTensor *W, const DLTensor *b,
     return lops_call(lops_op_find("arc_eager_decode"), inputs, 10, results, 2, context);
 }
 
+/* One training pass of the parser of arc_eager_decode. A move costs the gold arcs that it puts
+ * out of reach, and 1 for a wrong label or break. In gold_heads a root is its own head and -1 is
+ * unknown, and gold_starts is 1, -1 or 0 for yes, no or unknown. Each sequence first makes up to
+ * skips of the oracle's moves: the first of the cheapest, while that costs at most 0. Then, for
+ * n_rounds or until mask has no more rows, each unfinished sequence in turn makes the model's
+ * move. Token i adds added[rows[i], f] as feature f, one piece means relu, and the step's row of
+ * mask multiplies the hidden layer. A step's results are its sequence, or -1 if it was not
+ * taken; the rows of its features; each move's cost, 2147483647 if invalid; and dscores, the
+ * softmax of all scores minus that of the cheapest moves, or 0 if those cost more than 1. There
+ * an unseen move has the round's lowest score. fronts has seven places a token: the front of the
+ * buffer, or -1, at the start and after each skipped move, and then -2. */
+static inline lops_status lops_arc_eager_explore(
+    const DLTensor *added, const DLTensor *b, const DLTensor *padding, const DLTensor *move_W,
+    const DLTensor *move_b, const DLTensor *mask, const DLTensor *rows, const DLTensor *lengths,
+    const DLTensor *skips, int64_t n_rounds, const DLTensor *kinds, const DLTensor *labels,
+    const DLTensor *gold_heads, const DLTensor *gold_labels, const DLTensor *gold_starts,
+    const DLTensor *unseen, const DLTensor *sentence_starts, bool with_fronts,
+    const DLTensor *sequences, const DLTensor *features, const DLTensor *costs,
+    const DLTensor *dscores, const DLTensor *fronts, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(added),
+                                 lops_tensor(b),
+                                 lops_tensor(padding),
+                                 lops_tensor(move_W),
+                                 lops_tensor(move_b),
+                                 lops_tensor(mask),
+                                 lops_tensor(rows),
+                                 lops_tensor(lengths),
+                                 lops_tensor(skips),
+                                 lops_integer(n_rounds),
+                                 lops_tensor(kinds),
+                                 lops_tensor(labels),
+                                 lops_tensor(gold_heads),
+                                 lops_tensor(gold_labels),
+                                 lops_tensor(gold_starts),
+                                 lops_tensor(unseen),
+                                 lops_tensor(sentence_starts),
+                                 lops_integer(with_fronts)};
+    const DLTensor *results[] = {sequences, features, costs, dscores, fronts};
+    return lops_call(lops_op_find("arc_eager_explore"), inputs, 18, results, 5, context);
+}
+
 /* The position of the maximum along the last axis: that of the first NaN, or else the first of
  * the equal maxima. */
 static inline lops_status lops_argmax(const DLTensor *X, const DLTensor *which,
@@ -104,6 +145,34 @@ lops_biluo_decode(const DLTensor *X, const DLTensor *W, const DLTensor *b, const
                                  lops_integer(with_probabilities)};
     const DLTensor *results[] = {iob, types, probabilities};
     return lops_call(lops_op_find("biluo_decode"), inputs, 15, results, 3, context);
+}
+
+/* What arc_eager_explore does, for the system of biluo_decode. gold_kinds and gold_labels give
+ * each token's right move, with the kind 0 if it is unknown. A move costs 1 if it opens a false
+ * entity or spoils a true one, and 1 more if it makes one of negatives, each a first row, a last
+ * row and a label. */
+static inline lops_status
+lops_biluo_explore(const DLTensor *added, const DLTensor *b, const DLTensor *padding,
+                   const DLTensor *move_W, const DLTensor *move_b, const DLTensor *mask,
+                   const DLTensor *rows, const DLTensor *lengths, const DLTensor *skips,
+                   int64_t n_rounds, const DLTensor *kinds, const DLTensor *labels,
+                   const DLTensor *gold_kinds, const DLTensor *gold_labels, const DLTensor *unseen,
+                   const DLTensor *sentence_starts, const DLTensor *is_space,
+                   const DLTensor *preset_iob, const DLTensor *preset_types,
+                   const DLTensor *negatives, const DLTensor *sequences, const DLTensor *features,
+                   const DLTensor *costs, const DLTensor *dscores, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(added),        lops_tensor(b),
+                                 lops_tensor(padding),      lops_tensor(move_W),
+                                 lops_tensor(move_b),       lops_tensor(mask),
+                                 lops_tensor(rows),         lops_tensor(lengths),
+                                 lops_tensor(skips),        lops_integer(n_rounds),
+                                 lops_tensor(kinds),        lops_tensor(labels),
+                                 lops_tensor(gold_kinds),   lops_tensor(gold_labels),
+                                 lops_tensor(unseen),       lops_tensor(sentence_starts),
+                                 lops_tensor(is_space),     lops_tensor(preset_iob),
+                                 lops_tensor(preset_types), lops_tensor(negatives)};
+    const DLTensor *results[] = {sequences, features, costs, dscores};
+    return lops_call(lops_op_find("biluo_explore"), inputs, 20, results, 4, context);
 }
 
 /* I + H.T @ diag(d) @ H. */
@@ -176,6 +245,24 @@ static inline lops_status lops_cosine_similarity_backward(const DLTensor *dY, co
                                  lops_tensor(weights)};
     const DLTensor *results[] = {dA, dB};
     return lops_call(lops_op_find("cosine_similarity_backward"), inputs, 4, results, 2, context);
+}
+
+/* Each element becomes 0 with the probability rate, and the others are divided by 1 - rate.
+ * Which ones depends only on the seed and the element's place in row-major order, on every
+ * device. Give each call a new seed. */
+static inline lops_status lops_dropout(const DLTensor *X, double rate, int64_t seed,
+                                       const DLTensor *Y, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X), lops_real(rate), lops_integer(seed)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("dropout"), inputs, 3, results, 1, context);
+}
+
+/* The gradient of dropout, which drops the same elements. */
+static inline lops_status lops_dropout_backward(const DLTensor *dY, double rate, int64_t seed,
+                                                const DLTensor *dX, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_real(rate), lops_integer(seed)};
+    const DLTensor *results[] = {dX};
+    return lops_call(lops_op_find("dropout_backward"), inputs, 3, results, 1, context);
 }
 
 /* One layer of a maxout window encoder in one pass: seq2col, affine, maxout, layer_norm, times

@@ -12,6 +12,7 @@
 #include <stddef.h>
 
 enum { MOST_FEATURES = 13, NO_TOKEN = -1, NO_MOVE = -1 };
+enum { MOST_KINDS = 7, ANY_LABEL = -1 };
 
 /* The valid moves: those of certain kinds whose label is within a range. */
 typedef struct {
@@ -23,6 +24,17 @@ typedef struct {
 #define IS_IN_SET(set, kind_bit, label)                                                            \
     ((((kind_bit) & (set).kinds) != 0) & ((label) >= (set).least_label) &                          \
      ((label) <= (set).most_label))
+
+/* What a kind of move costs in training. Any label but the right one costs 1 more. */
+typedef struct {
+    int32_t base, label;
+} kind_cost;
+
+typedef struct {
+    move_set valid;
+    kind_cost of_kind[MOST_KINDS];
+    bool is_at_negative; /* an entity that is known to be wrong starts or ends here */
+} state_costs;
 
 /* An optional input for each token: its part from `first` on, and its value, which is 0 if absent.
  */

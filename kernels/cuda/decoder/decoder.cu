@@ -1,9 +1,8 @@
-// Greedy decoding, with a warp for each sequence. kernels/cpu/decoder/scorer.c explains the
-// network.
+// Greedy decoding, with a warp for each sequence.
 //
 // One product gives what every token adds as every feature. Then the warp's first lane runs the
 // transition system, and for each state all the lanes share the hidden units and the moves.
-#include "kernels/cuda/kernel.cuh"
+#include "kernels/cuda/decoder/network.cuh"
 #include "kernels/cuda/product/blas.cuh"
 #include "kernels/shared/arc_eager.h"
 #include "kernels/shared/biluo.h"
@@ -16,52 +15,26 @@ struct question {
 };
 
 template <class T> struct scorer {
-    const T *b, *padding, *move_W, *move_b;
+    network<T> net;
     const int32_t *kinds, *labels, *unseen;
-    int64_t n_features, n_hidden, n_pieces, n_moves;
-    T *added;  // [n_rows, n_features, n_hidden, n_pieces]
     T *hidden; // [n_sequences, n_hidden]
-
-    __device__ T hidden_unit(const question &q, int64_t first, int64_t unit) const {
-        T best = 0;
-        for (int64_t piece = 0, at = unit * n_pieces; piece < n_pieces; piece++, at++) {
-            T sum = 0;
-            for (int64_t f = 0; f < n_features; f++) {
-                const T *row =
-                    q.tokens[f] == NO_TOKEN
-                        ? padding
-                        : added + (first + q.tokens[f]) * n_features * n_hidden * n_pieces;
-                sum += row[f * n_hidden * n_pieces + at];
-            }
-            sum += b[at];
-            best = piece == 0 || beats(sum, best) ? sum : best;
-        }
-        return best;
-    }
-
-    __device__ T score(const T *units, int64_t move) const {
-        T sum = 0;
-        for (int64_t k = 0; k < n_hidden; k++)
-            sum += units[k] * move_W[move * n_hidden + k];
-        return sum + move_b[move];
-    }
 
     // visit(move, its score) for this lane's share of the valid moves that are seen, or unseen.
     template <class Visit>
     __device__ void each_valid(team t, move_set valid, const T *units, int32_t is_unseen,
                                Visit visit) const {
-        for (int64_t move = t.member; move < n_moves; move += WARP)
+        for (int64_t move = t.member; move < net.n_moves; move += WARP)
             if (IS_IN_SET(valid, 1 << kinds[move],
                           labels ? label_in_sets(kinds[move], labels[move]) : 0) &&
                 value_at(unseen, int32_t(move)) == is_unseen)
-                visit(move, is_unseen ? T(0) : score(units, move));
+                visit(move, is_unseen ? T(0) : net.score(units, move));
     }
 
     // The best valid move, in every lane. Its probability is written by the first.
     __device__ int32_t choose(team t, const question &q, span s, T *probability) const {
-        T *units = hidden + s.sequence * n_hidden;
-        for (int64_t unit = t.member; unit < n_hidden; unit += WARP)
-            units[unit] = hidden_unit(q, s.first, unit);
+        T *units = hidden + s.sequence * net.n_hidden;
+        for (int64_t unit = t.member; unit < net.n_hidden; unit += WARP)
+            units[unit] = net.hidden_unit(q.tokens, s.first, unit);
         __syncwarp();
         for (int32_t is_unseen = 0; is_unseen < 2; is_unseen++) {
             running_max<T> best = {-INFINITY, INT64_MAX};
@@ -88,13 +61,13 @@ template <class T> struct scorer {
 
 template <class T, class Frame>
 static lops_status prepare_scorer(lops_env *env, Frame f, const int32_t *labels, scorer<T> *s) {
-    *s = {f.b,      f.padding,    f.move_W,   f.move_b,   f.kinds,  labels,
-          f.unseen, f.n_features, f.n_hidden, f.n_pieces, f.n_moves};
     int64_t across = f.n_features * f.n_hidden * f.n_pieces;
     multiplier blas = {env};
-    TRY(allocate(env, &s->added, f.n_rows * across));
+    T *added;
+    TRY(allocate(env, &added, f.n_rows * across));
+    *s = {network_of<T>(f, added), f.kinds, labels, f.unseen};
     TRY(allocate(env, &s->hidden, f.n_sequences * f.n_hidden));
-    return multiply(blas, {f.n_rows, across, f.width, false, true, false}, f.X, f.W, s->added);
+    return multiply(blas, {f.n_rows, across, f.width, false, true, false}, f.X, f.W, added);
 }
 
 // Only the first lane calls ask(question) and apply(move). `probabilities` has one for each move
@@ -118,9 +91,9 @@ DEVICE void decode(const scorer<T> &s, span sequence, T *probabilities, Ask ask,
 }
 
 WIDE_KERNEL(arc_eager_decode) {
-    scorer<T> network;
+    scorer<T> chooser;
     parse_node *nodes;
-    TRY(prepare_scorer(env, f, nullptr, &network));
+    TRY(prepare_scorer(env, f, nullptr, &chooser));
     TRY(allocate(env, &nodes, f.n_rows));
     return each_warp(env, f.n_sequences, [=] __device__(int64_t i) {
         int64_t first = f.offsets[i];
@@ -134,14 +107,14 @@ WIDE_KERNEL(arc_eager_decode) {
             parse_features(&s, f.n_features, q.tokens);
             q.valid = valid_parse_moves(&s);
         };
-        decode<T>(network, {i, first}, nullptr, ask,
+        decode<T>(chooser, {i, first}, nullptr, ask,
                   [&](int32_t move) { apply_parse_move(&s, f.kinds, move); });
     });
 }
 
 WIDE_KERNEL(biluo_decode) {
-    scorer<T> network;
-    TRY(prepare_scorer(env, f, f.labels, &network));
+    scorer<T> chooser;
+    TRY(prepare_scorer(env, f, f.labels, &chooser));
     if (f.probabilities)
         TRY(clear(env, f.probabilities, f.n_rows));
     return each_warp(env, f.n_sequences, [=] __device__(int64_t i) {
@@ -158,7 +131,7 @@ WIDE_KERNEL(biluo_decode) {
             entity_features(&s, f.n_features, q.tokens);
             q.valid = valid_entity_moves(&s);
         };
-        decode<T>(network, {i, first}, f.probabilities ? f.probabilities + first : nullptr, ask,
+        decode<T>(chooser, {i, first}, f.probabilities ? f.probabilities + first : nullptr, ask,
                   [&](int32_t move) { apply_entity_move(&s, f.kinds, f.labels, move); });
     });
 }

@@ -1,0 +1,29 @@
+/* Dropout, which is its own gradient. kernels/shared/dropout.h chooses the elements. */
+#include "kernels/shared/dropout.h"
+#include "kernels/cpu/kernel.h"
+
+TASK(drop_runs, dropout_frame) {
+    real scale = (real)(1 / (1 - f.rate));
+    uint32_t dropped = dropped_share(f.rate);
+    for (int64_t run = begin; run < end; run++) {
+        int64_t first = run * ELEMENTS_PER_KEY,
+                count = smaller(f.n_rows * f.width - first, ELEMENTS_PER_KEY);
+        uint64_t key = key_of_run(f.seed, run);
+        real kept[ELEMENTS_PER_KEY];
+        for (int32_t i = 0; i < (int32_t)count; i++)
+            kept[i] = is_kept(key, i, dropped) ? 1 : 0;
+        FOR_LANES (i, n, count) {
+            vec y = stream_in(f.X + first + i, n) * scale;
+            stream_out(f.Y + first + i, zero_unless(load_reals(kept + i, n) > 0, y), n);
+        }
+    }
+}
+
+KERNEL(dropout) {
+    return env->parallel(env, drop_runs, f, divide_up(f->n_rows * f->width, ELEMENTS_PER_KEY),
+                         ELEMENTS_PER_TASK / ELEMENTS_PER_KEY, 0);
+}
+
+KERNEL(dropout_backward) {
+    return dropout_body(&(dropout_frame){f->dY, f->rate, f->dX, f->n_rows, f->width, f->seed}, env);
+}

@@ -1,0 +1,147 @@
+/* Training with exploration. kernels/shared/exploration.h has the method.
+ *
+ * The threads share out each round's steps, and then the gradients of all the steps. A step's
+ * scores wait in `dscores` until their gradient replaces them. */
+#include "kernels/cpu/product/packed_weights.h"
+#include "kernels/shared/exploration.h"
+
+typedef struct {
+    exploration e;
+    const real *added, *b, *padding, *mask;
+    int64_t n_pieces;
+    weights moves;
+    real *dscores;
+    int64_t first, n_used; /* the first step of this round, and the steps of all rounds */
+    real *lowest;          /* each step's lowest score, and then its round's */
+} exploration_job;
+
+#define NETWORK                                                                                    \
+    f->added, f->b, f->padding, f->mask, f->n_pieces,                                              \
+        {f->move_W, f->move_b, f->n_moves, 1, f->n_hidden}, f->dscores
+
+TASK(start_walks, exploration_job) {
+    for (int64_t sequence = begin; sequence < end; sequence++)
+        skip_to_start(&f.e, sequence);
+}
+
+/* `hidden` has room for all the pieces, and ends up with one value for each unit. */
+INLINE void hidden_of_step(const exploration_job *f, int64_t step, real *hidden) {
+    int64_t n_hidden = f->moves.depth, width = n_hidden * f->n_pieces, count = f->e.n_features;
+    const int32_t *rows = f->e.features + step * count;
+    FOR_LANES (i, n, width) {
+        vec sum = splat(0);
+        for (int64_t feature = 0; feature < count; feature++) {
+            const real *of_token =
+                rows[feature] == NO_TOKEN ? f->padding : f->added + rows[feature] * count * width;
+            sum += load(of_token + feature * width + i, n);
+        }
+        store(hidden + i, sum + load(f->b + i, n), n);
+    }
+    for (int64_t unit = 0; unit < n_hidden; unit++) {
+        const real *pieces = hidden + unit * f->n_pieces;
+        real best = f->n_pieces == 1 ? 0 : pieces[0];
+        for (int64_t piece = 0; piece < f->n_pieces; piece++)
+            best = pieces[piece] > best || isnan(pieces[piece]) ? pieces[piece] : best;
+        hidden[unit] = best * f->mask[step * n_hidden + unit];
+    }
+}
+
+TASK(take_steps, exploration_job) {
+    for (int64_t step = f.first + begin; step < f.first + end; step++) {
+        real *scores = f.dscores + step * f.moves.n_out, lowest = INFINITY;
+        describe_step(&f.e, step);
+        hidden_of_step(&f, step, workspace);
+        product_block block;
+        block.rows[0] = workspace;
+        block.n_rows = 1;
+        block.left = 0;
+        block.right = block.out_stride = f.moves.n_out;
+        block.out = scores;
+        multiply_block(&f.moves, &block, NULL);
+        MAKE_BEST_MOVE(&f.e, step, scores);
+        for (int64_t move = 0; move < f.moves.n_out; move++)
+            lowest = scores[move] < lowest ? scores[move] : lowest;
+        f.lowest[step] = lowest;
+    }
+}
+
+static void spread_lowest(real *lowest, int64_t count) {
+    for (int64_t i = 1; i < count; i++)
+        lowest[0] = lowest[i] < lowest[0] ? lowest[i] : lowest[0];
+    for (int64_t i = 1; i < count; i++)
+        lowest[i] = lowest[0];
+}
+
+static void softmax_in_place(vec *scores, int64_t n_vectors) {
+    vec most = scores[0], sum = splat(0);
+    for (int64_t v = 1; v < n_vectors; v++)
+        most = pick(scores[v] > most, scores[v], most);
+    real highest = most[0];
+    for (int lane = 1; lane < LANES; lane++)
+        highest = most[lane] > highest ? most[lane] : highest;
+    for (int64_t v = 0; v < n_vectors; v++) {
+        vec behind = scores[v] - highest;
+        ivec counts = ~(behind < EXP_LOWEST);
+        sum += scores[v] = zero_unless(counts, exponential(zero_unless(counts, behind)));
+    }
+    for (int64_t v = 0; v < n_vectors; v++)
+        scores[v] /= sum_lanes(sum);
+}
+
+TASK(score_gradients, exploration_job) {
+    int64_t n_moves = f.moves.n_out, n_vectors = vectors_in(n_moves);
+    vec *all = workspace, *cheapest = all + n_vectors;
+    for (int64_t step = begin; step < end; step++) {
+        real *scores = f.dscores + step * n_moves;
+        if (step >= f.n_used)
+            describe_unused_step(&f.e, step);
+        int32_t wanted = cost_to_learn(&f.e, step);
+        if (wanted == INVALID_COST) {
+            zero_elems(scores, n_moves);
+            continue;
+        }
+        all[n_vectors - 1] = cheapest[n_vectors - 1] = splat(-INFINITY);
+        for (int32_t move = 0; move < n_moves; move++) {
+            real score = value_at(f.e.unseen, move) ? f.lowest[step] : scores[move];
+            ((real *)all)[move] = score;
+            ((real *)cheapest)[move] =
+                f.e.costs[step * n_moves + move] == wanted ? score : -INFINITY;
+        }
+        softmax_in_place(all, n_vectors);
+        softmax_in_place(cheapest, n_vectors);
+        FOR_LANES (move, n, n_moves)
+            store(scores + move, all[move / LANES] - cheapest[move / LANES], n);
+    }
+}
+
+static lops_status explore(exploration_job job, int64_t n_tokens, lops_env *env) {
+    enum { STEPS_PER_TASK = 4, GRADIENTS_PER_TASK = 32 };
+    exploration *e = &job.e;
+    e->batch.nodes = env->scratch(env, n_tokens, sizeof(parse_node));
+    e->batch.integers = env->scratch(env, n_tokens, sizeof(int32_t[INTEGERS_PER_TOKEN]));
+    e->walks = env->scratch(env, e->n_sequences, sizeof(walk));
+    job.lowest = env->scratch(env, e->n_steps, sizeof(real));
+    if (!e->batch.nodes || !e->batch.integers || !e->walks || !job.lowest)
+        return LOPS_ERROR_MEMORY;
+    TRY(pack_weights(&job.moves, env));
+    TRY(env->parallel(env, start_walks, &job, e->n_sequences, 1, 0));
+    for (int64_t round = 0;
+         round < e->n_rounds && (job.n_used = plan_round(e, job.first)) > job.first; round++) {
+        TRY(env->parallel(env, take_steps, &job, job.n_used - job.first, STEPS_PER_TASK,
+                          (job.moves.depth * job.n_pieces + 1) * sizeof(real)));
+        spread_lowest(job.lowest + job.first, job.n_used - job.first);
+        job.first = job.n_used;
+    }
+    return env->parallel(env, score_gradients, &job, e->n_steps, GRADIENTS_PER_TASK,
+                         2 * vectors_in(job.moves.n_out) * sizeof(vec));
+}
+
+KERNEL(arc_eager_explore) {
+    return explore((exploration_job){EXPLORATION(*f, GOLD_PARSES(*f), f->fronts), NETWORK},
+                   f->n_rows, env);
+}
+
+KERNEL(biluo_explore) {
+    return explore((exploration_job){EXPLORATION(*f, GOLD_ENTITIES(*f), NULL), NETWORK}, f->n_rows,
+                   env);
+}

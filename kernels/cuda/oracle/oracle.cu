@@ -1,0 +1,108 @@
+// Training with exploration. kernels/shared/exploration.h has the method.
+//
+// Rounds need a barrier between them, so one block makes all the moves, with a warp for each step.
+// A step's scores wait in `dscores` until a second launch replaces them with their gradient.
+#include "kernels/cuda/decoder/network.cuh"
+#include "kernels/shared/exploration.h"
+
+template <class T> struct explorer {
+    exploration e;
+    network<T> net;
+    const T *mask;
+    T *dscores;
+    T *hidden; // [warps in a block, n_hidden]
+    T *lowest; // each step's lowest score, and then its round's
+
+    __device__ void take_step(int64_t step) const {
+        team t = warp_over(0);
+        T *units = hidden + threadIdx.x / WARP * net.n_hidden,
+          *scores = dscores + step * net.n_moves, least = INFINITY;
+        if (t.member == 0)
+            describe_step(&e, step);
+        __syncwarp();
+        for (int64_t unit = t.member; unit < net.n_hidden; unit += WARP) {
+            T x = net.hidden_unit(e.features + step * e.n_features, 0, unit);
+            units[unit] = (net.n_pieces == 1 && x < 0 ? 0 : x) * mask[step * net.n_hidden + unit];
+        }
+        __syncwarp();
+        for (int64_t move = t.member; move < net.n_moves; move += WARP)
+            least = std::fmin(least, scores[move] = net.score(units, move));
+        __syncwarp();
+        least = t.merged(least, [](T a, T b) { return std::fmin(a, b); });
+        if (t.member == 0) {
+            lowest[step] = least;
+            MAKE_BEST_MOVE(&e, step, scores);
+        }
+    }
+
+    __device__ void make_all_moves() const {
+        __shared__ int64_t planned;
+        int64_t first = 0;
+        for (int64_t round = 0; round < e.n_rounds; round++) {
+            if (threadIdx.x == 0)
+                planned = plan_round(&e, first);
+            __syncthreads();
+            int64_t end = planned;
+            if (end == first)
+                break;
+            for (int64_t step = first + threadIdx.x / WARP; step < end; step += BLOCK / WARP)
+                take_step(step);
+            __syncthreads();
+            for (int64_t step = first + 1; threadIdx.x == 0 && step < end; step++)
+                lowest[first] = std::fmin(lowest[first], lowest[step]);
+            for (int64_t step = first + 1; threadIdx.x == 0 && step < end; step++)
+                lowest[step] = lowest[first];
+            first = end;
+        }
+        for (int64_t step = first + threadIdx.x; step < e.n_steps; step += BLOCK)
+            describe_unused_step(&e, step);
+    }
+
+    // Each lane reads and writes only its own moves.
+    __device__ void write_gradient(int64_t step) const {
+        team t = warp_over(0);
+        int32_t wanted = cost_to_learn(&e, step);
+        T *scores = dscores + step * net.n_moves, highest[2] = {-INFINITY, -INFINITY}, sum[2] = {};
+        auto each_move = [&](auto visit) { // with its score among all moves, and the cheapest
+            for (int32_t move = t.member; move < net.n_moves; move += WARP) {
+                T score = wanted == INVALID_COST     ? 0
+                          : value_at(e.unseen, move) ? lowest[step]
+                                                     : scores[move];
+                bool is_cheapest = e.costs[step * net.n_moves + move] == wanted;
+                T among[2] = {score, is_cheapest ? score : T(-INFINITY)};
+                visit(move, among);
+            }
+        };
+        for (int set = 0; set < 2; set++) {
+            each_move([&](int32_t, T *x) { highest[set] = std::fmax(highest[set], x[set]); });
+            highest[set] = t.merged(highest[set], [](T a, T b) { return std::fmax(a, b); });
+            each_move([&](int32_t, T *x) { sum[set] += std::exp(x[set] - highest[set]); });
+            sum[set] = t.sum(sum[set]);
+        }
+        each_move([&](int32_t move, T *x) {
+            scores[move] = wanted == INVALID_COST ? 0
+                                                  : std::exp(x[0] - highest[0]) / sum[0] -
+                                                        std::exp(x[1] - highest[1]) / sum[1];
+        });
+    }
+};
+
+template <class T, class Frame> static lops_status explore(lops_env *env, Frame f, exploration e) {
+    explorer<T> job = {e, network_of<T>(f, f.added), f.mask, f.dscores};
+    TRY(allocate(env, &job.e.batch.nodes, f.n_rows));
+    TRY(allocate(env, &job.e.batch.integers, f.n_rows * INTEGERS_PER_TOKEN));
+    TRY(allocate(env, &job.e.walks, f.n_sequences));
+    TRY(allocate(env, &job.hidden, BLOCK / WARP * f.n_hidden));
+    TRY(allocate(env, &job.lowest, f.n_steps));
+    TRY(each(env, f.n_sequences, [=] __device__(int64_t i) { skip_to_start(&job.e, i); }));
+    TRY(each_block(env, 1, [=] __device__(int64_t) { job.make_all_moves(); }));
+    return each_warp(env, f.n_steps, [=] __device__(int64_t step) { job.write_gradient(step); });
+}
+
+WIDE_KERNEL(arc_eager_explore) {
+    return explore<T>(env, f, EXPLORATION(f, GOLD_PARSES(f), f.fronts));
+}
+
+WIDE_KERNEL(biluo_explore) {
+    return explore<T>(env, f, EXPLORATION(f, GOLD_ENTITIES(f), nullptr));
+}

@@ -1,0 +1,128 @@
+/* A walk is one sequence on its way through a transition system, beside its gold annotation. This
+ * file gives the two systems one interface, so that each device's training loop is written once. */
+#ifndef SHARED_WALK_H
+#define SHARED_WALK_H
+
+#include "kernels/shared/arc_eager_oracle.h"
+#include "kernels/shared/biluo_oracle.h"
+
+enum { INVALID_COST = INT32_MAX, INTEGERS_PER_TOKEN = 3 };
+
+/* What a batch's walks start from. The macros below take it from a frame. */
+typedef struct {
+    bool is_parse;
+    const int64_t *offsets;
+    int32_t n_moves;
+    const int32_t *kinds, *labels, *sentence_starts, *gold_labels;
+    const int32_t *gold_heads, *gold_starts;
+    const int32_t *gold_kinds, *is_space, *preset_iob, *preset_types, *rows, *negatives;
+    int64_t n_negatives;
+    parse_node *nodes; /* scratch, one for each token */
+    int32_t *integers; /* scratch, INTEGERS_PER_TOKEN for each */
+} gold_batch;
+
+#define GOLD_OF(f)                                                                                 \
+    (f).offsets, (int32_t)(f).n_moves, (f).kinds, (f).labels, (f).sentence_starts, (f).gold_labels
+#define GOLD_PARSES(f) {true, GOLD_OF(f), (f).gold_heads, (f).gold_starts}
+#define GOLD_ENTITIES(f)                                                                           \
+    {false,                                                                                        \
+     GOLD_OF(f),                                                                                   \
+     NULL,                                                                                         \
+     NULL,                                                                                         \
+     (f).gold_kinds,                                                                               \
+     (f).is_space,                                                                                 \
+     (f).preset_iob,                                                                               \
+     (f).preset_types,                                                                             \
+     (f).rows,                                                                                     \
+     (f).negatives,                                                                                \
+     (f).negatives ? (f).n_negatives : 0}
+
+typedef union {
+    struct {
+        parse_state state;
+        gold_parse gold;
+    } parse;
+    struct {
+        entity_state state;
+        gold_entities gold;
+    } entities;
+} walk;
+
+ON_ANY_DEVICE void start_walk(const gold_batch *b, walk *w, int64_t sequence) {
+    int64_t first = b->offsets[sequence], length = b->offsets[sequence + 1] - first;
+    int32_t *room = b->integers + INTEGERS_PER_TOKEN * first;
+    const int32_t *starts = from_token(b->sentence_starts, first);
+    if (b->is_parse) {
+        gold_parse gold = {b->gold_heads + first, b->gold_labels + first, b->gold_starts + first,
+                           find_reaches(room + 2 * length, b->gold_heads + first, (int32_t)length)};
+        w->parse.gold = gold;
+        w->parse.state =
+            start_parse(b->nodes + first, room, room + length, starts, (int32_t)length);
+    } else {
+        gold_entities gold = {b->gold_kinds + first, b->gold_labels + first, b->rows + first,
+                              b->negatives, b->n_negatives};
+        w->entities.gold = gold;
+        w->entities.state = start_entities(room, room + length, from_token(b->preset_iob, first),
+                                           from_token(b->preset_types, first), starts,
+                                           from_token(b->is_space, first), (int32_t)length);
+    }
+}
+
+ON_ANY_DEVICE bool walk_is_over(const gold_batch *b, const walk *w) {
+    return b->is_parse ? parse_is_over(&w->parse.state)
+                       : w->entities.state.token == w->entities.state.length;
+}
+
+ON_ANY_DEVICE void walk_features(const gold_batch *b, const walk *w, int64_t count,
+                                 int32_t *tokens) {
+    if (b->is_parse)
+        parse_features(&w->parse.state, count, tokens);
+    else
+        entity_features(&w->entities.state, count, tokens);
+}
+
+ON_ANY_DEVICE void apply_move(const gold_batch *b, walk *w, int32_t move) {
+    if (b->is_parse)
+        apply_parse_move(&w->parse.state, b->kinds, move);
+    else
+        apply_entity_move(&w->entities.state, b->kinds, b->labels, move);
+}
+
+ON_ANY_DEVICE state_costs costs_of_state(const gold_batch *b, const walk *w) {
+    state_costs costs = {b->is_parse ? valid_parse_moves(&w->parse.state)
+                                     : valid_entity_moves(&w->entities.state)};
+    for (int kind = 0; kind < MOST_KINDS; kind++)
+        costs.of_kind[kind].label = ANY_LABEL;
+    if (b->is_parse)
+        parse_costs(&w->parse.state, &w->parse.gold, &costs);
+    else
+        entity_costs(&w->entities.state, &w->entities.gold, &costs);
+    return costs;
+}
+
+ON_ANY_DEVICE int32_t cost_of_move(const gold_batch *b, const walk *w, const state_costs *costs,
+                                   int32_t move) {
+    int32_t kind = b->kinds[move], label = b->labels[move];
+    if (!IS_IN_SET(costs->valid, 1 << kind, b->is_parse ? 0 : label_in_sets(kind, label)))
+        return INVALID_COST;
+    kind_cost cost = costs->of_kind[kind];
+    return cost.base + (cost.label != ANY_LABEL && cost.label != label) +
+           (costs->is_at_negative &&
+            makes_negative(&w->entities.state, &w->entities.gold, kind, label));
+}
+
+/* The first of the cheapest moves, or NO_MOVE if every move loses something or the walk is over. */
+ON_ANY_DEVICE int32_t oracle_move(const gold_batch *b, const walk *w) {
+    if (walk_is_over(b, w))
+        return NO_MOVE;
+    state_costs costs = costs_of_state(b, w);
+    int32_t best = NO_MOVE;
+    for (int32_t move = 0, least = 1; move < b->n_moves; move++) {
+        int32_t cost = cost_of_move(b, w, &costs, move);
+        best = cost < least ? move : best;
+        least = cost < least ? cost : least;
+    }
+    return best;
+}
+
+#endif

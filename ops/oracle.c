@@ -1,0 +1,43 @@
+#include "ops/transitions.h"
+
+#define GOLD_LABELS EACH_TOKEN("gold_labels", .least = "0")
+#define EXPLORER                                                                                   \
+    {"added", LOPS_FLOATS, "n_vectors, n_features, n_hidden, n_pieces"}, UPPER_LAYERS,             \
+        {"mask", LOPS_FLOATS, "n_steps, n_hidden"},                                                \
+        EACH_TOKEN("rows", .least = "0", .most = "n_vectors - 1"),                                 \
+        {"lengths", LOPS_LENGTHS, "n_sequences", .total = "n_rows"},                               \
+        {"skips", LOPS_INT32S, "n_sequences", .least = "0"},                                       \
+        {"n_rounds", LOPS_INTEGER, .least = "0"}
+#define STEPS                                                                                      \
+    {"sequences", LOPS_INT32S, "n_steps"}, {"features", LOPS_INT32S, "n_steps, n_features"},       \
+        {"costs", LOPS_INT32S, "n_steps, n_moves"}, {"dscores", LOPS_FLOATS, "n_steps, n_moves"}
+#define RULES .rules = NETWORK_RULES ";n_sequences <= " INT32_LIMIT ": sequences must fit in int32"
+
+OP(arc_eager_explore, WIDE_FLOATS, RULES,
+   .doc = "One training pass of the parser of arc_eager_decode. A move costs the gold arcs that it "
+          "puts out of reach, and 1 for a wrong label or break. In gold_heads a root is its own "
+          "head and -1 is unknown, and gold_starts is 1, -1 or 0 for yes, no or unknown. Each "
+          "sequence first makes up to skips of the oracle's moves: the first of the cheapest, "
+          "while that costs at most 0. Then, for n_rounds or until mask has no more rows, each "
+          "unfinished sequence in turn makes the model's move. Token i adds added[rows[i], f] as "
+          "feature f, one piece means relu, and the step's row of mask multiplies the hidden "
+          "layer. A step's results are its sequence, or -1 if it was not taken; the rows of its "
+          "features; each move's cost, 2147483647 if invalid; and dscores, the softmax of all "
+          "scores minus that of the cheapest moves, or 0 if those cost more than 1. There an "
+          "unseen move has the round's lowest score. fronts has seven places a token: the front of "
+          "the buffer, or -1, at the start and after each skipped move, and then -2.",
+   LOPS_INPUTS(EXPLORER, PARSE_KINDS, MOVE_LABELS, EACH_TOKEN("gold_heads", .least = "-1"),
+               GOLD_LABELS, EACH_TOKEN("gold_starts", .least = "-1", .most = "1"), UNSEEN,
+               SENTENCE_STARTS, {"with_fronts", LOPS_FLAG, LOPS_DEFAULT(false)}),
+   LOPS_RESULTS(STEPS, {"fronts", LOPS_INT32S, "7*n_rows", .only_if = "with_fronts"}));
+
+OP(biluo_explore, WIDE_FLOATS, RULES,
+   .doc = "What arc_eager_explore does, for the system of biluo_decode. gold_kinds and gold_labels "
+          "give each token's right move, with the kind 0 if it is unknown. A move costs 1 if it "
+          "opens a false entity or spoils a true one, and 1 more if it makes one of negatives, "
+          "each a first row, a last row and a label.",
+   LOPS_INPUTS(EXPLORER, ENTITY_KINDS, MOVE_LABELS,
+               EACH_TOKEN("gold_kinds", .least = "0", .most = "5"), GOLD_LABELS, UNSEEN,
+               SENTENCE_STARTS, ENTITY_PRESETS,
+               {"negatives", LOPS_INT32S, "n_negatives, 3", OPTIONAL, .least = "0"}),
+   LOPS_RESULTS(STEPS));
