@@ -21,7 +21,7 @@ from spacy.tokens import Doc
 from timing import machine, peak_megabytes, print_header, print_row, race, record
 
 import spacy
-from layerops._compare import count_differences
+from layerops._compare.differences import count_differences
 from layerops._compare.texts import conllu_documents, read_lines
 
 SMALL = "en_core_web_sm"

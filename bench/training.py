@@ -1,14 +1,21 @@
-"""Training a tagger and parser with spaCy's efficiency config: training.py TREEBANK.conllu[.gz]"""
+"""spaCy's training speed and scores: training.py TREEBANK.conllu[.gz] [WORK ...]
+
+The treebank has tags and parses. Its entities and spans are model-labelled, by en_core_web_sm, and
+a document's category is the first word of its sentences' ids, which in EWT is the genre.
+"""
 
 import random
+import re
+import statistics
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from contenders import CONTENDERS, use_threads
 from spacy.cli.init_config import init_config
-from spacy.tokens import DocBin
+from spacy.tokens import Doc, DocBin, Span
 from spacy.training import Example
 from spacy.training.converters import conllu_to_docs
 from timing import SETTLING_SECONDS, machine, print_header, print_row, record
@@ -16,26 +23,36 @@ from timing import SETTLING_SECONDS, machine, print_header, print_row, record
 import spacy
 from layerops._compare.texts import read_lines
 
-N_STEPS, STEPS_A_TURN = 200, 20
-RUNS = [
-    ("stock", 0, 2),
-    ("stock", 1, 2),
-    ("stock", 2, 2),
-    ("use_blis=False", 0, 2),
-    ("layerops", 0, 2),
-    ("layerops", 1, 2),
-    ("layerops", 2, 2),
-    ("use_blis=False", 0, 1),
-    ("layerops", 0, 1),
-]
+STEPS_A_TURN, SENTENCES_A_DOC = 20, 10
+
+
+class Work(NamedTuple):
+    pipeline: list[str]
+    optimize: str
+    n_steps: int
+    scores: tuple[str, ...] = ()  # with any, there are three seeds
+
+
+WORKS = {
+    "tagger and parser": Work(
+        ["tagger", "parser"], "efficiency", 200, ("tag_acc", "dep_uas", "dep_las")
+    ),
+    "NER": Work(["ner"], "efficiency", 400, ("ents_f",)),
+    "tagger and parser, accuracy config": Work(["tagger", "parser"], "accuracy", 40),
+    "textcat": Work(["textcat"], "efficiency", 100),
+    "textcat, accuracy config": Work(["textcat"], "accuracy", 40),
+    "spancat": Work(["spancat"], "efficiency", 100),
+}
 
 
 class Run:
     """spaCy's own batches, dropout and optimizer, timed without its evaluations."""
 
-    def __init__(self, corpus: DocBin, name: str, seed: int, n_threads: int) -> None:
+    def __init__(self, corpus: DocBin, work: Work, name: str, seed: int, n_threads: int) -> None:
         spacy.util.fix_random_seed(seed)
-        config = init_config(lang="en", pipeline=["tagger", "parser"], optimize="efficiency")
+        config = init_config(lang="en", pipeline=work.pipeline, optimize=work.optimize)
+        if config["paths"]["vectors"]:
+            config["paths"]["vectors"] = "en_core_web_md"
         self.nlp = CONTENDERS[name](spacy.util.load_model_from_config(config, auto_fill=True))
         examples = [
             Example(self.nlp.make_doc(doc.text), doc) for doc in corpus.get_docs(self.nlp.vocab)
@@ -47,13 +64,15 @@ class Run:
         self.dropout = config["training"]["dropout"]
         self.nlp.initialize(lambda: self.examples, sgd=self.settings["optimizer"])
         self.batches = self.shuffled_batches(random.Random(seed))
-        self.n_threads, self.n_words, self.seconds = n_threads, 0, 0.0
+        self.name, self.seed, self.n_threads = name, seed, n_threads
+        self.n_words, self.seconds = 0, 0.0
 
     def shuffled_batches(self, rng: random.Random) -> Iterator[list[Example]]:
         while True:
             yield from self.settings["batcher"](rng.sample(self.examples, len(self.examples)))
 
-    def take_turn(self) -> None:
+    def take_turn(self, turn: int) -> None:
+        spacy.util.fix_random_seed(1000 * self.seed + turn)
         use_threads(self.n_threads)
         time.sleep(SETTLING_SECONDS)
         start = time.perf_counter()
@@ -65,34 +84,72 @@ class Run:
 
 
 def read_corpus(path: Path) -> DocBin:
-    return DocBin(docs=conllu_to_docs("\n".join(read_lines(path)), n_sents=10, no_print=True))
+    text, labeller = "\n".join(read_lines(path)), spacy.load("en_core_web_sm", enable=["ner"])
+    docs = list(conllu_to_docs(text, n_sents=SENTENCES_A_DOC, no_print=True))
+    genres = re.findall(r"^# sent_id = (\w+)", text, re.MULTILINE)[::SENTENCES_A_DOC]
+    for doc, genre in zip(docs, genres, strict=True):
+        words, spaces = [token.text for token in doc], [bool(token.whitespace_) for token in doc]
+        found = labeller(Doc(labeller.vocab, words, spaces)).ents
+        doc.spans["sc"] = doc.ents = [Span(doc, ent.start, ent.end, ent.label_) for ent in found]
+        doc.cats = {each: float(each == genre) for each in sorted(set(genres))}
+    return DocBin(docs=docs)
+
+
+def train_in_turns(corpus: DocBin, work: Work) -> dict[tuple[str, int], list[Run]]:
+    seeds = range(3 if work.scores else 1)
+    plan = {
+        ("stock", 2): seeds,
+        ("use_blis=False", 2): [0],
+        ("layerops", 2): seeds,
+        ("layerops", 1): [0],
+    }
+    runs = {
+        (name, n_threads): [Run(corpus, work, name, seed, n_threads) for seed in of_contender]
+        for (name, n_threads), of_contender in plan.items()
+    }
+    for turn in range(work.n_steps // STEPS_A_TURN):
+        for run in (run for group in runs.values() for run in group):
+            run.take_turn(turn)
+    return runs
 
 
 def main() -> None:
     print(f"{machine()}; spaCy {spacy.about.__version__}")
-    corpus = read_corpus(Path(sys.argv[1]))
-    runs = [Run(corpus, *settings) for settings in RUNS]
-    for turn in range(N_STEPS // STEPS_A_TURN):
-        for (_, seed, _), run in zip(RUNS, runs, strict=True):
-            spacy.util.fix_random_seed(1000 * seed + turn)
-            run.take_turn()
-    print_header(
-        f"{N_STEPS} steps", ["", "seed", "threads", "words a second", "tags", "UAS", "LAS"]
+    corpus, score_rows = read_corpus(Path(sys.argv[1])), []
+    columns = (
+        "steps",
+        "stock",
+        "use_blis=False",
+        "layerops",
+        "on one thread",
+        "× stock",
+        "× use_blis=False",
     )
-    for settings, run in zip(RUNS, runs, strict=True):
-        scores = run.nlp.evaluate(run.held_out)
-        print_row(
-            *map(str, settings),
-            f"{run.n_words / run.seconds:,.0f}",
-            *(f"{100 * scores[key]:.1f}" for key in ("tag_acc", "dep_uas", "dep_las")),
+    print_header("Words a second", ["work", *columns])
+    for title in sys.argv[2:] or WORKS:
+        runs = train_in_turns(corpus, work := WORKS[title])
+        speeds = [
+            sum(run.n_words for run in group) / sum(run.seconds for run in group)
+            for group in runs.values()
+        ]
+        *peers, ours, _ = speeds
+        ratios = (f"{ours / peer:.1f}" for peer in peers)
+        print_row(title, str(work.n_steps), *(f"{speed:,.0f}" for speed in speeds), *ratios)
+        if work.scores:
+            record(f"spaCy: training, {title}", "the faster spaCy backend", ours / max(peers))
+            found = [
+                [run.nlp.evaluate(run.held_out) for run in runs[name, 2]]
+                for name in ("stock", "layerops")
+            ]
+            score_rows += [
+                (key, [[100 * each[key] for each in side] for side in found]) for key in work.scores
+            ]
+    print_header("Scores over three seeds: the mean, and each", ["score", "stock", "layerops"])
+    for key, sides in score_rows:
+        shown = (
+            f"{statistics.mean(side):.1f} ({', '.join(f'{x:.1f}' for x in side)})" for side in sides
         )
-    speeds = [
-        (name, run.n_words / run.seconds)
-        for (name, _, n), run in zip(RUNS, runs, strict=True)
-        if n == 2
-    ]
-    peer = max(speed for name, speed in speeds if name != "layerops")
-    record("spaCy: training", "the faster spaCy backend", dict(speeds)["layerops"] / peer)
+        print_row(key, *shown)
 
 
 if __name__ == "__main__":

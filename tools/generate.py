@@ -86,6 +86,7 @@ from . import thinc as thinc
 from . import torch as torch
 from ._core import get_num_threads as get_num_threads
 from ._core import set_num_threads as set_num_threads
+from ._core import threads_per_process as threads_per_process
 from ._deferred import deferred_checks as deferred_checks
 from ._plugins import get_include as get_include
 from ._plugins import load_plugin as load_plugin

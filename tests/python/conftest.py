@@ -79,7 +79,8 @@ def optional(is_there, what):
 @pytest.fixture(scope="session")
 def texts():
     """Real text where there is some, and the built-in sample otherwise."""
-    from layerops._compare import read_texts, sample_docs
+    from layerops._compare.sample import sample_docs
+    from layerops._compare.texts import read_texts
 
     path = os.environ.get("LAYEROPS_TREEBANK")
     return read_texts(Path(path)) if path else [doc.text for doc in sample_docs(320, 2)]

@@ -2,7 +2,7 @@
 
 from numpy.testing import assert_allclose
 
-from layerops._compare import count_differences
+from layerops._compare.differences import count_differences
 
 
 def structure(doc):

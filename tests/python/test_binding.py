@@ -29,7 +29,7 @@ def test_the_table_describes_every_function():
         assert list(inspect.signature(function).parameters)[-1] == "out"
         assert entry.doc.split()[0] in function.__doc__
         assert entry.backward in (None, f"{name}_backward")
-        is_wide = re.search("pivoted|incomplete|capacitance|woodbury|decode|winograd", name)
+        is_wide = re.search("pivoted|incomplete|capacitance|woodbury|decode|explore|winograd", name)
         assert entry.dtypes == ("float32", "float64", "float16", "bfloat16")[: 2 if is_wide else 4]
         assert "cpu" in entry.devices
     assert (
@@ -202,6 +202,47 @@ import layerops; print(layerops.get_num_threads())"""
     assert (
         int(python("-c", code, LAYEROPS_NUM_THREADS=own, OMP_NUM_THREADS=openmp).stdout) == wanted
     )
+
+
+UNSET = {"LAYEROPS_NUM_THREADS": None, "OMP_NUM_THREADS": None}
+PRINT_COUNT = "import layerops; print(layerops.get_num_threads())"
+
+
+@pytest.fixture
+def n_cores(python):
+    return int(python("-c", PRINT_COUNT, **UNSET).stdout)
+
+
+def test_processes_share_the_cores_unless_a_count_is_set(python, n_cores):
+    code = """import layerops as lo
+print(lo.threads_per_process(1), lo.threads_per_process(2), lo.threads_per_process(9999))
+lo.set_num_threads(lo.get_num_threads())
+print(lo.threads_per_process(2))"""
+    shares = [n_cores, max(n_cores // 2, 1), 1, n_cores]
+    assert list(map(int, python("-c", code, **UNSET).stdout.split())) == shares
+    assert python("-c", code, LAYEROPS_NUM_THREADS="5").stdout.split() == ["5"] * 4
+    with pytest.raises(ValueError, match="at least 1"):
+        lo.threads_per_process(0)
+
+
+def test_mpi_ranks_share_the_cores_unless_a_count_is_set(python, n_cores):
+    for setting, wanted in (None, max(n_cores // 2, 1)), ("3", 3):
+        shown = python(
+            "-c", PRINT_COUNT, processes=2, **UNSET | {"OMP_NUM_THREADS": setting}
+        ).stdout
+        assert "".join(shown.split()) == str(wanted) * 2
+
+
+def test_openmps_binding_of_the_main_thread_does_not_bind_ours(python, n_cores):
+    code = """import os, pathlib, torch, layerops
+print(len(os.sched_getaffinity(0)), layerops.get_num_threads())
+layerops.set_num_threads(2)
+layerops.relu(torch.ones(1 << 20).numpy())
+for task in pathlib.Path("/proc/self/task").iterdir():
+    if (task / "comm").read_text() == "layerops\\n":
+        print(len(os.sched_getaffinity(int(task.name))))"""
+    shown = python("-c", code, OMP_PROC_BIND="true", **UNSET).stdout
+    assert list(map(int, shown.split())) == [1, n_cores, len(os.sched_getaffinity(0))]
 
 
 @pytest.mark.parametrize("variable", ["LAYEROPS_ISA", "LAYEROPS_NUM_THREADS"])

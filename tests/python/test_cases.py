@@ -211,3 +211,14 @@ def test_a_parser_still_sees_a_head_that_is_far_behind(lengths):
     is_root = firsts == np.arange(len(X))
     assert_array_equal(heads, np.where(is_root, -1, 0))
     assert_array_equal(arcs, np.where(is_root, -1, (X + 9 * X[firsts]).argmax(1)))
+
+
+def test_dropout_drops_independently_at_its_rate():
+    ones = np.ones((256, 1024), np.float32)
+    kept, other = (lo.dropout(ones, 0.2, seed) for seed in (0, 1))
+    assert np.unique(kept).tolist() == [0, 1.25]
+    assert abs(kept.mean() - 1) < 0.004  # four standard errors
+    for neighbour in other, np.roll(kept, 1, 0), np.roll(kept, 1, 1), np.roll(kept, 96, 1):
+        assert abs(np.corrcoef(kept.ravel(), neighbour.ravel())[0, 1]) < 0.008
+    assert_array_equal(lo.dropout(ones, 0, 0), ones)
+    assert lo.dropout([INF, NAN, 1], 1, 0).tolist() == [0, 0, 0]

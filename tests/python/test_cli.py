@@ -1,11 +1,15 @@
 import gzip
+import json
 import re
 
 import pytest
+from spacy.tokens import DocBin
 
 import layerops
 import spacy
-from layerops._compare import count_differences, read_texts, sample_docs
+from layerops._compare.differences import annotations_in, count_differences, find_differences
+from layerops._compare.sample import sample_docs
+from layerops._compare.texts import read_texts
 
 CONLLU = (
     "# newdoc id = a\n# text = One.\n1\tOne\n\n# text = Café two.\n\n# newdoc\n# text = Three.\n"
@@ -20,8 +24,9 @@ def test_info(python_without_torch):
 
 def test_compare_trains_a_pipeline_where_there_is_none(python_without_torch):
     code = "import spacy, layerops.__main__ as m; spacy.util.is_package = lambda _: False; m.main()"
-    shown = python_without_torch("-c", code, "compare").stdout
-    assert "en_core_web_sm is not installed" in shown
+    done = python_without_torch("-c", code, "compare")
+    shown = done.stdout
+    assert "en_core_web_sm is not installed" in done.stderr
     assert len(re.findall(r"[\d,]+ words/s", shown)) == 2
     assert "annotations that differ: 0 " in shown
 
@@ -30,7 +35,44 @@ def test_compare_on_a_real_model(python_without_torch, load_model, texts, tmp_pa
     (tmp_path / "texts.txt").write_text("\n".join(texts[:30]), encoding="utf-8")
     shown = python_without_torch("-m", "layerops", "compare", load_model().path, "texts.txt").stdout
     assert "in 30 documents" in shown
-    assert "annotations that differ: 0 " in shown
+    assert re.search(r"\nattribute_ruler +[\d.,]+ +[\d.]+ +[\d.]+x", shown)
+    assert (
+        "annotations that differ: 0 (tags 0, POS 0, morphology 0, lemmas 0, parses 0, "
+        "sentence starts 0, entities 0)\n"
+    ) in shown
+
+
+FICKLE = """
+import itertools, spacy
+calls = itertools.count()
+@spacy.Language.component("fickle")
+def fickle(doc):
+    for token in doc:
+        if token.text == "odd":
+            token.tag_ = f"T{next(calls)}"
+    return doc
+"""
+
+
+def test_compare_as_a_gate(python_without_torch, tmp_path):
+    (tmp_path / "fickle.py").write_text(FICKLE)
+    (tmp_path / "a.jsonl").write_text('{"text": "All even."}\n{"text": "An odd word, and odd."}\n')
+    python_without_torch(
+        "-c", "import fickle, spacy; n = spacy.blank('en'); n.add_pipe('fickle'); n.to_disk('m')"
+    )
+    command = "-m", "layerops", "compare", "m", "a.jsonl", "--code", "fickle.py"
+    failed = python_without_torch(
+        *command, "--max-differences", "1", "--batch-size", "1", check=False
+    )
+    assert failed.returncode == 1
+    assert "2 annotations differ" in failed.stderr
+    assert "differ: 2 (tags 2)\n" in failed.stdout
+    assert "document 1: An [odd] word, and odd.\n  stock:    T0\n  layerops: T2" in failed.stdout
+    flags = "--max-differences", "2", "--json", "--one-by-one", "--threads", "3"
+    found = json.loads(python_without_torch(*command, *flags).stdout)
+    assert [found[key] for key in ("documents", "words", "threads", "differences")] == [2, 10, 3, 2]
+    assert list(found["stock"]["components"]) == ["tokenizer", "fickle"]
+    assert 0 < found["layerops"]["latency_ms"]["median"] <= found["layerops"]["latency_ms"]["p99"]
 
 
 @pytest.mark.parametrize(
@@ -41,6 +83,7 @@ def test_compare_on_a_real_model(python_without_torch, load_model, texts, tmp_pa
         (["a.txt"], "is a file"),
         (["numpy"], "not a spaCy pipeline"),
         (["blank:zz"], "language zz"),
+        (["blank:en", "--code", "absent.py"], "absent.py"),
     ],
 )
 def test_compare_names_what_is_wrong(python_without_torch, tmp_path, args, message):
@@ -60,6 +103,38 @@ def test_differences_are_counted():
     assert count_differences([spacy.blank("en")("")], [spacy.blank("en")("")]).total() == 0
 
 
+def test_either_side_may_have_what_the_other_lacks():
+    plain, rich, merged = (spacy.blank("en")("One two three") for _ in range(3))
+    assert annotations_in([plain]) == []
+    rich.cats, rich.spans["sc"], rich.user_data["own"] = {"a": 0.5}, [rich[:2]], [1, 2.0]
+    rich[2].norm_, rich[1].ent_id_ = "3", "id"
+    wanted = dict.fromkeys(["categories", "spans", "extensions", "norms", "entities"], 1)
+    assert count_differences([plain], [rich]) == count_differences([rich], [plain]) == wanted
+    assert annotations_in([rich]) == ["spans", "categories", "extensions"]
+    with merged.retokenize() as retokenizer:
+        retokenizer.merge(merged[1:])
+    assert list(find_differences([plain], [merged])) == [
+        (0, "tokens", "One [two] three", "two", "two three")
+    ]
+
+
+@pytest.mark.parametrize(("score", "count"), [(0.50001, 0), (0.51, 1)])
+def test_a_spans_score_may_differ_only_by_rounding(score, count):
+    docs = [spacy.blank("en")("One two") for _ in range(2)]
+    for doc, value in zip(docs, (0.5, score), strict=True):
+        doc.spans["sc"] = [doc[:1]]
+        doc.spans["sc"].attrs["scores"] = [value]
+    assert count_differences(docs[:1], docs[1:]).total() == count
+
+
+def test_corpora_give_their_texts_alone(tmp_path):
+    docs = sample_docs(3, 0)
+    DocBin(docs=docs).to_disk(tmp_path / "a.spacy")
+    (tmp_path / "b.jsonl").write_text('{"text": "More."}')
+    assert read_texts(tmp_path / "a.spacy") == [doc.text for doc in docs]
+    assert read_texts(tmp_path) == [*(doc.text for doc in docs), "More."]
+
+
 @pytest.mark.parametrize(
     ("name", "content", "wanted"),
     [
@@ -71,6 +146,12 @@ def test_differences_are_counted():
             ["One. Café two.", "Three."],
         ),
         ("a.conllu", b"# text = One.\n\n# text = Two.\n", ["One.", "Two."]),
+        (
+            "a.JSONL",
+            '\ufeff{"text": "One.\\nCafé\u2028.", "id": 1}\r\n\r\n{"text": "Two."}'.encode(),
+            ["One.\nCafé\u2028.", "Two."],
+        ),
+        ("a.jsonl.gz", gzip.compress(b'{"text": "One."}', mtime=0), ["One."]),
     ],
 )
 def test_text_files_as_users_have_them(tmp_path, name, content, wanted):
@@ -86,6 +167,11 @@ def test_text_files_as_users_have_them(tmp_path, name, content, wanted):
         ("a.txt.gz", b"plain", "Not a gzipped file"),
         ("a.txt", b"\n \n", "has no text"),
         ("a.conllu", b"1\tOne\n", "has no '# text = ' line"),
+        ("a.jsonl", b'{"body": "One."}', "must have .*text.* on each line"),
+        ("a.jsonl", b'{"text": null}', "must have .*text.* on each line"),
+        ("a.jsonl", b'{"text": "One."}\nTwo.', "line 2"),
+        ("a.json", b'[{"text": "One."}]', "give .jsonl"),
+        ("a.spacy", b"One.", "cannot be read as a DocBin"),
     ],
 )
 def test_unreadable_text_files(tmp_path, name, content, message):

@@ -10,7 +10,8 @@ from gpu_checks import check_arrays
 from thinc.api import CupyOps, get_ops
 
 import layerops
-from layerops._compare import count_differences, sample_docs, train_sample_pipeline
+from layerops._compare.differences import count_differences
+from layerops._compare.sample import sample_docs, train_sample_pipeline
 from layerops.thinc import LayerOpsCuda
 
 

@@ -1,7 +1,13 @@
 """The examples do what they say."""
 
+import os
 import re
 from pathlib import Path
+
+from spacy.tokens import DocBin
+
+from layerops._compare.differences import count_differences
+from layerops.spacy import accelerate
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -26,3 +32,23 @@ def test_the_classifier_is_the_same_over_mpi(python):
     assert python(EXAMPLES / "kernel_classifier.py", processes=3).stdout == alone
     ours, exact = map(float, re.findall(r"(\S+)% right", alone))
     assert ours > max(exact - 1, 97)
+
+
+def test_two_dask_workers_annotate_as_one_process_does(
+    python_without_torch, load_model, texts, tmp_path
+):
+    nlp, texts = accelerate(load_model()), texts[:23]
+    (tmp_path / "texts").mkdir()
+    for i, text in enumerate(texts):
+        (tmp_path / f"texts/{i:02}.txt").write_text(
+            text, encoding="utf-8-sig" if i % 2 else "utf-8"
+        )
+    command = EXAMPLES / "annotate_folder.py", "texts", "out", "--batch-size", "3"
+    shown = python_without_torch(*command, OMP_NUM_THREADS=None, LAYEROPS_NUM_THREADS=None).stdout
+    counts = re.search(r"threads on each worker: (\d+) (\d+)\n", shown).groups()
+    assert sum(map(int, counts)) <= max(len(os.sched_getaffinity(0)), 2)
+    bins = [DocBin(store_user_data=True).from_disk(path) for path in sorted(tmp_path.glob("out/*"))]
+    docs = [doc for each in bins for doc in each.get_docs(nlp.vocab)]
+    assert [doc.user_data.pop("file") for doc in docs] == [f"{i:02}.txt" for i in range(23)]
+    assert not count_differences(nlp.pipe(texts), docs)
+    assert "exists already" in python_without_torch(*command, check=False).stderr

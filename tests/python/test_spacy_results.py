@@ -194,7 +194,7 @@ def test_several_processes(python_without_torch, tmp_path, texts, method):
     (tmp_path / "script.py").write_text(
         f"""
 import multiprocessing, spacy, layerops
-from layerops._compare import count_differences
+from layerops._compare.differences import count_differences
 if __name__ == "__main__":
     multiprocessing.set_start_method({method!r})
     nlp, texts = layerops.spacy.accelerate(spacy.load("en_core_web_sm")), {texts[:12]!r}

@@ -12,7 +12,7 @@ from spacy.training import Example
 from spacy_checks import assert_identical
 
 import spacy
-from layerops._compare import sample_docs
+from layerops._compare.sample import sample_docs
 from layerops.spacy import _lemmatizer, _ruler, _taggers, accelerate, report
 
 WORDS = ["a", "A", "cats", "Cats", "ran", "7", ".", " ", "élan", "geese"]

@@ -15,9 +15,11 @@ from thinc import api
 
 import layerops
 import spacy
-from layerops._compare import count_differences, sample_docs
+from layerops._compare.differences import count_differences
+from layerops._compare.sample import sample_docs
 from layerops.spacy import accelerate, report
 from layerops.spacy._embedding import distinct_rows
+from layerops.spacy._internals import PARTS
 
 
 def cnn(version=2, **changes):
@@ -132,13 +134,17 @@ def assert_close(got, wanted):
 
 @pytest.mark.parametrize("dropout", [0.0, 0.3])
 @pytest.mark.parametrize("name", PIPELINES)
-def test_gradients_and_predictions_match_the_unfused_layers(name, dropout):
+def test_gradients_and_predictions_match_the_unfused_layers(name, dropout, monkeypatch):
+    if dropout:  # both sides then draw thinc's masks
+        monkeypatch.setitem(PARTS, "masks", PARTS["masks"]._replace(fingerprints=""))
+        monkeypatch.setattr("layerops.spacy._internals._warn", lambda modules: None)
     component, vectors, fused = PIPELINES[name]
     outcomes = []
     for prepare in (lambda nlp: nlp, accelerate):
         nlp, examples, params = build(component, vectors, prepare)
         random.seed(1)
         np.random.seed(1)
+        nlp.update(examples[:2], drop=dropout, sgd=False)  # the next adds to these gradients
         losses = nlp.update(examples, drop=dropout, sgd=False)
         gradients = [node.get_grad(name) for node, name in params if node.has_grad(name)]
         outcomes.append((losses, gradients, list(nlp.pipe([e.text for e in examples]))))
@@ -149,6 +155,22 @@ def test_gradients_and_predictions_match_the_unfused_layers(name, dropout):
     for got, wanted in zip(fused_gradients, gradients, strict=True):
         assert_close(got, wanted)
     assert count_differences(docs, fused_docs).total() == 0
+
+
+def test_dropout_follows_thincs_seed(monkeypatch):
+    seeds, dropout, losses = [], layerops.dropout, []
+    monkeypatch.setattr(
+        layerops,
+        "dropout",
+        lambda X, rate, seed, out: seeds.append(seed) or dropout(X, rate, seed, out=out),
+    )
+    for seed, n_threads in (1, 1), (1, 3), (2, 1):
+        nlp, examples, _ = build(transitions("parser"), None, accelerate)
+        layerops.set_num_threads(n_threads)
+        api.fix_random_seed(seed)
+        losses.append(nlp.update(examples, drop=0.3))
+    assert losses[0] == losses[1] != losses[2]
+    assert len(set(seeds)) == len(seeds) * 2 // 3 > 8
 
 
 def test_a_backward_after_predicting():
@@ -240,6 +262,8 @@ atexit.register(lambda: print("called:", *sorted(calls)))
         "--training.max_steps",
         "40",
     )
+    (line,) = re.findall("layerops .* is on.*", trained.stdout)
+    assert line.endswith("Left to spaCy: tokenization, scoring.")
     assert trained.stdout.endswith("called: adam encoder_block\n")
     for command in (
         ["apply", "out/model-last", "corpus.spacy", "applied.spacy"],

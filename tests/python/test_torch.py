@@ -14,7 +14,7 @@ from torch.testing import assert_close
 
 import layerops
 import layerops.torch as lt
-from layerops._compare import sample_docs
+from layerops._compare.sample import sample_docs
 from layerops.torch import nn
 
 ROWS = torch.tensor([[1.0, -2], [-3, 4], [5, -6]])

@@ -25,6 +25,7 @@ LINEAR = [
     "seq2col",
     "gather_add",
     "hash_embed",
+    "dropout",
     "relu",
     "maxout",
     "reduce_max",

@@ -86,6 +86,10 @@ SAMPLES = {
     "maxout": (lambda n: {"X": floats(n, 2, 3)}, lambda X: tuple(X.max(-1))),
     "relu": (lambda n: {"X": floats(n, 5)}, lambda X: X.relu()),
     "mish": (lambda n: {"X": floats(n, 5)}, lambda X: F.mish(X)),
+    "dropout": (
+        lambda n: {"X": floats(n, 5), "rate": 0.25, "seed": 3},
+        lambda X, rate, seed: X * layerops.dropout(torch.ones_like(X), rate, seed),
+    ),
     "reduce_sum": (ragged, plain_pool(torch.sum)),
     "reduce_mean": (ragged, plain_pool(torch.mean)),
     "reduce_max": (
@@ -225,6 +229,7 @@ def _declared_sample(name, n):
     sizes = defaultdict(
         lambda: 3, {arg.name: arg.default for arg in TABLE[name]._inputs if arg not in inputs}
     )
+    sizes |= {arg.total: n for arg in inputs if arg.total}
     args = {}
     for arg in inputs:
         axes = [axis.strip(" ?").replace("...", "batch") for axis in (arg.shape or "").split(",")]

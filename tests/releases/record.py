@@ -60,7 +60,7 @@ def modules_with_inputs():
 
 
 def small_pipeline():
-    from layerops._compare import sample_docs
+    from layerops._compare.sample import sample_docs
 
     config = init_config(lang="xx", pipeline=["tagger", "parser", "ner"], optimize="efficiency")
     components = config["components"]

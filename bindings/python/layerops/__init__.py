@@ -7,7 +7,7 @@ import importlib as _importlib
 from types import ModuleType as _ModuleType
 
 from . import _adapter, _core, _plugins, _table, _threadpoolctl  # noqa: F401
-from ._core import get_num_threads, set_num_threads
+from ._core import get_num_threads, set_num_threads, threads_per_process
 from ._deferred import deferred_checks
 from ._plugins import get_include, load_plugin
 from ._table import Entry, table
@@ -21,6 +21,7 @@ __all__ = [
     "load_plugin",
     "set_num_threads",
     "table",
+    "threads_per_process",
 ]
 
 

@@ -11,6 +11,7 @@ from . import thinc as thinc
 from . import torch as torch
 from ._core import get_num_threads as get_num_threads
 from ._core import set_num_threads as set_num_threads
+from ._core import threads_per_process as threads_per_process
 from ._deferred import deferred_checks as deferred_checks
 from ._plugins import get_include as get_include
 from ._plugins import load_plugin as load_plugin
@@ -134,6 +135,70 @@ def arc_eager_decode(
         arcs: int32 [n_rows]
     """
 
+def arc_eager_explore(
+    added: _Tensor,
+    b: _Tensor,
+    padding: _Tensor,
+    move_W: _Tensor,
+    move_b: _Tensor,
+    mask: _Tensor,
+    rows: _Tensor,
+    lengths: _Tensor,
+    skips: _Tensor,
+    n_rounds: SupportsIndex,
+    kinds: _Tensor,
+    labels: _Tensor,
+    gold_heads: _Tensor,
+    gold_labels: _Tensor,
+    gold_starts: _Tensor,
+    unseen: _Tensor | None = None,
+    sentence_starts: _Tensor | None = None,
+    with_fronts: bool = False,
+    *,
+    out: Any = None,
+) -> Any:
+    """One training pass of the parser of arc_eager_decode. A move costs the gold arcs that it
+    puts out of reach, and 1 for a wrong label or break. In gold_heads a root is its own
+    head and -1 is unknown, and gold_starts is 1, -1 or 0 for yes, no or unknown. Each
+    sequence first makes up to skips of the oracle's moves: the first of the cheapest, while
+    that costs at most 0. Then, for n_rounds or until mask has no more rows, each unfinished
+    sequence in turn makes the model's move. Token i adds added[rows[i], f] as feature f,
+    one piece means relu, and the step's row of mask multiplies the hidden layer. A step's
+    results are its sequence, or -1 if it was not taken; the rows of its features; each
+    move's cost, 2147483647 if invalid; and dscores, the softmax of all scores minus that of
+    the cheapest moves, or 0 if those cost more than 1. There an unseen move has the round's
+    lowest score. fronts has seven places a token: the front of the buffer, or -1, at the
+    start and after each skipped move, and then -2.
+
+    Args:
+        added: floats [n_vectors, n_features, n_hidden, n_pieces]
+        b: floats [n_hidden, n_pieces]
+        padding: floats [n_features, n_hidden, n_pieces]
+        move_W: floats [n_moves, n_hidden]
+        move_b: floats [n_moves]
+        mask: floats [n_steps, n_hidden]
+        rows: integers [n_rows], at least 0, at most n_vectors - 1
+        lengths: integers [n_sequences], adding up to n_rows
+        skips: integers [n_sequences], at least 0
+        n_rounds: int, at least 0
+        kinds: integers [n_moves], at least 0, at most 6
+        labels: integers [n_moves], at least 0
+        gold_heads: integers [n_rows], at least -1
+        gold_labels: integers [n_rows], at least 0
+        gold_starts: integers [n_rows], at least -1, at most 1
+        unseen: integers [n_moves], at least 0, at most 1
+        sentence_starts: integers [n_rows], at least -1, at most 1
+        with_fronts: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        sequences: int32 [n_steps]
+        features: int32 [n_steps, n_features]
+        costs: int32 [n_steps, n_moves]
+        dscores: floats [n_steps, n_moves]
+        fronts: int32 [7*n_rows], only with with_fronts
+    """
+
 def argmax(X: _Tensor, *, out: Any = None) -> Any:
     """The position of the maximum along the last axis: that of the first NaN, or else the
     first of the equal maxima.
@@ -195,6 +260,65 @@ def biluo_decode(
         iob: int32 [n_rows]
         types: int32 [n_rows]
         probabilities: floats [n_rows], only with with_probabilities
+    """
+
+def biluo_explore(
+    added: _Tensor,
+    b: _Tensor,
+    padding: _Tensor,
+    move_W: _Tensor,
+    move_b: _Tensor,
+    mask: _Tensor,
+    rows: _Tensor,
+    lengths: _Tensor,
+    skips: _Tensor,
+    n_rounds: SupportsIndex,
+    kinds: _Tensor,
+    labels: _Tensor,
+    gold_kinds: _Tensor,
+    gold_labels: _Tensor,
+    unseen: _Tensor | None = None,
+    sentence_starts: _Tensor | None = None,
+    is_space: _Tensor | None = None,
+    preset_iob: _Tensor | None = None,
+    preset_types: _Tensor | None = None,
+    negatives: _Tensor | None = None,
+    *,
+    out: tuple[Any, Any, Any, Any] | None = None,
+) -> tuple[Any, Any, Any, Any]:
+    """What arc_eager_explore does, for the system of biluo_decode. gold_kinds and gold_labels
+    give each token's right move, with the kind 0 if it is unknown. A move costs 1 if it
+    opens a false entity or spoils a true one, and 1 more if it makes one of negatives, each
+    a first row, a last row and a label.
+
+    Args:
+        added: floats [n_vectors, n_features, n_hidden, n_pieces]
+        b: floats [n_hidden, n_pieces]
+        padding: floats [n_features, n_hidden, n_pieces]
+        move_W: floats [n_moves, n_hidden]
+        move_b: floats [n_moves]
+        mask: floats [n_steps, n_hidden]
+        rows: integers [n_rows], at least 0, at most n_vectors - 1
+        lengths: integers [n_sequences], adding up to n_rows
+        skips: integers [n_sequences], at least 0
+        n_rounds: int, at least 0
+        kinds: integers [n_moves], at least 0, at most 5
+        labels: integers [n_moves], at least 0
+        gold_kinds: integers [n_rows], at least 0, at most 5
+        gold_labels: integers [n_rows], at least 0
+        unseen: integers [n_moves], at least 0, at most 1
+        sentence_starts: integers [n_rows], at least -1, at most 1
+        is_space: integers [n_rows], at least 0, at most 1
+        preset_iob: integers [n_rows], at least 0, at most 3
+        preset_types: integers [n_rows], at least 0
+        negatives: integers [n_negatives, 3], at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        sequences: int32 [n_steps]
+        features: int32 [n_steps, n_features]
+        costs: int32 [n_steps, n_moves]
+        dscores: floats [n_steps, n_moves]
     """
 
 def capacitance(H: _Tensor, d: _Tensor, *, out: Any = None) -> Any:
@@ -314,6 +438,34 @@ def cosine_similarity_backward(
     Returns:
         dA: floats [n_a?, width]
         dB: floats [n_b?, width]
+    """
+
+def dropout(X: _Tensor, rate: float, seed: SupportsIndex, *, out: Any = None) -> Any:
+    """Each element becomes 0 with the probability rate, and the others are divided by 1 -
+    rate. Which ones depends only on the seed and the element's place in row-major order, on
+    every device. Give each call a new seed.
+
+    Args:
+        X: floats [n_rows, width?]
+        rate: float, at least 0, at most 1
+        seed: int, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_rows, width?], may be written over X
+    """
+
+def dropout_backward(dY: _Tensor, rate: float, seed: SupportsIndex, *, out: Any = None) -> Any:
+    """The gradient of dropout, which drops the same elements.
+
+    Args:
+        dY: floats [n_rows, width?]
+        rate: float, at least 0, at most 1
+        seed: int, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dX: floats [n_rows, width?], may be written over dY
     """
 
 def encoder_block(

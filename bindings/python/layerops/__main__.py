@@ -3,6 +3,7 @@
 import argparse
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import layerops
@@ -19,6 +20,15 @@ def info() -> None:
     width = max(len(entry.name) for entry in entries)
     for entry in entries:
         print(f"{entry.name:{width}}  {' '.join(entry.devices)}  {' '.join(entry.dtypes)}")
+
+
+def integer_from(least: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}, but is {text}")
+        return int(text)
+
+    return integer
 
 
 def main() -> None:
@@ -38,18 +48,33 @@ def main() -> None:
         nargs="?",
         type=Path,
         metavar="TEXT_FILE",
-        help="UTF-8 with a document on each line, or .conllu; either may be .gz "
-        "(default: Python's language reference)",
+        help="UTF-8 with a document on each line, .conllu, .jsonl, .spacy, or a folder of the last "
+        "two (default: Python's language reference)",
     )
+    for flag, least, text in [
+        ("--max-differences", 0, "exit with status 1 if more than N annotations differ"),
+        ("--batch-size", 1, "documents in a batch (default: the pipeline's)"),
+        ("--threads", 1, "for layerops (default: as `info` shows)"),
+    ]:
+        compare.add_argument(flag, type=integer_from(least), metavar="N", help=text)
+    compare.add_argument(
+        "--code", type=Path, metavar="FILE", help="Python that registers custom components"
+    )
+    compare.add_argument(
+        "--one-by-one",
+        action="store_true",
+        help="make a call for each document, and show the latency",
+    )
+    compare.add_argument("--json", action="store_true", help="print the results as JSON")
     options = parser.parse_args()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly in `info | head`
     try:
         if options.command == "info":
             info()
         else:
-            from ._compare import compare_pipelines
+            from ._compare import run_command
 
-            compare_pipelines(options.model, options.text_file)
+            run_command(options)
     except ModuleNotFoundError as error:
         sys.exit(f"error: {error}. This command needs: pip install 'layerops[spacy]'")
     except (ImportError, OSError, ValueError) as error:

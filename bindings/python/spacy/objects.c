@@ -9,15 +9,15 @@ static long size_named(PyObject *type, const char *name) {
 }
 
 /* Assigns __class__, which Python refuses on an instance of a compiled class for fear that it is a
- * shared constant. That is sound if the new class adds only methods to the old one, or to the old
- * one's own base. Returns whether it does. */
+ * shared constant. That is sound if the two classes differ only in methods that one or both add to
+ * a common base. Returns whether they do. */
 PyObject *set_class(PyObject *module, PyObject *args) {
     PyObject *object, *cls;
     if (!PyArg_ParseTuple(args, "OO!", &object, &PyType_Type, &cls))
         return NULL;
     PyTypeObject *from = Py_TYPE(object), *to = (PyTypeObject *)cls;
-    void *base = PyType_GetSlot(to, Py_tp_base);
-    bool fits = (base == from || base == PyType_GetSlot(from, Py_tp_base)) &&
+    void *base = PyType_GetSlot(to, Py_tp_base), *old_base = PyType_GetSlot(from, Py_tp_base);
+    bool fits = (base == from || base == old_base || to == old_base) &&
                 PyType_IS_GC(from) == PyType_IS_GC(to);
     const char *layout[] = {"__basicsize__", "__itemsize__", "__dictoffset__", "__weakrefoffset__"};
     for (size_t i = 0; fits && i < sizeof layout / sizeof *layout; i++)

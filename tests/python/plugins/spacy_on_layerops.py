@@ -1,19 +1,8 @@
-"""A pytest plugin that accelerates each pipeline in spaCy's own tests as components are added."""
-
-import functools
-
-from spacy.language import Language
+"""A pytest plugin that accelerates each pipeline in spaCy's own tests."""
 
 import layerops
 
-add_pipe, encoder_block, n_blocks_run = Language.add_pipe, layerops.encoder_block, 0
-
-
-@functools.wraps(add_pipe)
-def add_accelerated_pipe(nlp, *args, **options):
-    component = add_pipe(nlp, *args, **options)
-    layerops.spacy.accelerate(nlp)
-    return component
+encoder_block, n_blocks_run = layerops.encoder_block, 0
 
 
 def counted_encoder_block(*args):
@@ -22,7 +11,8 @@ def counted_encoder_block(*args):
     return encoder_block(*args)
 
 
-Language.add_pipe, layerops.encoder_block = add_accelerated_pipe, counted_encoder_block
+layerops.encoder_block = counted_encoder_block
+layerops.spacy.enable()
 
 
 def pytest_addoption(parser):

@@ -1,52 +1,28 @@
 """python -m layerops compare: one pipeline's speed and annotations, with and without layerops."""
 
 import copy
-import time
+import json
+import sys
+from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+import wasabi
 from spacy.language import Language
-from spacy.tokens import Doc
-from tqdm import tqdm
 
 import layerops
 import spacy
 
-from ..spacy import accelerate
+from ..spacy import accelerate, restore
+from .differences import annotations_in, find_differences
+from .runs import Run
 from .sample import sample_docs, train_sample_pipeline
 from .texts import read_texts, reference_texts
 
 DEFAULT_MODEL = "en_core_web_sm"
 DEFAULT_WORDS = 20_000
-SCORE_TOLERANCE = 1e-4
-TOKEN_ANNOTATIONS = {
-    "tags": ["TAG", "POS", "MORPH"],
-    "lemmas": ["LEMMA"],
-    "parses": ["HEAD", "DEP", "SENT_START"],
-    "entities": ["ENT_IOB", "ENT_TYPE", "ENT_KB_ID"],
-}
-
-
-def count_differences(stock: Iterable[Doc], ours: Iterable[Doc]) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for a, b in zip(stock, ours, strict=True):
-        for name, columns in TOKEN_ANNOTATIONS.items():
-            # A component may merge tokens by its annotations; then none of them line up.
-            differ = (
-                (a.to_array(columns) != b.to_array(columns)).reshape(len(a), len(columns))
-                if len(a) == len(b)
-                else None
-            )
-            counts[name] += len(a) if differ is None else int(differ.any(axis=1).sum())
-        for label, score in a.cats.items():
-            counts["categories"] += not abs(score - b.cats[label]) <= SCORE_TOLERANCE
-        for key in a.spans:
-            in_a, in_b = (
-                {(s.start, s.end, s.label_) for s in doc.spans.get(key, [])} for doc in (a, b)
-            )
-            counts["spans"] += len(in_a ^ in_b)
-    return counts
+DIFFERENCES_SHOWN = 10
 
 
 def load_twice(model: str | None) -> tuple[Language, Language]:
@@ -55,7 +31,7 @@ def load_twice(model: str | None) -> tuple[Language, Language]:
             f"{DEFAULT_MODEL} is not installed, so layerops trains a small pipeline of the same\n"
             f"architecture on a built-in sample. For the real one: "
             f"python -m spacy download {DEFAULT_MODEL}\n",
-            flush=True,
+            file=sys.stderr,
         )
         nlp = train_sample_pipeline()
         return nlp, copy.deepcopy(nlp)
@@ -72,30 +48,74 @@ def load_twice(model: str | None) -> tuple[Language, Language]:
     return spacy.load(model or DEFAULT_MODEL), spacy.load(model or DEFAULT_MODEL)
 
 
-def compare_pipelines(model: str | None, text_file: Path | None) -> None:
-    texts = read_texts(text_file) if text_file else reference_texts(DEFAULT_WORDS)
-    stock, ours = load_twice(model)
-    # Each pipeline reads the texts once, since spaCy's caches would flatter a second pass.
-    warm_up = [doc.text for doc in sample_docs(30, 1)]
-    seconds: dict[str, float] = {}
-    docs: dict[str, list[Doc]] = {}
-    for name, nlp in ("stock spaCy", stock), ("with layerops", accelerate(ours)):
-        list(nlp.pipe(warm_up))
-        annotated = tqdm(nlp.pipe(texts), name, len(texts), leave=False, disable=None, unit="doc")
-        start = time.perf_counter()
-        docs[name] = list(annotated)
-        seconds[name] = time.perf_counter() - start
+def compare(options: Namespace) -> dict[str, Any]:
+    """All that the command finds, in the form that --json prints."""
+    texts = read_texts(options.text_file) if options.text_file else reference_texts(DEFAULT_WORDS)
+    if options.code:
+        spacy.util.import_file("python_code", options.code)
+    if options.threads:
+        layerops.set_num_threads(options.threads)
+    stock, ours = load_twice(options.model)
+    batch_size = None if options.one_by_one else options.batch_size or stock.batch_size
+    runs = {}
+    # The user's code may have called enable(). Each side reads the texts once, since spaCy's caches
+    # would flatter a second pass.
+    for name, nlp in ("stock", restore(stock)), ("layerops", accelerate(ours)):
+        list(nlp.pipe(doc.text for doc in sample_docs(30, 1)))
+        runs[name] = Run(nlp, texts, batch_size, name)
 
-    n_words = sum(map(len, docs["stock spaCy"]))
-    differences = count_differences(*docs.values())
-    print(f"{', '.join(stock.pipe_names)} on {n_words:,} words in {len(texts):,} documents")
-    print(f"stock spaCy    {n_words / seconds['stock spaCy']:9,.0f} words/s")
+    docs = runs["stock"].docs
+    n_words, found = sum(map(len, docs)), list(find_differences(docs, runs["layerops"].docs))
+    counts = dict.fromkeys(annotations_in(docs), 0) | Counter(each.annotation for each in found)
+    return {
+        "documents": len(texts),
+        "words": n_words,
+        "threads": layerops.get_num_threads(),
+        "batch_size": batch_size or 1,
+        **{name: run.figures(n_words, options.one_by_one) for name, run in runs.items()},
+        "speedup": sum(runs["stock"].latencies) / sum(runs["layerops"].latencies),
+        "differences": len(found),
+        "differences_by_annotation": counts,
+        "first_differences": [each._asdict() for each in found[:DIFFERENCES_SHOWN]],
+    }
+
+
+def print_comparison(found: dict[str, Any]) -> None:
+    stock, ours = found["stock"], found["layerops"]
+    print(f"{found['words']:,} words in {found['documents']:,} documents")
+    print(f"stock spaCy    {stock['words_per_second']:9,.0f} words/s")
     print(
-        f"with layerops  {n_words / seconds['with layerops']:9,.0f} words/s   "
-        f"{seconds['stock spaCy'] / seconds['with layerops']:.1f}x, "
-        f"on {layerops.get_num_threads()} threads"
+        f"with layerops  {ours['words_per_second']:9,.0f} words/s   "
+        f"{found['speedup']:.1f}x, on {found['threads']} threads"
     )
+    times = [
+        (name, 1000 * seconds, 1000 * ours["components"][name])
+        for name, seconds in stock["components"].items()
+    ]
+    for key, name in ("median", "median latency"), ("p99", "99th-percentile latency"):
+        if "latency_ms" in stock:
+            times.append((name, stock["latency_ms"][key], ours["latency_ms"][key]))
+    rows = [(name, f"{a:,.2f}", f"{b:,.2f}", f"{a / b:.1f}x") for name, a, b in times]
     print(
-        f"annotations that differ: {differences.total()} "
-        f"({', '.join(f'{name} {count}' for name, count in differences.items())})"
+        wasabi.table(
+            rows, header=("ms", "stock", "layerops", ""), divider=True, aligns=tuple("lrrr")
+        )
     )
+    counts = ", ".join(f"{name} {n}" for name, n in found["differences_by_annotation"].items())
+    print(f"annotations that differ: {found['differences']} ({counts or 'the pipeline sets none'})")
+    for each in found["first_differences"]:
+        print(f"\n{each['annotation']} in document {each['document']}: {each['context']}")
+        print(f"  stock:    {each['stock']}\n  layerops: {each['layerops']}")
+
+
+def run_command(options: Namespace) -> None:
+    found = compare(options)
+    if options.json:
+        print(json.dumps(found, indent=2))
+    else:
+        print_comparison(found)
+    if options.max_differences is not None and found["differences"] > options.max_differences:
+        sys.exit(
+            f"error: {found['differences']} annotations differ, and --max-differences allows "
+            f"{options.max_differences}"
+        )

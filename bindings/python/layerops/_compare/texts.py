@@ -2,9 +2,16 @@
 
 import gzip
 import re
+import tempfile
 import zlib
 from pathlib import Path
 from pydoc_data.topics import topics
+
+from spacy.tokens import DocBin
+from spacy.training import JsonlCorpus
+from spacy.vocab import Vocab
+
+import spacy
 
 
 def read_lines(path: Path) -> list[str]:
@@ -34,18 +41,49 @@ def conllu_documents(lines: list[str]) -> list[list[str]]:
     return [sentences for sentences in documents if sentences]
 
 
+def _jsonl_texts(path: Path) -> list[str]:
+    """spaCy's reader gets a clean copy, since it takes no BOM and no gzip."""
+    lines, nlp = read_lines(path), spacy.blank("xx")
+    nlp.max_length = max(map(len, lines), default=0)
+    with tempfile.TemporaryDirectory() as folder:
+        (copy := Path(folder, "texts.jsonl")).write_text("\n".join(lines), encoding="utf-8")
+        try:
+            return [example.text for example in JsonlCorpus(copy)(nlp)]
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f'{path} must have {{"text": "..."}} on each line: {error}') from None
+
+
+def _docbin_texts(path: Path) -> list[str]:
+    try:
+        return [doc.text for doc in DocBin().from_disk(path).get_docs(Vocab())]
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} cannot be read as a DocBin: {error}") from None
+
+
+def _texts_in(path: Path) -> list[str]:
+    if path.is_dir():
+        files = (file for file in path.rglob("*") if file.suffix.lower() in (".spacy", ".jsonl"))
+        return [text for file in sorted(files) if file.is_file() for text in _texts_in(file)]
+    match Path(path.name.lower().removesuffix(".gz")).suffix:
+        case ".spacy":
+            return _docbin_texts(path)
+        case ".jsonl" | ".ndjson":
+            return _jsonl_texts(path)
+        case ".json":
+            raise ValueError(
+                f"{path} is JSON: give .jsonl, or the .spacy that `spacy convert` makes"
+            )
+        case ".conllu":
+            if documents := conllu_documents(read_lines(path)):
+                return list(map(" ".join, documents))
+            raise ValueError(f"{path} has no '# text = ' line")
+    return read_lines(path)
+
+
 def read_texts(path: Path) -> list[str]:
-    lines = read_lines(path)
-    if ".conllu" in map(str.lower, path.suffixes):
-        texts, wanted = (
-            [" ".join(document) for document in conllu_documents(lines)],
-            "'# text = ' line",
-        )
-    else:
-        texts, wanted = [line for line in lines if line], "text"
-    if not texts:
-        raise ValueError(f"{path} has no {wanted}")
-    return texts
+    if texts := [text for text in _texts_in(path) if text]:
+        return texts
+    raise ValueError(f"{path} has no text{' in .spacy or .jsonl files' * path.is_dir()}")
 
 
 def reference_texts(n_words: int) -> list[str]:

@@ -1,25 +1,35 @@
 """python -m layerops.spacy ...: spaCy's own command line, with every pipeline accelerated."""
 
-import functools
+import sys
 from typing import Any
 
 from spacy.cli import setup_cli
-from spacy.training import initialize
+from spacy.language import Language
 
-from spacy import util
+import layerops
 
-from . import accelerate
+from . import enable
+from ._following import followed_by
+from ._reports import work_of
+
+
+def _announce(nlp: Language, _: Any) -> None:
+    left = [
+        f"{name}'s {work.name}"
+        for name, component in nlp.pipeline
+        for work in work_of(component)
+        if work.obstacle and work.is_in_training
+    ]
+    print(
+        f"layerops {layerops.__version__} is on (threads: {layerops.get_num_threads()}). "
+        f"Left to spaCy: {', '.join(['tokenization', 'scoring', *left])}."
+    )
 
 
 def main() -> None:
-    # Every pipeline is built here. A callback in the config would be saved with the model.
-    build = util.load_model_from_config
-
-    @functools.wraps(build)
-    def build_accelerated(*args: Any, **options: Any) -> Any:
-        return accelerate(build(*args, **options))
-
-    util.load_model_from_config = initialize.load_model_from_config = build_accelerated
+    enable()
+    if sys.argv[1:2] == ["train"]:
+        Language.initialize = followed_by(_announce, Language.initialize)
     setup_cli()
 
 

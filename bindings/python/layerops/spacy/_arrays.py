@@ -35,7 +35,7 @@ class Batched(Takeover):
 
     def __call__(self: Any, doc: Doc) -> Any:
         try:
-            if isinstance(doc, Doc) and self._applies() and self._annotate([doc]):
+            if isinstance(doc, Doc) and not self._obstacle() and self._annotate([doc]):
                 return doc
         except Exception as error:
             return self.get_error_handler()(self.name, self, [doc], error)
@@ -45,7 +45,7 @@ class Batched(Takeover):
         batch_size = batch_size or self._batch_size
         for docs in minibatch(stream, size=batch_size):
             try:
-                is_done = self._applies() and self._annotate(docs)
+                is_done = not self._obstacle() and self._annotate(docs)
             except Exception as error:
                 self.get_error_handler()(self.name, self, docs, error)
                 continue

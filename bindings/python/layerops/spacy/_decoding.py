@@ -1,16 +1,15 @@
 """The parser and the entity recognizer, with all their transitions made in one call to the table.
 
-Only annotating is replaced. `predict` and `set_annotations` exchange spaCy's own state objects, so
-they stay spaCy's, and so does beam search.
+`predict` and `set_annotations` exchange spaCy's own state objects, so they stay spaCy's, and so
+does beam search.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from spacy.attrs import DEP, ENT_IOB, ENT_KB_ID, ENT_TYPE, HEAD, IS_SPACE, SENT_START
 from spacy.pipeline import DependencyParser, EntityRecognizer
-from spacy.strings import get_string_id
 from spacy.tokens import Doc
 
 import layerops
@@ -18,38 +17,17 @@ import layerops
 from ..thinc import LayerOps
 from . import _confidence
 from ._arrays import Batched, read, write
+from ._exploring import EntityExplorer, Exploring, ParseExplorer
 from ._fusion import kind_of
+from ._moves import ENTITY_KINDS, PARSE_KINDS, MoveTable, move_table
 from ._outputs import outputs_in_blocks
 
-MOST_MOVE_TABLES = 64
+TRAINING_NEEDS = frozenset(
+    {"alignment", "parser_state", "parser_steps", "parser_update", "parser_loss"}
+)
 
 
-class MoveTable(NamedTuple):
-    source: Any  # spaCy's own table of labels, which is a new object whenever moves are loaded
-    kinds: Any
-    labels: Any  # each move's, as a place in `hashes`
-    hashes: Any  # of the labels, in ascending order from 0, which is none
-
-
-_move_tables: dict[int, MoveTable] = {}  # a compiled component has no place of its own for one
-
-
-def move_table(moves: Any, kinds: dict[str, int]) -> MoveTable:
-    """A move's kind is looked up by its whole name, such as "L-subtok", and then by its letter."""
-    table = _move_tables.get(id(moves.labels))
-    if table is None or len(table.kinds) != moves.n_moves:
-        names = [moves.get_class_name(i) for i in range(moves.n_moves)]
-        of_moves = np.array([0, *(get_string_id(name[2:]) for name in names)], np.uint64)
-        hashes, labels = np.unique(of_moves, return_inverse=True)
-        codes = np.array([kinds.get(name, kinds[name[0]]) for name in names], np.int32)
-        if len(_move_tables) >= MOST_MOVE_TABLES:
-            _move_tables.clear()
-        table = MoveTable(moves.labels, codes, labels[1:].astype(np.int32), hashes)
-        _move_tables[id(moves.labels)] = table
-    return table
-
-
-class _Decoding(Batched):
+class _Decoding(Exploring, Batched):
     __slots__ = ()
 
     _label = "parser loop"
@@ -57,40 +35,50 @@ class _Decoding(Batched):
     _replaces = frozenset({"__call__", "pipe", "predict", "greedy_parse", "set_annotations"})
     _kinds: ClassVar[dict[str, int]]
 
-    def _applies(self: Any) -> bool:
+    def _obstacle(self: Any) -> str:
+        return super()._obstacle() or self._model_obstacle()
+
+    def _model_obstacle(self: Any) -> str:
         model = self.model
-        return (
-            super()._applies()
-            and self.cfg["beam_width"] == 1
-            and type(self.moves) is self._stock.TransitionSystem
-            and kind_of(model) == "parser"
-            and isinstance(model.ops, LayerOps)
+        if self.cfg["beam_width"] != 1:
+            return "it uses beam search"
+        if type(self.moves) is not self._stock.TransitionSystem:
+            return "it has a transition system of its own"
+        if not isinstance(model.ops, LayerOps):
+            return "its model is on the GPU, or on another backend"
+        if not (
+            kind_of(model) == "parser"
             and kind_of(model.layers[1]) == "parser_affine"
             and (not model.attrs["has_upper"] or kind_of(model.layers[2]) == "linear")
-            and model.layers[1].has_param("W")
-        )
+        ):
+            return "its model is not spaCy's TransitionBasedParser"
+        return "" if model.layers[1].has_param("W") else "it is not initialized"
+
+    def _move_table(self: Any) -> MoveTable:
+        return move_table(self.moves, self._kinds)
+
+    def _add_labels_of(self: Any, docs: list[Doc]) -> None:
+        self._ensure_labels_are_added(docs)
 
     def pipe(self, docs: Iterable[Doc], *, batch_size: int | None = None) -> Iterator[Doc]:
         return super().pipe(docs, batch_size=batch_size)  # spaCy's parser names the stream `docs`
 
+    def _output_layer(self: Any) -> tuple[Any, Any]:
+        upper, n_moves = self.model.layers[2], self.moves.n_moves
+        if self.model.attrs["has_upper"]:
+            return upper.get_param("W"), upper.get_param("b")
+        # The hidden units are the scores.
+        return np.eye(n_moves, dtype=np.float32), np.zeros(n_moves, np.float32)
+
     def _network(self: Any, docs: list[Doc], table: MoveTable) -> tuple[Any, ...]:
         """The arguments that both decoders start with."""
-        tok2vec, lower, upper = self.model.layers
-        n_moves = len(table.kinds)
-        if self.model.attrs["has_upper"]:
-            output = upper.get_param("W"), upper.get_param("b")
-        else:  # the hidden units are the scores
-            output = np.eye(n_moves, dtype=np.float32), np.zeros(n_moves, np.float32)
+        tok2vec, lower, _ = self.model.layers
         hidden = lower.get_param("W"), lower.get_param("b"), lower.get_param("pad")[0]
         (X,) = outputs_in_blocks(tok2vec, docs, np.inf)
-        return X, *hidden, *output, table.kinds
+        return X, *hidden, *self._output_layer(), table.kinds
 
     def _unseen(self: Any, table: MoveTable) -> Any:
-        if not (classes := self.model.attrs["unseen_classes"]):
-            return None
-        unseen = np.zeros(len(table.kinds), np.int32)
-        unseen[list(classes)] = 1
-        return unseen
+        return table.flags_of(self.model.attrs["unseen_classes"])
 
 
 class Parsing(_Decoding):
@@ -98,7 +86,8 @@ class Parsing(_Decoding):
 
     _stock = DependencyParser
     _needs = frozenset({"parser_loop", "parser_scores", "parser_state", "arc_eager"})
-    _kinds: ClassVar = {"S": 0, "D": 1, "L": 2, "R": 3, "B": 4, "L-subtok": 5, "R-subtok": 6}
+    _training_needs = TRAINING_NEEDS | {"arc_eager", "arc_eager_oracle"}
+    _kinds, _explorer = PARSE_KINDS, ParseExplorer
 
     def _annotate(self: Any, docs: list[Doc]) -> bool:
         lengths = np.fromiter(map(len, docs), np.int64)
@@ -106,7 +95,7 @@ class Parsing(_Decoding):
         if not len(tokens):
             return False
         self._ensure_labels_are_added(docs)
-        table, signed = move_table(self.moves, self._kinds), tokens.view(np.int64)
+        table, signed = self._move_table(), tokens.view(np.int64)
         inputs = *self._network(docs, table), lengths, self._unseen(table), signed[:, 2]
         heads, arcs = layerops.arc_eager_decode(*inputs)
         # A token that gets no arc keeps any head that it had, and is otherwise a root.
@@ -129,7 +118,8 @@ class Recognizing(_Decoding):
     _stock = EntityRecognizer
     _needs = frozenset({"parser_loop", "parser_scores", "parser_state", "biluo", "set_ents"})
     _replaces = _Decoding._replaces | {"_ensure_labels_are_added"}
-    _kinds: ClassVar = {"M": 0, "B": 1, "I": 2, "L": 3, "U": 4, "O": 5}
+    _training_needs = TRAINING_NEEDS | {"biluo", "biluo_oracle"}
+    _kinds, _explorer = ENTITY_KINDS, EntityExplorer
     _has_confidence: ClassVar[bool] = False
 
     def _annotate(self: Any, docs: list[Doc]) -> bool:
@@ -139,8 +129,8 @@ class Recognizing(_Decoding):
         iob, types, links, starts, is_space = tokens.T
         has_presets = tokens[:, :3].any()
         if has_presets:
-            self._add_preset_labels(docs, types)
-        table = move_table(self.moves, self._kinds)
+            self._add_labels_of(docs)
+        table = self._move_table()
         inputs: Any = (
             *self._network(docs, table),
             table.labels,
@@ -167,11 +157,11 @@ class Recognizing(_Decoding):
                 hook(doc)
         return True
 
-    def _add_preset_labels(self: Any, docs: list[Doc], types: Any) -> None:
+    def _add_labels_of(self: Any, docs: list[Doc]) -> None:
         """spaCy's method looks at every token, so it runs only if some label lacks a move."""
-        table = move_table(self.moves, self._kinds)
+        table, types = self._move_table(), read(docs, [ENT_TYPE])
         complete = table.hashes[np.bincount(table.labels, minlength=1) == len("BILU")]
-        if not np.isin(types[types != 0], complete).all():
+        if not set(types[types != 0].tolist()) <= set(complete.tolist()):
             self._ensure_labels_are_added(docs)
 
 

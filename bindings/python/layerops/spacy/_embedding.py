@@ -12,6 +12,7 @@ from spacy.vectors import Vectors
 import layerops
 
 from ._arrays import read
+from ._dropout import dropout_mask
 from ._encoder import Block
 from ._floret import floret_vectors
 from ._fusion import (
@@ -20,7 +21,6 @@ from ._fusion import (
     Fusion,
     Node,
     add_gradients,
-    dropout_mask,
     kind_of,
     links_of,
 )
@@ -32,7 +32,7 @@ WORDS_AT_ONCE = 2048  # when annotating, which bounds the working memory
 
 def _masked(node: Node, Y: Any, is_train: bool, backprop: Backprop) -> Forwarded:
     """An embedding's dropout, which drops the same columns for every word."""
-    mask = dropout_mask(node, Y.shape[1:], node.attrs.get("dropout_rate")) if is_train else None
+    mask = dropout_mask(node.ops, Y.shape[1:], node.attrs.get("dropout_rate")) if is_train else None
     if mask is None:
         return Y, backprop
     Y *= mask
@@ -43,12 +43,14 @@ def embed_hashes(node: Node, ids: Any, is_train: bool) -> Forwarded:
     table, seed = node.get_param("E"), node.attrs["seed"]
 
     def backprop(dY: Any) -> Any:
-        add_gradients(
-            node,
-            E=layerops.hash_embed_backward(
-                dY.astype(table.dtype, copy=False), ids, len(table), seed
-            ),
-        )
+        dY = dY.astype(table.dtype, copy=False)
+        if node.has_grad("E") and node._params.proxy is None and node.ops.xp is np:
+            # A batch touches few rows, so adding to them in place spares passes over the table.
+            rows = node.ops.hash(np.ascontiguousarray(ids), seed) % len(table)
+            gradient = node.get_grad("E")
+            layerops.scatter_add(gradient, rows.ravel(), dY.repeat(rows.shape[1], 0), out=gradient)
+        else:
+            add_gradients(node, E=layerops.hash_embed_backward(dY, ids, len(table), seed))
         return node.ops.alloc1i(len(ids))
 
     return _masked(node, layerops.hash_embed(table, ids, seed), is_train, backprop)

@@ -7,12 +7,12 @@ from typing import Any
 
 import layerops
 
+from ._dropout import dropout_mask
 from ._fusion import (
     Forwarded,
     Fusion,
     Node,
     add_gradients,
-    dropout_mask,
     is_matrix,
     kind_of,
     links_of,
@@ -67,7 +67,9 @@ class Block:
         if not (is_train and self.dropout and self.dropout.attrs["is_enabled"]):
             return None
         return dropout_mask(
-            self.dropout, (n_rows, self.maxout.get_dim("nO")), self.dropout.attrs["dropout_rate"]
+            self.dropout.ops,
+            (n_rows, self.maxout.get_dim("nO")),
+            self.dropout.attrs["dropout_rate"],
         )
 
     def forward(self, X: Any, mask: Any, is_train: bool) -> Forwarded:

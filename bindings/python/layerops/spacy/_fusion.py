@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any, ClassVar, TypeAlias
 
-import numpy as np
 from thinc.api import Model
 
 from ..thinc import LayerOps, LayerOpsCuda
@@ -107,15 +106,6 @@ def links_of(node: Node) -> tuple[list[str | None], list[Node]]:
 def is_matrix(X: Any, like: Any) -> bool:
     """Whether X has rows, and the type and library of the weights `like`."""
     return type(X) is type(like) and X.ndim == 2 and X.dtype == like.dtype and X.size > 0
-
-
-def dropout_mask(node: Node, shape: tuple[int, ...], rate: float | None) -> Any:
-    """The mask that thinc would draw now, or None for one of ones."""
-    if rate is None or rate <= 0:
-        return None
-    if rate >= 1 or node.ops.xp is not np or "masks" not in findings().trusted:
-        return node.ops.get_dropout_mask(shape, rate)
-    return (np.random.random_sample(shape) >= rate) * np.float32(1 / (1 - rate))
 
 
 def add_gradients(node: Node, **gradients: Any) -> None:

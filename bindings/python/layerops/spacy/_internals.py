@@ -103,6 +103,32 @@ PARTS = {
         "_relu_nonlinearity backprop_step finish_steps",
         "68f9b64e",
     ),
+    "parser_update": Part(
+        "spacy.pipeline.transition_parser", "update get_batch_loss _init_gold_batch", "93728fd2"
+    ),
+    "parser_loss": Part("spacy.ml.parser_model", "cpu_log_loss arg_max_if_gold", "02274b85"),
+    "arc_eager_oracle": Part(
+        f"{SYSTEMS}.arc_eager",
+        "Shift Reduce LeftArc RightArc Break push_cost pop_cost label_is_gold create_gold_state "
+        "update_gold_state _get_aligned_sent_starts _replace_unseen_labels set_costs",
+        "7fe4865c",
+    ),
+    "biluo_oracle": Part(
+        f"{SYSTEMS}.ner", "cost create_gold_state _entity_is_sunk set_costs", "1a5652e7"
+    ),
+    "alignment": Part(
+        "spacy.training.example",
+        "get_aligned _get_aligned_vectorized get_aligned_parse get_aligned_ents_and_ner",
+        "428114be",
+    ),
+    "cross_entropy": Part(
+        "thinc.loss",
+        "CategoricalCrossentropy.convert_truths CategoricalCrossentropy.get_grad",
+        "7ef196af",
+    ),
+    "tagger_loss": Part("spacy.pipeline.tagger", "get_loss", "5071a4cc"),
+    "morphologizer_loss": Part("spacy.pipeline.morphologizer", "get_loss", "1e672a64"),
+    "senter_loss": Part("spacy.pipeline.senter", "get_loss", "904bc630"),
 }
 
 

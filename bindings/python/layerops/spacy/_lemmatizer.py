@@ -80,16 +80,18 @@ class Lemmatizing(Batched):
     _needs = frozenset({"lemmatizer"})
     _replaces = frozenset({"__call__", "pipe"})
 
-    def _applies(self: Any) -> bool:
+    def _obstacle(self: Any) -> str:
         # Only spaCy's own code is known to give one word the same lemma every time.
         methods = getattr(self.lemmatize, "__func__", None), type(self).is_base_form
-        return (
-            super()._applies()
-            and getattr(self.lemmatize, "__self__", None) is self
+        if not (
+            getattr(self.lemmatize, "__self__", None) is self
             and all(getattr(method, "__module__", "").startswith("spacy.") for method in methods)
             and "is_base_form" not in vars(self)
-            and not _tables.setdefault(self, Tables()).needs_tokens
-        )
+        ):
+            return "its rules are not spaCy's own"
+        if _tables.setdefault(self, Tables()).needs_tokens:
+            return "it looks at more than a word's text, POS and morphology"
+        return super()._obstacle()
 
     def _annotate(self: Any, docs: list[Doc]) -> bool:
         if not self._validated:

@@ -13,6 +13,10 @@ from ._internals import findings
 NEEDS = frozenset({"optimizer", "clipping", "adam"})
 
 
+def _is_plain(a: Any) -> bool:
+    return type(a) is np.ndarray and a.dtype == np.float32 and a.flags.carray and a.size > 0
+
+
 class _FusedAdam:
     """Steps for an optimizer, and keeps all of the state there."""
 
@@ -21,11 +25,7 @@ class _FusedAdam:
 
     def __call__(self, key: Any, weights: Any, gradient: Any) -> tuple[Any, Any]:
         o: Any = self.optimizer
-        is_plain = all(
-            type(a) is np.ndarray and a.dtype == np.float32 and a.flags.carray
-            for a in (weights, gradient)
-        )
-        if not is_plain or weights.shape != gradient.shape or not weights.size:
+        if not (_is_plain(weights) and _is_plain(gradient) and weights.shape == gradient.shape):
             return o(key, weights, gradient)  # type: ignore[no-any-return]
         o.nr_update[key] += 1
         step = o.nr_update[key]

@@ -1,4 +1,7 @@
-"""Scoring parser states, and training on them with one backward a batch instead of one a step."""
+"""Scoring parser states, and training on them with one backward a batch instead of one a step.
+
+`ParserTraining` serves spaCy's own loops, such as beam search. `_exploring` has the greedy one.
+"""
 
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -8,7 +11,7 @@ from spacy.ml.parser_model import ParserStepModel
 
 import layerops
 
-from ._fusion import Forwarded, Fusion, Node, add_gradients, dropout_mask, kind_of
+from ._fusion import Forwarded, Fusion, Node, add_gradients, kind_of
 
 STEP_DROPOUT = 0.1  # spaCy's, whatever the training's rate
 
@@ -17,22 +20,24 @@ class StateFeatures:
     """The precomputed affine layer: what each token adds to the hidden layer as each feature."""
 
     def __init__(self, layer: Node, X: Any) -> None:
-        self.layer, self.X, self.bias = layer, X, layer.get_param("b")
-        self.added = layer.predict(X)  # [1 + tokens, features, hidden, pieces], padding first
-        n_features = self.added.shape[1]
+        W = layer.get_param("W")
+        self.layer, self.X, self.bias, self.n_features = layer, X, layer.get_param("b"), len(W)
+        self.added = np.empty((1 + len(X), *W.shape[:-1]), W.dtype)  # the padding comes first
+        self.added[0] = layer.get_param("pad")[0]
+        rows = self.added.reshape(1 + len(X), -1)[1:]
+        layerops.affine(X, W.reshape(-1, W.shape[-1]), out=rows)
         self.table = self.added.reshape(-1, self.bias.size)
-        self.stride, self.first_rows = np.array(n_features), np.arange(n_features, 2 * n_features)
-        self.reader = SimpleNamespace(state2vec=SimpleNamespace(nF=n_features))
 
-    def rows_of(self, states: Any) -> Any:
-        rows = ParserStepModel.get_token_ids(self.reader, states) * self.stride
-        rows += self.first_rows
-        return rows
+    def rows_of(self, tokens: Any) -> Any:
+        """Of the table, for each state's feature tokens."""
+        return (tokens + np.int64(1)) * self.n_features + np.arange(self.n_features)
 
-    def pieces_at(self, rows: Any) -> Any:
+    def hidden_at(self, rows: Any) -> tuple[Any, Any]:
+        """And the winning pieces; with one piece, whether it was not negative."""
         pieces = layerops.gather_add(self.table, rows).reshape(-1, *self.bias.shape)
         pieces += self.bias
-        return pieces
+        hidden, which = layerops.maxout(pieces)
+        return (hidden, which) if pieces.shape[-1] > 1 else (hidden * (hidden >= 0), hidden >= 0)
 
     def backprop(self, dpieces: Any, rows: Any) -> Any:
         W, X = self.layer.get_param("W"), self.X
@@ -51,10 +56,23 @@ class StateFeatures:
 
 class Step(NamedTuple):
     rows: Any
-    which: Any  # the winning piece; with one piece, whether it was not negative
+    which: Any
     mask: Any
     hidden: Any
     dscores: Any
+
+
+def backprop_steps(features: StateFeatures, upper: Node | None, steps: Step) -> Any:
+    """The gradient of the tokens' vectors."""
+    rows, which, mask, hidden, dscores = steps
+    dhidden, n_pieces = dscores.astype(hidden.dtype, copy=False), features.bias.shape[-1]
+    if upper:
+        dhidden, dW, db = layerops.affine_backward(dhidden, hidden, upper.get_param("W"))
+        add_gradients(upper, W=dW, b=db)
+    dhidden *= mask
+    if n_pieces == 1:
+        return features.backprop((dhidden * which)[..., None], rows)
+    return features.backprop(layerops.maxout_backward(dhidden, which, n_pieces), rows)
 
 
 class Trainer:
@@ -70,7 +88,7 @@ class Trainer:
             lower.has_dim,
             lower.get_dim,
         )
-        self.n_pieces = lower.get_dim("nP")
+        self.reader = SimpleNamespace(state2vec=SimpleNamespace(nF=lower.get_dim("nF")))
         self.steps: list[Step] = []
 
     def __call__(self, X: Any, is_train: bool) -> tuple[Any, None]:
@@ -78,15 +96,10 @@ class Trainer:
         return self.features.added, None
 
     def step(self, model: Any, states: Any, is_train: bool) -> Forwarded:
-        rows = self.features.rows_of(states)
-        hidden, which = layerops.maxout(self.features.pieces_at(rows))
-        if self.n_pieces == 1:
-            which = hidden >= 0
-            hidden *= which
+        rows = self.features.rows_of(ParserStepModel.get_token_ids(self.reader, states))
+        hidden, which = self.features.hidden_at(rows)
         drops = self.upper and is_train and model.attrs["dropout_rate"] > 0
-        mask = (
-            dropout_mask(self.lower, hidden.shape, STEP_DROPOUT) if drops else np.ones_like(hidden)
-        )
+        mask = self.ops.get_dropout_mask(hidden.shape, STEP_DROPOUT if drops else 0)
         hidden *= mask
         scores = (
             layerops.affine(hidden, self.upper.get_param("W"), self.upper.get_param("b"))
@@ -102,18 +115,10 @@ class Trainer:
         return scores, record
 
     def backprop(self) -> Any:
-        """The gradient of the tokens' vectors, from all the steps."""
         if not self.steps:
             return np.zeros_like(self.features.X)
-        rows, which, mask, hidden, dscores = map(np.concatenate, zip(*self.steps, strict=True))
-        dhidden = dscores.astype(hidden.dtype, copy=False)
-        if self.upper:
-            dhidden, dW, db = layerops.affine_backward(dhidden, hidden, self.upper.get_param("W"))
-            add_gradients(self.upper, W=dW, b=db)
-        dhidden *= mask
-        if self.n_pieces == 1:
-            return self.features.backprop((dhidden * which)[..., None], rows)
-        return self.features.backprop(layerops.maxout_backward(dhidden, which, self.n_pieces), rows)
+        steps = Step(*map(np.concatenate, zip(*self.steps, strict=True)))
+        return backprop_steps(self.features, self.upper, steps)
 
 
 class ParserTraining(Fusion):

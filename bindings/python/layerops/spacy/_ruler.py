@@ -183,13 +183,15 @@ class Ruling(Batched):
     _needs = frozenset({"attribute_ruler", "matcher"})
     _replaces = frozenset({"__call__", "pipe", "match", "set_annotations"})
 
-    def _applies(self: Any) -> bool:
-        if not super()._applies() or type(self.matcher) is not Matcher:
-            return False
+    def _obstacle(self: Any) -> str:
+        if obstacle := super()._obstacle():
+            return obstacle
+        if type(self.matcher) is not Matcher:
+            return "it has a matcher of its own"
         compiled = _compiled.get(self)
         if not (compiled and compiled[0].is_current()):
             compiled = _compiled[self] = _compile(self)
-        return compiled[1] is not None
+        return "one of its rules is not simple" if compiled[1] is None else ""
 
     def _annotate(self: Any, docs: list[Doc]) -> bool:
         rules = _compiled[self][1]

@@ -1,21 +1,25 @@
-"""The components that give each token one of their labels, writing through arrays."""
+"""The components that give each token one of their labels, working through arrays."""
 
 import functools
 from typing import Any
 
 import numpy as np
 from spacy.attrs import IDS, LEMMA, MORPH, ORTH, POS, SENT_START, TAG
+from spacy.morphology import Morphology
 from spacy.pipeline import EditTreeLemmatizer, Morphologizer, SentenceRecognizer, Tagger
 from spacy.strings import get_string_id
 from spacy.tokens import Doc
-from thinc.util import to_numpy
+from spacy.training import validate_examples
+from thinc.util import to_categorical, to_numpy
 
 import layerops
 
 from ._arrays import Batched, read, write
+from ._gold import Gold
 from ._outputs import outputs_in_blocks
 
 SCORES_AT_ONCE = 1 << 20  # which stay in cache; a lemmatizer has thousands for each word
+LOSS_NEEDS = frozenset({"alignment", "cross_entropy"})
 
 
 @functools.lru_cache(maxsize=32)
@@ -23,14 +27,49 @@ def _hashes_of(labels: tuple[str, ...]) -> Any:
     return np.fromiter(map(get_string_id, labels), np.uint64)
 
 
+@functools.lru_cache(maxsize=32)
+def _places_of(labels: tuple[str, ...]) -> dict[int, int]:
+    return {get_string_id(label): place for place, label in enumerate(labels)}
+
+
+def cross_entropy(scores: Any, classes: list[Any], n_classes: int, smoothing: float) -> Any:
+    """The loss and its gradients as spaCy has them, or None for scores that it would refuse."""
+    if [y.shape for y in scores] != [(len(of_doc), n_classes) for of_doc in classes]:
+        return None
+    gradient, wanted, end = np.concatenate(scores), np.concatenate(classes), 0
+    if not (gradient.size and gradient.min() >= 0 and gradient.max() <= 1):
+        return None
+    gradient -= to_categorical(wanted, n_classes, label_smoothing=smoothing)
+    gradient[wanted < 0] = 0
+    return float(np.square(gradient).sum()), [gradient[end : (end := end + len(y))] for y in scores]
+
+
 class _Labelling(Batched):
     __slots__ = ()
 
     _label = "bulk annotation"
     _replaces = frozenset({"__call__", "pipe", "predict", "_scores2guesses", "set_annotations"})
+    _trains = frozenset({"get_loss"})
 
     def _write(self, docs: list[Doc], guesses: Any) -> None:
         raise NotImplementedError
+
+    def _gold_classes(self, gold: Gold) -> Any:
+        """Each token's label as a number, or -1. None leaves the batch to spaCy's code."""
+        raise NotImplementedError
+
+    def _training_obstacle(self: Any) -> str:
+        return super()._training_obstacle() if self.model.ops.xp is np else "it is on the GPU"
+
+    def get_loss(self: Any, examples: Any, scores: Any) -> Any:
+        if isinstance(examples, list | tuple) and examples and not self._training_obstacle():
+            validate_examples(examples, f"{self._stock.__name__}.get_loss")
+            classes = [self._gold_classes(Gold(example)) for example in examples]
+            if all(of_doc is not None for of_doc in classes):
+                smoothing = self.cfg.get("label_smoothing", 0.0)
+                if found := cross_entropy(scores, classes, len(self.labels), smoothing):
+                    return found
+        return super().get_loss(examples, scores)  # type: ignore[misc]
 
     def _annotate(self: Any, docs: list[Doc]) -> bool:
         if not (n_tokens := sum(map(len, docs))):
@@ -55,6 +94,16 @@ class Tagging(_Labelling):
 
     _stock = Tagger
     _needs = frozenset({"tagger"})
+    _training_needs = LOSS_NEEDS | {"tagger_loss"}
+
+    def _gold_classes(self: Any, gold: Gold) -> Any:
+        """A tag that says what a token is not, or that is no label, is for spaCy to deal with."""
+        (tags, is_known), prefix = gold.values(TAG), self.cfg["neg_prefix"]
+        tags, places = (tags * is_known).tolist(), _places_of(self.labels)
+        for tag in set(tags) - {0}:
+            if tag not in places or (prefix and self.labels[places[tag]].startswith(prefix)):
+                return None
+        return np.array([places[tag] if tag else -1 for tag in tags], int)
 
     def _write(self: Any, docs: list[Doc], guesses: Any) -> None:
         self._fill(docs, [TAG], _hashes_of(self.labels)[guesses, None])
@@ -65,6 +114,11 @@ class Segmenting(_Labelling):
 
     _stock = SentenceRecognizer
     _needs = frozenset({"tagger", "senter"})
+    _training_needs = LOSS_NEEDS | {"senter_loss"}
+
+    def _gold_classes(self, gold: Gold) -> Any:
+        starts, is_known = gold.values(SENT_START)
+        return np.where(is_known, starts == 1, -1)
 
     def _write(self, docs: list[Doc], guesses: Any) -> None:
         self._fill(docs, [SENT_START], np.where(guesses[:, None] == 1, 1, -1).view(np.uint64))
@@ -75,9 +129,23 @@ class Analysing(_Labelling):
 
     _stock = Morphologizer
     _needs = frozenset({"tagger", "morphologizer"})
+    _training_needs = LOSS_NEEDS | {"morphologizer_loss"}
 
-    def _applies(self: Any) -> bool:
-        return super()._applies() and not self.cfg["extend"]
+    def _obstacle(self: Any) -> str:
+        return "it extends the tokens' morphology" if self.cfg["extend"] else super()._obstacle()
+
+    def _gold_classes(self: Any, gold: Gold) -> Any:
+        (parts, has_part), (morphs, has_morph) = gold.values(POS), gold.values(MORPH)
+        places, strings = _places_of(self.labels), gold.y.vocab.strings
+
+        @functools.cache
+        def class_of(part: int, morph: int) -> int:
+            features = Morphology.feats_to_dict(strings[morph])
+            features |= {self.POS_FEAT: strings[part]} if part else {}
+            return places.get(self.vocab.morphology.add(features), -1) if part or morph else -1
+
+        classes = np.fromiter(map(class_of, parts.tolist(), morphs.tolist()), int)
+        return np.where(has_part & has_morph, classes, -1)
 
     def _write(self: Any, docs: list[Doc], guesses: Any) -> None:
         labels, add = self.labels, self.vocab.morphology.add
@@ -98,10 +166,11 @@ class EditTrees(Batched):
     _needs = frozenset({"edit_trees"})
     _replaces = frozenset({"__call__", "pipe", "predict", "set_annotations"})
 
-    def _applies(self: Any) -> bool:
+    def _obstacle(self: Any) -> str:
+        if self.backoff not in (None, "orth", "lower", "norm"):
+            return f"it backs off to {self.backoff}"
         # For a larger top_k, spaCy breaks ties in another way.
-        has_column = self.backoff in (None, "orth", "lower", "norm")
-        return super()._applies() and has_column and 1 <= self.top_k <= 20
+        return super()._obstacle() if 1 <= self.top_k <= 20 else "its top_k is not from 1 to 20"
 
     def _annotate(self: Any, docs: list[Doc]) -> bool:
         tokens = read(docs, [LEMMA, ORTH, IDS[self.backoff.upper()] if self.backoff else LEMMA])

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from . import _native
-from ._internals import findings
+from ._internals import PARTS, findings
 
 
 class Takeover:
@@ -22,10 +22,19 @@ class Takeover:
     _replaces: ClassVar[frozenset[str]]  # methods that it overrides, or whose work it does
     _needs: ClassVar[frozenset[str]]  # the internals whose work it does
 
-    def _applies(self) -> bool:
-        """Asked on every call, since the component may have changed."""
-        own = getattr(self, "__dict__", ())
-        return findings().trusted >= self._needs and self._replaces.isdisjoint(own)
+    # The same for training.
+    _training_label: ClassVar[str] = "loss"
+    _trains: ClassVar[frozenset[str]] = frozenset()
+    _training_needs: ClassVar[frozenset[str]] = frozenset()
+
+    def _obstacle(self) -> str:
+        """Why spaCy's code must annotate, if it must. Asked on every call, since things change."""
+        return _unknown_code(self._needs) or overrides(self, self, self._replaces)
+
+    def _training_obstacle(self) -> str:
+        if not self._trains:
+            return "layerops has no loss for this kind of component"
+        return _unknown_code(self._training_needs) or overrides(self, self, self._trains)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Pickle cannot find a class that was made at run time, so this names its two parents."""
@@ -34,6 +43,28 @@ class Takeover:
         make, args, *rest = reduced
         args = tuple(base if arg is type(self) else arg for arg in args)
         return _unpickle, (mixin, base if make is type(self) else make, args), *rest
+
+
+def _unknown_code(needs: frozenset[str]) -> str:
+    if missing := needs - findings().trusted:
+        return f"the code in {PARTS[min(missing)].module} is not what layerops knows"
+    return ""
+
+
+def _own_class(component: Any) -> Any:
+    return type(component).__bases__[1] if isinstance(component, Takeover) else type(component)
+
+
+@functools.cache
+def _methods_below(stock: type, own: type) -> frozenset[str]:
+    return frozenset().union(*(vars(cls) for cls in own.__mro__ if cls not in stock.__mro__))
+
+
+def overrides(component: Any, mixin: Any, methods: frozenset[str]) -> str:
+    """Says so if the component, or a class below the mixin's stock one, has its own such method."""
+    own = methods & _methods_below(mixin._stock, _own_class(component))
+    own |= methods.intersection(getattr(component, "__dict__", ()))
+    return f"it overrides {', '.join(sorted(own))}" if own else ""
 
 
 def _unpickle(mixin: type[Takeover], make: Callable[..., Any], args: tuple[Any, ...]) -> Any:
@@ -48,16 +79,20 @@ def accelerated_class(mixin: type[Takeover], base: type) -> type:
     return type(f"Accelerated{base.__name__}", (mixin, base), names)
 
 
+def _set_class(component: Any, cls: type) -> None:
+    # On an instance of a Python class, the assignment also keeps the attributes' storage right.
+    try:
+        component.__class__ = cls
+    except TypeError:
+        _native.set_class(component, cls)
+
+
 def take_over(component: Any, mixin: Any) -> None:
-    """Leaves alone another kind of component, and a subclass that overrides what it replaces."""
-    base: Any = type(component)
-    base = base.__bases__[1] if isinstance(component, Takeover) else base
-    if mixin._stock not in base.__mro__:
-        return
-    subclasses = [cls for cls in base.__mro__ if cls not in mixin._stock.__mro__]
-    if all(mixin._replaces.isdisjoint(vars(cls)) for cls in subclasses):
-        # On an instance of a Python class, the assignment also keeps the attributes' storage right.
-        try:
-            component.__class__ = accelerated_class(mixin, base)
-        except TypeError:
-            _native.set_class(component, accelerated_class(mixin, base))
+    """Leaves alone another kind of component, and one that overrides what it replaces."""
+    if isinstance(component, mixin._stock) and not overrides(component, mixin, mixin._replaces):
+        _set_class(component, accelerated_class(mixin, _own_class(component)))
+
+
+def hand_back(component: Any) -> None:
+    if isinstance(component, Takeover):
+        _set_class(component, _own_class(component))

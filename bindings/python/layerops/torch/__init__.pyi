@@ -3,8 +3,10 @@ from .. import adam as adam
 from .. import affine as affine
 from .. import affine_backward as affine_backward
 from .. import arc_eager_decode as arc_eager_decode
+from .. import arc_eager_explore as arc_eager_explore
 from .. import argmax as argmax
 from .. import biluo_decode as biluo_decode
+from .. import biluo_explore as biluo_explore
 from .. import capacitance as capacitance
 from .. import cholesky as cholesky
 from .. import cholesky_backward as cholesky_backward
@@ -12,6 +14,8 @@ from .. import cholesky_solve as cholesky_solve
 from .. import cholesky_solve_backward as cholesky_solve_backward
 from .. import cosine_similarity as cosine_similarity
 from .. import cosine_similarity_backward as cosine_similarity_backward
+from .. import dropout as dropout
+from .. import dropout_backward as dropout_backward
 from .. import encoder_block as encoder_block
 from .. import encoder_block_backward as encoder_block_backward
 from .. import euclidean_distance as euclidean_distance

@@ -1,0 +1,23 @@
+"""Dropout masks, drawn in a kernel from a seed that thinc's own generator gives."""
+
+from typing import Any
+
+import numpy as np
+
+import layerops
+
+from ._internals import findings
+
+
+def draws_own_masks(ops: Any) -> bool:
+    return ops.xp is np and "masks" in findings().trusted
+
+
+def dropout_mask(ops: Any, shape: tuple[int, ...], rate: float | None) -> Any:
+    """None stands for a mask of ones."""
+    if rate is None or rate <= 0:
+        return None
+    if rate >= 1 or not draws_own_masks(ops):
+        return ops.get_dropout_mask(shape, rate)
+    mask = np.ones(shape, np.float32)
+    return layerops.dropout(mask, rate, np.random.randint(1 << 62), out=mask)

@@ -1,0 +1,244 @@
+"""Training the parser and the entity recognizer, with all their transitions in one call.
+
+spaCy cuts a long document into stretches of the oracle's moves, and starts a walk from the gold
+state at each. A walk may run on past its stretch, so it is given the whole document.
+"""
+
+import random
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from spacy.attrs import ENT_IOB, ENT_TYPE, IS_SPACE, SENT_START
+from spacy.errors import Errors
+from spacy.training import Example, validate_examples
+from thinc.api import set_dropout_rate
+
+import layerops
+
+from ._arrays import read
+from ._dropout import draws_own_masks, dropout_mask
+from ._gold import Gold
+from ._moves import MoveTable
+from ._parser import STEP_DROPOUT, StateFeatures, Step, backprop_steps
+from ._takeover import Takeover
+
+NO_LIMIT = 2**31 - 1
+MOST_MOVES_PER_TOKEN = 7  # of a parse
+NO_STATE = -2
+
+
+class Walk(NamedTuple):
+    doc: int
+    skips: int
+    most_steps: int
+
+
+class Explorer:
+    """One batch, with all that the table's entry needs to know of it."""
+
+    def __init__(self, component: Any, examples: list[Example], table: MoveTable) -> None:
+        self.component, self.examples, self.table = component, examples, table
+        self.docs = [example.predicted for example in examples]
+        self.lengths = np.fromiter(map(len, self.docs), np.int64)
+        self.firsts = self.lengths.cumsum() - self.lengths
+        self.trained = [i for i in range(len(examples)) if self.lengths[i] and self.has_gold(i)]
+        self.unseen = table.flags_of(component.model.attrs["unseen_classes"])
+
+    def has_gold(self, doc: int, start: int = 0, end: int | None = None) -> bool:
+        return bool(self.component.moves.has_gold(self.examples[doc], start, end))
+
+    def read_gold(self) -> None:
+        raise NotImplementedError
+
+    def oracle_fronts(self, network: Any, docs: list[int]) -> list[Any]:
+        """The next token to read, or -1, before each of the oracle's moves and after the last."""
+        raise NotImplementedError
+
+    def most_steps(self, doc: int, skips: int) -> int:
+        raise NotImplementedError
+
+    def explore(self, network: Any, mask: Any, walks: list[Walk], n_rounds: int) -> Any:
+        raise NotImplementedError
+
+    def plan_walks(self, network: Any, cut: int) -> list[Walk]:
+        long = [doc for doc in self.trained if self.lengths[doc] >= cut]
+        starts = [(doc, 0) for doc in self.trained if self.lengths[doc] < cut]
+        for doc, fronts in zip(
+            long, self.oracle_fronts(network, long) if long else [], strict=True
+        ):
+            for start, end in pairwise([*range(0, len(fronts) - 1, cut), len(fronts) - 1]):
+                if self.has_gold(doc, int(fronts[start]), int(fronts[end])):
+                    starts.append((doc, start))
+        return [
+            Walk(doc, skips, min(self.most_steps(doc, skips), cut + 1)) for doc, skips in starts
+        ]
+
+    def _inputs(self, network: Any, mask: Any, walks: list[Walk], n_rounds: int) -> tuple[Any, Any]:
+        """The arguments that both entries start with, and the batch's row for each token."""
+        docs, skips, _ = np.array(walks).T
+        lengths, table = self.lengths[docs], self.table
+        rows = np.arange(lengths.sum()) + (self.firsts[docs] - lengths.cumsum() + lengths).repeat(
+            lengths
+        )
+        return (*network, mask, rows, lengths, skips, n_rounds, table.kinds, table.labels), rows
+
+    def _tokens_of(self, doc: int) -> slice:
+        return slice(self.firsts[doc], self.firsts[doc] + self.lengths[doc])
+
+
+class ParseExplorer(Explorer):
+    def read_gold(self) -> None:
+        self.gold = np.zeros((3, self.lengths.sum()), np.int32)
+        for doc in self.trained:
+            self.gold[:, self._tokens_of(doc)] = Gold(self.examples[doc]).parse(self.table)
+        self.starts = read(self.docs, [SENT_START]).view(np.int64)[:, 0]
+
+    def most_steps(self, doc: int, skips: int) -> int:
+        return MOST_MOVES_PER_TOKEN * int(self.lengths[doc]) - skips
+
+    def _call(self, *inputs: Any, with_fronts: bool = False) -> Any:
+        common, rows = self._inputs(*inputs)
+        own = *self.gold[:, rows], self.unseen, self.starts[rows], with_fronts
+        return layerops.arc_eager_explore(*common, *own)
+
+    def oracle_fronts(self, network: Any, docs: list[int]) -> list[Any]:
+        walks = [Walk(doc, NO_LIMIT, 0) for doc in docs]
+        fronts = self._call(network, _ones(network, 0), walks, 0, with_fronts=True)[-1]
+        ends = MOST_MOVES_PER_TOKEN * self.lengths[docs].cumsum()
+        return [of_doc[of_doc != NO_STATE] for of_doc in np.split(fronts, ends[:-1])]
+
+    def explore(self, network: Any, mask: Any, walks: list[Walk], n_rounds: int) -> Any:
+        sequences, _, costs, _ = steps = self._call(network, mask, walks, n_rounds)
+        if (costs[sequences >= 0].min(axis=1) > 0).any():
+            raise ValueError(Errors.E1031)
+        return steps
+
+
+class EntityExplorer(Explorer):
+    def has_gold(self, doc: int, start: int = 0, end: int | None = None) -> bool:
+        iob = self.examples[doc].reference.to_array(ENT_IOB)  # spaCy's own answer compares texts
+        return bool(iob.size and iob.all()) or super().has_gold(doc, start, end)
+
+    def read_gold(self) -> None:
+        self.gold, negatives = np.zeros((2, self.lengths.sum()), np.int32), []
+        for doc in self.trained:
+            *self.gold[:, self._tokens_of(doc)], spans = Gold(self.examples[doc]).entities(
+                self.table, self.component.moves.neg_key
+            )
+            negatives.append(spans + np.array([1, 1, 0]) * self.firsts[doc])
+        self.negatives = np.concatenate(negatives)
+        self.presets = read(self.docs, [SENT_START, IS_SPACE, ENT_IOB, ENT_TYPE]).T
+        self.presets[-1] = self.table.places_of(self.presets[-1])
+
+    def most_steps(self, doc: int, skips: int) -> int:
+        return int(self.lengths[doc]) - skips
+
+    def oracle_fronts(self, network: Any, docs: list[int]) -> list[Any]:
+        """Each token takes one move. A step is left only if the oracle finds no way to the end."""
+        walks = [Walk(doc, NO_LIMIT, 1) for doc in docs]
+        if self.explore(network, _ones(network, 1), walks, 1)[0][0] >= 0:
+            raise ValueError(Errors.E024)
+        return [np.append(np.arange(self.lengths[doc]), -1) for doc in docs]
+
+    def explore(self, network: Any, mask: Any, walks: list[Walk], n_rounds: int) -> Any:
+        common, rows = self._inputs(network, mask, walks, n_rounds)
+        presets = self.presets.view(np.int64)[:, rows]
+        own = *self.gold[:, rows], self.unseen, *presets, self.negatives
+        return layerops.biluo_explore(*common, *own)
+
+
+def _ones(network: Any, n_steps: int) -> Any:
+    """A mask that drops nothing."""
+    return np.ones((n_steps, network[0].shape[2]), network[0].dtype)
+
+
+def _explore_with_dropout(
+    explorer: Explorer, network: Any, walks: list[Walk], n_rounds: int, drop: float
+) -> tuple[Any, ...]:
+    """The mask and the entry's results, for the steps that were taken.
+
+    spaCy drops hidden units even if `drop` is 0. That is the setting in which two runs can be
+    compared, so then the mask is the very one that spaCy would draw.
+    """
+    model, mask = explorer.component.model, _ones(network, sum(walk.most_steps for walk in walks))
+    random_state = None
+    if model.attrs["has_upper"] and drop and draws_own_masks(model.ops):
+        mask = dropout_mask(model.ops, mask.shape, STEP_DROPOUT)
+    elif model.attrs["has_upper"]:
+        random_state = np.random.get_state()
+        mask = model.ops.get_dropout_mask(mask.shape, STEP_DROPOUT)
+    sequences, *results = explorer.explore(network, mask, walks, n_rounds)
+    n_taken = np.count_nonzero(sequences >= 0)
+    if random_state:  # give back the numbers that were not used
+        np.random.set_state(random_state)
+        model.ops.get_dropout_mask((n_taken, mask.shape[1]), STEP_DROPOUT)
+    return tuple(array[:n_taken] for array in (mask, *results))
+
+
+class Exploring(Takeover):
+    """The training half of a parser's or a recognizer's takeover."""
+
+    __slots__ = ()
+
+    _training_label = "oracle and training loop"
+    _trains = frozenset({"update", "get_batch_loss", "transition_states", "_init_gold_batch"})
+    _explorer: ClassVar[type[Explorer]]
+
+    def _training_obstacle(self: Any) -> str:
+        return (
+            super()._training_obstacle()
+            or self._model_obstacle()
+            or ("it has further objectives" if self._multitasks else "")
+        )
+
+    def update(
+        self: Any,
+        examples: Iterable[Example],
+        *,
+        drop: float = 0.0,
+        sgd: Any = None,
+        losses: dict[str, float] | None = None,
+    ) -> Any:
+        if not (isinstance(examples, list | tuple) and examples) or self._training_obstacle():
+            return super().update(examples, drop=drop, sgd=sgd, losses=losses)  # type: ignore[misc]
+        losses = {} if losses is None else losses
+        losses.setdefault(self.name, 0.0)
+        validate_examples(examples, "Parser.update")
+        self._add_labels_of([doc for example in examples for doc in (example.x, example.y)])
+        explorer = self._explorer(self, examples, self._move_table())
+        if explorer.trained and (loss := self._learn_from(explorer, drop)) is not None:
+            losses[self.name] += loss
+            if sgd not in (None, False):
+                self.finish_update(sgd)
+        return losses
+
+    def _learn_from(self: Any, explorer: Explorer, drop: float) -> float | None:
+        """Adds to the gradients and returns the loss, or None if there is nothing to learn."""
+        set_dropout_rate(self.model, drop)
+        size = self.cfg["update_with_oracle_cut_size"]
+        cut = int(random.uniform(size // 2, size * 2)) if size >= 1 else NO_LIMIT
+        explorer.read_gold()
+        tok2vec, lower, upper = self.model.layers
+        X, backprop_tokens = tok2vec(explorer.docs, is_train=True)
+        features = StateFeatures(lower, X)
+        network = features.added[1:], features.bias, features.added[0], *self._output_layer()
+        if not (walks := explorer.plan_walks(network, cut)):
+            return None
+        mask, tokens, costs, dscores = _explore_with_dropout(
+            explorer, network, walks, cut + 1, drop
+        )
+        loss = float(np.square(dscores).sum())
+        if explorer.unseen is not None:
+            dscores[:, explorer.unseen == 1] = 0
+            self.model.attrs["unseen_classes"].difference_update(
+                np.flatnonzero((costs <= 0).any(0))
+            )
+        rows = features.rows_of(tokens)
+        hidden, which = features.hidden_at(rows)
+        steps = Step(rows, which, mask, hidden * mask, dscores)
+        backprop_tokens(
+            backprop_steps(features, upper if self.model.attrs["has_upper"] else None, steps)
+        )
+        return loss
