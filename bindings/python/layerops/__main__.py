@@ -51,16 +51,21 @@ def main() -> None:
         help="UTF-8 with a document on each line, .conllu, .jsonl, .spacy, or a folder of the last "
         "two (default: Python's language reference)",
     )
-    for flag, least, text in [
-        ("--max-differences", 0, "exit with status 1 if more than N annotations differ"),
-        ("--batch-size", 1, "documents in a batch (default: the pipeline's)"),
-        ("--threads", 1, "for layerops (default: as `info` shows)"),
-    ]:
-        compare.add_argument(flag, type=integer_from(least), metavar="N", help=text)
+    compare.add_argument(
+        "--max-differences",
+        type=integer_from(0),
+        metavar="N",
+        help="exit with status 1 if more than N annotations differ",
+    )
     compare.add_argument(
         "--code", type=Path, metavar="FILE", help="Python that registers custom components"
     )
-    compare.add_argument(
+    compare.add_argument("--threads", type=integer_from(1), metavar="N", help="for layerops")
+    batching = compare.add_mutually_exclusive_group()
+    batching.add_argument(
+        "--batch-size", type=integer_from(1), metavar="N", help="(default: the pipeline's)"
+    )
+    batching.add_argument(
         "--one-by-one",
         action="store_true",
         help="make a call for each document, and show the latency",

@@ -53,7 +53,7 @@ def compare(options: Namespace) -> dict[str, Any]:
     texts = read_texts(options.text_file) if options.text_file else reference_texts(DEFAULT_WORDS)
     if options.code:
         spacy.util.import_file("python_code", options.code)
-    if options.threads:
+    if options.threads is not None:
         layerops.set_num_threads(options.threads)
     stock, ours = load_twice(options.model)
     batch_size = None if options.one_by_one else options.batch_size or stock.batch_size

@@ -89,6 +89,12 @@ class Parsing(_Decoding):
     _training_needs = TRAINING_NEEDS | {"arc_eager", "arc_eager_oracle"}
     _kinds, _explorer = PARSE_KINDS, ParseExplorer
 
+    def _training_obstacle(self: Any) -> str:
+        """spaCy's oracle takes such an arc to have any label that is wanted."""
+        labels = self.moves.labels
+        has_blank_arc = any("" in labels.get(PARSE_KINDS[side], ()) for side in "LR")
+        return "one of its arcs has no label" if has_blank_arc else super()._training_obstacle()
+
     def _annotate(self: Any, docs: list[Doc]) -> bool:
         lengths = np.fromiter(map(len, docs), np.int64)
         tokens = read(docs, [HEAD, DEP, SENT_START])
