@@ -47,6 +47,7 @@ import itertools, spacy
 calls = itertools.count()
 @spacy.Language.component("fickle")
 def fickle(doc):
+    print("chatter")
     for token in doc:
         if token.text == "odd":
             token.tag_ = f"T{next(calls)}"
@@ -111,6 +112,9 @@ def test_either_side_may_have_what_the_other_lacks():
     wanted = dict.fromkeys(["categories", "spans", "extensions", "norms", "entities"], 1)
     assert count_differences([plain], [rich]) == count_differences([rich], [plain]) == wanted
     assert annotations_in([rich]) == ["spans", "categories", "extensions"]
+    repeated = rich.copy()
+    repeated.spans["sc"].append(repeated[:2])
+    assert count_differences([rich], [repeated]) == {"spans": 1}
     with merged.retokenize() as retokenizer:
         retokenizer.merge(merged[1:])
     assert list(find_differences([plain], [merged])) == [
@@ -130,7 +134,7 @@ def test_a_spans_score_may_differ_only_by_rounding(score, count):
 def test_corpora_give_their_texts_alone(tmp_path):
     docs = sample_docs(3, 0)
     DocBin(docs=docs).to_disk(tmp_path / "a.spacy")
-    (tmp_path / "b.jsonl").write_text('{"text": "More."}')
+    (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress(b'{"text": "More."}'))
     assert read_texts(tmp_path / "a.spacy") == [doc.text for doc in docs]
     assert read_texts(tmp_path) == [*(doc.text for doc in docs), "More."]
 

@@ -53,6 +53,7 @@ def test_a_restored_pipeline_is_stock_and_so_is_its_pickle(load_model, texts):
     own_ops = nlp.get_pipe("ner").model.ops = NumpyOps(use_blis=False)
     classes, wanted = [type(each) for _, each in nlp.components], list(nlp.pipe(texts[:3]))
     accelerate(accelerate(nlp)).resume_training()
+    nlp.update([Example.from_dict(nlp.make_doc("I run"), {"tags": ["PRP", "VBP"]})], sgd=False)
     list(nlp.pipe(texts[:3]))
     assert restore(restore(nlp)) is nlp
     assert [type(each) for _, each in nlp.components] == classes

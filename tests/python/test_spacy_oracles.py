@@ -168,6 +168,17 @@ def test_presets_that_the_gold_may_contradict(name, seed):
     assert_updates_alike(trainable(name, seed, cut=30 * (seed % 2), **options), make_examples)
 
 
+@pytest.mark.parametrize("ends", [("\n ", "\n"), ("\n", "\n\n")])
+@pytest.mark.parametrize("name", ENTRIES)
+def test_trailing_whitespace_that_is_half_aligned(name, ends):
+    def make_examples(nlp):
+        tree = {"heads": [1, 1, 1], "deps": ["nsubj", "ROOT", "dep"]}
+        gold = Doc(nlp.vocab, ["a", "b", ends[1]], ents=["B-A", "O", "O"], **tree)
+        return [Example(Doc(nlp.vocab, ["a", "b", ends[0]]), gold)]
+
+    assert assert_updates_alike(trainable(name, 0), make_examples)[name] > 0
+
+
 def test_an_entity_that_is_also_a_negative_example_is_refused():
     def make_examples(nlp):
         gold = Doc(nlp.vocab, ["a", "b"], ents=["B-A", "O"])

@@ -5,6 +5,7 @@ import json
 import sys
 from argparse import Namespace
 from collections import Counter
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,6 @@ def load_twice(model: str | None) -> tuple[Language, Language]:
             f"{DEFAULT_MODEL} is not installed, so layerops trains a small pipeline of the same\n"
             f"architecture on a built-in sample. For the real one: "
             f"python -m spacy download {DEFAULT_MODEL}\n",
-            file=sys.stderr,
         )
         nlp = train_sample_pipeline()
         return nlp, copy.deepcopy(nlp)
@@ -109,7 +109,8 @@ def print_comparison(found: dict[str, Any]) -> None:
 
 
 def run_command(options: Namespace) -> None:
-    found = compare(options)
+    with redirect_stdout(sys.stderr):  # whatever the user's components print
+        found = compare(options)
     if options.json:
         print(json.dumps(found, indent=2))
     else:

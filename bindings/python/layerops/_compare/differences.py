@@ -58,13 +58,15 @@ def _agree(a: Any, b: Any) -> bool:
 
 
 def _spans_of(doc: Doc) -> dict[Any, Any]:
-    """Each span's score, or True if it has none."""
+    """Each span's score, or True if it has none. A group may hold the same span several times."""
     found = {}
+    seen: Counter[Any] = Counter()
     for key, group in doc.spans.items():
         scores = group.attrs.get("scores", ())
         for i, span in enumerate(group):
-            score = float(scores[i]) if len(scores) == len(group) else True
-            found[span.start, span.end, f"{key} {span.label_} {span.kb_id_} {span.id_}"] = score
+            place = span.start, span.end, f"{key} {span.label_} {span.kb_id_} {span.id_}"
+            seen[place] += 1
+            found[*place, seen[place]] = float(scores[i]) if len(scores) == len(group) else True
     return found
 
 
@@ -84,7 +86,7 @@ def _differences_in(a: Doc, b: Doc) -> Iterator[tuple[str, str, Any, Any]]:
         differ = (a.to_array(columns) != b.to_array(columns)).reshape(len(a), len(columns))
         for i in np.flatnonzero(differ.any(axis=1)).tolist():
             yield name, _in_context(a, i, i + 1), form.format(a[i]), form.format(b[i])
-    for (start, end, name), *scores in _unequal(_spans_of(a), _spans_of(b)):
+    for (start, end, name, _), *scores in _unequal(_spans_of(a), _spans_of(b)):
         shown = ("none" if x is None else name if x is True else f"{name} {x:.4f}" for x in scores)
         yield "spans", _in_context(a, start, end), next(shown), next(shown)
     for name, of_a, of_b in (

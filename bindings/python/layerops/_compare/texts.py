@@ -13,6 +13,8 @@ from spacy.vocab import Vocab
 
 import spacy
 
+CORPORA = ".spacy", ".jsonl", ".ndjson"  # the files that count in a folder
+
 
 def read_lines(path: Path) -> list[str]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
@@ -60,11 +62,15 @@ def _docbin_texts(path: Path) -> list[str]:
         raise ValueError(f"{path} cannot be read as a DocBin: {error}") from None
 
 
+def _format_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def _texts_in(path: Path) -> list[str]:
     if path.is_dir():
-        files = (file for file in path.rglob("*") if file.suffix.lower() in (".spacy", ".jsonl"))
+        files = (file for file in path.rglob("*") if _format_of(file) in CORPORA)
         return [text for file in sorted(files) if file.is_file() for text in _texts_in(file)]
-    match Path(path.name.lower().removesuffix(".gz")).suffix:
+    match _format_of(path):
         case ".spacy":
             return _docbin_texts(path)
         case ".jsonl" | ".ndjson":

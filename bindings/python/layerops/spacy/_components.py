@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from spacy.language import Language
+from spacy.pipeline.tok2vec import Tok2VecListener
 from thinc.api import CupyOps, Model, NumpyOps
 
 from ..thinc import LayerOps, LayerOpsCuda
@@ -81,4 +82,6 @@ def restore_component(component: Any) -> None:
             node._func = stock_forward(node._func.kind)
         if type(node) is AcceleratedModel:
             node.__class__ = Model
+        if isinstance(node, Tok2VecListener):  # it still holds our backward of the last batch
+            node.receive(None, None, None)
     hand_back(component)

@@ -37,8 +37,10 @@ class Gold:
         if self.has_same_words:
             self.x2y = self.y2x = Links(np.ones(len(self.x), int), np.arange(len(self.x)))
         else:
-            both = example.alignment.x2y, example.alignment.y2x
-            self.x2y, self.y2x = (Links(side.lengths, side.data.ravel()) for side in both)
+            # spaCy can add an empty entry at the end, for trailing whitespace that is half aligned.
+            x2y, y2x = example.alignment.x2y, example.alignment.y2x
+            self.x2y = Links(x2y.lengths[: len(self.x)], x2y.data.ravel())
+            self.y2x = Links(y2x.lengths[: len(self.y)], y2x.data.ravel())
 
     def values(self, attribute: int) -> tuple[Any, Any]:
         """The values, and which are known: those on which all of a token's counterparts agree."""
