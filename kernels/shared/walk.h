@@ -103,7 +103,8 @@ ON_ANY_DEVICE state_costs costs_of_state(const gold_batch *b, const walk *w) {
 ON_ANY_DEVICE int32_t cost_of_move(const gold_batch *b, const walk *w, const state_costs *costs,
                                    int32_t move) {
     int32_t kind = b->kinds[move], label = b->labels[move];
-    if (!IS_IN_SET(costs->valid, 1 << kind, b->is_parse ? 0 : label_in_sets(kind, label)))
+    int32_t for_validity = b->is_parse ? 0 : label_in_sets(kind, label);
+    if (!IS_IN_SET(costs->valid, 1 << kind, for_validity))
         return INVALID_COST;
     kind_cost cost = costs->of_kind[kind];
     return cost.base + (cost.label != ANY_LABEL && cost.label != label) +
