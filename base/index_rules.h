@@ -5,18 +5,22 @@
 #include "base/backend.h"
 #include "base/sizes.h"
 
+/* Read just once, since another thread may be changing it. */
 ON_ANY_DEVICE int64_t integer_bits(const index_check *check, int64_t i) {
     if (check->dtype == LOPS_INT32)
-        return ((const int32_t *)check->data)[i];
+        return ((const volatile int32_t *)check->data)[i];
     if (check->dtype == LOPS_UINT32)
-        return ((const uint32_t *)check->data)[i];
-    return ((const int64_t *)check->data)[i];
+        return ((const volatile uint32_t *)check->data)[i];
+    return ((const volatile int64_t *)check->data)[i];
 }
 
 /* A huge uint64 must not pass for a small negative number, such as the index -1. */
-ON_ANY_DEVICE int64_t comparable_integer(const index_check *check, int64_t i) {
-    int64_t bits = integer_bits(check, i);
+ON_ANY_DEVICE int64_t comparable(const index_check *check, int64_t bits) {
     return check->dtype == LOPS_UINT64 && bits < 0 ? INT64_MAX : bits;
+}
+
+ON_ANY_DEVICE int64_t comparable_integer(const index_check *check, int64_t i) {
+    return comparable(check, integer_bits(check, i));
 }
 
 ON_ANY_DEVICE bool converts_to_int32(const index_check *check) {

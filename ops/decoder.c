@@ -5,7 +5,7 @@
         {"W", LOPS_FLOATS, "n_features, n_hidden, n_pieces, width"}, UPPER_LAYERS
 #define BATCH OPTIONAL_LENGTHS, UNSEEN, SENTENCE_STARTS
 
-OP(arc_eager_decode, WIDE_FLOATS, .rules = NETWORK_RULES,
+OP(arc_eager_decode, WIDE_FLOATS, .rules = NETWORK_RULES, .traits = LOPS_CANCELLABLE,
    .doc = "Greedy dependency parsing of each sequence of X, by spaCy's arc-eager system. A state's "
           "hidden layer is the maxout of b plus, for each feature f, W[f] @ X[its token], or "
           "padding[f] if it has none. The valid move with the highest move_W @ hidden + move_b is "
@@ -16,7 +16,7 @@ OP(arc_eager_decode, WIDE_FLOATS, .rules = NETWORK_RULES,
           "attached each token, and both are -1 for a root.",
    LOPS_INPUTS(SCORER, PARSE_KINDS, BATCH), LOPS_RESULTS(EACH_TOKEN("heads"), EACH_TOKEN("arcs")));
 
-OP(biluo_decode, WIDE_FLOATS, .rules = NETWORK_RULES,
+OP(biluo_decode, WIDE_FLOATS, .rules = NETWORK_RULES, .traits = LOPS_CANCELLABLE,
    .doc = "Greedy entity recognition in each sequence of X, by spaCy's BILUO system, with moves "
           "scored as in arc_eager_decode. The kinds are 0 never valid, 1 begin, 2 in, 3 last, 4 "
           "unit and 5 out, and the label 0 means none. An iob is 0 for unknown, 1 inside, 2 "

@@ -11,25 +11,27 @@
 #define BACKWARD LOPS_INPUTS(PAIRS("dY"), OPERANDS), LOPS_RESULTS(ROWS_OF_A("dA"), ROWS_OF_B("dB"))
 
 OP(cosine_similarity, ALL_FLOATS, .backward = "cosine_similarity_backward",
+   .traits = LOPS_CANCELLABLE,
    .doc = "sum(w*a*b) / sqrt(sum(w*a*a) * sum(w*b*b)) for each row a of A and b of B, or 0 if "
           "either is a zero vector. It is never outside [-1, 1], and within 1e-5 in float32 at any "
           "scale. No weight may be negative.",
    FORWARD);
 
-OP(cosine_similarity_backward, ALL_FLOATS,
+OP(cosine_similarity_backward, ALL_FLOATS, .traits = LOPS_CANCELLABLE,
    .doc = "The gradients of cosine_similarity for A and B. A zero vector's is 0.", BACKWARD);
 
 OP(euclidean_distance, ALL_FLOATS, .backward = "euclidean_distance_backward",
+   .traits = LOPS_CANCELLABLE,
    .doc = "sqrt(sum(w * (a - b)**2)) for each row a of A and b of B. Every pair is within 1e-4 "
           "relative in float32 and 1e-10 in float64, and equal rows give exactly 0. No weight may "
           "be negative.",
    FORWARD);
 
-OP(euclidean_distance_backward, ALL_FLOATS,
+OP(euclidean_distance_backward, ALL_FLOATS, .traits = LOPS_CANCELLABLE,
    .doc = "The gradients of euclidean_distance for A and B. A pair at distance 0 adds nothing.",
    BACKWARD);
 
-OP(nearest, ALL_FLOATS,
+OP(nearest, ALL_FLOATS, .traits = LOPS_CANCELLABLE,
    .doc = "For each row of A, the k rows of B with the largest cosine similarity or the smallest "
           "Euclidean distance, best first. The lowest index wins a tie, and NaN ranks last. It "
           "never holds all the pairs.",

@@ -15,7 +15,8 @@
         "n_out == width if residual else 1: a residual needs as many outputs as inputs;"           \
         "n_out >= 1: a norm needs at least one output"
 
-OP(encoder_block, ALL_FLOATS, RULES, .backward = "encoder_block_backward", .traits = LOPS_PRODUCT,
+OP(encoder_block, ALL_FLOATS, RULES, .backward = "encoder_block_backward",
+   .traits = LOPS_CANCELLABLE | LOPS_PRODUCT,
    .doc = "One layer of a maxout window encoder in one pass: seq2col, affine, maxout, layer_norm, "
           "times the dropout mask if there is one, plus X if residual. The mask is a constant. "
           "With for_backward, it also returns what its backward needs. On the CPU a row's result "
@@ -23,20 +24,22 @@ OP(encoder_block, ALL_FLOATS, RULES, .backward = "encoder_block_backward", .trai
    LOPS_INPUTS(INPUT("X"), WEIGHTS("W"), BIAS("b"), FEATURES("gain"), FEATURES("shift"), OPTIONS,
                NORM_EPS, {"for_backward", LOPS_FLAG, LOPS_DEFAULT(false)}),
    LOPS_RESULTS(OUTPUT("Y"), {"which", LOPS_INT32S, "n_rows, n_out", SAVED},
-                OUTPUT("normalized", SAVED), {"inverse_std", LOPS_FLOATS, "n_rows", SAVED}));
+                OUTPUT("normalized", SAVED),
+                {"inverse_std", LOPS_FLOATS, "n_rows", LOPS_STATE, SAVED}));
 
-OP(encoder_block_backward, ALL_FLOATS, RULES, .doc = "The gradients of encoder_block.",
+OP(encoder_block_backward, ALL_FLOATS, RULES, .traits = LOPS_CANCELLABLE,
+   .doc = "The gradients of encoder_block.",
    LOPS_INPUTS(OUTPUT("dY"), INPUT("X"), WEIGHTS("W"), FEATURES("gain"),
                {"which", LOPS_INT32S, "n_rows, n_out", .least = "0", .most = "n_pieces - 1"},
-               OUTPUT("normalized"), {"inverse_std", LOPS_FLOATS, "n_rows"}, OPTIONS),
+               OUTPUT("normalized"), {"inverse_std", LOPS_FLOATS, "n_rows", LOPS_STATE}, OPTIONS),
    LOPS_RESULTS(INPUT("dX"), WEIGHTS("dW"), BIAS("db"), FEATURES("dgain"), FEATURES("dshift")));
 
-OP(winograd_encoder_block, WIDE_FLOATS, RULES,
+OP(winograd_encoder_block, WIDE_FLOATS, RULES, .traits = LOPS_CANCELLABLE,
    .doc = "encoder_block with a window of 1, for inference, which on the CPU takes half the "
           "multiplications. As in a convolution, each sequence gets `padding` rows of zeros at "
           "either end, and there is a result for every row but the outermost two. Rows are "
-          "computed four at a time, so a NaN or the rounding error of a huge row can reach up to "
-          "four rows along its sequence. On the CPU a sequence has the same bits in any batch.",
+          "computed four at a time, so a row gets the rounding errors of neighbours that are up to "
+          "16 times its size. On the CPU a sequence has the same bits in any batch.",
    LOPS_INPUTS(INPUT("X"), {"W", LOPS_FLOATS, "n_out, n_pieces, 3*width"}, BIAS("b"),
                FEATURES("gain"), FEATURES("shift"),
                {"lengths", LOPS_LENGTHS, "n_sequences", .total = "n_rows",

@@ -3,7 +3,7 @@
 #define MAX_RANK {"max_rank", LOPS_INTEGER, .least = "0"}
 #define THRESHOLD {"threshold", LOPS_REAL, LOPS_DEFAULT(0), .least = "0"}
 
-OP(pivoted_cholesky, WIDE_FLOATS,
+OP(pivoted_cholesky, WIDE_FLOATS, .traits = LOPS_CANCELLABLE,
    .doc = "H with H @ H.T close to the symmetric, positive semidefinite Q, column by column. Each "
           "pivot is the row with the largest residual, Q[i, i] - H[i] @ H[i], and the lowest wins "
           "a tie. It stops early when the other rows' residuals add up to less than threshold, or "
@@ -13,7 +13,7 @@ OP(pivoted_cholesky, WIDE_FLOATS,
    LOPS_RESULTS({"H", LOPS_FLOATS, "..., n, max_rank"}, {"pivots", LOPS_INT64S, "..., max_rank"},
                 {"rank", LOPS_INT64S, "..."}));
 
-OP(incomplete_cholesky, WIDE_FLOATS, .traits = LOPS_COLLECTIVE,
+OP(incomplete_cholesky, WIDE_FLOATS, .traits = LOPS_CANCELLABLE | LOPS_COLLECTIVE,
    .doc = "pivoted_cholesky of the kernel matrix of X's rows, which is never formed. Its entries "
           "are negated where labels differ. The kernels are scikit-learn's: x @ y, (gamma * x @ y "
           "+ coef0)**degree, exp(-gamma * sum((x - y)**2)) and exp(-gamma * sum(abs(x - y))).",

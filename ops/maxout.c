@@ -11,7 +11,7 @@ OP(maxout, ALL_FLOATS, .rules = PIECES_RULES, .backward = "maxout_backward",
    LOPS_INPUTS({"X", LOPS_FLOATS, "..., n_pieces"}),
    LOPS_RESULTS({"Y", LOPS_FLOATS, "..."}, {"which", LOPS_INT32S, "..."}));
 
-OP(maxout_backward, ALL_FLOATS, .rules = PIECES_RULES,
+OP(maxout_backward, ALL_FLOATS, .rules = PIECES_RULES, .traits = LOPS_TOLERATES_RACES,
    .doc = "The gradient of maxout: dY at the piece that won, and 0 at the others.",
    LOPS_INPUTS({"dY", LOPS_FLOATS, "..."},
                {"which", LOPS_INT32S, "...", .least = "0", .most = "n_pieces - 1"},

@@ -13,7 +13,7 @@
         {"costs", LOPS_INT32S, "n_steps, n_moves"}, {"dscores", LOPS_FLOATS, "n_steps, n_moves"}
 #define RULES .rules = NETWORK_RULES ";n_sequences <= " INT32_LIMIT ": sequences must fit in int32"
 
-OP(arc_eager_explore, WIDE_FLOATS, RULES,
+OP(arc_eager_explore, WIDE_FLOATS, RULES, .traits = LOPS_CANCELLABLE,
    .doc = "One training pass of the parser of arc_eager_decode. A move costs the gold arcs that it "
           "puts out of reach, and 1 for a wrong label or break. In gold_heads a root is its own "
           "head and -1 is unknown, and gold_starts is 1, -1 or 0 for yes, no or unknown. Each "
@@ -31,7 +31,7 @@ OP(arc_eager_explore, WIDE_FLOATS, RULES,
                SENTENCE_STARTS, {"with_fronts", LOPS_FLAG, LOPS_DEFAULT(false)}),
    LOPS_RESULTS(STEPS, {"fronts", LOPS_INT32S, "7*n_rows", .only_if = "with_fronts"}));
 
-OP(biluo_explore, WIDE_FLOATS, RULES,
+OP(biluo_explore, WIDE_FLOATS, RULES, .traits = LOPS_CANCELLABLE,
    .doc = "What arc_eager_explore does, for the system of biluo_decode. gold_kinds and gold_labels "
           "give each token's right move, with the kind 0 if it is unknown. A move costs 1 if it "
           "opens a false entity or spoils a true one, and 1 more if it makes one of negatives, "

@@ -7,21 +7,21 @@
         "trans_b", LOPS_FLAG, LOPS_DEFAULT(false)                                                  \
     }
 
-OP(gemm, ALL_FLOATS, .backward = "gemm_backward", .traits = LOPS_PRODUCT,
+OP(gemm, ALL_FLOATS, .backward = "gemm_backward", .traits = LOPS_CANCELLABLE | LOPS_PRODUCT,
    .doc = "The matrix product of A and B, either of them transposed first.",
    LOPS_INPUTS(LEFT("A"), RIGHT("B"), TRANSPOSES), LOPS_RESULTS({"Y", LOPS_FLOATS, "M, N"}));
 
-OP(gemm_backward, ALL_FLOATS, .doc = "The gradients of gemm.",
+OP(gemm_backward, ALL_FLOATS, .traits = LOPS_CANCELLABLE, .doc = "The gradients of gemm.",
    LOPS_INPUTS({"dY", LOPS_FLOATS, "M, N"}, LEFT("A"), RIGHT("B"), TRANSPOSES),
    LOPS_RESULTS(LEFT("dA"), RIGHT("dB")));
 
-OP(affine, ALL_FLOATS, .backward = "affine_backward", .traits = LOPS_PRODUCT,
+OP(affine, ALL_FLOATS, .backward = "affine_backward", .traits = LOPS_CANCELLABLE | LOPS_PRODUCT,
    .doc = "X @ W.T + b. On the CPU a row's result has the same bits in any batch.",
    LOPS_INPUTS({"X", LOPS_FLOATS, "n_rows, n_in"}, {"W", LOPS_FLOATS, "n_out, n_in"},
                {"b", LOPS_FLOATS, "n_out", OPTIONAL}),
    LOPS_RESULTS({"Y", LOPS_FLOATS, "n_rows, n_out"}));
 
-OP(affine_backward, ALL_FLOATS, .doc = "The gradients of affine.",
+OP(affine_backward, ALL_FLOATS, .traits = LOPS_CANCELLABLE, .doc = "The gradients of affine.",
    LOPS_INPUTS({"dY", LOPS_FLOATS, "n_rows, n_out"}, {"X", LOPS_FLOATS, "n_rows, n_in"},
                {"W", LOPS_FLOATS, "n_out, n_in"}),
    LOPS_RESULTS({"dX", LOPS_FLOATS, "n_rows, n_in"}, {"dW", LOPS_FLOATS, "n_out, n_in"},

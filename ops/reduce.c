@@ -34,7 +34,7 @@ OP(reduce_max, ALL_FLOATS, .backward = "reduce_max_backward", .traits = LOPS_SEL
    LOPS_INPUTS(ROWS("X"), MAX_LENGTHS, ALLOW_EMPTY),
    LOPS_RESULTS(POOLED("Y"), {"which", LOPS_INT32S, "n_sequences, width"}));
 
-OP(reduce_max_backward, ALL_FLOATS,
+OP(reduce_max_backward, ALL_FLOATS, .traits = LOPS_TOLERATES_RACES,
    .doc = "The gradient of reduce_max: dY at the row that won, and 0 at the others." N_ROWS_DOC,
    LOPS_INPUTS(POOLED("dY"), {"which", LOPS_POSITIONS, "n_sequences, width"}, MAX_LENGTHS, N_ROWS,
                ALLOW_EMPTY),

@@ -33,6 +33,12 @@ static lops_status run_kernel(call *c) {
     if (!kernel)
         return CALL_FAILS(c, LOPS_ERROR_TYPE, "it has no %s kernel on this device",
                           lops_dtype_name((lops_dtype)c->dtype));
+    if (c->state_dtype != NO_DTYPE && c->state_dtype != c->dtype) {
+        if (!kernel->knows_wide_state)
+            return CALL_FAILS(c, LOPS_ERROR_TYPE,
+                              "its kernel on this device takes no float32 state");
+        c->sizes[c->op->wide_state] = true;
+    }
     frame_field frame[MAX_FIELDS];
     for (int field = 0; field < kernel->n_fields; field++) {
         int source = kernel->sources[field];
@@ -40,7 +46,11 @@ static lops_status run_kernel(call *c) {
                            ? c->fields[source]
                            : (frame_field){.integer = c->sizes[source - LOPS_MAX_ARGS]};
     }
-    return kernel->run(frame, &c->env);
+    /* Only now: a result that is being copied back into an input must not be left half written. */
+    c->watch.is_on = c->context.progress && c->op->decl.traits & LOPS_CANCELLABLE;
+    lops_status status = kernel->run(frame, &c->env);
+    c->watch.is_on = false;
+    return status_if_cancelled(c, status);
 }
 
 static lops_status run(call *c, const DLTensor *const *results, int32_t n_results) {

@@ -7,6 +7,9 @@
 #include "runtime/backends.h"
 #include "runtime/op.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
+
 enum { MAX_SCRATCH_BLOCKS = 96, LOCAL_SCRATCH_BYTES = 4096 };
 
 /* More than any memory holds, and few enough that sums and byte counts stay within 64 bits. */
@@ -33,8 +36,14 @@ typedef struct {
     lops_context context;
     const device_backend *backend; /* set while the device is entered */
     int saved_by_device;
-    int dtype;
+    int dtype, state_dtype;
     bool group_knows_failure;
+    struct {
+        bool is_on; /* while the kernel of a cancellable op runs for a host that may cancel */
+        atomic_bool is_cancelled;
+        pthread_t caller;
+        int64_t next_ask, done, total;
+    } watch;
 
     operand operands[LOPS_MAX_ARGS];
     frame_field fields[LOPS_MAX_ARGS]; /* what the kernel sees of each argument */
@@ -57,6 +66,13 @@ typedef struct {
 
 /* The steps of a call. Each file below uses only those above it, and call.c runs them all. */
 
+/* cancel.c */
+void prepare_watch(call *c);
+lops_status status_if_cancelled(call *c, lops_status otherwise);
+/* These two are the env's. */
+bool is_cancelled(lops_env *env);
+lops_status report_progress(lops_env *env, int64_t done, int64_t total);
+
 /* group.c: the processes of a collective call */
 /* Fills in the env's group and its functions. */
 lops_status join_group(call *c);
@@ -73,6 +89,7 @@ PRINTF_LIKE(3) lops_status kernel_fails(lops_env *env, lops_status status, const
 /* False if a size is negative or there would be more than MAX_ITEMS. */
 bool count_items(const int64_t *dims, int ndim, int64_t *count);
 void set_size(call *c, int symbol, int64_t size, int arg, int axis);
+lops_dtype dtype_of_states(const call *c);
 lops_status read_inputs(call *c, const lops_value *inputs, int32_t n_inputs);
 lops_status read_tensor(call *c, int arg, const DLTensor *tensor);
 

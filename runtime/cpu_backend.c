@@ -124,7 +124,11 @@ static bool all_within(const index_check *check, int64_t begin, int64_t end, int
 }
 
 static void convert(const index_check *check, int64_t begin, int64_t end) {
-    if (check->dtype == LOPS_INT32)
+    int bytes = dtype_bytes(check->dtype);
+    if (converts_to_int32(check) == (bytes == sizeof(int32_t)))
+        memcpy((char *)check->converted + begin * bytes, (const char *)check->data + begin * bytes,
+               (end - begin) * bytes);
+    else if (check->dtype == LOPS_INT32)
         for (int64_t i = begin; i < end; i++)
             ((int64_t *)check->converted)[i] = ((const int32_t *)check->data)[i];
     else if (check->dtype == LOPS_UINT32)
@@ -137,29 +141,61 @@ static void convert(const index_check *check, int64_t begin, int64_t end) {
 
 typedef struct {
     const index_check *check;
+    /* Of what the kernel will read. Narrowing hides an integer's high bits, so then both count. */
+    const index_check *of_copy;
+    bool checks_original;
     _Atomic int64_t *first_bad;
 } check_job;
+
+/* The position of the first integer out of bounds, or INT64_MAX. They all have the same bounds. */
+static int64_t first_outside(const index_check *check, int64_t begin, int64_t end,
+                             int64_t sequence) {
+    int64_t least, most;
+    bounds_of_integer(check, sequence, &least, &most);
+    if (takes_any_bits(check) || all_within(check, begin, end, least, most))
+        return INT64_MAX;
+    for (int64_t i = begin; i < end; i++) {
+        int64_t value = comparable_integer(check, i);
+        if (value < least || value > most)
+            return i;
+    }
+    return INT64_MAX;
+}
 
 static void check_items(const void *shared, int64_t begin, int64_t end, void *workspace) {
     const check_job *job = shared;
     const index_check *check = job->check;
-    int64_t block = check->kind == LOPS_POSITIONS ? check->dims[1] : CHECK_BLOCK;
-    for (int64_t index = begin / block, from = begin; from < end; from = ++index * block) {
-        int64_t to = smaller((index + 1) * block, end), least, most;
-        bounds_of_integer(check, index, &least, &most);
-        if (check->converted)
+    int64_t block = check->kind == LOPS_POSITIONS ? check->dims[1] : CHECK_BLOCK, bad = INT64_MAX;
+    for (int64_t index = begin / block, from = begin; from < end && bad == INT64_MAX;
+         from = ++index * block) {
+        int64_t to = smaller((index + 1) * block, end);
+        if (job->checks_original)
+            bad = first_outside(check, from, to, index);
+        if (job->of_copy) {
             convert(check, from, to);
-        if (takes_any_bits(check) || all_within(check, from, to, least, most))
-            continue;
-        for (int64_t i = from; i < to; i++) {
-            int64_t value = comparable_integer(check, i), seen = *job->first_bad;
-            if (value >= least && value <= most)
-                continue;
-            while (i < seen && !atomic_compare_exchange_weak(job->first_bad, &seen, i)) {
-            }
-            return;
+            bad = smaller(bad, first_outside(job->of_copy, from, to, index));
         }
     }
+    for (int64_t seen = *job->first_bad;
+         bad < seen && !atomic_compare_exchange_weak(job->first_bad, &seen, bad);) {
+    }
+}
+
+static lops_status check_ranges(lops_env *env, const index_check *check, check_result *found) {
+    bool is_wide = dtype_bytes(check->dtype) == sizeof(int64_t),
+         narrows = is_wide && converts_to_int32(check);
+    index_check of_copy;
+    memcpy(&of_copy, check, offsetof(index_check, op));
+    of_copy.data = check->converted;
+    of_copy.dtype = narrows                               ? LOPS_INT32
+                    : is_wide || converts_to_int32(check) ? check->dtype
+                                                          : LOPS_INT64;
+    _Atomic int64_t first_bad = INT64_MAX;
+    check_job job = {check, check->converted ? &of_copy : NULL, narrows || !check->converted,
+                     &first_bad};
+    TRY(env->parallel(env, check_items, &job, check->count, ITEMS_PER_TASK, 0));
+    found->position = first_bad == INT64_MAX ? -1 : first_bad;
+    return LOPS_OK;
 }
 
 static lops_status check(lops_env *env, const index_check *check, check_result *found) {
@@ -167,14 +203,10 @@ static lops_status check(lops_env *env, const index_check *check, check_result *
         memcpy(check->converted, (int64_t[]){0, check->total.size}, 2 * sizeof(int64_t));
         return LOPS_OK;
     }
-    if (check->kind == LOPS_LENGTHS) {
+    if (check->kind == LOPS_LENGTHS)
         sum_lengths(check, found);
-    } else {
-        _Atomic int64_t first_bad = INT64_MAX;
-        TRY(env->parallel(env, check_items, &(check_job){check, &first_bad}, check->count,
-                          ITEMS_PER_TASK, 0));
-        found->position = first_bad == INT64_MAX ? -1 : first_bad;
-    }
+    else
+        TRY(check_ranges(env, check, found));
     complete_check_result(check, found);
     return LOPS_OK;
 }

@@ -137,6 +137,8 @@ static lops_status parse_result(lops_op *op, int i) {
         return MALFORMED(op, "the result %s must be floats, int32s or int64s", arg->name);
     if (arg->in_place) {
         op->parsed[i].in_place = find_input(op, arg->in_place, arg->kind);
+        if ((op->decl.traits & (LOPS_CANCELLABLE | LOPS_MAY_FAIL)) == LOPS_CANCELLABLE)
+            return MALFORMED(op, "a cancellable op works in place only with LOPS_MAY_FAIL");
         if (op->parsed[i].in_place < 0)
             return MALFORMED(op, "%s is in place of %s, which is no input of its kind", arg->name,
                              arg->in_place);
@@ -162,6 +164,10 @@ static lops_status parse_arg(lops_op *op, int i) {
         return MALFORMED(op, "a bound of %s is malformed", arg->name);
     if (arg->kind == LOPS_FLOATS && (arg->least || arg->most))
         return MALFORMED(op, "%s is a floating tensor, which takes no bounds", arg->name);
+    if (lops_is_state(arg) &&
+        (strcmp(arg->choices, "float32") != 0 ||
+         (op->wide_state = add_symbol(&op->pool, "wide_state", (int)strlen("wide_state"))) < 0))
+        return MALFORMED(op, "%s is a floating tensor, whose only choice is LOPS_STATE", arg->name);
     return i < op->decl.n_inputs ? parse_input(op, i) : parse_result(op, i);
 }
 
@@ -195,11 +201,14 @@ static bool positions_fit_lengths(const lops_op *op, const parsed_arg *positions
 }
 
 static lops_status check_inputs_suffice(const lops_op *op) {
-    symbol_set known = symbol_bit(BATCH_SYMBOL);
+    symbol_set known =
+        symbol_bit(BATCH_SYMBOL) | (op->wide_state < 0 ? 0 : symbol_bit(op->wide_state));
     bool has_floats = false;
     for (int i = 0; i < op->decl.n_inputs; i++) {
         const lops_arg *arg = &op->args[i];
         const parsed_arg *parsed = &op->parsed[i];
+        if (lops_is_state(arg) && !has_floats)
+            return MALFORMED(op, "the state %s must follow a required floating input", arg->name);
         has_floats |= arg->kind == LOPS_FLOATS && arg->presence == LOPS_REQUIRED;
         known |= parsed->symbol >= 0 ? symbol_bit(parsed->symbol) : 0;
         for (int axis = 0; axis < parsed->n_axes && !has_several_optional_axes(parsed); axis++)
@@ -235,7 +244,7 @@ lops_status parse_decl(const lops_decl *decl, lops_op *op) {
         return fail(LOPS_ERROR_VALUE, "lops_register",
                     "a declaration must start with LOPS_NAMED and an identifier");
     op->decl = *decl;
-    op->lengths = -1;
+    op->lengths = op->wide_state = -1;
     if (is_among(PACKAGE_NAMES, decl->name))
         return MALFORMED(op, "the Python package has a use for this name");
     if (!decl->inputs || !decl->results || decl->n_inputs < 1 || decl->n_results < 1 ||

@@ -56,19 +56,32 @@ typedef struct {
     stretch *stretches;
     char *workspaces;
     size_t workspace_bytes;
+    call *watched; /* NULL if nothing can cancel the loop */
+    _Atomic int32_t n_busy;
 } shared_loop;
 
 static void work_on_loop(void *shared, int32_t worker) {
-    const shared_loop *loop = shared;
+    shared_loop *loop = shared;
+    call *watched = loop->watched;
     void *workspace = loop->workspaces ? loop->workspaces + worker * loop->workspace_bytes : NULL;
+    if (watched)
+        loop->n_busy++;
     for (int32_t turn = 0; turn < loop->n_workers; turn++) {
         stretch *s = &loop->stretches[(worker + turn) % loop->n_workers];
         for (int64_t part;
-             (part = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed)) < s->end;) {
+             (part = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed)) < s->end &&
+             !(watched && is_cancelled(&watched->env));) {
             int64_t begin = part * loop->grain;
             loop->task(loop->job, begin, smaller(begin + loop->grain, loop->n_items), workspace);
         }
     }
+    if (!watched)
+        return;
+    loop->n_busy--;
+    /* The others' last tasks may be long, and only the caller's thread can learn of a cancel. */
+    bool is_caller = pthread_equal(pthread_self(), watched->watch.caller);
+    for (int64_t spins = 1; is_caller && loop->n_busy > 0 && !is_cancelled(&watched->env); spins++)
+        relax(spins);
 }
 
 static lops_status parallel(lops_env *env, lops_task *task, const void *job, int64_t n_items,
@@ -78,6 +91,7 @@ static lops_status parallel(lops_env *env, lops_task *task, const void *job, int
         return LOPS_OK;
     shared_loop loop = {task, job,  n_items, larger(grain, 1),
                         1,    NULL, NULL,    round_up((int64_t)workspace_bytes, CACHE_LINE)};
+    loop.watched = c->watch.is_on ? c : NULL;
     int64_t n_parts = n_items <= loop.grain ? 1 : divide_up(n_items, loop.grain);
     loop.n_workers = (int32_t)smaller(n_parts, env->n_threads);
     int n_blocks = c->n_blocks;
@@ -101,7 +115,7 @@ static lops_status parallel(lops_env *env, lops_task *task, const void *job, int
     }
     release_scratch(c, n_blocks);
     c->local_used = local_used;
-    return LOPS_OK;
+    return c->watch.is_on && is_cancelled(env) ? status_if_cancelled(c, LOPS_OK) : LOPS_OK;
 }
 
 lops_status kernel_fails(lops_env *env, lops_status status, const char *format, ...) {
@@ -110,14 +124,6 @@ lops_status kernel_fails(lops_env *env, lops_status status, const char *format, 
     fail_with_list(status, env->op, format, list);
     va_end(list);
     return status;
-}
-
-static lops_status progress(lops_env *env, int64_t done, int64_t total) {
-    const lops_context *context = &((call *)env)->context;
-    if (!context->progress || context->progress(context->user, done, total))
-        return LOPS_OK;
-    return kernel_fails(env, LOPS_ERROR_CANCELLED, "cancelled at step %" PRId64 " of %" PRId64,
-                        done, total);
 }
 
 lops_status begin_call(call *c, const lops_op *op, const lops_context *context) {
@@ -144,8 +150,10 @@ lops_status begin_call(call *c, const lops_op *op, const lops_context *context) 
                             ? (int32_t)smaller(c->context.n_threads, MAX_THREADS)
                             : lops_get_num_threads();
     c->env = (lops_env){
-        sizeof c->env, {kDLCPU, 0},   c->context.stream,       n_threads, scratch, parallel,
-        kernel_fails,  op->decl.name, c->context.defer_checks, progress};
+        sizeof c->env, {kDLCPU, 0},   c->context.stream,       n_threads,      scratch, parallel,
+        kernel_fails,  op->decl.name, c->context.defer_checks, report_progress};
+    c->env.is_cancelled = is_cancelled;
+    prepare_watch(c);
     return join_group(c);
 }
 

@@ -61,6 +61,8 @@ static lops_status share_failure(call *c, int32_t failed_process, lops_status ow
 
 static lops_status agree(call *c, lops_status own, int64_t next_exchange) {
     const lops_collectives *group = c->env.group;
+    if (!own) /* a process that was interrupted since the last exchange must stop the others too */
+        own = report_progress(&c->env, c->watch.done, c->watch.total);
     double print = own ? 0 : fingerprint(c, next_exchange);
     double votes[] = {own ? group->n_processes - group->process : 0, print, -print};
     TRY(take_maxima(c, votes, LOPS_COUNT(votes)));

@@ -1,5 +1,6 @@
 /* Loads shared libraries that add to the table. */
 #include "base/error.h"
+#include "base/forks.h"
 #include "runtime/backends.h"
 #include "runtime/op.h"
 
@@ -36,8 +37,12 @@ lops_status lops_load_plugin(const char *path) {
     if (!path)
         return fail(LOPS_ERROR_VALUE, __func__, "the path is NULL");
     void *library;
-    TRY(open_library(path, __func__, &library));
-    return register_library(library, path, __func__);
+    hold_off_forks();
+    lops_status status = open_library(path, __func__, &library);
+    if (status == LOPS_OK)
+        status = register_library(library, path, __func__);
+    allow_forks();
+    return status;
 }
 
 /* ---- The CUDA module: a plugin that lies beside this library and also brings a backend ---- */
@@ -85,7 +90,11 @@ const device_backend *find_backend(DLDeviceType type, const char *subject) {
     if (slot_of(type) == CPU_SLOT)
         return &cpu_backend;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_cuda_module);
+    if (!cuda_backend) {
+        hold_off_forks();
+        pthread_once(&once, load_cuda_module);
+        allow_forks();
+    }
     if (!cuda_backend)
         fail(LOPS_ERROR_SYSTEM, subject, "%s", cuda_problem);
     return cuda_backend;

@@ -32,13 +32,15 @@ typedef struct {
 typedef struct {
     lops_status (*run)(const void *frame, lops_env *env);
     int n_fields;
+    bool knows_wide_state;
     uint8_t sources[MAX_FIELDS]; /* an argument's index, or LOPS_MAX_ARGS plus a symbol's */
 } bound_kernel;
 
 struct lops_op {
     lops_decl decl; /* points into `args` */
     int n_args;
-    int lengths; /* the index of the lengths among the inputs, or -1 */
+    int lengths;    /* the index of the lengths among the inputs, or -1 */
+    int wide_state; /* the symbol that says whether its states are float32, or -1 if it has none */
     int n_rules;
     lops_arg args[LOPS_MAX_ARGS];
     parsed_arg parsed[LOPS_MAX_ARGS];

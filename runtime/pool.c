@@ -33,8 +33,7 @@ static int64_t nanoseconds(void) {
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* Yields now and then, in case the thread that we wait for needs this CPU. */
-static void relax(int64_t spins) {
+void relax(int64_t spins) {
     if (spins % SPINS_BETWEEN_YIELDS == 0)
         sched_yield();
 #ifdef __x86_64__

@@ -11,6 +11,10 @@ enum { MAX_THREADS = 1024 };
  * the pool is busy or cannot start a thread. */
 void run_on_pool(int32_t n, void (*work)(void *job, int32_t i), void *job);
 
+/* One turn of a spinning wait. It yields now and then, in case the thread that is being waited for
+ * needs this CPU. */
+void relax(int64_t spins);
+
 typedef struct {
     cpu_set_t sets[8]; /* room for 8192 CPUs */
 } cpu_list;

@@ -213,7 +213,9 @@ lops_status result_shape(call *c, int arg, lops_shape *shape) {
     const lops_arg *declared = &c->op->args[arg];
     lops_dtype integers = declared->kind == LOPS_INT32S ? LOPS_INT32 : LOPS_INT64;
     shape->device = c->env.device;
-    shape->dtype = declared->kind == LOPS_FLOATS ? (lops_dtype)c->dtype : integers;
+    shape->dtype = lops_is_state(declared)         ? dtype_of_states(c)
+                   : declared->kind == LOPS_FLOATS ? (lops_dtype)c->dtype
+                                                   : integers;
     shape->ndim = -1;
     if (parsed->only_if >= 0 && !c->sizes[parsed->only_if])
         return LOPS_OK;
@@ -251,6 +253,7 @@ lops_status match_result(call *c, int arg, const DLTensor *tensor) {
     if (o->is_new) {
         o->tensor = c->context.make_result(c->context.user, arg - c->op->decl.n_inputs, &shape);
         o->dtype = shape.dtype;
+        c->state_dtype = lops_is_state(declared) ? o->dtype : c->state_dtype;
         count_items(shape.dims, shape.ndim, &o->count);
         return o->tensor ? LOPS_OK
                          : CALL_FAILS(c, LOPS_ERROR_MEMORY, "no memory for the result %s",

@@ -1,5 +1,6 @@
 /* The table of ops. Readers take no lock: entries and kernels are only ever added. */
 #include "base/error.h"
+#include "base/forks.h"
 #include "kernels/cpu/dispatch.h"
 #include "ops/builtin.h"
 #include "runtime/op.h"
@@ -111,15 +112,13 @@ static lops_status add_module(const lops_module *module) {
 }
 
 static void lock_table(void) {
+    hold_off_forks();
     pthread_mutex_lock(&writer);
 }
 
 static void unlock_table(void) {
     pthread_mutex_unlock(&writer);
-}
-
-__attribute__((constructor)) static void keep_table_whole_across_fork(void) {
-    pthread_atfork(lock_table, unlock_table, unlock_table);
+    allow_forks();
 }
 
 static lops_status add_builtins_once(void) {

@@ -33,9 +33,17 @@ static void append_device(DLDevice device) {
         append_error("cuda:%d", device.device_id);
 }
 
-static int first_present(const call *c, bool floats_only) {
+static int first_present(const call *c) {
     int i = 0;
-    while (!c->operands[i].tensor || (floats_only && c->op->args[i].kind != LOPS_FLOATS))
+    while (!c->operands[i].tensor)
+        i++;
+    return i;
+}
+
+static int first_floats(const call *c, bool is_state) {
+    int i = 0;
+    while (!c->operands[i].tensor || c->op->args[i].kind != LOPS_FLOATS ||
+           lops_is_state(&c->op->args[i]) != is_state)
         i++;
     return i;
 }
@@ -48,7 +56,7 @@ static lops_status read_device(call *c, int arg, DLDevice device) {
                           "%s must be on the CPU or a CUDA device, but is on DLPack device type %d",
                           name, (int)device.device_type);
     device = slot == CPU_SLOT ? (DLDevice){kDLCPU, 0} : (DLDevice){kDLCUDA, device.device_id};
-    int first = first_present(c, false);
+    int first = first_present(c);
     if (first == arg)
         c->env.device = device;
     if (device.device_type == c->env.device.device_type &&
@@ -61,8 +69,17 @@ static lops_status read_device(call *c, int arg, DLDevice device) {
     return LOPS_ERROR_TYPE;
 }
 
+lops_dtype dtype_of_states(const call *c) {
+    return c->state_dtype != NO_DTYPE ? (lops_dtype)c->state_dtype
+           : c->dtype == LOPS_FLOAT64 ? LOPS_FLOAT64
+                                      : LOPS_FLOAT32;
+}
+
 static uint32_t allowed_dtypes(const call *c, int arg) {
     lops_kind kind = c->op->args[arg].kind;
+    if (lops_is_state(&c->op->args[arg]))
+        return LOPS_DTYPE_BIT(dtype_of_states(c)) |
+               (c->state_dtype == NO_DTYPE ? LOPS_DTYPE_BIT(c->dtype) : 0);
     if (kind == LOPS_FLOATS)
         return c->dtype == NO_DTYPE ? c->op->decl.dtypes : LOPS_DTYPE_BIT(c->dtype);
     if (arg >= c->op->decl.n_inputs)
@@ -73,12 +90,15 @@ static uint32_t allowed_dtypes(const call *c, int arg) {
 static lops_status read_dtype(call *c, int arg, DLDataType type) {
     int dtype = dtype_from_dlpack(type);
     uint32_t allowed = allowed_dtypes(c, arg);
-    bool is_floats = c->op->args[arg].kind == LOPS_FLOATS;
+    bool is_floats = c->op->args[arg].kind == LOPS_FLOATS,
+         is_state = lops_is_state(&c->op->args[arg]);
     if (dtype != NO_DTYPE && allowed & LOPS_DTYPE_BIT(dtype)) {
         c->operands[arg].dtype = dtype;
-        c->dtype = is_floats ? dtype : c->dtype;
+        if (is_floats)
+            *(is_state ? &c->state_dtype : &c->dtype) = dtype;
         return LOPS_OK;
     }
+    bool is_fixed = is_floats && c->dtype != NO_DTYPE && !(allowed & (allowed - 1));
     CALL_FAILS(c, LOPS_ERROR_TYPE, "%s must be ", c->op->args[arg].name);
     while (allowed) {
         append_error("%s", lops_dtype_name((lops_dtype)__builtin_ctz(allowed)));
@@ -86,8 +106,9 @@ static lops_status read_dtype(call *c, int arg, DLDataType type) {
         if (allowed)
             append_error(allowed & (allowed - 1) ? ", " : " or ");
     }
-    if (is_floats && c->dtype != NO_DTYPE)
-        append_error(" as %s is", c->op->args[first_present(c, true)].name);
+    if (is_fixed)
+        append_error(" as %s is",
+                     c->op->args[first_floats(c, is_state && c->state_dtype != NO_DTYPE)].name);
     append_error(", but is ");
     append_dlpack_dtype(type);
     return LOPS_ERROR_TYPE;
@@ -170,7 +191,7 @@ lops_status read_inputs(call *c, const lops_value *inputs, int32_t n_inputs) {
     if (n_inputs < 0 || n_inputs > op->decl.n_inputs || (n_inputs && !inputs))
         return CALL_FAILS(c, LOPS_ERROR_TYPE, "it takes up to %d inputs, but got %d",
                           op->decl.n_inputs, inputs ? n_inputs : 0);
-    c->dtype = NO_DTYPE;
+    c->dtype = c->state_dtype = NO_DTYPE;
     c->known = c->absent_axes = 0;
     memset(c->sizes, 0, op->pool.n_symbols * sizeof *c->sizes);
     for (int arg = 0; arg < op->decl.n_inputs; arg++) {

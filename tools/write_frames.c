@@ -10,10 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *element_type(lops_kind kind) {
-    if (kind == LOPS_FLOATS)
-        return "elem";
-    return kind == LOPS_INT32S || kind == LOPS_POSITIONS ? "int32_t" : "int64_t";
+static const char *element_type(const lops_arg *arg) {
+    if (arg->kind == LOPS_FLOATS)
+        return lops_is_state(arg) ? "void" : "elem";
+    return arg->kind == LOPS_INT32S || arg->kind == LOPS_POSITIONS ? "int32_t" : "int64_t";
 }
 
 static char *fields_of(const lops_op *op) {
@@ -28,7 +28,7 @@ static char *fields_of(const lops_op *op) {
             fprintf(out, "    double %s;\n", arg->name);
         else if (lops_is_tensor(arg->kind))
             fprintf(out, "    %s%s *%s;\n", i < op->decl.n_inputs ? "const " : "",
-                    element_type(arg->kind), i == op->lengths ? "offsets" : arg->name);
+                    element_type(arg), i == op->lengths ? "offsets" : arg->name);
     }
     for (int symbol = 0; symbol < op->pool.n_symbols; symbol++)
         if (symbol != BATCH_SYMBOL || is_batched)

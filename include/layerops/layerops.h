@@ -82,10 +82,18 @@ typedef struct lops_arg {
     double preset;
     const char *least, *most; /* inclusive bounds on a number or on each integer of a tensor */
     const char *total;        /* lengths: the size that they add up to */
-    const char *choices;      /* words, separated by spaces */
+    const char *choices;      /* words, separated by spaces; for floats, see LOPS_STATE */
     const char *in_place;     /* results: the input whose memory this one may be */
     const char *only_if;      /* results: the flag without which there is no such result */
 } lops_arg;
+
+/* Marks a floating tensor that a later step depends on. In a 16-bit call, an op's states may all be
+ * float32 instead. A result is as the inputs among them are, and float32 if there are none. */
+#define LOPS_STATE .choices = "float32"
+
+static inline bool lops_is_state(const lops_arg *arg) {
+    return arg->kind == LOPS_FLOATS && arg->choices;
+}
 
 /* What a framework may assume of an op. */
 typedef enum lops_trait {
@@ -95,6 +103,9 @@ typedef enum lops_trait {
     LOPS_PRODUCT = 4,     /* mostly a matrix product, so mixed precision should run it in 16 bits */
     LOPS_MAY_FAIL = 8,    /* on its values, so in place the input is replaced only after success */
     LOPS_COLLECTIVE = 16, /* processes that each hold some of the rows can call it together */
+    LOPS_CANCELLABLE = 32,     /* the context's `progress` can stop it between any two tasks */
+    LOPS_TOLERATES_RACES = 64, /* it stays in bounds whatever its indices hold, so it needs no copy
+                                   of them that other threads cannot change */
 } lops_trait;
 
 typedef struct lops_decl {

@@ -9,7 +9,8 @@
 /* One step of Adam. With g = gradient * gradient_scale, the moments move toward g and g * g at
  * the rates 1 - beta1 and 1 - beta2; the weights lose learn_rate * mom1 / (sqrt(mom2) + eps),
  * and then the fraction weight_decay of what is left. Bias correction belongs in learn_rate. A
- * moment below 1e-30 (float64: 1e-290) becomes 0, since subnormal arithmetic is slow. */
+ * subnormal moment may become 0, since such arithmetic is slow. Keep the moments of 16-bit
+ * weights in float32: it is an error if mom2 has lost a value that would change the step. */
 static inline lops_status lops_adam(const DLTensor *weights, const DLTensor *gradient,
                                     const DLTensor *mom1, const DLTensor *mom2, double learn_rate,
                                     double beta1, double beta2, double eps, double gradient_scale,
@@ -690,8 +691,8 @@ static inline lops_status lops_unpack_triangle_backward(const DLTensor *dL, cons
 /* encoder_block with a window of 1, for inference, which on the CPU takes half the
  * multiplications. As in a convolution, each sequence gets `padding` rows of zeros at either
  * end, and there is a result for every row but the outermost two. Rows are computed four at a
- * time, so a NaN or the rounding error of a huge row can reach up to four rows along its
- * sequence. On the CPU a sequence has the same bits in any batch. */
+ * time, so a row gets the rounding errors of neighbours that are up to 16 times its size. On the
+ * CPU a sequence has the same bits in any batch. */
 static inline lops_status lops_winograd_encoder_block(const DLTensor *X, const DLTensor *W,
                                                       const DLTensor *b, const DLTensor *gain,
                                                       const DLTensor *shift,

@@ -37,7 +37,7 @@ struct lops_env {
      * On NULL, return LOPS_ERROR_MEMORY: the message is already set. */
     void *(*scratch)(lops_env *env, int64_t count, size_t item_size);
     /* Cuts [0, n_items) at the multiples of `grain`, whatever the number of threads, and runs
-     * the parts on the call's threads. */
+     * the parts on the call's threads. A LOPS_CANCELLABLE op may be stopped with parts left out. */
     lops_status (*parallel)(lops_env *env, lops_task *task, const void *job, int64_t n_items,
                             int64_t grain, size_t workspace_bytes);
     /* Sets the message, after the op's name, and returns `status`. */
@@ -54,6 +54,10 @@ struct lops_env {
     lops_status (*all_reduce)(lops_env *env, double *values, int64_t count,
                               lops_reduction reduction);
     lops_status (*all_gather)(lops_env *env, const void *mine, void *all, int32_t bytes);
+
+    /* For long tasks of LOPS_CANCELLABLE ops, on any thread. Once it is true the call will fail,
+     * whatever the kernel writes or returns. */
+    bool (*is_cancelled)(lops_env *env);
 };
 
 /* A frame is the struct in which a kernel receives its call. The host fills each field by name:
@@ -62,6 +66,7 @@ struct lops_env {
  *   a real        a double
  *   an integer, flag, choice or size of the declaration: an int64_t
  *   batch         the product of the `...` axes
+ *   wide_state    1 if the states of a 16-bit call are float32
  *   offsets       the row at which each sequence starts, then the number of rows;
  *                 absent lengths count as one sequence
  */

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/lists.h"
 #include "base/sizes.h"
-#include "kernels/cpu/simd/element.h"
+#include "kernels/cpu/simd/extended.h"
 
 #include <layerops/plugin.h>
 
@@ -79,6 +79,22 @@ INLINE vec stream_in(const elem *from, int64_t n) {
 INLINE void stream_out(elem *to, vec v, int64_t n) {
     __builtin_prefetch(ahead_of(to), 1);
     store(to, v, n);
+}
+
+/* The same for a state, whose elements are reals if `is_wide`. */
+
+INLINE vec load_state(const void *state, bool is_wide, int64_t at, int64_t n) {
+    if (!is_wide)
+        return stream_in((const elem *)state + at, n);
+    __builtin_prefetch(ahead_of((const real *)state + at));
+    return load_reals((const real *)state + at, n);
+}
+
+INLINE void store_state(void *state, bool is_wide, int64_t at, vec v, int64_t n) {
+    if (is_wide)
+        store_reals((real *)state + at, v, n);
+    else
+        store((elem *)state + at, v, n);
 }
 
 /* Rows are often a few vectors long, and then a call to memcpy costs as much as the copy. */

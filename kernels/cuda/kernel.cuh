@@ -3,6 +3,7 @@
 #define CUDA_KERNEL_CUH
 
 #include "base/lists.h"
+#include "kernels/cuda/simt/extended.cuh"
 #include "kernels/cuda/simt/launch.cuh"
 
 // Defines NAME_frame for each op: its arguments and sizes, under their declared names.
@@ -13,6 +14,12 @@
     template <class elem> using name = other<elem>;                                                \
     constexpr char name##_fields[] = #__VA_ARGS__
 #include "generated/frames.h"
+
+template <class T>
+constexpr lops_dtype DTYPE_OF = std::is_same_v<T, float>    ? LOPS_FLOAT32
+                                : std::is_same_v<T, double> ? LOPS_FLOAT64
+                                : std::is_same_v<T, __half> ? LOPS_FLOAT16
+                                                            : LOPS_BFLOAT16;
 
 #define LIST_KERNEL(op, T, dtype)                                                                  \
     static const lops_kernel op##_##dtype = {                                                      \

@@ -7,6 +7,8 @@
 /* Below these eˣ is about to be subnormal. */
 #define EXP_LOWEST_FLOAT (-87.2f)
 #define EXP_LOWEST_DOUBLE (-708.0)
+/* Below this, x·eˣ times any finite number is too. */
+#define EXP_VANISHES(lowest) (3 * (lowest))
 
 /* The least x that mish passes through. From 22 on it is x to double precision, and soon its
  * formula would overflow. */

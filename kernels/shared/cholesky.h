@@ -16,6 +16,16 @@ typedef struct {
     int32_t *info;                     /* where the failures go, if they are a result */
 } recipe_needs;
 
+/* Never rounded down to 0, so that an amount of 0 shows that trying again would change nothing. */
+ON_ANY_DEVICE double jitter_amount(double factor, double mean, int real_bytes) {
+    double least = real_bytes == sizeof(float) ? 0x1p-149 : 0x1p-1074;
+    return mean != 0 && fabs(factor * mean) < least ? least : factor * mean;
+}
+
+ON_ANY_DEVICE bool is_growing(double amount) {
+    return amount != 0 && fabs(amount) < INFINITY;
+}
+
 /* Where to cut a block in two: near the middle, in whole tiles. */
 ON_ANY_DEVICE int64_t middle_of(int64_t n, int64_t tile) {
     return round_up(n / 2, tile);

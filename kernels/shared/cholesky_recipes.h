@@ -19,6 +19,7 @@
  *                               the symmetric gradient of A
  *   fail_on_diagonal(ctx, T, value)         fails the matrix if its diagonal holds that value
  *   has_failed(ctx), add_jitter(ctx, A, added, factor)
+ *   can_grow(ctx, added)        whether the matrix has failed, and more jitter would change it
  *
  * Each matrix has a failure code, as in LAPACK: 0, or the order of the first minor at fault. */
 #ifndef SHARED_CHOLESKY_RECIPES_H
@@ -46,10 +47,11 @@ RECIPE(try_cholesky, NULL, 1, 0, 0, 0, f.info) {
     fill(ctx, added, 0);
     read_in(ctx, L, f.A);
     factor(ctx, as_lower(L));
-    double power = 1;
-    for (int64_t k = 0; k < f.tries && power < INFINITY && has_failed(ctx); k++, power *= 10) {
+    double factor_of_mean = f.jitter;
+    for (int64_t k = 0; k < f.tries && f.jitter > 0 && (k ? can_grow(ctx, added) : has_failed(ctx));
+         k++, factor_of_mean *= 10) {
         read_in(ctx, L, f.A);
-        add_jitter(ctx, L, added, f.jitter * power);
+        add_jitter(ctx, L, added, factor_of_mean);
         factor(ctx, as_lower(L));
     }
     fill_if_failed(ctx, L, NAN);

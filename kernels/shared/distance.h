@@ -28,10 +28,6 @@ ON_ANY_DEVICE bool suits_products(int64_t n_a, int64_t n_b, int64_t width) {
     return smaller(n_a, n_b) > FEW_ROWS && width > 0 && width <= MOST_WIDTH;
 }
 
-/* A sum of squares within these has lost nothing to underflow, and is far from overflow. */
-#define LEAST_SQUARES(real) (sizeof(real) == 4 ? 0x1p-100 : 0x1p-900)
-#define MOST_SQUARES(real) (sizeof(real) == 4 ? 0x1p120 : 0x1p1000)
-
 /* Pairs closer than this fraction of |a|² + |b|² lose digits of their gradient in a product. */
 #define LEAST_FRACTION (1.0 / 64)
 

@@ -24,10 +24,8 @@ ON_ANY_DEVICE double rounding_level(int64_t n_columns, bool is_double) {
     return (double)(16 + 4 * n_columns) * (is_double ? DBL_EPSILON : FLT_EPSILON);
 }
 
-static inline lops_status check_kernel_options(double gamma, double coef0, bool is_double,
-                                               lops_env *env) {
-    double most = is_double ? DBL_MAX : FLT_MAX;
-    if (gamma <= most && fabs(coef0) <= most)
+static inline lops_status check_kernel_options(double gamma, double coef0, lops_env *env) {
+    if (gamma <= DBL_MAX && fabs(coef0) <= DBL_MAX)
         return LOPS_OK;
     return env->fail(env, LOPS_ERROR_VALUE, "gamma and coef0 must be finite, but are %g and %g",
                      gamma, coef0);
@@ -37,9 +35,6 @@ static inline lops_status check_kernel_options(double gamma, double coef0, bool 
     "X and the kernel's values must be finite, but row %" PRId64 " has a NaN or an infinity"
 #define BAD_MATRIX                                                                                 \
     "Q must be finite, but matrix %" PRId64 " has a NaN or an infinity in row %" PRId64
-#define BAD_DIAGONAL "diagonal must be positive, but diagonal[%" PRId64 "] is not"
-#define BAD_CAPACITANCE                                                                            \
-    "the capacitance is not positive definite: H has a NaN or an infinity, or is too large for "   \
-    "the diagonal"
+#define BAD_LABELS "labels may hold at most two distinct values, but holds three or more"
 
 #endif

@@ -18,7 +18,7 @@ ON_ANY_DEVICE int64_t last_sequence_by(const int64_t *offsets, int64_t n_sequenc
 }
 
 /* The neighbours to visit on each side. Rows of width 0 need none, however large the window is. */
-static inline int64_t reach_of(int64_t window, int64_t width) {
+ON_ANY_DEVICE int64_t reach_of(int64_t window, int64_t width) {
     return width ? window : 0;
 }
 

@@ -9,12 +9,16 @@ endfunction()
 add_library(trials OBJECT conformance/trial.c conformance/tensor.c conformance/run.c ../../runtime/expr.c)
 file(GLOB references CONFIGURE_DEPENDS reference/*.c)
 add_library(conformance_runner OBJECT conformance/main.c conformance/checks.c conformance/error_model.c
-            conformance/gradient.c conformance/shapes.c ${references})
+            conformance/gradient.c conformance/shapes.c conformance/scaling.c conformance/conditioning.c
+            conformance/long_sums.c conformance/cancel.c ${references})
 list(TRANSFORM references REPLACE ".*/(.*)[.]c" "\\1" OUTPUT_VARIABLE families)
 set(families ${families} PARENT_SCOPE)
 target_link_libraries(trials PRIVATE layerops_internal)
 target_link_libraries(conformance_runner PRIVATE layerops_internal)
 
+if(CMAKE_C_FLAGS MATCHES sanitize)
+  set_source_files_properties(conformance/on_cpu.c PROPERTIES COMPILE_DEFINITIONS IS_SANITIZED)
+endif()
 add_test_program(conformance conformance/on_cpu.c)
 add_test_program(numerics_test conformance/on_cpu.c numerics_test.c)
 target_link_libraries(conformance PRIVATE conformance_runner trials)
@@ -53,7 +57,7 @@ add_test_program(threads_test threads_test.c ../../runtime/pool.c ../../runtime/
 add_test(NAME threads COMMAND threads_test ${no_fork})
 
 if(NOT no_fork)
-  add_test_program(openblas_test openblas_test.c ../../base/error.c)
+  add_test_program(openblas_test openblas_test.c ../../base/error.c ../../base/forks.c)
   target_compile_definitions(openblas_test PRIVATE ${openblas_definitions})
   add_test(NAME openblas COMMAND openblas_test "${OPENBLAS_LIBRARY}")
   add_test(NAME openblas_absent COMMAND openblas_test absent)

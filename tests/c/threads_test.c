@@ -1,4 +1,4 @@
-/* The pool under concurrent callers and forks, and the reading of CPU quotas. */
+/* The library under concurrent callers, writers and forks, and the reading of CPU quotas. */
 #include "runtime/pool.h"
 #include "tests/c/check.h"
 
@@ -49,14 +49,48 @@ static void *keep_calling(void *all_right) {
     return NULL;
 }
 
-static bool child_computes(void) {
+static bool multiplies(void) {
+    float one[] = {3}, product[] = {0};
+    DLTensor X = LOPS_CPU_TENSOR(one, LOPS_FLOAT32, 1, 1),
+             Y = LOPS_CPU_TENSOR(product, LOPS_FLOAT32, 1, 1);
+    return lops_gemm(&X, &X, false, false, &Y, NULL) == LOPS_OK && product[0] == 9;
+}
+
+static void *start_everything(void *unused) {
+    multiplies();
+    lops_op_runs_on(lops_op_find("gemm"), kDLCUDA);
+    return NULL;
+}
+
+static bool in_child(bool (*holds)(void)) {
     pid_t child = fork();
     if (child == 0) {
         alarm(60);
-        _exit(!repeats_on_threads());
+        _exit(!holds());
     }
     int status = -1;
     return waitpid(child, &status, 0) == child && status == 0;
+}
+
+static bool computes_on_threads(void) {
+    static float output[COUNT];
+    lops_op_runs_on(lops_op_find("gemm"), kDLCUDA);
+    return multiplies() && compute_into(output, 2);
+}
+
+static useconds_t head_start;
+
+static bool forks_during_first_use(void) {
+    pthread_t starter;
+    pthread_create(&starter, NULL, start_everything, NULL);
+    usleep(head_start);
+    return in_child(computes_on_threads);
+}
+
+/* Each try needs a process in which nothing has started yet. */
+static void test_first_use(void) {
+    for (head_start = 0; head_start < 6000; head_start += 100)
+        CHECK(in_child(forks_during_first_use));
 }
 
 static void test_pool(bool may_fork) {
@@ -70,10 +104,52 @@ static void test_pool(bool may_fork) {
         pthread_create(&callers[i], NULL, keep_calling, &all_right[i]);
     }
     for (int i = 0; i < N_FORKS; i++)
-        CHECK(may_fork ? child_computes() : repeats_on_threads());
+        CHECK(may_fork ? in_child(repeats_on_threads) : repeats_on_threads());
     is_done = true;
     for (int i = 0; i < N_CALLERS; i++)
         CHECK(pthread_join(callers[i], NULL) == 0 && all_right[i]);
+}
+
+enum { N_INDICES = 4096 };
+static int64_t wide_indices[N_INDICES];
+static int32_t narrow_indices[N_INDICES];
+
+/* The race is the point, so ThreadSanitizer must not see it. */
+__attribute__((no_sanitize("thread"))) static void *flip_indices(void *unused) {
+    for (int64_t turn = 0; !is_done; turn++) {
+        ((volatile int64_t *)wide_indices)[N_INDICES / 2] =
+            turn & 1 ? 0 : (int64_t)1 << 40 | 1 << 30;
+        ((volatile int32_t *)narrow_indices)[N_INDICES / 2] = turn & 1 ? 0 : INT32_MAX;
+    }
+    return NULL;
+}
+
+static bool is_harmless(lops_status status) {
+    return status == LOPS_OK || status == LOPS_ERROR_INDEX;
+}
+
+static void test_indices_that_change(void) {
+    static float spread[N_INDICES * 5];
+    pthread_t flipper;
+    is_done = false;
+    pthread_create(&flipper, NULL, flip_indices, NULL);
+    bool are_harmless = true;
+    for (int turn = 0; turn < 4000; turn++) {
+        void *indices = turn % 2 ? (void *)wide_indices : narrow_indices;
+        lops_dtype dtype = turn % 2 ? LOPS_INT64 : LOPS_INT32;
+        DLTensor table = LOPS_CPU_TENSOR(input, LOPS_FLOAT32, N_INDICES, 1),
+                 bags = LOPS_CPU_TENSOR(indices, dtype, N_INDICES, 1),
+                 sums = LOPS_CPU_TENSOR(spread, LOPS_FLOAT32, N_INDICES, 1);
+        DLTensor dY = LOPS_CPU_TENSOR(input, LOPS_FLOAT32, N_INDICES),
+                 which = LOPS_CPU_TENSOR(indices, dtype, N_INDICES),
+                 dX = LOPS_CPU_TENSOR(spread, LOPS_FLOAT32, N_INDICES, 5);
+        are_harmless &=
+            is_harmless(lops_gather_add(&table, &bags, &sums, NULL)) &&
+            is_harmless(lops_gather_add_backward(&table, &bags, N_INDICES, &sums, NULL)) &&
+            is_harmless(lops_maxout_backward(&dY, &which, 5, &dX, NULL));
+    }
+    is_done = true;
+    CHECK(pthread_join(flipper, NULL) == 0 && are_harmless);
 }
 
 typedef struct {
@@ -129,7 +205,11 @@ static void test_quotas(void) {
 }
 
 int main(int argc, char **argv) {
-    test_pool(argc < 2 || strcmp(argv[1], "--no-fork") != 0);
+    bool may_fork = argc < 2 || strcmp(argv[1], "--no-fork") != 0;
+    if (may_fork)
+        test_first_use();
+    test_pool(may_fork);
+    test_indices_that_change();
     test_workers_round_as_the_caller_does();
     test_quotas();
     return report_checks();

@@ -191,6 +191,37 @@ def test_set_num_threads():
     assert lo.get_num_threads() == 3
     with pytest.raises(ValueError, match="n must be from 1"):
         lo.set_num_threads(0)
+    for function in (lo.set_num_threads, lo.threads_per_process):
+        for n in (2**31, -(2**70)):
+            with pytest.raises(ValueError, match="must be a positive number below"):
+                function(n)
+
+
+JAX = """
+import jax.numpy as jnp, layerops, pytest
+X = jnp.array([1.0, -2.0])
+with pytest.raises(ValueError, match="Y must be writable, but its library's arrays are immutable"):
+    layerops.relu(X, out=X)
+Y = layerops.relu(X.astype(jnp.bfloat16))
+scaled = layerops.layer_norm(Y, [2, 2], [0, 0])
+print(X, type(Y) is type(X), Y.dtype, Y, scaled.dtype, scaled)
+"""
+
+
+def test_jax_arrays_are_immutable_and_may_be_bfloat16(python):
+    """In a process of its own, since JAX's threads do not survive other tests' forks."""
+    assert python("-c", JAX).stdout == "[ 1. -2.] True bfloat16 [1 0] bfloat16 [2 -2]\n"
+
+
+def test_a_thread_needs_no_more_stack_than_the_manual_says(python):
+    code = """import threading, numpy as np, layerops as lo
+A = 200 * np.eye(200) + 1
+def work():
+    lo.cholesky_backward(A, lo.cholesky(A)), lo.gather_add_backward(A, [[0]] * 200, 9)
+    print(lo.triangular_inverse([A.tolist()]).shape)
+threading.stack_size(128 << 10)
+threading.Thread(target=work).start()"""
+    assert python("-c", code).stdout == "(1, 200, 200)\n"
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,14 @@ def test_each_library_keeps_its_own_blas(python, order):
     assert python("-c", "\n".join(code)).stdout == "True\n"
 
 
+def test_another_copy_of_our_openblas_keeps_its_threads(python):
+    """That package loads its library with global symbols, which are named as in ours."""
+    code = """import scipy_openblas32 as host, layerops, numpy
+host.dll.scipy_openblas_set_num_threads(3)
+print(layerops.gemm(*numpy.ones((2, 300, 300)))[0, 0], host.dll.scipy_openblas_get_num_threads())"""
+    assert python("-c", code).stdout == "300.0 3\n"
+
+
 def test_threadpoolctl_sees_and_limits_the_pool():
     layerops.set_num_threads(5)
     assert [

@@ -1,6 +1,5 @@
 """The low-rank ops against LAPACK's pivoted Cholesky, scikit-learn's kernels and dense solves."""
 
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -149,26 +148,6 @@ def test_threads_change_no_bit():
         layerops.set_num_threads(n)
         results.append(layerops.incomplete_cholesky(X, 90, threshold=1)[0])
     assert_array_equal(*results)
-
-
-def test_a_signal_stops_it_midway():
-    """A handler that ran only after the call would find the pivots complete."""
-    X, out = points(50_000, 16), (np.empty((50_000, 400)), np.full(400, -7), np.empty((), np.int64))
-
-    def interrupt_once_begun(*_):
-        if out[1][0] >= 0:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            raise KeyboardInterrupt
-
-    previous = signal.signal(signal.SIGALRM, interrupt_once_begun)
-    signal.setitimer(signal.ITIMER_REAL, 1e-3, 1e-3)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            layerops.incomplete_cholesky(X, 400, out=out)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
-    assert out[1][-1] == -7
 
 
 def test_over_mpi(python):

@@ -273,3 +273,28 @@ def test_the_tagger_example(python, treebank):
     printed = python(train_tagger.__file__, treebank, "--epochs", 3).stdout
     assert float(printed.split()[-1]) > 0.8
     assert "No such file" in python(train_tagger.__file__, "absent.conllu", check=False).stderr
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_states_are_float32_beside_16_bit_tensors(device):
+    half, single = (
+        torch.ones(2, 2, dtype=torch.half, device=device),
+        torch.ones(2, 2, device=device),
+    )
+    for autocasts in (False, True):
+        with torch.autocast("cpu", torch.half, enabled=autocasts):
+            stepped = layerops.torch.adam(half, half, single, single, 0.1)
+            saved = layerops.torch.encoder_block(
+                half, half[:, None], half[:, :1], *half, for_backward=True
+            )
+        assert [x.dtype for x in stepped] == [torch.half, torch.float, torch.float]
+        assert [x.dtype for x in saved] == [torch.half, torch.int32, torch.half, torch.float]
+
+
+def test_a_float16_encoder_has_a_gradient_beside_a_constant_row():
+    X, ones = torch.tensor([[1, 2], [0, 0]]).half(), torch.ones(3).half()
+    W = torch.tensor([[[0, 1]], [[2, 3]], [[1, 9]]]).half().requires_grad_()
+    layerops.torch.encoder_block(X, W, 0 * ones[:, None], ones, 0 * ones, eps=1e-12)[
+        0, 0
+    ].backward()
+    assert W.grad[1, 0].tolist() == pytest.approx([-0.0596, -0.119], rel=5e-3)

@@ -21,37 +21,71 @@ static PyObject *view_of(const void *memory, int64_t bytes) {
     return PyMemoryView_FromMemory((char *)memory, bytes, PyBUF_WRITE);
 }
 
-/* After Ctrl-C the others must still be told, so its exception waits aside. */
-static bool call_group(call *c, const char *method, const void *first, int64_t first_bytes,
-                       void *second, int64_t number) {
-    resume_python(c);
+/* mpi4py is called with no Python code in between. There a signal's handler could raise, and this
+ * process would miss an exchange that the others wait in. Handlers run in heed_signals alone, and
+ * then the others must still be told, so the exception waits aside. */
+typedef struct {
     PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyObject *done =
-        PyObject_CallMethod(c->group, method, "NN", view_of(first, first_bytes),
-                            second ? view_of(second, number) : PyLong_FromLongLong(number));
+} exception;
+
+static exception begin_exchange(const call *c) {
+    exception pending;
+    resume_python(c);
+    PyErr_Fetch(&pending.type, &pending.value, &pending.traceback);
+    return pending;
+}
+
+static bool end_exchange(call *c, exception pending, PyObject *done) {
     Py_XDECREF(done);
-    if (type)
-        PyErr_Restore(type, value, traceback);
+    if (pending.type)
+        PyErr_Restore(pending.type, pending.value, pending.traceback);
     return pause_python(c, done != NULL);
 }
 
 static bool all_reduce(void *user, double *values, int32_t count, lops_reduction reduction) {
-    return call_group(user, "all_reduce", values, count * (int64_t)sizeof(double), NULL, reduction);
+    call *c = user;
+    exception pending = begin_exchange(c);
+    PyObject *done = PyObject_CallFunction(c->mpi.all_reduce, "O(NO)O", c->mpi.in_place,
+                                           view_of(values, count * (int64_t)sizeof(double)),
+                                           c->mpi.doubles, c->mpi.reductions[reduction]);
+    return end_exchange(c, pending, done);
 }
 
 static bool all_gather(void *user, const void *mine, void *all, int32_t bytes) {
-    return call_group(user, "all_gather", mine, bytes, all,
-                      (int64_t)bytes * ((call *)user)->collectives.n_processes);
+    call *c = user;
+    exception pending = begin_exchange(c);
+    PyObject *done =
+        PyObject_CallFunction(c->mpi.all_gather, "NN", view_of(mine, bytes),
+                              view_of(all, (int64_t)bytes * c->collectives.n_processes));
+    return end_exchange(c, pending, done);
+}
+
+/* The first exchange, in which a process that could not read its arguments sends its exception.
+ * `has_joined` is a list that gets an item, so that Python knows not to send one any more. */
+static bool hear_from_all(PyObject *gather_objects, PyObject *has_joined) {
+    PyObject *failures = PyList_Append(has_joined, Py_True) == 0
+                             ? PyObject_CallFunctionObjArgs(gather_objects, Py_None, NULL)
+                             : NULL;
+    for (Py_ssize_t i = 0; failures && !PyErr_Occurred() && i < PyList_Size(failures); i++) {
+        PyObject *failure = PyList_GetItem(failures, i);
+        if (failure != Py_None)
+            PyErr_SetObject((PyObject *)Py_TYPE(failure), failure);
+    }
+    Py_XDECREF(failures);
+    return !PyErr_Occurred();
 }
 
 bool join_processes(call *c, PyObject *group, Py_buffer *row_ids) {
     lops_collectives *own = &c->collectives;
+    PyObject *gather_objects, *has_joined;
     *own = (lops_collectives){sizeof *own, .user = c, all_reduce, all_gather};
-    if (!PyArg_ParseTuple(group, "Oiiz*", &c->group, &own->process, &own->n_processes, row_ids))
+    if (!PyArg_ParseTuple(group, "(OOO)(OOOO)iiz*O", &c->mpi.all_reduce, &c->mpi.all_gather,
+                          &gather_objects, &c->mpi.in_place, &c->mpi.doubles,
+                          &c->mpi.reductions[LOPS_SUM], &c->mpi.reductions[LOPS_MAX], &own->process,
+                          &own->n_processes, row_ids, &has_joined))
         return false;
     own->row_ids = row_ids->buf;
     own->n_row_ids = row_ids->len / (int64_t)sizeof(int64_t);
     c->context.collectives = own;
-    return true;
+    return hear_from_all(gather_objects, has_joined);
 }

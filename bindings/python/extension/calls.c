@@ -87,7 +87,8 @@ outcome read_inputs(call *c, const entry *e, const array_library *library, PyObj
         } else if ((read = library->borrow(objects[arg], &c->tensors[arg])) == DONE) {
             c->inputs[arg] = lops_tensor(&c->tensors[arg].dl);
             c->n_elements += c->tensors[arg].count;
-            c->floats = e->args[arg]->kind == LOPS_FLOATS ? objects[arg] : c->floats;
+            if (e->args[arg]->kind == LOPS_FLOATS && !lops_is_state(e->args[arg]))
+                c->floats = objects[arg];
         }
         if (read != DONE)
             return read;
@@ -190,7 +191,8 @@ static const DLTensor *make_result(void *user, int32_t index, const lops_shape *
     if (c->paused)
         PyEval_RestoreThread(c->paused);
     c->paused = NULL;
-    c->made[index] = c->library->make(shape, c->floats);
+    c->made[index] = c->library->make(
+        shape, c->floats, lops_is_state(c->entry->args[c->entry->decl->n_inputs + index]));
     if (!c->made[index] || read_result(c, index, c->made[index]) != DONE)
         return NULL;
     const lops_arg *next = lops_op_arg(c->entry->op, c->entry->decl->n_inputs + index + 1);

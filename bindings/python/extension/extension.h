@@ -28,7 +28,7 @@ typedef enum { FAILED = -1, DONE, NEEDS_ADAPTING } outcome;
 
 typedef struct {
     outcome (*borrow)(PyObject *object, borrowed *tensor);
-    PyObject *(*make)(const lops_shape *shape, PyObject *floating_input);
+    PyObject *(*make)(const lops_shape *shape, PyObject *floating_input, bool is_state);
 } array_library;
 
 typedef struct {
@@ -37,10 +37,12 @@ typedef struct {
     lops_context context;
     lops_value inputs[LOPS_MAX_ARGS];
     const DLTensor *results[LOPS_MAX_ARGS];
-    PyObject *floats; /* a floating input */
+    PyObject *floats; /* an input of the call's floating type */
     PyObject *made[LOPS_MAX_ARGS];
     PyThreadState *paused;
-    PyObject *group; /* the object whose methods are the collectives */
+    struct {
+        PyObject *all_reduce, *all_gather, *in_place, *doubles, *reductions[2];
+    } mpi; /* mpi4py's methods and constants */
     lops_collectives collectives;
     int64_t n_elements;
     borrowed tensors[LOPS_MAX_ARGS];
@@ -66,7 +68,7 @@ PyObject *call_with_results(PyObject *module, PyObject *args);
 
 /* callbacks.c */
 bool heed_signals(void *user, int64_t done, int64_t total);
-/* `row_ids` must be released after the call. */
+/* Fails if another process could not begin. `row_ids` must be released after the call. */
 bool join_processes(call *c, PyObject *group, Py_buffer *row_ids);
 
 #endif

@@ -1,6 +1,8 @@
 /* layerops._core: the table's declarations and the library's settings. */
 #include "extension.h"
 
+#include <string.h>
+
 static PyObject *describe_arg(const lops_arg *arg) {
     return Py_BuildValue("sizidzzzzzz", arg->name, arg->kind, arg->shape, arg->presence,
                          arg->preset, arg->least, arg->most, arg->total, arg->choices,
@@ -48,10 +50,20 @@ static PyObject *get_num_threads(PyObject *module, PyObject *unused) {
     return PyLong_FromLong(lops_get_num_threads());
 }
 
+/* A function's only argument, which is a count. */
+static bool read_count(PyObject *args, PyObject *keywords, const char *format, char *name,
+                       int *count) {
+    if (PyArg_ParseTupleAndKeywords(args, keywords, format, (char *[]){name, NULL}, count))
+        return true;
+    if (PyErr_ExceptionMatches(PyExc_OverflowError))
+        PyErr_Format(PyExc_ValueError, "%s: %s must be a positive number below 2**31",
+                     strchr(format, ':') + 1, name);
+    return false;
+}
+
 static PyObject *threads_per_process(PyObject *module, PyObject *args, PyObject *keywords) {
     int n;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "i:threads_per_process",
-                                     (char *[]){"n_processes", NULL}, &n))
+    if (!read_count(args, keywords, "i:threads_per_process", "n_processes", &n))
         return NULL;
     return n < 1 ? PyErr_Format(PyExc_ValueError,
                                 "threads_per_process: n_processes must be at least 1, but is %d", n)
@@ -60,8 +72,7 @@ static PyObject *threads_per_process(PyObject *module, PyObject *args, PyObject 
 
 static PyObject *set_num_threads(PyObject *module, PyObject *args, PyObject *keywords) {
     int n;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "i:set_num_threads", (char *[]){"n", NULL},
-                                     &n))
+    if (!read_count(args, keywords, "i:set_num_threads", "n", &n))
         return NULL;
     lops_status status = lops_set_num_threads(n);
     return status == LOPS_OK ? Py_NewRef(Py_None) : raise_status(status);

@@ -77,7 +77,7 @@ static outcome borrow_tensor(PyObject *object, borrowed *tensor) {
 }
 
 /* `like` lends its type for bfloat16, which NumPy itself does not have. */
-static PyObject *new_array(const lops_shape *shape, PyObject *like) {
+static PyObject *new_array(const lops_shape *shape, PyObject *like, bool is_state) {
     static const int types[] = {[LOPS_FLOAT32] = NPY_FLOAT32,
                                 [LOPS_FLOAT64] = NPY_FLOAT64,
                                 [LOPS_FLOAT16] = NPY_FLOAT16,

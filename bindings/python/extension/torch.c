@@ -5,7 +5,7 @@
 static struct {
     PyObject *tensor_type, *parameter_type;
     PyObject *is_neg, *new_empty, *requires_grad, *is_grad_enabled, *get_num_threads;
-    PyObject *dtype_keywords; /* {"dtype": torch.int32} and the same for int64 */
+    PyObject *dtype_keywords; /* {"dtype": torch.float32} and so on, by lops_dtype */
     PyObject *to_dlpack, *current_stream, *deferring_blocks;
     /* From PyTorch 2.10 on; otherwise NULL. */
     const DLPackExchangeAPI *exchange;
@@ -72,13 +72,13 @@ static outcome borrow_torch(PyObject *object, borrowed *tensor) {
     return NEEDS_ADAPTING;
 }
 
-static PyObject *new_tensor(const lops_shape *shape, PyObject *like) {
+static PyObject *new_tensor(const lops_shape *shape, PyObject *like, bool is_state) {
     PyObject *dims = PyTuple_New(shape->ndim);
     for (int axis = 0; dims && axis < shape->ndim; axis++)
         PyTuple_SetItem(dims, axis, PyLong_FromLongLong(shape->dims[axis]));
     PyObject *args = dims && !PyErr_Occurred() ? PyTuple_Pack(2, like, dims) : NULL;
-    PyObject *keywords = shape->dtype >= LOPS_INT32
-                             ? PyTuple_GetItem(torch.dtype_keywords, shape->dtype - LOPS_INT32)
+    PyObject *keywords = is_state || shape->dtype >= LOPS_INT32
+                             ? PyTuple_GetItem(torch.dtype_keywords, shape->dtype)
                              : NULL;
     PyObject *tensor = args ? PyObject_Call(torch.new_empty, args, keywords) : NULL;
     Py_XDECREF(args);

@@ -42,14 +42,15 @@ def adam(
     """One step of Adam. With g = gradient * gradient_scale, the moments move toward g and g *
     g at the rates 1 - beta1 and 1 - beta2; the weights lose learn_rate * mom1 / (sqrt(mom2)
     + eps), and then the fraction weight_decay of what is left. Bias correction belongs in
-    learn_rate. A moment below 1e-30 (float64: 1e-290) becomes 0, since subnormal arithmetic
-    is slow.
+    learn_rate. A subnormal moment may become 0, since such arithmetic is slow. Keep the
+    moments of 16-bit weights in float32: it is an error if mom2 has lost a value that would
+    change the step.
 
     Args:
         weights: floats [...]
         gradient: floats [...]
-        mom1: floats [...]
-        mom2: floats [...]
+        mom1: floats [...], state
+        mom2: floats [...], state
         learn_rate: float
         beta1: float, at least 0, at most 1
         beta2: float, at least 0, at most 1
@@ -60,8 +61,8 @@ def adam(
 
     Returns:
         new_weights: floats [...], may be written over weights
-        new_mom1: floats [...], may be written over mom1
-        new_mom2: floats [...], may be written over mom2
+        new_mom1: floats [...], state, may be written over mom1
+        new_mom2: floats [...], state, may be written over mom2
     """
 
 def affine(X: _Tensor, W: _Tensor, b: _Tensor | None = None, *, out: Any = None) -> Any:
@@ -506,7 +507,7 @@ def encoder_block(
         Y: floats [n_rows, n_out]
         which: int32 [n_rows, n_out], only with for_backward
         normalized: floats [n_rows, n_out], only with for_backward
-        inverse_std: floats [n_rows], only with for_backward
+        inverse_std: floats [n_rows], state, only with for_backward
     """
 
 def encoder_block_backward(
@@ -533,7 +534,7 @@ def encoder_block_backward(
         gain: floats [n_out]
         which: integers [n_rows, n_out], at least 0, at most n_pieces - 1
         normalized: floats [n_rows, n_out]
-        inverse_std: floats [n_rows]
+        inverse_std: floats [n_rows], state
         window: int, at least 0
         residual: bool
         mask: floats [n_rows, n_out]
@@ -1203,8 +1204,8 @@ def winograd_encoder_block(
     """encoder_block with a window of 1, for inference, which on the CPU takes half the
     multiplications. As in a convolution, each sequence gets `padding` rows of zeros at
     either end, and there is a result for every row but the outermost two. Rows are computed
-    four at a time, so a NaN or the rounding error of a huge row can reach up to four rows
-    along its sequence. On the CPU a sequence has the same bits in any batch.
+    four at a time, so a row gets the rounding errors of neighbours that are up to 16 times
+    its size. On the CPU a sequence has the same bits in any batch.
 
     Args:
         X: floats [n_rows, width]

@@ -73,6 +73,8 @@ def prepare(
     ready, lent = list(given), list(given)
     for i in tensors:
         try:
+            if i in libraries and i >= n_inputs and libraries[i].is_immutable(given[i]):
+                raise ValueError("must be writable, but its library's arrays are immutable")
             if i in libraries:
                 ready[i] = libraries[i].readable(given[i])
             elif i < n_inputs:

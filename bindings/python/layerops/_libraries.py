@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 DLPACK_VERSION = (1, 0)
+# Before DLPack 1.0 an export cannot say that it is read-only, and these libraries' arrays all are.
+IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow", "pyarrow")
 
 
 def _is_on_gpu(array: Any) -> bool:
@@ -26,7 +28,13 @@ class Library:
         return 0
 
     def dtype_name(self, array: Any) -> str:
-        return str(np.from_dlpack(array).dtype)
+        declared = getattr(array, "dtype", None)  # NumPy cannot import bfloat16
+        return str(declared if isinstance(declared, np.dtype) else np.from_dlpack(array).dtype)
+
+    def is_immutable(self, array: Any) -> bool:
+        return any(
+            kind.__module__.partition(".")[0] in IMMUTABLE_LIBRARIES for kind in type(array).__mro__
+        )
 
     def readable(self, array: Any) -> Any:
         """The same values in a form that can be lent."""
@@ -56,9 +64,12 @@ class Library:
 
     def finish(self, result: Any) -> Any:
         """A result made by `empty`, in the library's own form. Its arrays may be immutable."""
-        if hasattr(self.like, "__array_namespace__"):
-            return self.like.__array_namespace__().from_dlpack(result)
-        return result
+        if not hasattr(self.like, "__array_namespace__"):
+            return result
+        namespace = self.like.__array_namespace__()
+        if result.dtype.name == "bfloat16":  # which NumPy cannot export
+            return namespace.asarray(result, device=self.like.device)
+        return namespace.from_dlpack(result)
 
 
 class NumPy(Library):

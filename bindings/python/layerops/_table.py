@@ -43,6 +43,8 @@ class Trait(enum.IntFlag):
     PRODUCT = 4
     MAY_FAIL = 8
     COLLECTIVE = 16
+    CANCELLABLE = 32
+    TOLERATES_RACES = 64
 
 
 class Argument(NamedTuple):
@@ -63,6 +65,10 @@ class Argument(NamedTuple):
     @property
     def is_tensor(self) -> bool:
         return self.kind < Kind.INTEGER
+
+    @property
+    def is_state(self) -> bool:
+        return self.kind == Kind.FLOATS and self.choices is not None
 
     @property
     def default(self) -> float | str | None:
@@ -135,12 +141,12 @@ def signature(entry: Entry) -> str:
 
 def describe(arg: Argument, is_result: bool) -> str:
     """An argument's type, shape and domain in a phrase."""
-    if arg.choices:
+    if arg.choices and not arg.is_tensor:
         return " or ".join(map(repr, arg.choices.split()))
     if not arg.is_tensor:
         parts = [{Kind.INTEGER: "int", Kind.REAL: "float", Kind.FLAG: "bool"}[arg.kind]]
     elif arg.kind == Kind.FLOATS:
-        parts = [f"floats [{arg.shape}]"]
+        parts = [f"floats [{arg.shape}]", *["state"] * arg.is_state]
     else:
         parts = [f"{arg.kind.name.lower()[:-1] if is_result else 'integers'} [{arg.shape}]"]
     notes = {

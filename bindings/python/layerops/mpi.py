@@ -16,6 +16,7 @@ from . import _adapter
 __all__ = ["capacitance", "incomplete_cholesky", "woodbury_solve"]
 
 _SHARED_ERRORS = (TypeError, IndexError, ValueError, MemoryError)
+_CONSTANTS = (MPI.IN_PLACE, MPI.DOUBLE, MPI.SUM, MPI.MAX)
 
 
 def incomplete_cholesky(
@@ -50,17 +51,6 @@ def woodbury_solve(comm: MPI.Intracomm, H: Any, diagonal: Any, B: Any, *, out: A
     return _call(comm, "woodbury_solve", (H, diagonal, B), out)
 
 
-class _Collectives:
-    def __init__(self, comm: MPI.Intracomm) -> None:
-        self.comm = comm
-
-    def all_reduce(self, values: memoryview, reduction: int) -> None:
-        self.comm.Allreduce(MPI.IN_PLACE, (values, MPI.DOUBLE), (MPI.SUM, MPI.MAX)[reduction])
-
-    def all_gather(self, mine: memoryview, everyones: memoryview) -> None:
-        self.comm.Allgather((mine, MPI.BYTE), (everyones, MPI.BYTE))
-
-
 def _as_ids(row_ids: Any) -> Any:
     ids = np.asarray(row_ids)
     if ids.size and ids.dtype.kind not in "iu":
@@ -75,8 +65,9 @@ def _call(
 ) -> Any:
     if not isinstance(comm, MPI.Intracomm):
         raise TypeError(f"{name}: comm must be an mpi4py intracommunicator, but is {comm!r:.60}")
-    entry = layerops.table()[name]
+    has_joined: list[bool] = []
     try:
+        entry = layerops.table()[name]
         outs = (
             (None,) * len(entry._results) if out is None else out if type(out) is tuple else (out,)
         )
@@ -86,11 +77,11 @@ def _call(
             )
         ids = None if row_ids is None else _as_ids(row_ids)
         run = _adapter.prepare(entry, getattr(layerops, name).__self__, inputs, outs)
-    except BaseException as error:  # the others would wait for this process in the op
-        kind = next((kind for kind in _SHARED_ERRORS if isinstance(error, kind)), RuntimeError)
-        comm.allgather(kind(f"{name}: process {comm.rank} failed: {error}"))
+        methods = (comm.Allreduce, comm.Allgather, comm.allgather)
+        return run((methods, _CONSTANTS, comm.rank, comm.size, ids, has_joined))
+    except BaseException as error:
+        if not has_joined:  # the others are waiting for this process
+            kind = next((kind for kind in _SHARED_ERRORS if isinstance(error, kind)), RuntimeError)
+            cause = str(error) or type(error).__name__
+            comm.allgather(kind(f"{name}: process {comm.rank} failed: {cause}"))
         raise
-    for failure in comm.allgather(None):
-        if failure:
-            raise failure
-    return run((_Collectives(comm), comm.rank, comm.size, ids))

@@ -3,21 +3,31 @@
  *
  * With e = eˣ and u = e(e + 2), the tanh equals u/(u + 2). That form needs one exponential and
  * no logarithm, and it subtracts nothing, so it stays accurate for very negative x. Where x is
- * too large or too small for the exponential, the result is its limit, x or 0. */
+ * too large for the exponential, the result is x. Where it is too small, the tanh equals eˣ, and is
+ * applied as four factors, since the result may still be a normal number. */
 #include "kernels/cpu/kernel.h"
 
 INLINE vec mish_cutoff(double threshold) {
     return splat(BY_PRECISION(mish_cutoff_float, mish_cutoff_double)(threshold));
 }
 
+/* a·b·eˣ in the lanes where x is below EXP_LOWEST. `b` is about x. */
+INLINE vec times_tiny_exponential(vec a, vec b, vec x) {
+    ivec counts = (x < EXP_LOWEST) & (x > EXP_VANISHES(EXP_LOWEST));
+    vec root = zero_unless(counts, exponential(zero_unless(counts, x) / 4));
+    return a * root * (zero_unless(counts, b) * root) * root * root;
+}
+
 TASK(mish_span, mish_frame) {
     vec cutoff = mish_cutoff(f.threshold);
     FOR_LANES (i, n, end - begin) {
         vec x = stream_in(f.X + begin + i, n);
-        ivec is_linear = x >= cutoff;
-        vec safe_x = zero_unless(~(is_linear | (x < EXP_LOWEST)), x);
-        vec e = exponential(safe_x), u = e * (e + 2);
-        stream_out(f.Y + begin + i, pick(is_linear, x, safe_x * u / (u + 2)), n);
+        ivec is_linear = x >= cutoff, is_tiny = x < EXP_LOWEST;
+        vec safe_x = zero_unless(~(is_linear | is_tiny), x);
+        vec e = exponential(safe_x), u = e * (e + 2), y = safe_x * u / (u + 2);
+        if (any_lane(is_tiny))
+            y = pick(is_tiny, times_tiny_exponential(splat(1), x, x), y);
+        stream_out(f.Y + begin + i, pick(is_linear, x, y), n);
     }
 }
 
@@ -29,11 +39,13 @@ TASK(mish_backward_span, mish_backward_frame) {
     vec cutoff = mish_cutoff(f.threshold);
     FOR_LANES (i, n, end - begin) {
         vec dy = stream_in(f.dY + begin + i, n), x = stream_in(f.X + begin + i, n);
-        ivec is_linear = x >= cutoff, is_curved = ~(is_linear | (x < EXP_LOWEST));
-        x = zero_unless(is_curved, x);
-        vec e = exponential(x), u = e * (e + 2), r = 1 / (u + 2);
-        vec slope = mul_add(4 * x * mul_add(e, e, e), r, u) * r;
-        stream_out(f.dX + begin + i, pick(is_linear, dy, dy * zero_unless(is_curved, slope)), n);
+        ivec is_linear = x >= cutoff, is_tiny = x < EXP_LOWEST;
+        vec safe_x = zero_unless(~(is_linear | is_tiny), x);
+        vec e = exponential(safe_x), u = e * (e + 2), r = 1 / (u + 2);
+        vec dx = dy * (mul_add(4 * safe_x * mul_add(e, e, e), r, u) * r);
+        if (any_lane(is_tiny))
+            dx = pick(is_tiny, times_tiny_exponential(dy, 1 + x, x), dx);
+        stream_out(f.dX + begin + i, pick(is_linear, dy, dx), n);
     }
 }
 

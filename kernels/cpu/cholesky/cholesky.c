@@ -152,7 +152,7 @@ typedef struct {
 } batch_job;
 
 TASK(run_on_groups, batch_job) {
-    for (int64_t group = begin; group < end; group++) {
+    for (int64_t group = begin; group < end && !is_stopped(&f.ctx); group++) {
         linalg_context ctx = f.ctx;
         ctx.first = group * lanes_of(&ctx);
         ctx.n_matrices = smaller(lanes_of(&ctx), f.needs.batch - ctx.first);
@@ -190,7 +190,7 @@ static bool suits_lanes(recipe_needs needs) {
 static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), const void *frame,
                               recipe_needs needs, lops_env *env) {
     _Atomic int64_t first_fault = INT64_MAX;
-    batch_job job = {recipe, frame, needs, {suits_lanes(needs)}, &first_fault};
+    batch_job job = {recipe, frame, needs, {suits_lanes(needs), NULL, env}, &first_fault};
     if (!job.ctx.in_lanes && !(job.ctx.blas = load_openblas()))
         return LOPS_ERROR_SYSTEM;
     int64_t n_groups = divide_up(needs.batch, lanes_of(&job.ctx)),
@@ -209,7 +209,7 @@ static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), co
         void *room = env->scratch(env, bytes, 1);
         if (!room)
             return LOPS_ERROR_MEMORY;
-        job.ctx.env = has_own_threads ? NULL : env;
+        job.ctx.threads = has_own_threads ? NULL : env;
         run_on_groups(&job, n_groups - n_shared, n_groups, room);
     }
     if (!needs.message || first_fault == INT64_MAX)

@@ -95,14 +95,21 @@ void fail_on_diagonal(linalg_context *ctx, matrix T, double value) {
     store_int32s(ctx->failures, failures, LANES);
 }
 
+bool can_grow(linalg_context *ctx, matrix added) {
+    for (int64_t lane = 0; lane < lanes_of(ctx); lane++)
+        if (ctx->failures[lane] && is_growing((&REAL_AT(added, 0, 0))[lane]))
+            return true;
+    return false;
+}
+
 /* A matrix that has not failed keeps its amount, and so comes out the same again. */
 void add_jitter(linalg_context *ctx, matrix A, matrix added, double factor) {
     for (int64_t lane = 0; lane < lanes_of(ctx); lane++) {
-        double sum = 0;
+        double mean = 0;
         for (int64_t i = 0; i < A.n_rows; i++)
-            sum += (&REAL_AT(A, i, i))[lane];
+            mean += (&REAL_AT(A, i, i))[lane] / (double)A.n_rows;
         real *amount = &REAL_AT(added, 0, 0) + lane;
-        *amount = ctx->failures[lane] ? (real)(factor * (sum / (double)A.n_rows)) : *amount;
+        *amount = ctx->failures[lane] ? (real)jitter_amount(factor, mean, sizeof(real)) : *amount;
         for (int64_t i = 0; i < A.n_rows; i++)
             (&REAL_AT(A, i, i))[lane] += *amount;
         ctx->failures[lane] = 0;

@@ -60,7 +60,7 @@ static void factor_by_halves(linalg_context *ctx, matrix A, int64_t offset) {
     }
     matrix below = block_of(A, half, 0, n - half, half);
     factor_by_halves(ctx, corner_of(A, 0, half), offset);
-    if (!ctx->in_lanes && ctx->failures[0])
+    if ((!ctx->in_lanes && ctx->failures[0]) || (n > 4 * PLAIN_LEAF && is_stopped(ctx)))
         return;
     solve(ctx, corner_of(A, 0, half), transposed(below));
     add_product(ctx, corner_of(A, half, n), -1, below, transposed(below), 1);

@@ -43,14 +43,35 @@ static void add_product_in_lanes(product_job p) {
 
 /* ---- On OpenBLAS ---- */
 
+/* A call to OpenBLAS cannot be cancelled, and on thin matrices it does not block a long sum. */
+static void add_in_pieces(const product_job *p, matrix C, matrix A, matrix B) {
+    enum { LEAST_DEPTH = 384, LONGEST_DEPTH = 2048, MOST_COLUMNS = 8192 };
+    const int64_t most_work = (int64_t)1 << 32;
+    int64_t k = A.n_columns, area = C.n_rows * C.n_columns;
+    if (k <= LONGEST_DEPTH && area * k <= most_work >> 8) {
+        call_gemm(p->ctx.blas, sizeof(real), C, p->alpha, A, B, p->beta);
+        return;
+    }
+    int64_t width = even_part(C.n_columns, MOST_COLUMNS, 1),
+            depth = smaller(larger(most_work / (C.n_rows * width) / LEAST_DEPTH, 1) * LEAST_DEPTH,
+                            LONGEST_DEPTH);
+    for (int64_t left = 0; left < C.n_columns; left += width)
+        for (int64_t from = 0; from < k && !is_stopped(&p->ctx); from += depth) {
+            int64_t right = smaller(left + width, C.n_columns), to = smaller(from + depth, k);
+            call_gemm(p->ctx.blas, sizeof(real), columns_in(C, left, right), p->alpha,
+                      columns_in(A, from, to), block_of(B, from, left, to - from, right - left),
+                      from ? 1 : p->beta);
+        }
+}
+
 /* The rows [begin, end) of C, from the column `left` on. Small blocks on a triangle's diagonal are
  * computed whole. */
 static void add_stripe(const product_job *p, int64_t begin, int64_t end, int64_t left) {
     bool is_halved = p->C.part == LOWER && end - begin > DIAGONAL_BLOCK;
     int64_t right = is_halved ? begin : column_limit(p->C, end - 1);
     if (right > left)
-        call_gemm(p->ctx.blas, sizeof(real), block_of(p->C, begin, left, end - begin, right - left),
-                  p->alpha, rows_of(p->A, begin, end), columns_in(p->B, left, right), p->beta);
+        add_in_pieces(p, block_of(p->C, begin, left, end - begin, right - left),
+                      rows_of(p->A, begin, end), columns_in(p->B, left, right));
     if (is_halved) {
         int64_t middle = begin + middle_of(end - begin, DIAGONAL_BLOCK / 2);
         add_stripe(p, begin, middle, begin);
@@ -64,7 +85,7 @@ TASK(add_stripes, product_job) {
 }
 
 void add_product(linalg_context *ctx, matrix C, double alpha, matrix A, matrix B, double beta) {
-    if (C.n_rows == 0 || C.n_columns == 0)
+    if (C.n_rows == 0 || C.n_columns == 0 || (A.n_columns == 0 && beta != 0))
         return;
     bool flips = C.part == UPPER || (!ctx->in_lanes && C.n_columns > C.n_rows);
     product_job job = {single_threaded(ctx),

@@ -112,6 +112,8 @@ static void solve_by_halves(linalg_context *ctx, matrix T, matrix X) {
         solve_leaf(T, X);
         return;
     }
+    if (is_stopped(ctx))
+        return;
     int64_t begins[] = {0, half}, ends[] = {half, n}, first = T.part == UPPER, second = !first;
     matrix known = rows_of(X, begins[first], ends[first]),
            rest = rows_of(X, begins[second], ends[second]);

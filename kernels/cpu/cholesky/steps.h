@@ -20,7 +20,8 @@ enum { MOST_IN_LANES = 96 }; /* rows */
 typedef struct {
     bool in_lanes;
     const openblas *blas;
-    lops_env *env; /* whose threads to use, or NULL for this one alone: the bits are the same */
+    lops_env *env;
+    lops_env *threads; /* the env again, or NULL to use this thread alone: the bits are the same */
     int32_t failures[VECTOR_BYTES / sizeof(float)]; /* of each lane's matrix */
 
     int64_t first, n_matrices; /* of the batch */
@@ -31,30 +32,35 @@ INLINE int64_t lanes_of(const linalg_context *ctx) {
     return ctx->in_lanes ? LANES : 1;
 }
 
+/* Then the long steps skip their work. Interleaved matrices have none. */
+INLINE bool is_stopped(const linalg_context *ctx) {
+    return !ctx->in_lanes && ctx->env->is_cancelled(ctx->env);
+}
+
 /* Runs the parts that env->parallel would. */
 static inline void run_parts(const linalg_context *ctx, lops_task *task, const void *job,
                              int64_t n_items, int64_t grain) {
-    if (ctx->env)
-        ctx->env->parallel(ctx->env, task, job, n_items, grain,
-                           0); /* needs no memory, so cannot fail */
-    for (int64_t begin = 0; !ctx->env && begin < n_items; begin += grain)
+    if (ctx->threads) /* only a cancel can fail it, and then the runtime fails the call */
+        ctx->threads->parallel(ctx->threads, task, job, n_items, grain, 0);
+    for (int64_t begin = 0; !ctx->threads && begin < n_items; begin += grain)
         task(job, begin, smaller(begin + grain, n_items), NULL);
 }
 
 /* The context for one thread's part of a step. */
 INLINE linalg_context single_threaded(const linalg_context *ctx) {
-    return (linalg_context){ctx->in_lanes, ctx->blas};
+    return (linalg_context){ctx->in_lanes, ctx->blas, ctx->env};
 }
 
-/* entries.c */
+/* elementwise.c */
 void fill(linalg_context *ctx, matrix m, double value) IN_REALS(fill);
 void fill_if_failed(linalg_context *ctx, matrix m, double value) IN_REALS(fill_if_failed);
 void assign(linalg_context *ctx, matrix to, double factor, matrix from) IN_REALS(assign);
 void fail_on_diagonal(linalg_context *ctx, matrix T, double value) IN_REALS(fail_on_diagonal);
 bool has_failed(linalg_context *ctx) IN_REALS(has_failed);
+bool can_grow(linalg_context *ctx, matrix added) IN_REALS(can_grow);
 void add_jitter(linalg_context *ctx, matrix A, matrix added, double factor) IN_REALS(add_jitter);
 
-/* product.c, solve.c, factor.c */
+/* multiply.c, solve.c, factor.c */
 void add_product(linalg_context *ctx, matrix C, double alpha, matrix A, matrix B, double beta)
     IN_REALS(add_product);
 void solve(linalg_context *ctx, matrix T, matrix X) IN_REALS(solve);

@@ -15,6 +15,7 @@ struct decoding {
     scorer scorer;
     parse_node *nodes;
     lops_env *env;
+    bool is_alone;
 };
 
 #define SCORER(move_labels, eager)                                                                 \
@@ -25,13 +26,14 @@ TASK(decode_sequences, decoding) {
     for (int64_t s = begin; s < end; s++) {
         int64_t first = f.offsets[s];
         scoring at = {&f.scorer, f.X + first * f.scorer.width, (int32_t)(f.offsets[s + 1] - first),
-                      f.env, workspace};
+                      f.is_alone ? f.env : NULL, workspace};
         f.decode(&f, &at, first);
     }
 }
 
 static lops_status decode_batch(decoding job, int64_t n_sequences, lops_env *env) {
     enum { TOKENS_PER_TASK = 32 };
+    job.env = env;
     TRY(prepare_scorer(&job.scorer, env));
     size_t room_bytes = scoring_bytes(&job.scorer);
     if (n_sequences > 1)
@@ -40,16 +42,22 @@ static lops_status decode_batch(decoding job, int64_t n_sequences, lops_env *env
     void *room = env->scratch(env, 1, room_bytes);
     if (!room)
         return LOPS_ERROR_MEMORY;
-    job.env = env;
+    job.is_alone = true;
     decode_sequences(&job, 0, 1, room);
     return LOPS_OK;
+}
+
+INLINE bool stops_before(const decoding *job, int64_t move) {
+    enum { MOVES_BETWEEN_CHECKS = 256 };
+    return move % MOVES_BETWEEN_CHECKS == 0 && job->env->is_cancelled(job->env);
 }
 
 static void parse(const decoding *job, scoring *at, int64_t first) {
     const arc_eager_decode_frame *f = job->frame;
     parse_state s = start_parse(job->nodes + first, f->heads + first, f->arcs + first,
                                 from_token(f->sentence_starts, first), at->length);
-    for (int32_t tokens[MOST_FEATURES]; !parse_is_over(&s);) {
+    int32_t tokens[MOST_FEATURES];
+    for (int64_t move = 1; !parse_is_over(&s) && !stops_before(job, move); move++) {
         parse_features(&s, f->n_features, tokens);
         apply_parse_move(&s, f->kinds, choose_move(at, tokens, valid_parse_moves(&s), NULL));
     }
@@ -73,7 +81,7 @@ static void find_entities(const decoding *job, scoring *at, int64_t first) {
                        from_token(f->is_space, first), at->length);
     if (f->probabilities)
         zero_elems(f->probabilities + first, at->length);
-    for (int32_t tokens[MOST_FEATURES]; s.token < s.length;) {
+    for (int32_t tokens[MOST_FEATURES]; s.token < s.length && !stops_before(job, s.token + 1);) {
         real *probability = f->probabilities ? f->probabilities + first + s.token : NULL;
         entity_features(&s, f->n_features, tokens);
         apply_entity_move(&s, f->kinds, f->labels,

@@ -6,40 +6,19 @@
 #define CPU_DISTANCE_DIRECT_H
 
 #include "kernels/cpu/kernel.h"
-#include "kernels/shared/distance.h"
+#include "kernels/shared/distance_range.h"
 
 typedef struct {
     int64_t metric, width;
     const elem *weights;
 } measure;
 
-/* A type whose range holds any product of three reals. */
-typedef BY_PRECISION(double, long double) extended;
-#define EXTENDED_SQRT BY_PRECISION(sqrt, sqrtl)
-
-/* Σwab, Σwa² and Σwb². For a distance, `ab` is Σw(a - b)² and the others are 0. */
-typedef struct {
-    extended ab, aa, bb;
-} pair_sums;
-
 INLINE bool is_safe_sum(double squares) {
-    return squares >= LEAST_SQUARES(real) && squares <= MOST_SQUARES(real);
+    return IS_SAFE_SUM(real, squares);
 }
 
-static __attribute__((noinline)) pair_sums sums_at_any_scale(measure m, const elem *a,
-                                                             const elem *b) {
-    pair_sums sums = {0};
-    FOR_LANES (k, n, m.width) {
-        vec x = load(a + k, n), y = load(b + k, n),
-            w = m.weights ? load(m.weights + k, n) : splat(1);
-        for (int lane = 0; lane < LANES; lane++) {
-            extended p = x[lane], q = y[lane];
-            sums.ab += w[lane] * (m.metric == COSINE ? p * q : (p - q) * (p - q));
-            sums.aa += m.metric == COSINE ? w[lane] * (p * p) : 0;
-            sums.bb += m.metric == COSINE ? w[lane] * (q * q) : 0;
-        }
-    }
-    return sums;
+INLINE pair_sums careful_sums(measure m, const elem *a, const elem *b) {
+    return sums_at_any_scale(m.metric, a, b, m.weights, m.width);
 }
 
 INLINE void add_terms(vec sums[3], measure m, const elem *a, const elem *b, int64_t k, int64_t n) {
@@ -79,12 +58,9 @@ static real cosine_of(measure m, const elem *a, const elem *b) {
         sum_pair(sums, (measure){COSINE, m.width, m.weights}, a, b);
     else
         sum_pair(sums, (measure){COSINE, m.width}, a, b);
-    if (is_safe_sum(sums[1]) && is_safe_sum(sums[2])) {
-        cosine = sums[0] / (sqrt(sums[1]) * sqrt(sums[2]));
-    } else {
-        pair_sums s = sums_at_any_scale(m, a, b);
-        cosine = s.ab == 0 ? 0 : (double)(s.ab / (EXTENDED_SQRT(s.aa) * EXTENDED_SQRT(s.bb)));
-    }
+    cosine = is_safe_sum(sums[1]) && is_safe_sum(sums[2])
+                 ? sums[0] / (sqrt(sums[1]) * sqrt(sums[2]))
+                 : cosine_from(careful_sums(m, a, b));
     return (real)(cosine > 1 ? 1 : cosine < -1 ? -1 : cosine);
 }
 
@@ -97,7 +73,7 @@ static extended distance_of(measure m, const elem *a, const elem *b) {
         sum_pair(sums, (measure){EUCLIDEAN, m.width}, a, b);
     if (is_safe_sum(sums[0]) || (sums[0] == 0 && memcmp(a, b, m.width * sizeof(elem)) == 0))
         return sqrt(sums[0]);
-    return EXTENDED_SQRT(sums_at_any_scale(m, a, b).ab);
+    return root_of(careful_sums(m, a, b).ab);
 }
 
 INLINE real score_of(measure m, const elem *a, const elem *b) {

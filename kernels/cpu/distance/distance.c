@@ -2,6 +2,9 @@
  * gradients. tiled.c computes the scores. */
 #include "kernels/cpu/distance/tiled.h"
 #include "kernels/cpu/product/matmul.h"
+#include "kernels/cpu/reduce/row_sum.h"
+
+#include <float.h>
 
 #define PLAN(metric) {{metric, f->width, f->weights}, f->A, f->B, f->n_a, f->n_b}
 
@@ -62,10 +65,11 @@ typedef struct {
     const elem *dY;
     real *shares; /* of each pair in the product; 0 leaves it to add_close_pairs */
     pair_side own, other;
+    lops_env *env;
 } distance_gradient_job;
 
 static real inverse_root(extended length) {
-    return length == 0 ? 0 : (real)(1 / EXTENDED_SQRT(length));
+    return length == 0 ? 0 : (real)(1 / root_of(length));
 }
 
 TASK(make_factors, distance_gradient_job) {
@@ -76,8 +80,8 @@ TASK(make_factors, distance_gradient_job) {
         if (f.p.m.metric == COSINE) {
             double sums[3] = {0};
             sum_pair(sums, (measure){COSINE, width, f.p.m.weights}, row, row);
-            size = inverse_root(EXTENDED_SQRT(
-                is_safe_sum(sums[0]) ? sums[0] : sums_at_any_scale(f.p.m, row, row).ab));
+            size = inverse_root(
+                root_of(is_safe_sum(sums[0]) ? sums[0] : careful_sums(f.p.m, row, row).ab));
         }
         vec squares = splat(0);
         FOR_LANES (k, n, width) {
@@ -96,11 +100,13 @@ TASK(find_shares, distance_gradient_job) {
     for (int64_t i = 0; i < t.n_rows; i++)
         FOR_LANES (j, n, t.n_columns) {
             int64_t pair = (t.top + i) * f.p.n_b + t.left + j;
-            vec distance = load_reals(t.scores + i * f.p.tile_columns + j, n) * f.p.scale;
+            vec score = load_reals(t.scores + i * f.p.tile_columns + j, n),
+                distance = score * f.p.scale;
             vec both = f.own.sizes[t.top + i] + load_reals(f.other.sizes + t.left + j, n),
                 share = load(f.dY + pair, n) / distance;
-            ivec is_normal = (magnitude(share) >= (real)LEAST_SQUARES(real)) &
-                             (magnitude(share) <= (real)(1 / LEAST_SQUARES(real)));
+            ivec is_normal = (score >= BY_PRECISION(FLT_MIN, DBL_MIN)) &
+                             (magnitude(share) >= (real)LEAST_SUM(real)) &
+                             (magnitude(share) <= (real)(1 / LEAST_SUM(real)));
             store_reals(
                 f.shares + pair,
                 zero_unless(is_trusted(distance * distance, both, (real)LEAST_FRACTION) & is_normal,
@@ -109,55 +115,95 @@ TASK(find_shares, distance_gradient_job) {
         }
 }
 
-static void add_close_pair(const distance_gradient_job *f, int64_t i, int64_t j) {
+/* A row's close pairs are added to its sums in blocks, and each full block moves to its totals. */
+INLINE bool has_long_sums(const distance_gradient_job *f) {
+    return f->p.m.metric == EUCLIDEAN && f->other.count >= SUM_BLOCK;
+}
+
+static void add_close_pair(const distance_gradient_job *f, int64_t i, int64_t j, extended *totals,
+                           int64_t *n_added) {
     int64_t width = f->p.m.width;
     real dY = load(f->dY + i * f->own.step + j * f->other.step, 1)[0],
          *sum = f->own.sums + i * (width + 1);
     const elem *a = f->own.rows + i * width, *b = f->other.rows + j * width;
-    real size = dY == 0 ? 0 : inverse_root(distance_of(f->p.m, a, b));
-    FOR_LANES (k, n, size == 0 ? 0 : width) {
+    extended distance = dY == 0 ? 0 : distance_of(f->p.m, a, b);
+    if (distance == 0)
+        return;
+    real size = inverse_root(distance);
+    FOR_LANES (k, n, width) {
         vec direction = weighted(&f->p, (load(a + k, n) - load(b + k, n)) * size, k, n) * size;
         store_reals(sum + k, mul_add(direction, splat(-dY), load_reals(sum + k, n)), n);
+    }
+    if (++*n_added % SUM_BLOCK != 0)
+        return;
+    for (int64_t k = 0; k < width; k++) {
+        totals[k] = (*n_added > SUM_BLOCK ? totals[k] : 0) + sum[k];
+        sum[k] = 0;
     }
 }
 
 /* Adds the pairs that were left out of the product. The loops are ordered to read `shares`
  * contiguously, for A or for B. Either way a row's pairs are added in the order of the other side's
  * rows. */
-static void add_close_pairs(const distance_gradient_job *f, int64_t begin, int64_t end) {
+static void add_close_pairs(const distance_gradient_job *f, int64_t begin, int64_t end,
+                            extended *totals) {
     bool owns_lanes = f->own.step == 1 && f->other.step > 1;
     int64_t n_outer = owns_lanes ? f->other.count : end - begin,
-            n_inner = owns_lanes ? end - begin : f->other.count;
+            n_inner = owns_lanes ? end - begin : f->other.count, width = f->p.m.width;
+    int64_t stride = has_long_sums(f) ? width : 0,
+            *n_added = memset(totals + (end - begin) * stride, 0, (end - begin) * sizeof(int64_t));
     for (int64_t outer = 0; outer < n_outer; outer++) {
         const real *shares =
             f->shares + begin * f->own.step + outer * (owns_lanes ? f->other.step : f->own.step);
         FOR_LANES (inner, n, n_inner)
             FOR_SET_LANES (lane, (load_reals(shares + inner, n) == 0) &
-                                     (lane_numbers() < (lane_int)smaller(n, LANES)))
-                add_close_pair(f, begin + (owns_lanes ? inner + lane : outer),
-                               owns_lanes ? outer : inner + lane);
+                                     (lane_numbers() < (lane_int)smaller(n, LANES))) {
+                int64_t i = owns_lanes ? inner + lane : outer;
+                add_close_pair(f, begin + i, owns_lanes ? outer : inner + lane, totals + i * stride,
+                               n_added + i);
+                if (n_added[i] % SUM_BLOCK == SUM_BLOCK - 1 && f->env->is_cancelled(f->env))
+                    return;
+            }
     }
+    for (int64_t i = 0; i < end - begin; i++)
+        for (int64_t k = 0; n_added[i] >= SUM_BLOCK && k < width; k++)
+            f->own.sums[(begin + i) * (width + 1) + k] += (real)totals[i * width + k];
+}
+
+/* Returns whether it stayed in range. */
+INLINE bool finish_gradient(const distance_gradient_job *f, int64_t i, const int64_t metric) {
+    int64_t width = f->p.m.width;
+    const real *sum = f->own.sums + i * (width + 1), *factor = f->own.factors + i * (width + 1);
+    running_sum products = {0};
+    vec sizes = splat(0), all = splat(0);
+    FOR_LANES (k, n, metric == COSINE ? width : 0) {
+        add_along(&products, k, load_reals(sum + k, n) * load_reals(factor + k, n));
+        sizes += magnitude(load_reals(sum + k, n));
+    }
+    vec along = metric == COSINE ? sum_lanes(products.total + products.block) : splat(sum[width]);
+    real size = f->own.sizes[i];
+    FOR_LANES (k, n, width) {
+        vec rest = mul_add(-along, load_reals(factor + k, n), load_reals(sum + k, n));
+        vec gradient = metric == COSINE ? rest * weighted(&f->p, splat(size), k, n) * size
+                                        : weighted(&f->p, -rest, k, n);
+        store(f->own.gradient + i * width + k, gradient, n);
+        all += gradient;
+    }
+    return !any_lane(not_finite(all)) &&
+           (lanes_set(sizes >= (real)LEAST_GRADIENT(real)) || !lanes_set(sizes != 0));
 }
 
 TASK(finish_distance_gradients, distance_gradient_job) {
-    int64_t width = f.p.m.width;
-    if (f.p.m.metric == EUCLIDEAN)
-        add_close_pairs(&f, begin, end);
-    for (int64_t i = begin; i < end; i++) {
-        const real *sum = f.own.sums + i * (width + 1), *factor = f.own.factors + i * (width + 1);
-        vec along = splat(0);
-        FOR_LANES (k, n, f.p.m.metric == COSINE ? width : 0)
-            along = mul_add(load_reals(sum + k, n), load_reals(factor + k, n), along);
-        along = f.p.m.metric == COSINE ? sum_lanes(along) : splat(sum[width]);
-        FOR_LANES (k, n, width) {
-            vec rest = mul_add(-along, load_reals(factor + k, n), load_reals(sum + k, n));
-            real size = f.own.sizes[i];
-            store(f.own.gradient + i * width + k,
-                  f.p.m.metric == COSINE ? weighted(&f.p, rest * size, k, n) * size
-                                         : weighted(&f.p, -rest, k, n),
-                  n);
-        }
-    }
+    measure m = f.p.m;
+    if (m.metric == EUCLIDEAN)
+        add_close_pairs(&f, begin, end, workspace);
+    for (int64_t i = begin; i < end; i++)
+        if (!(m.metric == COSINE ? finish_gradient(&f, i, COSINE)
+                                 : finish_gradient(&f, i, EUCLIDEAN)) &&
+            !f.env->is_cancelled(f.env))
+            redo_distance_gradient(m.metric, f.own.gradient + i * m.width, f.own.rows + i * m.width,
+                                   f.other.rows, f.other.count, f.dY + i * f.own.step, f.other.step,
+                                   m.weights, m.width, workspace);
 }
 
 static void swap_sides(distance_gradient_job *job) {
@@ -169,7 +215,7 @@ static void swap_sides(distance_gradient_job *job) {
 static lops_status distance_gradients(const cosine_similarity_backward_frame *f, int64_t metric,
                                       lops_env *env) {
     distance_gradient_job job = {
-        PLAN(metric), f->dY, NULL, {f->A, f->dA, f->n_a, f->n_b}, {f->B, f->dB, f->n_b, 1}};
+        PLAN(metric), f->dY, NULL, {f->A, f->dA, f->n_a, f->n_b}, {f->B, f->dB, f->n_b, 1}, env};
     int64_t stride = f->width + 1;
     TRY(plan_distances(&job.p, metric == EUCLIDEAN, env));
     for (int side = 0; side < 2; side++, swap_sides(&job)) {
@@ -190,8 +236,11 @@ static lops_status distance_gradients(const cosine_similarity_backward_frame *f,
         TRY(blas_multiply(&(blas_product){sizeof(real), job.shares, job.other.factors, job.own.sums,
                                           side == 1, false, job.own.count, stride, job.other.count},
                           env));
-        TRY(env->parallel(env, finish_distance_gradients, &job, job.own.count,
-                          round_up(rows_per_task(f->width + job.other.count), 64), 0));
+        int64_t n_rows =
+            smaller(round_up(rows_per_task(f->width + job.other.count), 64), job.own.count);
+        TRY(env->parallel(env, finish_distance_gradients, &job, job.own.count, n_rows,
+                          (has_long_sums(&job) ? n_rows : 1) * f->width * sizeof(extended) +
+                              n_rows * sizeof(int64_t)));
     }
     return LOPS_OK;
 }

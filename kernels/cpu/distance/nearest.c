@@ -12,6 +12,7 @@ typedef struct {
     distance_plan p;
     int64_t n_shards;
     candidate *heaps;
+    lops_env *env;
 } nearest_job;
 
 static void rank_row(const distance_plan *p, scored_tile t, int64_t i, candidate *heap, int64_t k) {
@@ -35,8 +36,8 @@ TASK(search_shard, nearest_job) {
     int64_t across = divide_up(f.p.n_b, f.p.tile_columns);
     for (int64_t query = top; query < smaller(top + f.p.tile_rows, f.p.n_a); query++)
         clear_ranking(f.heaps + (query * f.n_shards + shard) * k, k);
-    for (int64_t column = across * shard / f.n_shards; column < across * (shard + 1) / f.n_shards;
-         column++) {
+    for (int64_t column = across * shard / f.n_shards;
+         column < across * (shard + 1) / f.n_shards && !f.env->is_cancelled(f.env); column++) {
         scored_tile t = score_tile(&f.p, top, column * f.p.tile_columns, workspace);
         for (int64_t i = 0; i < t.n_rows; i++)
             rank_row(&f.p, t, i, f.heaps + ((top + i) * f.n_shards + shard) * k, k);
@@ -47,6 +48,9 @@ TASK(report_rankings, nearest_job) {
     for (int64_t query = begin, k = f.frame.k; query < end; query++) {
         candidate *best = f.heaps + query * f.n_shards * k;
         finish_ranking(best, f.n_shards, k);
+        if (f.frame.metric == EUCLIDEAN && !(best[k - 1].key < INFINITY) &&
+            !f.env->is_cancelled(f.env))
+            rank_beyond_range(best, k, f.p.A + query * f.p.m.width, f.p.B, f.p.n_b, f.p.m.width);
         for (int64_t i = 0; i < k; i++) {
             store(f.frame.scores + query * k + i, splat((real)key_of(f.frame.metric, best[i].key)),
                   1);
@@ -58,7 +62,7 @@ TASK(report_rankings, nearest_job) {
 KERNEL(nearest) {
     enum { HEAP_BYTES_PER_THREAD = 2 << 20 };
     int64_t n_b = rows_to_search(f->n_b, f->width, f->k);
-    nearest_job job = {*f, {{f->metric, f->width}, f->A, f->B, f->n_a, n_b}};
+    nearest_job job = {*f, {{f->metric, f->width}, f->A, f->B, f->n_a, n_b}, .env = env};
     TRY(plan_distances(&job.p, false, env));
     int64_t n_bands = divide_up(f->n_a, job.p.tile_rows), n_threads = env->n_threads;
     int64_t affordable =

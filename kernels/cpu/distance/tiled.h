@@ -31,8 +31,8 @@ INLINE vec finite_or_zero(vec v) {
 
 /* Whether a squared distance from the product is accurate. `both` is |a|² + |b|² of the factors. */
 INLINE ivec is_trusted(vec squares, vec both, real fraction) {
-    return (squares > both * fraction) & (squares >= (real)LEAST_SQUARES(real)) &
-           (both <= (real)MOST_SQUARES(real));
+    return (squares > both * fraction) & (squares >= (real)LEAST_SUM(real)) &
+           (both <= (real)MOST_SUM(real));
 }
 
 /* Completes a plan whose measure and operands are filled in. */

@@ -34,13 +34,17 @@ static void finish_block(encoder_block_frame f, int64_t begin, const product_blo
     for (int64_t row = begin; row < begin + block->n_rows; row++) {
         vec *values = (vec *)(block->out + (row - begin) * block->out_stride);
         int64_t at = row * f.n_out;
-        take_maxima(values, f.n_out, f.n_pieces, f.which ? f.which + at : NULL);
+        bool is_in_range = take_maxima(values, f.n_out, f.n_pieces, f.which ? f.which + at : NULL);
         vec inverse_std = standardize(values, f.n_out, f.eps);
-        store_encoded(f.Y + at, values, f.gain, f.shift, f.mask ? f.mask + at : NULL,
-                      f.residual ? f.X + at : NULL, f.n_out);
+        is_in_range &= store_encoded(f.Y + at, values, f.gain, f.shift, f.mask ? f.mask + at : NULL,
+                                     f.residual ? f.X + at : NULL, f.n_out);
         if (f.which) {
             round_reals(f.normalized + at, (const real *)values, f.n_out);
-            store(f.inverse_std + row, inverse_std, 1);
+            store_state(f.inverse_std, f.wide_state, row, inverse_std, 1);
+        }
+        if (!is_in_range || !IS_SAFE_INVERSE_STD(real, inverse_std[0])) {
+            const int64_t *ends = f.offsets + last_sequence_by(f.offsets, f.n_sequences, row, 0);
+            redo_encoder_row(f, row, ends[0], ends[1], row, is_in_range);
         }
     }
 }
@@ -101,6 +105,10 @@ typedef struct {
     int64_t block_rows, strip, n_at_once; /* the columns and the outputs that are taken together */
 } encoder_backward_job;
 
+INLINE bool has_float16_state(const encoder_block_backward_frame *f) {
+    return KERNEL_DTYPE == LOPS_FLOAT16 && !f->wide_state;
+}
+
 TASK(find_dmaxima, encoder_backward_job) {
     int64_t n_out = f.op.n_out;
     vec *standard = workspace, *d = standard + vectors_in(n_out),
@@ -112,8 +120,13 @@ TASK(find_dmaxima, encoder_backward_job) {
             d[column / LANES] = f.op.mask ? dy * stream_in(f.op.mask + at, n) : dy;
             standard[column / LANES] = stream_in(f.op.normalized + at, n);
         }
-        standardize_backward(d, standard, splat(load(f.op.inverse_std + row, 1)[0]), f.op.gain,
-                             n_out, sums);
+        real inverse_std = load_state(f.op.inverse_std, f.op.wide_state, row, 1)[0];
+        if (has_float16_state(&f.op) && is_lost_in_float16(inverse_std))
+            inverse_std = 0; /* as the row's gradient is */
+        if (!standardize_backward(d, standard, splat(inverse_std), f.op.gain, n_out, sums))
+            redo_standardize_backward((real *)d, f.op.dY + row * n_out,
+                                      f.op.mask ? f.op.mask + row * n_out : NULL, f.op.gain,
+                                      f.op.normalized + row * n_out, NULL, inverse_std, n_out);
         memcpy(f.dmaxima + row * n_out, d, n_out * sizeof(real));
     }
 }
@@ -226,6 +239,10 @@ static lops_status weight_gradients(encoder_backward_job job, lops_env *env) {
 }
 
 KERNEL(encoder_block_backward) {
+    for (int64_t row = 0; has_float16_state(f) && row < f->n_rows; row++)
+        if (needs_lost_inverse_std(f->dY + row * f->n_out, f->n_out,
+                                   (const elem *)f->inverse_std + row))
+            return env->fail(env, LOPS_ERROR_VALUE, LOST_INVERSE_STD, row);
     encoder_backward_job job = {
         *f,
         {f->n_out, .dgain = f->dgain, .dshift = f->dshift},

@@ -22,6 +22,7 @@ typedef struct {
     const int64_t *offsets; /* at which each sequence's tiles start */
     int64_t n_sequences;
     int64_t stride, row_size; /* the reals in a term of the input, and in a row of the product */
+    vec *bias;                /* in the order of a row of the product */
     real *terms; /* of the weights: [panels, N_TERMS, stride, PANEL_WIDTH]; NULL if not kept */
 } winograd_job;
 
@@ -89,7 +90,7 @@ INLINE void transform_products(const winograd_job *f, const tile_block *block, i
                                int64_t n_vectors, tile_products m) {
     int64_t step = f->row_size / LANES;
     for (int64_t v = 0; v < n_vectors; v++) {
-        vec bias = bias_of(&f->w, column + v * LANES), *y = (vec *)(block->pieces + column) + v;
+        vec bias = f->bias[column / LANES + v], *y = (vec *)(block->pieces + column) + v;
         for (int64_t i = 0; i < block->n_tiles; i++, y += TILE_OUTPUTS * step) {
             vec even_p = m[1][i][v] + m[2][i][v], odd_p = m[1][i][v] - m[2][i][v];
             vec even_q = m[3][i][v] + m[4][i][v], odd_q = m[3][i][v] - m[4][i][v];
@@ -138,22 +139,65 @@ static void multiply_terms(const winograd_job *f, const tile_block *block, int64
     transform_products(f, block, column, n_columns / LANES, m);
 }
 
-static void finish_tiles(const winograd_job *f, int64_t begin, const tile_block *block) {
-    const winograd_encoder_block_frame op = f->op;
-    FOR_SPANS (s, *f, begin, begin + block->n_tiles) {
-        int64_t first = op.offsets[s.sequence], limit = op.offsets[s.sequence + 1];
-        int64_t row = first_row_of(f, s, s.begin),
-                end = smaller(first_row_of(f, s, s.end), limit + op.padding - 1);
-        real *pieces = block->pieces + (s.begin - begin) * TILE_OUTPUTS * f->row_size;
-        for (; row < end; row++, pieces += f->row_size) {
-            bool has_input = op.residual && row >= first && row < limit;
-            take_maxima((vec *)pieces, op.n_out, op.n_pieces, NULL);
-            standardize((vec *)pieces, op.n_out, op.eps);
-            store_encoded(op.Y + (row + (2 * s.sequence + 1) * (op.padding - 1)) * op.n_out,
-                          (vec *)pieces, op.gain, op.shift, NULL,
-                          has_input ? op.X + row * op.width : NULL, op.n_out);
-        }
+RARELY void redo_tile_row(const winograd_encoder_block_frame *f, int64_t sequence, int64_t row,
+                          int64_t result_row, bool was_finite) {
+    encoder_block_frame plain = {f->X,
+                                 f->W,
+                                 f->b,
+                                 f->gain,
+                                 f->shift,
+                                 .eps = f->eps,
+                                 .Y = f->Y,
+                                 .width = f->width,
+                                 .n_out = f->n_out,
+                                 .n_pieces = f->n_pieces,
+                                 .window = 1,
+                                 .residual = f->residual};
+    redo_encoder_row(plain, row, f->offsets[sequence], f->offsets[sequence + 1], result_row,
+                     was_finite);
+}
+
+/* Returns the row's inverse_std, or 0 if it left the range. */
+INLINE real finish_row_of_tile(const winograd_encoder_block_frame *f, vec *pieces, elem *y,
+                               const elem *residual) {
+    bool is_in_range = take_maxima(pieces, f->n_out, f->n_pieces, NULL);
+    real inverse_std = standardize(pieces, f->n_out, f->eps)[0];
+    is_in_range &= store_encoded(y, pieces, f->gain, f->shift, NULL, residual, f->n_out);
+    return is_in_range && IS_SAFE_INVERSE_STD(real, inverse_std) ? inverse_std : 0;
+}
+
+/* A row gets the rounding errors of the largest row in its tile, so one that is far smaller is
+ * computed again alone. So is one that a neighbour's overflow or NaN has reached. A window of
+ * padding alone is often such a row, and its pieces are simply the bias. */
+INLINE void finish_tile(const winograd_job *job, int64_t sequence, int64_t top, real *pieces) {
+    enum { MOST_RATIO = 16 };
+    const winograd_encoder_block_frame *f = &job->op;
+    int64_t first = f->offsets[sequence], limit = f->offsets[sequence + 1];
+    int64_t count = smaller(TILE_OUTPUTS, limit + f->padding - 1 - top),
+            shift = (2 * sequence + 1) * (f->padding - 1);
+    real inverse_stds[TILE_OUTPUTS], least = INFINITY;
+    for (int64_t i = 0, row = top; i < count; i++, row++, pieces += job->row_size) {
+        bool has_input = f->residual && row >= first && row < limit,
+             is_padding = row + 1 < first || row > limit || first == limit;
+        if (is_padding)
+            memcpy(pieces, job->bias, job->row_size * sizeof(real));
+        inverse_stds[i] = finish_row_of_tile(f, (vec *)pieces, f->Y + (row + shift) * f->n_out,
+                                             has_input ? f->X + row * f->width : NULL);
+        if (is_padding && inverse_stds[i] > 0)
+            inverse_stds[i] = NAN; /* it is right, whatever the others are */
+        least = inverse_stds[i] < least ? inverse_stds[i] : least;
     }
+    for (int64_t i = 0; i < count; i++)
+        if (inverse_stds[i] >= MOST_RATIO * least)
+            redo_tile_row(f, sequence, top + i, top + i + shift, inverse_stds[i] > 0);
+}
+
+static void finish_tiles(const winograd_job *given, int64_t begin, const tile_block *block) {
+    const winograd_job f = *given;
+    FOR_SPANS (s, f, begin, begin + block->n_tiles)
+        for (int64_t tile = s.begin; tile < s.end; tile++)
+            finish_tile(&f, s.sequence, first_row_of(&f, s, tile),
+                        block->pieces + (tile - begin) * TILE_OUTPUTS * f.row_size);
 }
 
 /* ---- Many blocks, which share the weights' terms; or one, whose panels the threads share ---- */
@@ -201,6 +245,10 @@ KERNEL(winograd_encoder_block) {
                         f->n_sequences,
                         round_up(f->width, LANES),
                         round_up(f->n_out, LANES) * f->n_pieces};
+    if (!(job.bias = env->scratch(env, job.row_size, sizeof(real))))
+        return LOPS_ERROR_MEMORY;
+    for (int64_t column = 0; column < job.row_size; column += LANES)
+        job.bias[column / LANES] = bias_of(&job.w, column);
     int64_t n_tiles = offsets[f->n_sequences],
             block_tiles = shared_block_rows(n_tiles, MOST_TILES, env);
     int64_t grain = PANEL_WIDTH * rows_per_task(N_TERMS * term_size(&job));

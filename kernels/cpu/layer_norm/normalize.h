@@ -3,17 +3,7 @@
 #define CPU_LAYER_NORM_NORMALIZE_H
 
 #include "kernels/cpu/reduce/row_sum.h"
-
-/* A sum along a row, in blocks. Spare lanes must hold zeros. */
-typedef struct {
-    vec total, block;
-} running_sum;
-
-INLINE void add_along(running_sum *sum, int64_t column, vec v) {
-    sum->block += v;
-    if (!LIKELY((column / LANES + 1) % SUM_BLOCK != 0))
-        *sum = (running_sum){sum->total + sum->block};
-}
+#include "kernels/shared/layer_norm.h"
 
 INLINE vec mean_along(running_sum sum, int64_t width) {
     return sum_lanes(sum.total + sum.block) / (real)width;
@@ -68,22 +58,30 @@ INLINE vec *cleared_norm_sums(norm_gradients g, int64_t first_row) {
     return memset(g.sums + first_row / g.task_rows * count, 0, count * sizeof(vec));
 }
 
-/* Turns `d`, the gradient of one row's result, into that of the row before standardizing. */
-INLINE void standardize_backward(vec *d, const vec *standard, vec inverse_std, const elem *gain,
+/* Turns `d`, the gradient of one row's result, into that of the row before standardizing. Returns
+ * whether that stayed in range. */
+INLINE bool standardize_backward(vec *d, const vec *standard, vec inverse_std, const elem *gain,
                                  int64_t width, vec *sums) {
     vec *dgain = sums, *dshift = sums + vectors_in(width);
     running_sum plain = {0}, weighted = {0};
+    vec sizes = splat(0);
+    ivec given_bits = splat_int(0);
     FOR_LANES (column, n, width) {
         int64_t v = column / LANES;
         dgain[v] = mul_add(d[v], standard[v], dgain[v]);
         dshift[v] += d[v];
+        given_bits |= (ivec)d[v];
         d[v] *= load(gain + column, n);
+        sizes += magnitude(d[v]);
         add_along(&plain, column, d[v]);
         add_along(&weighted, column, d[v] * standard[v]);
     }
     vec mean = mean_along(plain, width), slope = mean_along(weighted, width);
     for (int64_t v = 0; v < vectors_in(width); v++)
         d[v] = mul_add(standard[v], -slope, d[v] - mean) * inverse_std;
+    return !any_lane(sizes > (real)MOST_GRADIENT(real)) &&
+           (lanes_set(sizes >= (real)LEAST_SUM(real)) ||
+            !lanes_set(magnitude((vec)given_bits) != 0));
 }
 
 TASK(merge_norm_sums, norm_gradients) {

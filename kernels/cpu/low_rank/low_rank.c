@@ -43,14 +43,49 @@ static lops_status number_rows(factoring *f, int64_t *all_rows, lops_env *env) {
     return LOPS_OK;
 }
 
+/* Up to three of the values that have been seen. */
+typedef struct {
+    int64_t count, values[3];
+} distinct_labels;
+
+static void note_labels(distinct_labels *seen, const int64_t *labels, int64_t count) {
+    for (int64_t i = 0; i < count && seen->count < 3; i++)
+        if ((seen->count < 1 || labels[i] != seen->values[0]) &
+            (seen->count < 2 || labels[i] != seen->values[1]))
+            seen->values[seen->count++] = labels[i];
+}
+
+static lops_status check_labels(const int64_t *labels, int64_t n, lops_env *env) {
+    distinct_labels own = {0}, all = {0},
+                    *each = env->scratch(env, env->group->n_processes, sizeof own);
+    if (!each)
+        return LOPS_ERROR_MEMORY;
+    note_labels(&own, labels, n);
+    TRY(env->all_gather(env, &own, each, sizeof own));
+    for (int32_t process = 0; process < env->group->n_processes; process++)
+        note_labels(&all, each[process].values, each[process].count);
+    return all.count < 3 ? LOPS_OK : env->fail(env, LOPS_ERROR_VALUE, BAD_LABELS);
+}
+
+static lops_status check_definite(const factoring *f, lops_env *env) {
+    extended largest = shifted(f->largest_diagonal, 2 * f->q.shift);
+    for (int64_t row = 0; row < f->q.n; row++)
+        if (exceeds_diagonal(f->q.kernel, f->q.X + row * f->q.kernel.width,
+                             f->H + row * f->max_rank, f->rank, largest))
+            return env->fail(env, LOPS_ERROR_VALUE, INDEFINITE_KERNEL);
+    return LOPS_OK;
+}
+
 KERNEL(incomplete_cholesky) {
-    TRY(check_kernel_options(f->gamma, f->coef0, sizeof(real) == sizeof(double), env));
-    factoring job = {{f->kernel, f->n, f->width, f->degree, NULL, f->X, f->labels, (real)f->gamma,
-                      (real)f->coef0},
+    TRY(check_kernel_options(f->gamma, f->coef0, env));
+    if (f->labels)
+        TRY(check_labels(f->labels, f->n, env));
+    factoring job = {{KERNEL_FUNCTION(*f), f->n, NULL, f->X, f->labels},
                      f->max_rank,
                      f->threshold,
                      f->H,
                      f->pivots};
+    job.q.is_careful = !has_plain_gamma(job.q.kernel, sizeof(real) == sizeof(double));
     int64_t all_rows = 0, bad_row = -1;
     TRY(number_rows(&job, &all_rows, env));
     void *room = env->scratch(env, lay_out(&job, all_rows, env->group->n_processes, NULL), 1);
@@ -59,6 +94,8 @@ KERNEL(incomplete_cholesky) {
     lay_out(&job, all_rows, env->group->n_processes, room);
     lops_status status = factor_in_passes(&job, &bad_row, env);
     *f->rank = job.rank;
+    if (status == LOPS_OK && may_be_indefinite(job.q.kernel))
+        return check_definite(&job, env);
     return bad_row < 0 ? status : env->fail(env, status, BAD_POINT, bad_row);
 }
 
@@ -66,6 +103,7 @@ KERNEL(incomplete_cholesky) {
 
 typedef struct {
     lops_env env; /* first, so that it leads back here */
+    lops_env *whole;
     void *workspace;
 } lone_env;
 
@@ -76,15 +114,16 @@ static lops_status run_here(lops_env *env, lops_task *task, const void *job, int
     return LOPS_OK;
 }
 
-static lops_status go_on(lops_env *env, int64_t done, int64_t total) {
-    return LOPS_OK;
+static lops_status go_on_unless_cancelled(lops_env *env, int64_t done, int64_t total) {
+    lops_env *whole = ((lone_env *)env)->whole;
+    return whole->is_cancelled(whole) ? LOPS_ERROR_CANCELLED : LOPS_OK;
 }
 
 /* If the matrix is not finite, its rank is set to -1 - (the row at fault), for the caller to
  * report. */
 static lops_status factor_stored(const pivoted_cholesky_frame *f, int64_t index, void *room,
                                  lops_env *env) {
-    factoring job = {{GIVEN, f->n, .Q = f->Q + index * f->n * f->n},
+    factoring job = {{{GIVEN}, f->n, .Q = f->Q + index * f->n * f->n},
                      f->max_rank,
                      f->threshold,
                      f->H + index * f->n * f->max_rank,
@@ -98,20 +137,20 @@ static lops_status factor_stored(const pivoted_cholesky_frame *f, int64_t index,
 
 typedef struct {
     pivoted_cholesky_frame frame;
-    const lops_env *env;
+    lops_env *env;
     int64_t room_bytes;
 } stored_job;
 
 TASK(factor_each_alone, stored_job) {
-    lone_env lone = {*f.env, (char *)workspace + f.room_bytes};
+    lone_env lone = {*f.env, f.env, (char *)workspace + f.room_bytes};
     lone.env.parallel = run_here;
-    lone.env.progress = go_on;
+    lone.env.progress = go_on_unless_cancelled;
     for (int64_t index = begin; index < end; index++)
-        factor_stored(&f.frame, index, workspace, &lone.env); /* nothing is left that can fail */
+        factor_stored(&f.frame, index, workspace, &lone.env); /* only a cancel can fail it */
 }
 
 KERNEL(pivoted_cholesky) {
-    factoring sizes = {{GIVEN, f->n}, f->max_rank};
+    factoring sizes = {{{GIVEN}, f->n}, f->max_rank};
     stored_job job = {*f, env, lay_out(&sizes, f->n, 1, NULL)};
     if (f->batch >= env->n_threads && f->n <= 1024) {
         TRY(env->parallel(env, factor_each_alone, &job, f->batch,

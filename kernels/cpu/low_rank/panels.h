@@ -5,16 +5,18 @@
 #define CPU_LOW_RANK_PANELS_H
 
 #include "kernels/cpu/product/microkernel.h"
-#include "kernels/shared/low_rank.h"
+#include "kernels/shared/kernel_function.h"
 
 enum { MOST_PIVOTS = 64 }; /* in one pass */
 
 /* The matrix to be factored: Q itself, or a kernel on the rows of X. */
 typedef struct {
-    int64_t kernel, n, width, degree;
+    kernel_function kernel;
+    int64_t n;
     const real *Q, *X;
     const int64_t *labels;
-    real gamma, coef0;
+    bool is_careful; /* its entries are computed in extended range, and divided by 4^shift */
+    int shift;
 } gram_matrix;
 
 typedef struct {

@@ -34,7 +34,8 @@ INLINE real *row_of_H(const factoring *f, int64_t row) {
 }
 
 size_t panel_workspace_bytes(const factoring *f) {
-    return PANEL_WIDTH * (sizeof(int64_t) + larger(f->q.width, f->most_columns) * sizeof(real));
+    return PANEL_WIDTH *
+           (sizeof(int64_t) + larger(f->q.kernel.width, f->most_columns) * sizeof(real));
 }
 
 static row_panel open_panel(const factoring *f, int64_t panel, void *workspace) {
@@ -43,13 +44,14 @@ static row_panel open_panel(const factoring *f, int64_t panel, void *workspace) 
     for (int64_t lane = 0; lane < PANEL_WIDTH; lane++)
         tags[lane] = tag_of(f, smaller(top + lane, f->q.n - 1));
     if (f->q.X)
-        rows_to_lanes(p.points, f->q.X + top * f->q.width, rows_in_panel(f, panel), f->q.width);
+        rows_to_lanes(p.points, f->q.X + top * f->q.kernel.width, rows_in_panel(f, panel),
+                      f->q.kernel.width);
     return p;
 }
 
 static row_panel candidate_panel(const factoring *f, int64_t panel) {
     int64_t top = panel * PANEL_WIDTH;
-    return (row_panel){f->candidates.points + top * f->q.width,
+    return (row_panel){f->candidates.points + top * f->q.kernel.width,
                        f->candidates.H + top * f->most_columns, f->candidates.residuals + top,
                        f->candidates.tags + top};
 }
@@ -99,7 +101,7 @@ static void find_own_candidates(const factoring *f) {
 }
 
 INLINE int64_t exchanged_width(const factoring *f) {
-    return TAG_WORDS + f->q.width + f->rank;
+    return TAG_WORDS + f->q.kernel.width + f->rank;
 }
 
 /* Each process writes its own candidates and zeros for the rest, so a sum over the processes gives
@@ -115,8 +117,8 @@ TASK(send_candidates, factoring) {
         const real *h = row_of_H(&f, row);
         *out++ = (uint32_t)((uint64_t)tag_of(&f, row) >> 32);
         *out++ = (uint32_t)tag_of(&f, row);
-        for (int64_t k = 0; k < f.q.width; k++)
-            *out++ = f.q.X[row * f.q.width + k];
+        for (int64_t k = 0; k < f.q.kernel.width; k++)
+            *out++ = f.q.X[row * f.q.kernel.width + k];
         for (int64_t k = 0; k < f.rank; k++)
             *out++ = h[k * PANEL_WIDTH];
     }
@@ -131,7 +133,7 @@ TASK(receive_candidates, factoring) {
             slot < f.n_candidates && !isnan(f.best[slot].key) ? (real)-f.best[slot].key : CHOSEN;
         p.tags[lane] = (int64_t)((uint64_t)in[0] << 32 | (uint64_t)in[1]);
         in += TAG_WORDS;
-        for (int64_t k = 0; k < f.q.width; k++)
+        for (int64_t k = 0; k < f.q.kernel.width; k++)
             p.points[k * PANEL_WIDTH + lane] = (real)*in++;
         for (int64_t k = 0; k < f.rank; k++)
             p.H[k * PANEL_WIDTH + lane] = (real)*in++;
@@ -183,7 +185,7 @@ static lops_status pivot_among_candidates(const factoring *f, int64_t *own_rows,
                        (slot = next_pivot(f)) >= 0;) {
         row_panel p = candidate_panel(f, slot / PANEL_WIDTH);
         int64_t j = block->count++, lane = slot % PANEL_WIDTH;
-        for (int64_t k = 0; k < f->q.width; k++)
+        for (int64_t k = 0; k < f->q.kernel.width; k++)
             block->points[j][k] = p.points[k * PANEL_WIDTH + lane];
         for (int64_t k = 0; k < f->rank + j; k++)
             block->negated_rows[j][k] = -p.H[k * PANEL_WIDTH + lane];
@@ -254,13 +256,45 @@ TASK(restore_rows, factoring) {
         memcpy(workspace, row_of_H(&f, panel * PANEL_WIDTH), f.rank * PANEL_WIDTH * sizeof(real));
         lanes_to_rows(f.H + panel * PANEL_WIDTH * f.max_rank, rows_in_panel(&f, panel), f.max_rank,
                       workspace, f.rank);
+        real *rows = f.H + panel * PANEL_WIDTH * f.max_rank;
+        for (int64_t i = 0; f.q.shift && i < rows_in_panel(&f, panel) * f.max_rank; i++)
+            set_real(rows, i, shifted(rows[i], f.q.shift));
     }
+}
+
+static lops_status start_residuals(const factoring *f, lops_env *env) {
+    return env->parallel(env, start_own_rows, f, f->n_panels, PANELS_PER_TASK,
+                         panel_workspace_bytes(f));
+}
+
+/* Starts again, carefully and scaled, if the diagonal of a product's kernel is out of range. */
+static lops_status bring_into_range(factoring *f, lops_env *env) {
+    bool is_double = sizeof(real) == sizeof(double);
+    double largest = 0, binade = INT32_MIN;
+    for (int64_t row = 0; row < f->q.n; row++) {
+        double size = fabs(f->residuals[row]);
+        largest = size <= largest ? largest : isnan(size) ? INFINITY : size;
+    }
+    TRY(env->all_reduce(env, &largest, 1, LOPS_MAX));
+    if (!f->q.is_careful && is_plain_binade(ilogb(largest), is_double))
+        return LOPS_OK;
+    for (int64_t row = 0; row < f->q.n; row++) {
+        const real *x = f->q.X + row * f->q.kernel.width;
+        extended diagonal = kernel_at_any_scale(f->q.kernel, x, 1, x, 1);
+        binade = is_finite(diagonal) && diagonal != 0 ? fmax(binade, binade_of(diagonal)) : binade;
+    }
+    TRY(env->all_reduce(env, &binade, 1, LOPS_MAX));
+    f->q.is_careful = true;
+    f->q.shift = shift_for_binade((int64_t)binade, is_double);
+    f->threshold = ldexp(f->threshold, -2 * f->q.shift);
+    return start_residuals(f, env);
 }
 
 lops_status factor_in_passes(factoring *f, int64_t *bad_row, lops_env *env) {
     double trace = 0;
-    TRY(env->parallel(env, start_own_rows, f, f->n_panels, PANELS_PER_TASK,
-                      panel_workspace_bytes(f)));
+    TRY(start_residuals(f, env));
+    if (f->q.kernel.kind < RBF)
+        TRY(bring_into_range(f, env));
     for (int64_t row = 0; row < f->n_panels * PANEL_WIDTH; row++) {
         if (row < f->q.n && !isfinite(f->residuals[row])) {
             *bad_row = id_of(f, row);
@@ -293,8 +327,8 @@ int64_t lay_out(factoring *f, int64_t all_rows, int64_t n_processes, void *room)
     f->n_panels = divide_up(f->q.n, PANEL_WIDTH);
     f->most_columns = smaller(f->max_rank, all_rows);
     f->n_candidates = smaller(smaller(larger(all_rows / 32, 48), MOST_CANDIDATES), all_rows);
-    int64_t n_slots = round_up(f->n_candidates, PANEL_WIDTH), width = all_rows ? f->q.width : 0,
-            row = width + f->most_columns;
+    int64_t n_slots = round_up(f->n_candidates, PANEL_WIDTH),
+            width = all_rows ? f->q.kernel.width : 0, row = width + f->most_columns;
     uintptr_t next = (uintptr_t)room;
     f->residuals = take_room(&next, f->n_panels * PANEL_WIDTH, sizeof(real));
     f->last_panel = take_room(&next, f->most_columns * PANEL_WIDTH, sizeof(real));

@@ -5,50 +5,28 @@
 #include "kernels/cpu/product/openblas.h"
 
 #include "base/error.h"
+#include "base/forks.h"
 
 #include <dlfcn.h>
+#include <gnu/libc-version.h>
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
-#include <semaphore.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 
 static openblas loaded;
 static char problem[512];
-
-/* ---- Permits ----
- *
- * Each product holds one permit of a semaphore. OpenBLAS has buffers for a limited number of
- * concurrent callers, and prints a warning beyond that. A fork first takes every permit. Otherwise
- * the child could inherit the lock on those buffers from a thread that no longer exists. */
-
-enum { N_PERMITS = 96 };
-static sem_t permits;
-static pthread_mutex_t forking = PTHREAD_MUTEX_INITIALIZER;
-
-static void take_permit(void) {
-    while (sem_wait(&permits) != 0) { /* a signal came */
-    }
-}
-
-static void take_all_permits(void) {
-    pthread_mutex_lock(&forking);
-    for (int i = 0; i < N_PERMITS; i++)
-        take_permit();
-}
-
-static void reset_permits(void) {
-    sem_init(&permits, 0, N_PERMITS);
-    pthread_mutex_unlock(&forking);
-}
-
-static void return_all_permits(void) {
-    for (int i = 0; i < N_PERMITS; i++)
-        sem_post(&permits);
-    pthread_mutex_unlock(&forking);
-}
+static int (*stop_threads)(void);
 
 /* ---- Loading ---- */
+
+/* Our copy must use its own globals, though the host has loaded another that exports the same
+ * names. Sanitizers end the process if asked for that. */
+static int own_symbols_first(void) {
+    return dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") ? 0 : RTLD_DEEPBIND;
+}
 
 /* OpenBLAS starts a thread for each CPU that the loading thread may run on. */
 static void *open_without_threads(const char *path) {
@@ -57,7 +35,7 @@ static void *open_without_threads(const char *path) {
     CPU_SET(sched_getcpu(), &here);
     bool is_pinned = sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
                      sched_setaffinity(0, sizeof here, &here) == 0;
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | own_symbols_first());
     if (is_pinned)
         sched_setaffinity(0, sizeof allowed, &allowed);
     return library;
@@ -65,11 +43,13 @@ static void *open_without_threads(const char *path) {
 
 #define FIND(field, name) (*(void **)&(field) = dlsym(library, OPENBLAS_PREFIX name))
 
-/* A private copy runs on one thread, tiled by our pool. The system's may be the host's too, so
- * its threads are left alone. */
+/* A private copy runs on one thread, tiled by our pool. The system's may be the host's too, and so
+ * is a file that is open already, so their threads are left alone. */
 static void load(void) {
-    void *library = OPENBLAS_IS_PRIVATE ? open_without_threads(OPENBLAS_PATH)
-                                        : dlopen(OPENBLAS_PATH, RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen(OPENBLAS_PATH, RTLD_NOW | (OPENBLAS_IS_PRIVATE ? RTLD_NOLOAD : 0));
+    bool is_private = OPENBLAS_IS_PRIVATE && !library;
+    if (is_private)
+        library = open_without_threads(OPENBLAS_PATH);
     void (*set_num_threads)(int);
     if (!library || !FIND(loaded.sgemm, "cblas_sgemm") || !FIND(loaded.dgemm, "cblas_dgemm") ||
         !FIND(loaded.sgemv, "cblas_sgemv") || !FIND(loaded.dgemv, "cblas_dgemv") ||
@@ -77,19 +57,44 @@ static void load(void) {
         !FIND(loaded.get_config, "openblas_get_config") ||
         !FIND(set_num_threads, "openblas_set_num_threads"))
         snprintf(problem, sizeof problem, "%s", dlerror());
-    else if (OPENBLAS_IS_PRIVATE)
+    else if (is_private)
         set_num_threads(1);
-    sem_init(&permits, 0, N_PERMITS);
-    pthread_atfork(take_all_permits, return_all_permits, reset_permits);
+    else
+        *(void **)&stop_threads = dlsym(library, "blas_thread_shutdown_");
+    wait_first_at_forks(); /* OpenBLAS's handler stops its threads, even during a product */
 }
 
 const openblas *load_openblas(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
+    static atomic_bool was_tried;
+    if (!was_tried) {
+        hold_off_forks();
+        pthread_once(&once, load);
+        was_tried = true;
+        allow_forks();
+    }
     if (!*problem)
         return &loaded;
     fail(LOPS_ERROR_SYSTEM, "OpenBLAS does not load", "%s", problem);
     return NULL;
+}
+
+/* A fork that began during the load runs no handler that the load registered, so this one stands in
+ * for OpenBLAS's. Being registered first, it runs last, when no product of ours is under way. */
+static void stop_threads_at_fork(void) {
+    if (stop_threads)
+        stop_threads();
+}
+
+__attribute__((constructor(101))) static void register_stopping_threads(void) {
+    pthread_atfork(stop_threads_at_fork, NULL, NULL);
+}
+
+/* OpenBLAS registers a fork handler as it loads. Before glibc 2.36 that waits for any fork that has
+ * begun, which in turn would be waiting for the load. So there it cannot be left for later. */
+__attribute__((constructor)) static void load_early_on_old_glibc(void) {
+    if (strverscmp(gnu_get_libc_version(), "2.36") < 0)
+        load_openblas();
 }
 
 const char *lops_blas_name(void) {
@@ -161,9 +166,11 @@ static void multiply_in_int_sizes(const openblas *blas, int bytes, matrix C, dou
     }
 }
 
+/* The child of a fork must not inherit the lock on OpenBLAS's buffers. Holding off forks also keeps
+ * the concurrent callers below the number for which it has buffers. */
 void call_gemm(const openblas *blas, int bytes, matrix C, double alpha, matrix A, matrix B,
                double beta) {
-    take_permit();
+    hold_off_forks();
     multiply_in_int_sizes(blas, bytes, C, alpha, A, B, beta);
-    sem_post(&permits);
+    allow_forks();
 }

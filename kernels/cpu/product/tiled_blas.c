@@ -25,6 +25,7 @@ enum {
 typedef struct {
     blas_product p;
     const openblas *blas;
+    lops_env *env;
     int64_t tile_m, tile_n, slab_k, call_k;
     int64_t n_slabs;
     char *partials; /* a C for each slab of the depth after the first */
@@ -54,7 +55,8 @@ static void multiply_tiles(const void *job, int64_t begin, int64_t end, void *wo
         void *sums = slab ? t->partials + (slab - 1) * p->m * p->n * bytes : p->C;
         matrix C = block_of(row_major(sums, p->m, p->n, bytes), top, left, m, n),
                more = row_major(workspace, m, n, bytes);
-        for (int64_t from = first; from < limit; from += t->call_k) {
+        for (int64_t from = first; from < limit && !t->env->is_cancelled(t->env);
+             from += t->call_k) {
             int64_t depth = smaller(t->call_k, limit - from);
             call_gemm(t->blas, p->item_bytes, from == first ? C : more, 1,
                       block_of(A, top, from, m, depth), block_of(B, from, left, depth, n), 0);
@@ -105,7 +107,7 @@ lops_status blas_multiply(const blas_product *product, lops_env *env) {
         memset(product->C, 0, size * product->item_bytes);
         return LOPS_OK;
     }
-    tiling t = {*product, load_openblas()};
+    tiling t = {*product, load_openblas(), env};
     if (!t.blas)
         return LOPS_ERROR_SYSTEM;
     choose_tiles(&t);

@@ -4,6 +4,7 @@
  * result depends neither on its neighbours nor on the threads. Each piece leaves a partial
  * result, and a second pass merges those in order. A task's share is measured in rows plus
  * sequences, which balances one huge sequence as well as a million empty ones. */
+#include "kernels/shared/reduce.h"
 #include "kernels/cpu/maxout/running_max.h"
 #include "kernels/cpu/reduce/row_sum.h"
 #include "kernels/shared/ragged.h"
@@ -67,8 +68,16 @@ INLINE void max_block(running_max *maxima, row_list list, int64_t begin, int64_t
     }
 }
 
+RARELY void redo_means(elem *means, const real *sums, const elem *rows, int64_t length,
+                       int64_t width) {
+    for (int64_t column = 0; column < width; column++)
+        if (!isfinite(sums[column]))
+            redo_mean(means + column, rows + column, length, width);
+}
+
 INLINE void store_pooled(pool_job f, int64_t sequence, int64_t length, const void *state) {
     int64_t at = sequence * f.width;
+    vec all_sums = splat(0);
     FOR_LANES (column, n, f.width) {
         if (f.kind == POOL_MAX) {
             running_max best = length ? ((const running_max *)state)[column / LANES]
@@ -79,8 +88,11 @@ INLINE void store_pooled(pool_job f, int64_t sequence, int64_t length, const voi
             vec sum = ((const vec *)state)[column / LANES];
             stream_out(f.Y + at + column, f.kind == POOL_MEAN && length ? sum / (real)length : sum,
                        n);
+            all_sums += sum;
         }
     }
+    if (f.kind == POOL_MEAN && any_lane(not_finite(all_sums)))
+        redo_means(f.Y + at, state, f.X + f.offsets[sequence] * f.width, length, f.width);
 }
 
 TASK(pool_pieces, pool_job) {

@@ -11,6 +11,17 @@
 /* Up to this many rows are summed in the arithmetic type, and sums of such blocks in double. */
 enum { SUM_BLOCK = 128, ROWS_AT_ONCE = 4, INDICES_AHEAD = 8 };
 
+/* A sum along a row, in blocks. Spare lanes must hold zeros. */
+typedef struct {
+    vec total, block;
+} running_sum;
+
+INLINE void add_along(running_sum *sum, int64_t column, vec v) {
+    sum->block += v;
+    if (!LIKELY((column / LANES + 1) % SUM_BLOCK != 0))
+        *sum = (running_sum){sum->total + sum->block};
+}
+
 /* Row i starts at base + indices[i]*stride, or at base + i*stride without indices. */
 typedef struct {
     const elem *base;

@@ -73,6 +73,15 @@ INLINE unsigned lanes_set(ivec where) {
 #endif
 }
 
+/* For a condition that seldom holds. */
+INLINE bool any_lane(ivec where) {
+    return !LIKELY(lanes_set(where) == 0);
+}
+
+INLINE ivec not_finite(vec v) {
+    return ~(magnitude(v) < INFINITY);
+}
+
 #define FOR_SET_LANES(lane, where)                                                                 \
     for (unsigned lane##s_left = lanes_set(where), lane;                                           \
          lane##s_left && (lane = __builtin_ctz(lane##s_left), true);                               \

@@ -1,18 +1,32 @@
-/* Solves (D + H·Hᵀ)·X = B in time linear in the rows, by the Woodbury identity (see Hager,
- * "Updating the Inverse of a Matrix", 1989): X = D⁻¹·(B - H·Z), where (I + Hᵀ·D⁻¹·H)·Z =
- * Hᵀ·D⁻¹·B. The small matrix on the left is the capacitance.
- *
- * The subtraction cancels, so everything is computed in double, a slab of rows at a time.
- * Processes exchange only the small sums over their rows. */
+/* Solves (D + H·Hᵀ)·X = B in time linear in the rows. kernels/shared/woodbury.h has the method, and
+ * this file its passes over the rows. Everything is computed in double, a slab of rows at a time.
+ * Processes exchange only the small sums over their rows, and the stiff rows. */
 #include "kernels/cpu/cholesky/steps.h"
-#include "kernels/shared/low_rank.h"
+#include "kernels/cpu/reduce/row_sum.h"
 
-void multiply_doubles(linalg_context *ctx, matrix C, double alpha, matrix A, matrix B, double beta)
-    IN_DOUBLES(add_product);
+#define IN_DOUBLE(step) step##_doubles
+void add_product_doubles(linalg_context *ctx, matrix C, double alpha, matrix A, matrix B,
+                         double beta) IN_DOUBLES(add_product);
 void solve_doubles(linalg_context *ctx, matrix T, matrix X) IN_DOUBLES(solve);
 void factor_doubles(linalg_context *ctx, matrix A) IN_DOUBLES(factor);
 
+#define DOUBLE_AT(m, row, column) (*(double *)place_in(m, row, column))
+
+static void combine(linalg_context *ctx, matrix to, double kept, double factor, matrix from) {
+    for (int64_t j = 0; j < to.n_columns; j++)
+        for (int64_t i = 0; i < to.n_rows; i++)
+            DOUBLE_AT(to, i, j) =
+                (kept != 0 ? DOUBLE_AT(to, i, j) : 0) + factor * DOUBLE_AT(from, i, j);
+}
+
+#include "kernels/shared/woodbury.h"
+
 enum { SLAB_ROWS = 256, MOST_PARTS = 16 };
+
+typedef struct {
+    int64_t row, slot; /* its place among the stiff rows of all processes */
+    double scale;
+} stiff_row;
 
 typedef struct {
     int64_t n, rank, k;
@@ -20,25 +34,35 @@ typedef struct {
     real *solution;
     const real *X; /* these three only in the backward */
     real *dH, *ddiagonal;
+
     linalg_context ctx;
-    int64_t part_rows;
-    double *sums; /* [D⁻¹·H | D⁻¹·B | X]ᵀ·H, for each part of the rows */
+    int64_t n_parts, part_rows;
+    double *sums;    /* [D⁻¹·H | D⁻¹·B | X]ᵀ·H, for each part of the rows */
+    int64_t *counts; /* of each part's rows, by level; NULL once they are counted */
+    int16_t *levels;
+    int stiff_level;
+    stiff_row *own_stiff; /* in order, and then one past the last row */
+    small_systems small;
+    bool only_counts, is_first, is_last; /* of this pass */
 } woodbury_job;
 
 INLINE int64_t n_summed(const woodbury_job *f) {
     return f->rank + (f->X ? 2 : 1) * f->k;
 }
 
-INLINE matrix doubles_at(const void *at, int64_t n_rows, int64_t n_columns) {
-    return row_major(at, n_rows, n_columns, sizeof(double));
+INLINE matrix sums_of_part(const woodbury_job *f, int64_t part) {
+    return doubles_at(f->sums + part * n_summed(f) * f->rank, n_summed(f), f->rank);
+}
+
+/* 0 leaves a stiff row out. */
+INLINE double weight_of(const woodbury_job *f, int64_t row) {
+    return !f->B ? f->diagonal[row] : f->levels[row] < f->stiff_level ? 1.0 / f->diagonal[row] : 0;
 }
 
 /* The tensor's rows from `top`, each times its weight if there is a job to give it. */
 static void widen_slab(matrix to, const real *tensor, int64_t top, const woodbury_job *job) {
     for (int64_t i = 0; i < to.n_rows && to.n_columns; i++) {
-        double *restrict row = place_in(to, i, 0), weight = !job     ? 1
-                                                            : job->B ? 1.0 / job->diagonal[top + i]
-                                                                     : job->diagonal[top + i];
+        double *restrict row = place_in(to, i, 0), weight = job ? weight_of(job, top + i) : 1;
         for (int64_t j = 0; j < to.n_columns; j++)
             row[j] = weight * tensor[(top + i) * to.n_columns + j];
     }
@@ -55,97 +79,280 @@ static size_t slab_bytes(const woodbury_job *f) {
     return smaller(f->n, SLAB_ROWS) * (f->rank + n_summed(f)) * sizeof(double) + 1;
 }
 
+/* ---- Sums over the rows ---- */
+
+INLINE double stiffness_of(const real *h, int64_t rank, real d) {
+    vec squares = splat(0);
+    FOR_LANES (j, n, rank) {
+        vec x = stream_in(h + j, n);
+        squares = mul_add(x, x, squares);
+    }
+    double sum = sum_lanes(squares)[0];
+    if (LIKELY(sum != INFINITY))
+        return sum / d;
+    sum = 0;
+    for (int64_t j = 0; j < rank; j++)
+        sum += (double)h[j] / d * h[j];
+    return sum;
+}
+
 TASK(sum_slabs, woodbury_job) {
-    matrix sums =
-        doubles_at(f.sums + begin / f.part_rows * n_summed(&f) * f.rank, n_summed(&f), f.rank);
-    for (int64_t top = begin; top < end; top += SLAB_ROWS) {
+    matrix sums = sums_of_part(&f, begin / f.part_rows);
+    int64_t *counts = f.counts ? f.counts + begin / f.part_rows * N_LEVELS : NULL;
+    for (int64_t top = begin; top < end && !is_stopped(&f.ctx); top += SLAB_ROWS) {
         matrix H = doubles_at(workspace, smaller(SLAB_ROWS, end - top), f.rank);
         matrix left = doubles_at(place_in(H, H.n_rows, 0), H.n_rows, n_summed(&f));
+        for (int64_t row = top; counts && row < top + H.n_rows; row++)
+            counts[f.levels[row] = (int16_t)level_of(
+                       stiffness_of(f.H + row * f.rank, f.rank, f.diagonal[row]))]++;
+        if (f.only_counts)
+            continue;
         widen_slab(H, f.H, top, NULL);
         widen_slab(columns_in(left, 0, f.rank), f.H, top, &f);
         widen_slab(columns_in(left, f.rank, f.rank + f.k), f.B, top, &f);
         widen_slab(columns_in(left, f.rank + f.k, left.n_columns), f.X, top, NULL);
-        multiply_doubles(&f.ctx, only(LOWER, rows_of(sums, 0, f.rank)), 1,
-                         rows_of(transposed(left), 0, f.rank), H, 1);
-        multiply_doubles(&f.ctx, rows_of(sums, f.rank, sums.n_rows), 1,
-                         rows_of(transposed(left), f.rank, sums.n_rows), H, 1);
+        add_product_doubles(&f.ctx, only(LOWER, rows_of(sums, 0, f.rank)), 1,
+                            rows_of(transposed(left), 0, f.rank), H, 1);
+        add_product_doubles(&f.ctx, rows_of(sums, f.rank, sums.n_rows), 1,
+                            rows_of(transposed(left), f.rank, sums.n_rows), H, 1);
     }
 }
 
-/* Leaves the lower triangle of the capacitance at the start of the sums. */
-static lops_status sum_over_rows(woodbury_job *job, lops_env *env) {
-    int64_t count,
-        n_parts = larger(smaller(job->n / (4 * n_summed(job) + 2 * SLAB_ROWS), MOST_PARTS), 1);
+static lops_status plan_sums(woodbury_job *job, lops_env *env) {
+    int64_t count;
+    job->n_parts = larger(smaller(job->n / (4 * n_summed(job) + 2 * SLAB_ROWS), MOST_PARTS), 1);
+    job->part_rows = larger(divide_up(job->n, job->n_parts), 1);
+    job->ctx = (linalg_context){false, load_openblas(), env};
+    if (!job->ctx.blas)
+        return LOPS_ERROR_SYSTEM;
     if (__builtin_mul_overflow(n_summed(job), job->rank, &count))
         count = INT64_MAX;
-    if (!(job->ctx.blas = load_openblas()))
-        return LOPS_ERROR_SYSTEM;
-    if (!(job->sums = env->scratch(env, count, n_parts * sizeof(double))))
-        return LOPS_ERROR_MEMORY;
-    memset(job->sums, 0, n_parts * count * sizeof(double));
-    job->part_rows = larger(divide_up(job->n, n_parts), 1);
-    job->ctx.env = n_parts == 1 ? env : NULL;
-    TRY(env->parallel(env, sum_slabs, job, job->n, job->part_rows, slab_bytes(job)));
-    for (int64_t part = 1; part < n_parts; part++)
-        for (int64_t i = 0; i < count; i++)
-            job->sums[i] += job->sums[part * count + i];
-    TRY(env->all_reduce(env, job->sums, count, LOPS_SUM));
-    for (int64_t i = 0; i < job->rank; i++)
+    job->sums = env->scratch(env, count, job->n_parts * sizeof(double));
+    return job->sums ? LOPS_OK : LOPS_ERROR_MEMORY;
+}
+
+/* With one part, the threads share its products instead. */
+static lops_status run_on_parts(woodbury_job job, lops_task *task, lops_env *env) {
+    job.ctx.threads = job.n_parts == 1 ? env : NULL;
+    return env->parallel(env, task, &job, job.n, job.part_rows, slab_bytes(&job));
+}
+
+static lops_status sum_own_rows(const woodbury_job *job, lops_env *env) {
+    if (!job->only_counts)
+        memset(job->sums, 0, job->n_parts * n_summed(job) * job->rank * sizeof(double));
+    return run_on_parts(*job, sum_slabs, env);
+}
+
+/* Adds up those rows of the sums over all parts and processes, in the first part. */
+static lops_status merge_sums(const woodbury_job *job, int64_t top, int64_t n_rows, lops_env *env) {
+    double *total = place_in(sums_of_part(job, 0), top, 0);
+    for (int64_t part = 1; part < job->n_parts; part++)
+        for (int64_t i = 0; i < n_rows * job->rank; i++)
+            total[i] += total[part * n_summed(job) * job->rank + i];
+    TRY(env->all_reduce(env, total, n_rows * job->rank, LOPS_SUM));
+    for (int64_t i = top; i < job->rank; i++)
         job->sums[i * job->rank + i] += 1;
     return LOPS_OK;
 }
 
 KERNEL(capacitance) {
     woodbury_job job = {f->n, f->rank, 0, f->H, f->d};
-    TRY(sum_over_rows(&job, env));
+    TRY(plan_sums(&job, env));
+    TRY(sum_own_rows(&job, env));
+    TRY(merge_sums(&job, 0, f->rank, env));
     for (int64_t i = 0; i < f->rank; i++)
         for (int64_t j = 0; j <= i; j++)
             f->C[i * f->rank + j] = f->C[j * f->rank + i] = (real)job.sums[i * f->rank + j];
     return LOPS_OK;
 }
 
-/* In the backward the solution is dB, and Z = Hᵀ·dB. Then dH = -[X | dB]·[Z | Hᵀ·X]ᵀ. */
-TASK(solve_slab, woodbury_job) {
-    matrix H = doubles_at(workspace, end - begin, f.rank),
-           sides = doubles_at(place_in(H, H.n_rows, 0), H.n_rows, n_summed(&f) - f.rank);
-    matrix known = doubles_at(f.sums + f.rank * f.rank, sides.n_columns, f.rank);
-    matrix X = columns_in(sides, 0, sides.n_columns - f.k),
-           solution = columns_in(sides, X.n_columns, sides.n_columns);
-    widen_slab(H, f.H, begin, NULL);
-    widen_slab(X, f.X, begin, NULL);
-    widen_slab(solution, f.B, begin, NULL);
-    multiply_doubles(&f.ctx, solution, -1, H, transposed(rows_of(known, 0, f.k)), 1);
-    for (int64_t i = 0; i < H.n_rows; i++) {
-        double *row = place_in(solution, i, 0), inverse = 1.0 / f.diagonal[begin + i], along = 0;
-        for (int64_t j = 0; j < f.k; j++)
-            row[j] *= inverse;
-        for (int64_t j = 0; j < X.n_columns; j++)
-            along -= row[j] * f.X[(begin + i) * f.k + j];
-        if (f.X)
-            f.ddiagonal[begin + i] = (real)along;
+/* ---- The stiff rows ---- */
+
+/* Sets the level from which rows are stiff, and counts them here and in all processes. */
+static lops_status count_stiff_rows(woodbury_job *job, int64_t *n_own, int64_t *n_all,
+                                    lops_env *env) {
+    int64_t *counts = job->counts;
+    double *exchanged = (double *)(counts + job->n_parts * N_LEVELS);
+    int64_t *of_all = (int64_t *)(exchanged + N_LEVELS);
+    for (int level = 0; level < N_LEVELS; level++) {
+        for (int64_t part = 1; part < job->n_parts; part++)
+            counts[level] += counts[part * N_LEVELS + level];
+        exchanged[level] = (double)counts[level];
     }
-    narrow_slab(f.solution, begin, solution);
-    if (f.X) {
-        multiply_doubles(&f.ctx, H, -1, sides, known, 0);
-        narrow_slab(f.dH, begin, H);
+    TRY(env->all_reduce(env, exchanged, N_LEVELS, LOPS_SUM));
+    for (int level = 0; level < N_LEVELS; level++)
+        of_all[level] = (int64_t)exchanged[level];
+    job->stiff_level = ordinary_level(of_all, job->rank) + STIFF_GAP;
+    for (int level = job->stiff_level; level < N_LEVELS; level++) {
+        *n_own += counts[level];
+        *n_all += of_all[level];
+    }
+    job->counts = NULL;
+    return LOPS_OK;
+}
+
+static stiff_row write_stiff_row(const woodbury_job *job, int64_t row, int64_t slot) {
+    const real *h = job->H + row * job->rank;
+    double largest = 0, *out = place_in(job->small.stiff, slot, 0);
+    for (int64_t j = 0; j < job->rank; j++)
+        largest = fmax(largest, fabs(h[j]));
+    double scale = scale_of_row(largest);
+    for (int64_t j = 0; j < job->rank; j++)
+        out[j] = h[j] * scale;
+    out[job->rank + slot] = job->diagonal[row] * scale * scale;
+    for (int64_t j = 0; j < job->k; j++)
+        out[job->rank + job->small.n_stiff + j] = job->B[row * job->k + j] * scale;
+    return (stiff_row){row, slot, scale};
+}
+
+/* Each process writes its own and leaves the others 0, so a sum gives every process all of them. */
+static lops_status share_stiff_rows(woodbury_job *job, int64_t n_own, int64_t n_all,
+                                    lops_env *env) {
+    int64_t size = small_systems_size(job->rank, n_all, job->k), slot = 0, n_written = 0;
+    double *room = env->scratch(env, size, sizeof(double));
+    int64_t *of_each = env->scratch(env, env->group->n_processes, sizeof(int64_t));
+    if (!room || !of_each || !(job->own_stiff = env->scratch(env, n_own + 1, sizeof(stiff_row))))
+        return LOPS_ERROR_MEMORY;
+    job->small = lay_out_systems(rows_of(sums_of_part(job, 0), 0, job->rank), n_all, job->k,
+                                 memset(room, 0, size * sizeof(double)));
+    job->own_stiff[n_own].row = job->n;
+    if (n_all == 0)
+        return LOPS_OK;
+    TRY(env->all_gather(env, &n_own, of_each, sizeof n_own));
+    for (int32_t process = 0; process < env->group->process; process++)
+        slot += of_each[process];
+    for (int64_t row = 0; n_written < n_own; row++)
+        if (job->levels[row] >= job->stiff_level)
+            job->own_stiff[n_written++] = write_stiff_row(job, row, slot++);
+    return env->all_reduce(env, room, n_all * job->small.stiff.n_columns, LOPS_SUM);
+}
+
+/* The pass that sums the rows also finds their levels, and is run again if any was stiff. Where the
+ * diagonal makes that likely, the first pass only finds the levels. */
+static lops_status form_systems(woodbury_job *job, lops_env *env) {
+    enum { ORDINARY_SPREAD = 1 << 10 };
+    real least = INFINITY, most = 0;
+    for (int64_t i = 0; i < job->n; i++) {
+        if (!(job->diagonal[i] > 0))
+            return env->fail(env, LOPS_ERROR_VALUE, BAD_DIAGONAL, i);
+        least = job->diagonal[i] < least ? job->diagonal[i] : least;
+        most = job->diagonal[i] > most ? job->diagonal[i] : most;
+    }
+    TRY(plan_sums(job, env));
+    job->counts = env->scratch(env, (job->n_parts + 2) * N_LEVELS, sizeof(int64_t));
+    if (!job->counts || !(job->levels = env->scratch(env, job->n, sizeof(int16_t))))
+        return LOPS_ERROR_MEMORY;
+    memset(job->counts, 0, job->n_parts * N_LEVELS * sizeof(int64_t));
+    job->stiff_level = N_LEVELS;
+    job->only_counts = most > least * ORDINARY_SPREAD || job->n <= job->rank;
+    TRY(sum_own_rows(job, env));
+    int64_t n_own = 0, n_all = 0;
+    TRY(count_stiff_rows(job, &n_own, &n_all, env));
+    if (job->only_counts || n_own > 0) {
+        job->only_counts = false;
+        TRY(sum_own_rows(job, env));
+    }
+    TRY(merge_sums(job, 0, n_summed(job), env));
+    return share_stiff_rows(job, n_own, n_all, env);
+}
+
+/* ---- The solution ---- */
+
+/* In the backward the solution is dB, and Z = Hᵀ·dB. Then dH = -[X | dB]·[Z | Hᵀ·X]ᵀ. */
+static void find_gradients(woodbury_job *f, int64_t top, matrix H, matrix sides) {
+    widen_slab(columns_in(sides, 0, f->k), f->X, top, NULL);
+    for (int64_t i = 0; i < H.n_rows; i++) {
+        double *row = place_in(sides, i, 0), along = 0;
+        for (int64_t from = 0; from < f->k; from += SUM_BLOCK) {
+            double block = 0;
+            for (int64_t j = from; j < smaller(from + SUM_BLOCK, f->k); j++)
+                block += row[j] * row[f->k + j];
+            along -= block;
+        }
+        f->ddiagonal[top + i] = (real)along;
+    }
+    add_product_doubles(&f->ctx, H, -1, sides, rows_of(sums_of_part(f, 0), f->rank, n_summed(f)),
+                        0);
+    narrow_slab(f->dH, top, H);
+}
+
+/* Takes the latest step. Unless it is the last, it sums Hᵀ·X for the next one. */
+TASK(solve_slabs, woodbury_job) {
+    const stiff_row *stiff = f.own_stiff;
+    matrix sums = rows_of(sums_of_part(&f, begin / f.part_rows), f.rank, f.rank + f.k);
+    for (int64_t top = begin; top < end && !is_stopped(&f.ctx); top += SLAB_ROWS) {
+        matrix H = doubles_at(workspace, smaller(SLAB_ROWS, end - top), f.rank),
+               sides = doubles_at(place_in(H, H.n_rows, 0), H.n_rows, n_summed(&f) - f.rank);
+        matrix solution = columns_in(sides, sides.n_columns - f.k, sides.n_columns);
+        widen_slab(H, f.H, top, NULL);
+        if (f.is_first)
+            widen_slab(solution, f.B, top, NULL);
+        add_product_doubles(&f.ctx, solution, -1, H, rows_of(f.small.step, 0, f.rank), f.is_first);
+        for (int64_t i = 0; i < H.n_rows; i++) {
+            double *row = place_in(solution, i, 0), weight = weight_of(&f, top + i);
+            for (int64_t j = 0; j < f.k; j++)
+                row[j] = row[j] * weight + (f.is_first ? 0 : f.solution[(top + i) * f.k + j]);
+        }
+        for (; stiff->row < top + H.n_rows; stiff++)
+            for (int64_t j = 0; stiff->row >= top && j < f.k; j++)
+                DOUBLE_AT(solution, stiff->row - top, j) =
+                    f.is_last ? DOUBLE_AT(f.small.unknowns, f.rank + stiff->slot, j) * stiff->scale
+                              : 0;
+        narrow_slab(f.solution, top, solution);
+        if (!f.is_last)
+            add_product_doubles(&f.ctx, sums, 1, transposed(solution), H, 1);
+        else if (f.X)
+            find_gradients(&f, top, H, sides);
     }
 }
 
+/* The most that a diagonal entry shrank as the factor was made. It also adds them to the trace. */
+static double cancellation_in(matrix L, double *trace) {
+    double most = 1;
+    for (int64_t i = 0; i < L.n_rows; i++) {
+        double squares = 0, *row = place_in(L, i, 0);
+        for (int64_t j = 0; j <= i; j++)
+            squares += row[j] * row[j];
+        *trace += squares;
+        most = fmax(most, squares / (row[i] * row[i]));
+    }
+    return most;
+}
+
+/* The error starts at up to the trace times a rounding. Each refinement gains the bits of a double,
+ * less those that have cancelled, and none helps if too few are left. */
+static int count_refinements(const woodbury_job *job) {
+    enum { HARMLESS_LEVEL = 8, MOST_REFINEMENTS = 8 };
+    double trace = 1, cancelled = fmax(cancellation_in(job->small.L, &trace),
+                                       cancellation_in(job->small.G, &(double){0}));
+    bool is_accurate = sizeof(real) < sizeof(double)
+                           ? trace * sqrt(cancelled) < 0x1p26
+                           : !job->small.n_stiff && cancelled < 0x1p12 &&
+                                 job->stiff_level - STIFF_GAP < HARMLESS_LEVEL;
+    double needed = fmin(1 + log2(fmax(trace, cancelled)), 52), gained = 48 - log2(cancelled);
+    return is_accurate || !(gained > 1) ? 0 : (int)fmin(ceil(needed / gained), MOST_REFINEMENTS);
+}
+
 static lops_status solve_by_woodbury(woodbury_job job, lops_env *env) {
-    for (int64_t i = 0; i < job.n; i++)
-        if (!(job.diagonal[i] > 0))
-            return env->fail(env, LOPS_ERROR_VALUE, BAD_DIAGONAL, i);
-    TRY(sum_over_rows(&job, env));
-    matrix L = only(LOWER, doubles_at(job.sums, job.rank, job.rank)),
-           Z = transposed(doubles_at(job.sums + job.rank * job.rank, job.k, job.rank));
-    job.ctx.env = env;
-    factor_doubles(&job.ctx, L);
-    if (job.ctx.failures[0])
+    TRY(form_systems(&job, env));
+    linalg_context ctx = {false, job.ctx.blas, env, env};
+    factor_systems(&ctx, &ctx, &job.small);
+    if (ctx.failures[0])
         return env->fail(env, LOPS_ERROR_LINALG, BAD_CAPACITANCE);
-    solve_doubles(&job.ctx, L, Z);
-    solve_doubles(&job.ctx, transposed(L), Z);
-    job.ctx.env = NULL;
-    return env->parallel(env, solve_slab, &job, job.n, SLAB_ROWS, slab_bytes(&job));
+    matrix sums = transposed(rows_of(sums_of_part(&job, 0), job.rank, job.rank + job.k));
+    job.is_first = true;
+    for (int left = count_refinements(&job); left > 0; left--, job.is_first = false) {
+        correct_unknowns(&ctx, &job.small, sums);
+        for (int64_t part = 0; part < job.n_parts; part++)
+            memset(place_in(sums_of_part(&job, part), job.rank, 0), 0,
+                   job.k * job.rank * sizeof(double));
+        TRY(run_on_parts(job, solve_slabs, env));
+        TRY(merge_sums(&job, job.rank, job.k, env));
+    }
+    correct_unknowns(&ctx, &job.small, sums);
+    combine(&ctx, sums, 0, 1, rows_of(job.small.unknowns, 0, job.rank)); /* for the gradients */
+    job.is_last = true;
+    return env->parallel(env, solve_slabs, &job, job.n, SLAB_ROWS, slab_bytes(&job));
 }
 
 KERNEL(woodbury_solve) {

@@ -10,13 +10,20 @@ template <class R> static R mish_cutoff(double threshold) {
     return std::is_same_v<R, float> ? mish_cutoff_float(threshold) : mish_cutoff_double(threshold);
 }
 
+template <class R> DEVICE R times_tiny_exponential(R a, R b, R x) {
+    R root = std::exp(x / 4);
+    return x > EXP_VANISHES(MISH_LOWEST<R>) ? a * root * (b * root) * root * root : a * 0;
+}
+
 FLAT_KERNEL(mish) {
     R cutoff = mish_cutoff<R>(f.threshold);
     return each_pack<N>(env, f.batch, [=] __device__(int64_t i, int64_t n) {
         reals<T, N> x = load<N>(f.X + i, n);
         FOR_PACK (k) {
             R e = std::exp(x[k]), u = e * (e + 2);
-            x[k] = x[k] >= cutoff ? x[k] : x[k] < MISH_LOWEST<R> ? 0 : x[k] * u / (u + 2);
+            x[k] = x[k] >= cutoff          ? x[k]
+                   : x[k] < MISH_LOWEST<R> ? times_tiny_exponential(R(1), x[k], x[k])
+                                           : x[k] * u / (u + 2);
         }
         store(f.Y + i, x, n);
     });
@@ -28,9 +35,9 @@ FLAT_KERNEL(mish_backward) {
         reals<T, N> d = load<N>(f.dY + i, n), x = load<N>(f.X + i, n);
         FOR_PACK (k) {
             R e = std::exp(x[k]), u = e * (e + 2), r = 1 / (u + 2);
-            d[k] *= x[k] >= cutoff          ? 1
-                    : x[k] < MISH_LOWEST<R> ? 0
-                                            : (4 * x[k] * (e * e + e) * r + u) * r;
+            d[k] = x[k] >= cutoff          ? d[k]
+                   : x[k] < MISH_LOWEST<R> ? times_tiny_exponential(d[k], 1 + x[k], x[k])
+                                           : d[k] * ((4 * x[k] * (e * e + e) * r + u) * r);
         }
         store(f.dX + i, d, n);
     });

@@ -54,13 +54,13 @@ static lops_status check_lengths(lops_env *env, index_check check, findings *not
 
 static lops_status check_range(lops_env *env, index_check check, findings *notes) {
     return each(env, check.count, [=] __device__(int64_t i) {
-        int64_t value = comparable_integer(&check, i), least, most;
+        int64_t bits = integer_bits(&check, i), value = comparable(&check, bits), least, most;
         bounds_of_integer(&check, check.kind == LOPS_POSITIONS ? quotient(i, check.dims[1]) : 0,
                           &least, &most);
         bool is_bad = value < least || value > most;
         if (is_bad)
             atomicMin(&notes->too_small, position(i));
-        value = is_bad ? least : integer_bits(&check, i);
+        value = is_bad ? least : bits;
         if (check.converted && converts_to_int32(&check))
             static_cast<int32_t *>(check.converted)[i] = int32_t(value);
         else if (check.converted)

@@ -41,7 +41,8 @@ static lops_status run_in_steps(lops_env *env, Recipe recipe, Frame f, recipe_ne
     char *room;
     TRY(allocate(env, &room, room_for_all(needs, sizeof(real_of<T>), plain_room_bytes)));
     linalg_context ctx = {{env}, CUDA_TYPE<real_of<T>>};
-    for (; ctx.index < needs.batch && ctx.status == LOPS_OK; ctx.index++) {
+    for (; ctx.index < needs.batch && ctx.status == LOPS_OK && !env->is_cancelled(env);
+         ctx.index++) {
         ctx.failure = needs.info + ctx.index;
         ctx.room = room;
         recipe(&ctx, f);

@@ -46,6 +46,17 @@ bool has_failed(linalg_context *ctx) {
     return failure;
 }
 
+template <class R> static double fetch_amount(linalg_context *ctx, matrix added) {
+    R amount = 0;
+    ctx->status = fetch(ctx->blas.env, &amount, reinterpret_cast<R *>(added.at));
+    return amount;
+}
+
+bool can_grow(linalg_context *ctx, matrix added) {
+    return has_failed(ctx) && is_growing(ctx->type == CUDA_R_64F ? fetch_amount<double>(ctx, added)
+                                                                 : fetch_amount<float>(ctx, added));
+}
+
 void add_jitter(linalg_context *ctx, matrix A, matrix added, double factor) {
     launch(ctx, ONE_BLOCK, add_jitter_step{}, A, added, factor);
 }

@@ -83,7 +83,8 @@ void fill(linalg_context *ctx, matrix m, double value);
 void fill_if_failed(linalg_context *ctx, matrix m, double value);
 void assign(linalg_context *ctx, matrix to, double factor, matrix from);
 void fail_on_diagonal(linalg_context *ctx, matrix T, double value);
-bool has_failed(linalg_context *ctx); // waits for the stream
+bool has_failed(linalg_context *ctx);             // waits for the stream
+bool can_grow(linalg_context *ctx, matrix added); // so does this
 void add_jitter(linalg_context *ctx, matrix A, matrix added, double factor);
 void add_product(linalg_context *ctx, matrix C, double alpha, matrix A, matrix B, double beta);
 void solve(linalg_context *ctx, matrix T, matrix X);

@@ -80,6 +80,10 @@ template <class R> DEVICE bool has_failed(thread_group<R> *ctx) {
     return *ctx->failure;
 }
 
+template <class R> DEVICE bool can_grow(thread_group<R> *ctx, matrix added) {
+    return has_failed(ctx) && is_growing(ctx->at(added, 0, 0));
+}
+
 template <class R> DEVICE void fill_if_failed(thread_group<R> *ctx, matrix m, double value) {
     if (has_failed(ctx))
         fill(ctx, m, value);
@@ -114,10 +118,10 @@ template <class R> DEVICE void fail_on_bad_root(thread_group<R> *ctx, matrix L) 
 template <class R>
 DEVICE void add_jitter(thread_group<R> *ctx, matrix A, matrix added, double factor) {
     if (ctx->member == 0) {
-        double sum = 0;
+        double mean = 0;
         for (int64_t i = 0; i < A.n_rows; i++)
-            sum += ctx->at(A, i, i);
-        R amount = ctx->at(added, 0, 0) = R(factor * (sum / double(A.n_rows)));
+            mean += ctx->at(A, i, i) / double(A.n_rows);
+        R amount = ctx->at(added, 0, 0) = R(jitter_amount(factor, mean, sizeof(R)));
         for (int64_t i = 0; i < A.n_rows; i++)
             ctx->at(A, i, i) += amount;
         *ctx->failure = 0;
@@ -127,10 +131,10 @@ DEVICE void add_jitter(thread_group<R> *ctx, matrix A, matrix added, double fact
 
 template <class R>
 DEVICE R row_times_column(matrix A, int64_t i, matrix B, int64_t j, int64_t from, int64_t to) {
-    R sum = 0;
+    blocked_sum<R> sum;
     for (int64_t k = from; k < to; k++)
         sum += thread_group<R>::at(A, i, k) * thread_group<R>::at(B, k, j);
-    return sum;
+    return sum.value();
 }
 
 template <class R>

@@ -39,38 +39,92 @@ template <class T, class R = real_of<T>> struct pair_side {
     factors<R> as_factors;
 };
 
-// A warp for each row. A lane owns its columns of the sum, so no barrier is needed.
+// Adds the pairs that were left out of the product, in double. A lane owns its columns of the sums,
+// so no barrier is needed.
+template <class T, class R>
+DEVICE void add_close_pairs(measure<T> m, const T *dY, const R *shares, pair_side<T> own,
+                            pair_side<T> other, int64_t i, double *sums) {
+    team t = warp_over(m.width);
+    const T *a = own.rows + i * m.width;
+    for (int64_t first = 0; first < other.as_factors.count; first += WARP) {
+        int64_t pair = i * own.step + (first + t.member) * other.step;
+        bool is_close =
+            first + t.member < other.as_factors.count && shares[pair] == 0 && R(dY[pair]) != 0;
+        for (unsigned left = __ballot_sync(ALL_LANES, is_close); left; left &= left - 1) {
+            int64_t j = first + __ffs(left) - 1;
+            const T *b = other.rows + j * m.width;
+            extended squares = m.checked_sum(m.template sums<1>(t, a, b)[0], a, b);
+            R root = inverse_root<R>(squares), weight = R(dY[i * own.step + j * other.step]);
+            for (int64_t k = t.member; k < m.width && !(squares == 0); k += WARP)
+                sums[k] -= weight * ((R(a[k]) - R(b[k])) * root * m.root_at(k) * root);
+        }
+    }
+}
+
+// Returns whether it stayed in range.
+template <class T, class R>
+DEVICE bool finish_gradient(measure<T> m, pair_side<T> own, int64_t i, const double *sums,
+                            R share_sum) {
+    team t = warp_over(m.width);
+    const R *factor = own.as_factors.rows + i * (m.width + 1);
+    blocked_sum<R> products;
+    R sizes = 0, all = 0, size = own.as_factors.sizes[i];
+    for (int64_t k = t.member; k < m.width && m.metric == COSINE; k += WARP) {
+        products += R(sums[k]) * factor[k];
+        sizes += std::abs(R(sums[k]));
+    }
+    R along = m.metric == COSINE ? t.sum(products.value()) : share_sum;
+    for (int64_t k = t.member; k < m.width; k += WARP) {
+        R rest = R(sums[k]) - along * factor[k];
+        R gradient =
+            m.metric == COSINE ? rest * (size * m.root_at(k)) * size : -rest * m.root_at(k);
+        own.gradient[i * m.width + k] = T(gradient);
+        all += gradient;
+    }
+    sizes = t.sum(sizes);
+    return std::isfinite(t.sum(all)) && !(sizes > 0 && sizes < LEAST_GRADIENT(R));
+}
+
+// A warp takes a row at a time, and has room for one.
 template <class T, class R>
 static lops_status finish_gradients(lops_env *env, measure<T> m, const T *dY, const R *shares,
-                                    R *sums, pair_side<T> own, pair_side<T> other) {
-    return each_warp(env, own.as_factors.count, [=] __device__(int64_t i) {
+                                    const R *products, pair_side<T> own, pair_side<T> other) {
+    enum { MOST_WARPS = 8192, MOST_ROOM = 1 << 22 };
+    int64_t count = own.as_factors.count,
+            n_warps = smaller(count, smaller(MOST_WARPS, MOST_ROOM / (m.width + 1) + 1));
+    extended *rooms;
+    TRY(allocate(env, &rooms, n_warps * m.width));
+    return each_warp(env, n_warps, [=] __device__(int64_t warp) {
         team t = warp_over(m.width);
-        const T *a = own.rows + i * m.width;
-        const R *factor = own.as_factors.rows + i * (m.width + 1);
-        R *sum = sums + i * (m.width + 1), along = 0, size = own.as_factors.sizes[i];
-        for (int64_t first = 0; m.metric == EUCLIDEAN && first < other.as_factors.count;
-             first += WARP) {
-            int64_t pair = i * own.step + (first + t.member) * other.step;
-            bool is_close =
-                first + t.member < other.as_factors.count && shares[pair] == 0 && R(dY[pair]) != 0;
-            for (unsigned left = __ballot_sync(ALL_LANES, is_close); left; left &= left - 1) {
-                int64_t j = first + __ffs(left) - 1;
-                const T *b = other.rows + j * m.width;
-                double distance = m.template score<1>(t, a, b);
-                R root = R(1 / std::sqrt(distance)), weight = R(dY[i * own.step + j * other.step]);
-                for (int64_t k = t.member; k < m.width && distance != 0; k += WARP)
-                    sum[k] -= weight * ((R(a[k]) - R(b[k])) * root * m.root_at(k) * root);
-            }
-        }
-        for (int64_t k = t.member; k < m.width && m.metric == COSINE; k += WARP)
-            along += sum[k] * factor[k];
-        along = m.metric == COSINE ? t.sum(along) : sum[m.width];
-        for (int64_t k = t.member; k < m.width; k += WARP) {
-            R rest = sum[k] - along * factor[k];
-            own.gradient[i * m.width + k] =
-                T(m.metric == COSINE ? rest * size * m.root_at(k) * size : -rest * m.root_at(k));
+        double *sums = reinterpret_cast<double *>(rooms + warp * m.width);
+        for (int64_t i = warp; i < count; i += n_warps) {
+            const R *product = products + i * (m.width + 1);
+            for (int64_t k = t.member; k < m.width; k += WARP)
+                sums[k] = product[k];
+            if (m.metric == EUCLIDEAN)
+                add_close_pairs(m, dY, shares, own, other, i, sums);
+            if (t.redoes(!finish_gradient(m, own, i, sums, product[m.width])))
+                redo_distance_gradient(m.metric, own.gradient + i * m.width, own.rows + i * m.width,
+                                       other.rows, other.as_factors.count, dY + i * own.step,
+                                       other.step, m.weights, m.width, rooms + warp * m.width);
+            __syncwarp();
         }
     });
+}
+
+// In blocks of the other side's rows, since cuBLAS may add them all in one chain.
+template <class R>
+static lops_status weigh_other_side(multiplier &blas, R *sums, matrix shares, factors<R> other) {
+    matrix all = row_major(sums, shares.n_rows, other.width + 1, sizeof(R));
+    if (other.count == 0 || shares.n_rows == 0)
+        return clear(blas.env, sums, all.n_rows * all.n_columns);
+    int64_t depth = even_part(other.count, larger(4096, int64_t(std::sqrt(other.count))), 1);
+    for (int64_t from = 0; from < other.count; from += depth) {
+        int64_t to = smaller(from + depth, other.count);
+        TRY(blas.update(CUDA_TYPE<R>, all, 1, CUDA_TYPE<R>, columns_in(shares, from, to),
+                        rows_of(other.all(), from, to), from > 0));
+    }
+    return LOPS_OK;
 }
 
 template <class T, int N, class R>
@@ -101,9 +155,8 @@ static lops_status gradients(lops_env *env, cosine_similarity_backward_frame<T> 
         TRY(find_shares(blas, p, sides[0].as_factors, sides[1].as_factors, f.dY, shares));
     TRY(allocate(env, &sums, larger(f.n_a, f.n_b) * (f.width + 1)));
     for (int side = 0; side < 2; side++) {
-        factors<R> own = sides[side].as_factors, other = sides[!side].as_factors;
-        TRY(multiply(blas, {own.count, f.width + 1, other.count, side == 1, false, false}, shares,
-                     other.rows, sums));
+        matrix pairs = transposed_if(side == 1, row_major(shares, f.n_a, f.n_b, sizeof(R)));
+        TRY(weigh_other_side(blas, sums, pairs, sides[!side].as_factors));
         TRY(finish_gradients(env, p.m, f.dY, shares, sums, sides[side], sides[!side]));
     }
     return LOPS_OK;

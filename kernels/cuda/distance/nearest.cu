@@ -60,7 +60,7 @@ KERNEL(nearest, f.width) {
                  [=] __device__(int64_t i) { heaps[i] = vacancy(); }));
         if (uses_products)
             TRY(make_factors(env, tile, tile.A, a));
-        for (int64_t left = 0; left < f.n_b; left += n_columns) {
+        for (int64_t left = 0; left < f.n_b && !env->is_cancelled(env); left += n_columns) {
             tile.B = f.B + left * f.width;
             tile.n_b = b.count = smaller(n_columns, f.n_b - left);
             if (uses_products)
@@ -69,8 +69,13 @@ KERNEL(nearest, f.width) {
                               : score_directly(env, tile, scores));
             TRY(sift(env, tile, scores, left, heaps, n_shards, f.k));
         }
+        if (env->is_cancelled(env))
+            return LOPS_ERROR_CANCELLED;
         TRY(each(env, tile.n_a, [=] __device__(int64_t i) {
-            finish_ranking(heaps + i * n_shards * f.k, n_shards, f.k);
+            candidate *best = heaps + i * n_shards * f.k;
+            finish_ranking(best, n_shards, f.k);
+            if (f.metric == EUCLIDEAN && !(best[f.k - 1].key < INFINITY))
+                rank_beyond_range(best, f.k, tile.A + i * f.width, f.B, f.n_b, f.width);
         }));
         TRY(each_cell<1>(env, tile.n_a, f.k, [=] __device__(int64_t i, int64_t place) {
             candidate best = heaps[i * n_shards * f.k + place];

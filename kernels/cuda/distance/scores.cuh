@@ -5,11 +5,12 @@
 #define CUDA_DISTANCE_SCORES_CUH
 
 #include "kernels/cuda/backend/checks.cuh"
+#include "kernels/cuda/kernel.cuh"
 #include "kernels/cuda/product/blas.cuh"
-#include "kernels/shared/distance.h"
+#include "kernels/shared/distance_range.h"
 
 template <class R> DEVICE bool is_safe_sum(double squares) {
-    return squares >= LEAST_SQUARES(R) && squares <= MOST_SQUARES(R);
+    return IS_SAFE_SUM(R, squares);
 }
 
 template <class R> DEVICE bool is_trusted(R squares, R both, R fraction) {
@@ -25,32 +26,17 @@ template <class T> struct measure {
         return weights ? std::sqrt(R(weights[k])) : R(1);
     }
 
-    // Of a row, or of a - b, as largest·factor, neither of which overflows or underflows. One
-    // thread's work.
-    __device__ void length_at_any_scale(const T *a, const T *b, double *largest,
-                                        double *factor) const {
-        auto entry = [&](int64_t k) {
-            return root_at(k) * (double(R(a[k])) - (b ? double(R(b[k])) : 0));
-        };
-        double most = 0, sum = 0;
-        for (int64_t k = 0; k < width; k++)
-            most = beats(std::fabs(entry(k)), most) ? std::fabs(entry(k)) : most;
-        for (int64_t k = 0; k < width && most > 0 && most < INFINITY; k++)
-            sum += entry(k) / most * (entry(k) / most);
-        *largest = most;
-        *factor = sum > 0 ? std::sqrt(sum) : 1;
+    // One thread's work.
+    __device__ pair_sums careful_sums(const T *a, const T *b) const {
+        return sums_at_any_scale(metric, a, b, weights, width);
     }
 
-    __device__ double cosine_at_any_scale(const T *a, const T *b) const {
-        double largest[2], factor[2], sum = 0;
-        length_at_any_scale(a, nullptr, largest, factor);
-        length_at_any_scale(b, nullptr, largest + 1, factor + 1);
-        auto unit = [&](const T *row, int64_t k, double most) {
-            return most == 0 ? 0 : double(root_at(k)) * R(row[k]) / most;
-        };
-        for (int64_t k = 0; k < width; k++)
-            sum += unit(a, k, largest[0]) * unit(b, k, largest[1]);
-        return sum / (factor[0] * factor[1]);
+    // Σw(a - b)² or Σwab, given its plain value.
+    __device__ extended checked_sum(double plain, const T *a, const T *b) const {
+        bool is_exact = plain == 0;
+        for (int64_t k = 0; is_exact && k < width; k++)
+            is_exact = R(a[k]) == (metric == EUCLIDEAN ? R(b[k]) : 0);
+        return is_exact || is_safe_sum<R>(plain) ? extended(plain) : careful_sums(a, b).ab;
     }
 
     // Σwab, Σwa² and Σwb², or Σw(a - b)² thrice. Every member gets them.
@@ -81,18 +67,20 @@ template <class T> struct measure {
         pack<double, 4> s = sums<N>(t, a, b);
         if (t.width == 0)
             return 0;
-        if (metric == EUCLIDEAN) {
-            double largest = std::sqrt(s[0]), factor = 1;
-            if (!is_safe_sum<R>(s[0]))
-                length_at_any_scale(a, b, &largest, &factor);
-            return largest * factor;
-        }
+        if (metric == EUCLIDEAN)
+            return is_safe_sum<R>(s[0]) ? std::sqrt(s[0])
+                                        : double(root_of(checked_sum(s[0], a, b)));
         double cosine = is_safe_sum<R>(s[1]) && is_safe_sum<R>(s[2])
                             ? s[0] / (std::sqrt(s[1]) * std::sqrt(s[2]))
-                            : cosine_at_any_scale(a, b);
+                            : cosine_from(careful_sums(a, b));
         return cosine > 1 ? 1 : cosine < -1 ? -1 : cosine;
     }
 };
+
+// 1/√length from the length's square, or 0 for 0. It is always in range.
+template <class R> DEVICE R inverse_root(extended squares) {
+    return squares == 0 ? 0 : R(double(1 / root_of(root_of(squares))));
+}
 
 // Rows as a product takes them, each followed by a 1: of unit length, or less the centre.
 template <class R> struct factors {
@@ -153,10 +141,8 @@ static lops_status make_factors(lops_env *env, distance_plan<T, N> p, const T *r
         const T *row = rows + t.row * m.width;
         R *factor = to.rows + t.row * (m.width + 1), size = 0, squares = 0;
         if (m.metric == COSINE) {
-            double sum = m.template sums<1>(t, row, row)[0], largest = std::sqrt(sum), rest = 1;
-            if (t.width && !is_safe_sum<R>(sum))
-                m.length_at_any_scale(row, nullptr, &largest, &rest);
-            size = largest == 0 ? 0 : R(1 / std::sqrt(largest) / std::sqrt(rest));
+            double sum = m.template sums<1>(t, row, row)[0];
+            size = t.width ? inverse_root<R>(m.checked_sum(sum, row, row)) : 0;
         }
         for (int64_t k = t.member; k < t.width; k += t.size) {
             R x = m.metric == COSINE ? R(row[k]) * size * m.root_at(k) * size

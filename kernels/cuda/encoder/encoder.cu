@@ -1,9 +1,11 @@
 // The encoder block, a chunk of rows at a time: its windows and pieces exist only for the chunk,
 // which is sized to stay in the L2 cache between cuBLAS and our kernels.
+#include "kernels/cuda/backend/checks.cuh"
 #include "kernels/cuda/kernel.cuh"
 #include "kernels/cuda/layer_norm/normalize.cuh"
 #include "kernels/cuda/product/blas.cuh"
 #include "kernels/cuda/seq2col/windows.cuh"
+#include "kernels/shared/encoder.h"
 
 static lops_status rows_per_chunk(lops_env *env, int64_t n_rows, int64_t row_bytes,
                                   int64_t *count) {
@@ -14,10 +16,10 @@ static lops_status rows_per_chunk(lops_env *env, int64_t n_rows, int64_t row_byt
     return LOPS_OK;
 }
 
-// The maxima of N outputs, from their pieces before the bias.
+// The maxima of N outputs, from their pieces before the bias. A maximum could hide an overflow.
 template <int N, class T>
 DEVICE reals<T, N> maxima_of(const real_of<T> *pieces, const T *bias, int64_t n_pieces,
-                             pack<int32_t, N> &which) {
+                             pack<int32_t, N> &which, int *has_overflowed) {
     reals<T, N> best = {};
     FOR_PACK (k)
         for (int64_t piece = 0, at = k * n_pieces; piece < n_pieces; piece++, at++) {
@@ -26,6 +28,7 @@ DEVICE reals<T, N> maxima_of(const real_of<T> *pieces, const T *bias, int64_t n_
                 best[k] = value;
                 which[k] = int32_t(piece);
             }
+            *has_overflowed |= std::isinf(value);
         }
     return best;
 }
@@ -36,9 +39,10 @@ static lops_status finish_chunk(encoder_block_frame<T> f, const real_of<T> *piec
     using R = real_of<T>;
     return each_row<N>(env, n_rows, f.n_out, [=] __device__(team t) {
         pack<int32_t, N> which = {};
+        int has_overflowed = 0;
         auto maxima = [&](int64_t column) {
             return maxima_of<N>(pieces + (t.row * f.n_out + column) * f.n_pieces,
-                                f.b + column * f.n_pieces, f.n_pieces, which);
+                                f.b + column * f.n_pieces, f.n_pieces, which, &has_overflowed);
         };
         moments<R> m = moments_of<R, N>(t, R(f.eps), maxima);
         FOR_COLUMNS (column, t) {
@@ -47,14 +51,23 @@ static lops_status finish_chunk(encoder_block_frame<T> f, const real_of<T> *piec
                         y = scale_and_shift<N>(standard, f.gain + column, f.shift + column);
             if (f.mask)
                 y = times(y, load<N>(f.mask + at));
+            FOR_PACK (k)
+                has_overflowed |= !std::isfinite(y[k]);
             store(f.Y + at, f.residual ? y += load<N>(f.X + at) : y);
             if (f.which) {
                 write(f.which + at, which);
                 store(f.normalized + at, standard);
             }
         }
-        if (f.which && t.member == 0 && t.width)
-            f.inverse_std[top + t.row] = T(m.inverse_std);
+        int64_t row = top + t.row;
+        if (f.which && t.member == 0 && t.width && f.wide_state)
+            static_cast<R *>(f.inverse_std)[row] = m.inverse_std;
+        else if (f.which && t.member == 0 && t.width)
+            static_cast<T *>(f.inverse_std)[row] = T(m.inverse_std);
+        if (t.redoes(t.sum(has_overflowed) || !IS_SAFE_INVERSE_STD(R, m.inverse_std))) {
+            span s = ragged{f.offsets, f.n_sequences}.around(row);
+            redo_encoder_row(f, row, s.first, s.limit, row, false);
+        }
     });
 }
 
@@ -128,9 +141,23 @@ DEVICE real_of<T> dpiece_at(const encoder_block_backward_frame<T> &f, const real
     return f.which[output] == i - output * f.n_pieces ? dmaxima[output] : 0;
 }
 
+template <class T>
+static lops_status refuse_lost_inverse_std(encoder_block_backward_frame<T> f, lops_env *env) {
+    int32_t *faults;
+    TRY(allocate(env, &faults, f.n_rows));
+    TRY(each(env, f.n_rows, [=] __device__(int64_t row) {
+        faults[row] = needs_lost_inverse_std(f.dY + row * f.n_out, f.n_out,
+                                             static_cast<const T *>(f.inverse_std) + row);
+    }));
+    return refuse_first_fault(env, faults, f.n_rows, LOPS_ERROR_VALUE, LOST_INVERSE_STD);
+}
+
 template <class T, int N>
 static lops_status through_norm(encoder_block_backward_frame<T> f, real_of<T> *dmaxima,
                                 lops_env *env) {
+    bool has_float16_state = std::is_same_v<T, __half> && !f.wide_state;
+    if (has_float16_state)
+        TRY(refuse_lost_inverse_std(f, env));
     auto read_dy = [=] __device__(int64_t row, int64_t column) {
         reals<T, N> dy = load<N>(f.dY + row * f.n_out + column);
         return f.mask ? times(dy, load<N>(f.mask + row * f.n_out + column)) : dy;
@@ -139,11 +166,20 @@ static lops_status through_norm(encoder_block_backward_frame<T> f, real_of<T> *d
         return load<N>(f.normalized + row * f.n_out + column);
     };
     TRY(each_row<N>(env, f.n_rows, f.n_out, [=] __device__(team t) {
-        standardize_backward<N>(
-            t, f.gain, t.width ? real_of<T>(f.inverse_std[t.row]) : 0,
-            [&](int64_t column) { return read_dy(t.row, column); },
+        int64_t at = t.row * f.n_out;
+        real_of<T> inverse_std = !t.width ? 0
+                                 : f.wide_state
+                                     ? static_cast<const real_of<T> *>(f.inverse_std)[t.row]
+                                     : real_of<T>(static_cast<const T *>(f.inverse_std)[t.row]);
+        if (has_float16_state && is_lost_in_float16(inverse_std))
+            inverse_std = 0; // as the row's gradient is
+        bool is_in_range = standardize_backward<N>(
+            t, f.gain, inverse_std, [&](int64_t column) { return read_dy(t.row, column); },
             [&](int64_t column) { return read_standard(t.row, column); },
-            [&](int64_t column, reals<T, N> d) { write(dmaxima + t.row * f.n_out + column, d); });
+            [&](int64_t column, reals<T, N> d) { write(dmaxima + at + column, d); });
+        if (t.redoes(!is_in_range))
+            redo_standardize_backward(dmaxima + at, f.dY + at, f.mask ? f.mask + at : nullptr,
+                                      f.gain, f.normalized + at, nullptr, inverse_std, f.n_out);
     }));
     return norm_gradients<N>(env, f.dgain, f.dshift, f.n_rows, f.n_out, read_dy, read_standard);
 }

@@ -3,7 +3,9 @@
 #ifndef CUDA_LAYER_NORM_NORMALIZE_CUH
 #define CUDA_LAYER_NORM_NORMALIZE_CUH
 
+#include "kernels/cuda/kernel.cuh"
 #include "kernels/cuda/reduce/segments.cuh"
+#include "kernels/shared/layer_norm.h"
 
 // The mean is taken about the first element, so that a large offset does not cancel.
 template <class R> struct moments {
@@ -18,13 +20,13 @@ template <class R> struct moments {
 
 // The mean over the row of term(column), a pack.
 template <class R, int N, class Term> DEVICE R mean_along(team t, Term term) {
-    pack<R, N> sums = {};
-    FOR_COLUMNS (column, t)
-        sums += term(column);
-    R sum = 0;
-    FOR_PACK (k)
-        sum += sums[k];
-    return t.sum(sum) / t.width;
+    blocked_sum<R> sum;
+    FOR_COLUMNS (column, t) {
+        pack<R, N> terms = term(column);
+        FOR_PACK (k)
+            sum += terms[k];
+    }
+    return t.sum(sum.value()) / t.width;
 }
 
 template <class R, int N> DEVICE pack<R, N> times(pack<R, N> a, const pack<R, N> &b) {
@@ -48,21 +50,30 @@ DEVICE reals<T, N> scale_and_shift(const reals<T, N> &standard, const T *gain, c
     return times(standard, load<N>(gain)) += load<N>(shift);
 }
 
-// put(column, the gradient of the row before standardizing)
+// put(column, the gradient of the row before standardizing). Returns whether that stayed in range.
 template <int N, class T, class ReadGradient, class ReadStandard, class Put>
-DEVICE void standardize_backward(team t, const T *gain, real_of<T> inverse_std,
+DEVICE bool standardize_backward(team t, const T *gain, real_of<T> inverse_std,
                                  ReadGradient read_dy, ReadStandard read_standard, Put put) {
     using R = real_of<T>;
     auto scaled = [&](int64_t column) { return times(read_dy(column), load<N>(gain + column)); };
-    R mean = mean_along<R, N>(t, scaled);
+    pack<R, 2> sizes = {}; // with the gain, and without
+    R mean = mean_along<R, N>(t, [&](int64_t column) {
+        reals<T, N> dy = read_dy(column), d = scaled(column);
+        FOR_PACK (k)
+            sizes += {{std::abs(d[k]), std::abs(dy[k])}};
+        return d;
+    });
+    sizes = t.merged(sizes, [](pack<R, 2> a, pack<R, 2> b) { return a += b; });
     R slope = mean_along<R, N>(
         t, [&](int64_t column) { return times(scaled(column), read_standard(column)); });
+    bool is_out_of_range = sizes[0] > MOST_GRADIENT(R) || (sizes[0] < LEAST_SUM(R) && sizes[1] > 0);
     FOR_COLUMNS (column, t) {
         reals<T, N> d = scaled(column), standard = read_standard(column);
         FOR_PACK (k)
             d[k] = (d[k] - mean - standard[k] * slope) * inverse_std;
         put(column, d);
     }
+    return !is_out_of_range;
 }
 
 // The readers take a row and a column.

@@ -2,6 +2,7 @@
 // segments.cuh, and their gradients.
 #include "kernels/cuda/kernel.cuh"
 #include "kernels/cuda/reduce/segments.cuh"
+#include "kernels/shared/reduce.h"
 
 // ---- Sum and mean ----
 
@@ -17,6 +18,10 @@ static lops_status pool(reduce_sum_frame<T> f, bool is_mean, lops_env *env) {
                 FOR_PACK (k)
                     sum[k] /= s.limit - s.first;
             store(f.Y + s.sequence * f.width + column, sum);
+            FOR_PACK (k)
+                if (is_mean && !std::isfinite(sum[k]))
+                    redo_mean(f.Y + s.sequence * f.width + column + k,
+                              f.X + s.first * f.width + column + k, s.limit - s.first, f.width);
         });
 }
 

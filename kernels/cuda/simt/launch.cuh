@@ -153,6 +153,13 @@ struct team {
         return value;
     }
 
+    // Whether this member is the one to write the row again, once all have written it. The whole
+    // block must ask.
+    __device__ bool redoes(bool is_needed) const {
+        size <= WARP ? __syncwarp() : __syncthreads();
+        return is_needed && member == 0 && width > 0;
+    }
+
     template <class R> __device__ R sum(R value) const {
         return merged(value, [](R a, R b) { return a + b; });
     }

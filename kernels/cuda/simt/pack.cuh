@@ -81,6 +81,22 @@ template <int N, class T> DEVICE void store(T *to, const reals<T, N> &values, in
     write(to, convert<T>(values), n);
 }
 
+// One thread's long sum. Each block of terms is added to a double, so that no chain is long.
+template <class R> struct blocked_sum {
+    double total = 0;
+    R block = 0;
+    int n_terms = 0;
+
+    __device__ void operator+=(R term) {
+        block += term;
+        if (++n_terms == 64)
+            *this = {total + block};
+    }
+    __device__ R value() const {
+        return total == 0 ? block : R(total + block);
+    }
+};
+
 // Whether x replaces the maximum so far. An equal value does not. A NaN does, and is never
 // replaced.
 template <class R> DEVICE bool beats(R x, R best) {

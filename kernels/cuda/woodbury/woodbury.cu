@@ -1,9 +1,27 @@
-// Solves (D + H·Hᵀ)·X = B by the Woodbury identity, in double, a slab of rows at a time.
-// kernels/cpu/woodbury/woodbury.c explains the method and the names.
+// Solves (D + H·Hᵀ)·X = B in double, a slab of rows at a time. kernels/shared/woodbury.h has the
+// method, and kernels/cpu/woodbury/woodbury.c explains the names. The host never learns how stiff
+// the rows are, so there is always room for the most stiff rows, and a fixed number of refinements.
 #include "kernels/cuda/backend/checks.cuh"
 #include "kernels/cuda/cholesky/steps.cuh"
 #include "kernels/cuda/kernel.cuh"
-#include "kernels/shared/low_rank.h"
+#include "kernels/cuda/simt/scan.cuh"
+
+#define IN_DOUBLE(step) step
+
+DEVICE double &double_at(matrix m, int64_t row, int64_t column) {
+    return thread_group<double>::at(m, row, column);
+}
+
+static void combine(linalg_context *ctx, matrix to, double kept, double factor, matrix from) {
+    if (ctx->status == LOPS_OK)
+        ctx->status = each_cell<1>(ctx->blas.env, to.n_rows, to.n_columns,
+                                   [=] __device__(int64_t i, int64_t j) {
+                                       double_at(to, i, j) = (kept != 0 ? double_at(to, i, j) : 0) +
+                                                             factor * double_at(from, i, j);
+                                   });
+}
+
+#include "kernels/shared/woodbury.h"
 
 enum { SLAB_ITEMS = 1 << 22 };
 
@@ -14,19 +32,28 @@ template <class T> struct woodbury_job {
     const T *X;
     T *dH, *ddiagonal;
     int64_t n_summed, slab_rows;
-    double *sums, *slab;
-};
+    matrix sums;
+    double *slab;
+    int64_t *slots; // the stiff rows before each row
+    double *scales; // of each slot
+    small_systems small;
 
-static matrix doubles_at(const void *at, int64_t n_rows, int64_t n_columns) {
-    return row_major(at, n_rows, n_columns, sizeof(double));
-}
+    __device__ bool is_stiff(int64_t row) const {
+        return slots[row + 1] > slots[row];
+    }
+    __device__ double weight_of(int64_t row) const {
+        return !B ? diagonal[row] : is_stiff(row) ? 0 : 1.0 / diagonal[row];
+    }
+};
 
 template <class T>
 static lops_status widen_slab(lops_env *env, matrix to, const T *tensor, int64_t top,
-                              const T *weights = nullptr, bool divides = true) {
+                              const woodbury_job<T> *weighing = nullptr) {
+    bool weighs = weighing;
+    woodbury_job<T> job = weighs ? *weighing : woodbury_job<T>{};
     return each_cell<1>(env, to.n_rows, to.n_columns, [=] __device__(int64_t i, int64_t j) {
-        double weight = !weights ? 1 : divides ? 1.0 / weights[top + i] : weights[top + i];
-        thread_group<double>::at(to, i, j) = weight * tensor[(top + i) * to.n_columns + j];
+        double_at(to, i, j) =
+            (weighs ? job.weight_of(top + i) : 1) * tensor[(top + i) * to.n_columns + j];
     });
 }
 
@@ -35,19 +62,18 @@ template <class T> static lops_status sum_over_rows(linalg_context *ctx, woodbur
     int64_t rank = job->rank, n_summed = job->n_summed = rank + (job->X ? 2 : 1) * job->k;
     job->slab_rows = smaller(job->n, larger(SLAB_ITEMS / (rank + n_summed + 1), 64));
     TRY(allocate(env, &job->slab, job->slab_rows * (rank + n_summed)));
-    if (!(job->sums =
-              static_cast<double *>(env->scratch(env, n_summed, larger(rank, 1) * sizeof(double)))))
+    matrix sums = job->sums =
+        doubles_at(env->scratch(env, n_summed, larger(rank, 1) * sizeof(double)), n_summed, rank);
+    if (!sums.at)
         return LOPS_ERROR_MEMORY;
-    matrix sums = doubles_at(job->sums, n_summed, rank);
     fill(ctx, sums, 0);
     fill(ctx, diagonal_of(rows_of(sums, 0, rank)), 1);
     for (int64_t top = 0; top < job->n; top += job->slab_rows) {
         matrix H = doubles_at(job->slab, smaller(job->slab_rows, job->n - top), rank),
                left = doubles_at(place_in(H, H.n_rows, 0), H.n_rows, n_summed);
         TRY(widen_slab(env, H, job->H, top));
-        TRY(widen_slab(env, columns_in(left, 0, rank), job->H, top, job->diagonal,
-                       job->B != nullptr));
-        TRY(widen_slab(env, columns_in(left, rank, rank + job->k), job->B, top, job->diagonal));
+        TRY(widen_slab(env, columns_in(left, 0, rank), job->H, top, job));
+        TRY(widen_slab(env, columns_in(left, rank, rank + job->k), job->B, top, job));
         TRY(widen_slab(env, columns_in(left, rank + job->k, n_summed), job->X, top));
         add_product(ctx, sums, 1, transposed(left), H, 1);
     }
@@ -59,58 +85,136 @@ WIDE_KERNEL(capacitance) {
     woodbury_job<T> job = {f.n, f.rank, 0, f.H, f.d};
     TRY(sum_over_rows(&ctx, &job));
     return each_cell<1>(env, f.rank, f.rank, [=] __device__(int64_t i, int64_t j) {
-        f.C[i * f.rank + j] = T(job.sums[larger(i, j) * f.rank + smaller(i, j)]);
+        f.C[i * f.rank + j] = T(double_at(job.sums, larger(i, j), smaller(i, j)));
     });
 }
 
+// ---- The stiff rows ----
+
+template <class T> static lops_status find_stiff_rows(lops_env *env, woodbury_job<T> f) {
+    int64_t *counts; // and after them the level from which rows are stiff
+    int16_t *levels;
+    TRY(allocate(env, &counts, N_LEVELS + 1));
+    TRY(allocate(env, &levels, f.n));
+    TRY(clear(env, counts, N_LEVELS));
+    TRY(each_row<1>(env, f.n, f.rank, [=] __device__(team t) {
+        double sum = 0;
+        for (int64_t j = t.member; j < t.width; j += t.size)
+            sum += double(f.H[t.row * f.rank + j]) / f.diagonal[t.row] * f.H[t.row * f.rank + j];
+        int level = level_of(t.sum(sum));
+        if (t.member != 0 || t.row >= f.n)
+            return;
+        levels[t.row] = int16_t(level);
+        atomicAdd(reinterpret_cast<unsigned long long *>(counts + level), 1ull);
+    }));
+    TRY(each(env, 1, [=] __device__(int64_t) {
+        counts[N_LEVELS] = ordinary_level(counts, f.rank) + STIFF_GAP;
+    }));
+    return scan(env, f.slots, f.n,
+                [=] __device__(int64_t row) { return int64_t(levels[row] >= counts[N_LEVELS]); });
+}
+
+// A slot that no row fills has the equation x = 0.
+template <class T> static lops_status write_stiff_rows(linalg_context *ctx, woodbury_job<T> f) {
+    matrix stiff = f.small.stiff;
+    fill(ctx, diagonal_of(columns_in(stiff, f.rank, f.rank + stiff.n_rows)), 1);
+    return each(ctx->blas.env, f.n, [=] __device__(int64_t row) {
+        if (!f.is_stiff(row))
+            return;
+        const T *h = f.H + row * f.rank;
+        int64_t slot = f.slots[row];
+        double largest = 0;
+        for (int64_t j = 0; j < f.rank; j++)
+            largest = std::fmax(largest, std::fabs(double(h[j])));
+        double scale = f.scales[slot] = scale_of_row(largest);
+        for (int64_t j = 0; j < f.rank; j++)
+            double_at(stiff, slot, j) = h[j] * scale;
+        double_at(stiff, slot, f.rank + slot) = f.diagonal[row] * scale * scale;
+        for (int64_t j = 0; j < f.k; j++)
+            double_at(stiff, slot, f.rank + stiff.n_rows + j) = f.B[row * f.k + j] * scale;
+    });
+}
+
+template <class T> static lops_status form_systems(linalg_context *ctx, woodbury_job<T> *job) {
+    lops_env *env = ctx->blas.env;
+    int64_t n_slots = smaller(job->n, job->rank),
+            size = small_systems_size(job->rank, n_slots, job->k);
+    double *room;
+    TRY(allocate(env, &job->slots, job->n + 1));
+    TRY(find_stiff_rows(env, *job));
+    TRY(sum_over_rows(ctx, job));
+    TRY(allocate(env, &job->scales, n_slots));
+    TRY(allocate(env, &room, size));
+    TRY(clear(env, room, size));
+    job->small = lay_out_systems(rows_of(job->sums, 0, job->rank), n_slots, job->k, room);
+    return write_stiff_rows(ctx, *job);
+}
+
+// ---- The solution ----
+
 template <class T>
-static lops_status solve_slab(linalg_context *ctx, woodbury_job<T> f, int64_t top) {
+static lops_status solve_slab(linalg_context *ctx, woodbury_job<T> f, int64_t top, bool is_first,
+                              bool is_last) {
     lops_env *env = ctx->blas.env;
     matrix H = doubles_at(f.slab, smaller(f.slab_rows, f.n - top), f.rank),
            sides = doubles_at(place_in(H, H.n_rows, 0), H.n_rows, f.n_summed - f.rank);
-    matrix known = doubles_at(f.sums + f.rank * f.rank, sides.n_columns, f.rank);
-    matrix X = columns_in(sides, 0, sides.n_columns - f.k),
-           solution = columns_in(sides, X.n_columns, sides.n_columns);
+    matrix solution = columns_in(sides, sides.n_columns - f.k, sides.n_columns);
+    bool finds_gradients = is_last && f.X;
     TRY(widen_slab(env, H, f.H, top));
-    TRY(widen_slab(env, X, f.X, top));
-    TRY(widen_slab(env, solution, f.B, top));
-    add_product(ctx, solution, -1, H, transposed(rows_of(known, 0, f.k)), 1);
+    if (is_first)
+        TRY(widen_slab(env, solution, f.B, top));
+    add_product(ctx, solution, -1, H, rows_of(f.small.step, 0, f.rank), is_first);
     TRY(each_row<1>(env, H.n_rows, f.k, [=] __device__(team t) {
+        int64_t row = top + t.row;
         double along = 0;
-        for (int64_t j = t.member; j < t.width; j += t.size) {
-            double x = thread_group<double>::at(solution, t.row, j) /= f.diagonal[top + t.row];
-            f.solution[(top + t.row) * f.k + j] = T(x);
-            along -= f.X ? x * f.X[(top + t.row) * f.k + j] : 0;
+        for (int64_t j = t.member, at = row * f.k + j; j < t.width; j += t.size, at += t.size) {
+            double &x = double_at(solution, t.row, j);
+            x = !f.is_stiff(row) ? x / f.diagonal[row] + (is_first ? 0 : f.solution[at])
+                : is_last
+                    ? double_at(f.small.unknowns, f.rank + f.slots[row], j) * f.scales[f.slots[row]]
+                    : 0;
+            f.solution[at] = T(x);
+            along -= finds_gradients ? x * f.X[at] : 0;
         }
         along = t.sum(along);
-        if (f.X && t.member == 0 && t.row < H.n_rows)
-            f.ddiagonal[top + t.row] = T(along);
+        if (finds_gradients && t.member == 0 && t.row < H.n_rows)
+            f.ddiagonal[row] = T(along);
     }));
-    if (f.X) {
-        add_product(ctx, H, -1, sides, known, 0);
+    if (!is_last)
+        add_product(ctx, rows_of(f.sums, f.rank, f.rank + f.k), 1, transposed(solution), H, 1);
+    if (finds_gradients) {
+        TRY(widen_slab(env, columns_in(sides, 0, f.k), f.X, top));
+        add_product(ctx, H, -1, sides, rows_of(f.sums, f.rank, f.n_summed), 0);
         TRY(convert_all(env, f.dH + top * f.rank, f.slab, H.n_rows * f.rank));
     }
     return ctx->status;
 }
 
 template <class T> static lops_status solve_by_woodbury(lops_env *env, woodbury_job<T> job) {
-    linalg_context ctx = {{env}, CUDA_R_64F};
+    enum { N_FACTORS = 2, N_REFINEMENTS = sizeof(T) == sizeof(double) ? 3 : 1 };
     int32_t *faults;
-    TRY(allocate(env, &faults, job.n + 1));
-    TRY(each(env, job.n + 1,
+    TRY(allocate(env, &faults, job.n + N_FACTORS));
+    TRY(each(env, job.n + N_FACTORS,
              [=] __device__(int64_t i) { faults[i] = i < job.n && !(job.diagonal[i] > 0); }));
     TRY(refuse_first_fault(env, faults, job.n, LOPS_ERROR_VALUE, BAD_DIAGONAL));
-    ctx.failure = faults + job.n;
-    TRY(sum_over_rows(&ctx, &job));
-    matrix L = only(LOWER, doubles_at(job.sums, job.rank, job.rank)),
-           Z = transposed(doubles_at(job.sums + job.rank * job.rank, job.k, job.rank));
-    factor(&ctx, L);
-    solve(&ctx, L, Z);
-    solve(&ctx, transposed(L), Z);
-    for (int64_t top = 0; top < job.n; top += job.slab_rows)
-        TRY(solve_slab(&ctx, job, top));
+    linalg_context ctx = {{env}, CUDA_R_64F, 0, faults + job.n}, of_stiff = ctx;
+    of_stiff.failure++;
+    TRY(form_systems(&ctx, &job));
+    factor_systems(&ctx, &of_stiff, &job.small);
+    TRY(of_stiff.status);
+    matrix sums = transposed(rows_of(job.sums, job.rank, job.rank + job.k));
+    for (int pass = 0; pass <= N_REFINEMENTS; pass++) {
+        bool is_last = pass == N_REFINEMENTS;
+        correct_unknowns(&ctx, &job.small, sums);
+        if (is_last)
+            combine(&ctx, sums, 0, 1, rows_of(job.small.unknowns, 0, job.rank));
+        else
+            fill(&ctx, sums, 0);
+        for (int64_t top = 0; top < job.n; top += job.slab_rows)
+            TRY(solve_slab(&ctx, job, top, pass == 0, is_last));
+    }
     TRY(ctx.status);
-    return refuse_first_fault(env, ctx.failure, 1, LOPS_ERROR_LINALG, BAD_CAPACITANCE);
+    return refuse_first_fault(env, ctx.failure, N_FACTORS, LOPS_ERROR_LINALG, BAD_CAPACITANCE);
 }
 
 WIDE_KERNEL(woodbury_solve) {

@@ -7,14 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool matches_reference(run *r, error_model model, worst_errors *worst) {
-    const trial *t = r->trial;
-    bool matches = execute_run(r, 1) == LOPS_OK || complain(t, "%s", lops_last_error());
-    for (int arg = t->op->decl.n_inputs; matches && arg < t->op->n_args; arg++)
-        matches = !t->args[arg].values || result_is_right(t, model, arg, tensor_of(r, arg), worst);
-    return matches;
-}
-
 /* Other layouts, integer types and threads must change no bit, and no byte outside the results. */
 static bool repeats(run *first, placement where, int32_t n_threads, bool in_place) {
     const trial *t = first->trial;
@@ -114,13 +106,16 @@ bool trial_passes(const trial *t, error_model model, worst_errors *worst) {
     const lops_op *op = t->op;
     run first;
     prepare_run(&first, t, BEFORE_GUARD, false);
-    bool passes = matches_reference(&first, model, worst) &&
-                  repeats(&first, AFTER_GUARD, 3, false) && repeats(&first, SCRAMBLED, 2, false);
+    bool passes = run_is_right(&first, model, worst) && repeats(&first, AFTER_GUARD, 3, false) &&
+                  repeats(&first, SCRAMBLED, 2, false);
     if (passes && op->parsed[op->decl.n_inputs].in_place >= 0)
         passes = repeats(&first, random_below(2) ? SCRAMBLED : BEFORE_GUARD, 2, true);
     free_run(&first);
     if (passes && device_under_test == kDLCPU && random_below(4) == 0)
         passes = survives_no_memory(t);
+    if (passes && device_under_test == kDLCPU && op->decl.traits & LOPS_CANCELLABLE &&
+        random_below(3) == 0)
+        passes = survives_cancel(t);
     for (int arg = 0; passes && arg < op->decl.n_inputs; arg++)
         if (op->args[arg].kind != LOPS_FLOATS && t->args[arg].values && t->args[arg].count)
             passes = refuses_bad_integers(t, arg);

@@ -10,4 +10,7 @@ bool trial_passes(const trial *t, error_model model, worst_errors *worst);
 /* gradient.c: whether the op's backward, fed as the names say, agrees with finite differences. */
 bool gradient_agrees(trial *t);
 
+/* cancel.c */
+bool survives_cancel(const trial *t);
+
 #endif

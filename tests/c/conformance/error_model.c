@@ -9,8 +9,6 @@
  * if that is less; in a relative model it is |y|. docs/accuracy.md says the same. */
 #include "tests/c/conformance/error_model.h"
 
-#include "tests/c/conformance/run.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,21 +47,25 @@ static int64_t terms_of(const trial *t, const char *sums, int arg) {
     return terms;
 }
 
-bool result_is_right(const trial *t, error_model model, int arg, const tensor *got,
-                     worst_errors *worst) {
+static bool result_is_right(const trial *t, error_model model, int arg, const tensor *got,
+                            worst_errors *worst) {
     const array *wanted = &t->args[arg];
     bool is_floats = t->op->args[arg].kind == LOPS_FLOATS;
-    double scale = 1, root = sqrt((double)terms_of(t, model.sums, arg));
-    EACH (i, wanted->count)
-        scale = fmax(scale, isfinite(wanted->values[i]) ? fabs(wanted->values[i]) : 0);
+    double scale = fmax(largest_in(wanted), 1), root = sqrt((double)terms_of(t, model.sums, arg));
     double unit = model.roundings * arithmetic_epsilon_of(t->dtype);
-    double half_step = epsilon_of(t->dtype) / 2, least = least_normal_of(t->dtype);
+    lops_dtype stored = stored_dtype(t, arg);
+    double half_step = epsilon_of(stored) / 2,
+           least = ldexp(least_normal_of(stored), -wanted->exponent);
     EACH (i, wanted->count) {
-        double x = read_element(got, i), y = wanted->values[i], error = fabs(x - y);
+        double x = ldexp(read_element(got, i), -wanted->exponent), y = wanted->values[i],
+               error = fabs(x - y);
         worst->of_scale = fmax(worst->of_scale, isfinite(x) ? error / scale : 0);
-        if (isnan(y) ? isnan(x) : x == y || (is_floats && x == round_to(t->dtype, y)))
+        if (isnan(y) ? isnan(x) : x == y || (is_floats && x == round_to(stored, y)))
             continue;
-        double allowed = unit * ((model.is_relative ? fabs(y) : scale) + root),
+        if (model.roundings && x == 0 && fabs(y) < least && stored != LOPS_FLOAT16)
+            continue; /* a subnormal result may be flushed */
+        double allowed = unit * ((model.is_relative ? fmax(fabs(y), least) : scale) + root) +
+                         wanted->leeway,
                used = (error - half_step * fmax(fabs(y), least)) / allowed;
         if (!is_floats || !model.roundings || !(used <= 1))
             return complain(t, "element %" PRId64 " of %s is %.17g, not %.17g", i,
@@ -71,4 +73,20 @@ bool result_is_right(const trial *t, error_model model, int arg, const tensor *g
         worst->of_bound = fmax(worst->of_bound, used);
     }
     return true;
+}
+
+bool run_is_right(run *r, error_model model, worst_errors *worst) {
+    const trial *t = r->trial;
+    bool matches = execute_run(r, 1) == LOPS_OK || complain(t, "%s", lops_last_error());
+    for (int arg = t->op->decl.n_inputs; matches && arg < t->op->n_args; arg++)
+        matches = !t->args[arg].values || result_is_right(t, model, arg, tensor_of(r, arg), worst);
+    return matches;
+}
+
+bool kernel_is_right(const trial *t, error_model model, worst_errors *worst) {
+    run r;
+    prepare_run(&r, t, BEFORE_GUARD, false);
+    bool is_right = run_is_right(&r, model, worst);
+    free_run(&r);
+    return is_right;
 }

@@ -7,6 +7,7 @@
  * NAME is a family, or an op, which brings its backward. LAYEROPS_TEST_SEED changes the values. */
 #include "tests/c/check.h"
 #include "tests/c/conformance/checks.h"
+#include "tests/c/conformance/extremes.h"
 #include "tests/c/conformance/run.h"
 #include "tests/c/conformance/shapes.h"
 
@@ -30,13 +31,7 @@ static void seed_by_name(const char *op, lops_dtype dtype) {
 }
 
 static bool conforms(trial *t, const reference *ref, worst_errors *worst) {
-    if (ref->has_near_ties) {
-        compute_trial(t);
-        for (int arg = t->op->decl.n_inputs; arg < t->op->n_args; arg++)
-            if ((t->args[arg].claimed = t->args[arg].values))
-                allocate_array(&t->args[arg]);
-    }
-    ref->compute(t);
+    compute_reference(t, ref);
     bool passes = trial_passes(t, ref->error, worst);
     free_trial(t);
     return passes;
@@ -82,8 +77,14 @@ static bool has_right_gradient(const reference *ref, int n_trials) {
     return passes;
 }
 
+static double share_of_bound(const worst_errors *of_each_type) {
+    double most = 0;
+    EACH (dtype, N_FLOAT_DTYPES)
+        most = fmax(most, of_each_type[dtype].of_bound);
+    return 100 * most;
+}
+
 static void print_row(const reference *ref, const worst_errors *worst) {
-    double of_bound = 0;
     printf(ref->error.roundings ? "| %s | %d%s | %s |" : "| %s | exact | |", ref->op,
            ref->error.roundings, ref->error.is_relative ? ", relative" : "",
            ref->error.sums ? ref->error.sums : "");
@@ -93,9 +94,8 @@ static void print_row(const reference *ref, const worst_errors *worst) {
                : worst[dtype].of_scale > 0 ? " %.0e |"
                                            : " 0 |",
                worst[dtype].of_scale);
-        of_bound = fmax(of_bound, worst[dtype].of_bound);
     }
-    printf(" %.0f%% |\n", 100 * of_bound);
+    printf(" %.0f%% |", share_of_bound(worst));
 }
 
 static void test_op(const reference *ref, int n_trials) {
@@ -105,7 +105,13 @@ static void test_op(const reference *ref, int n_trials) {
     for (int dtype = 0; dtype < N_FLOAT_DTYPES; dtype++)
         if (op->decl.dtypes & LOPS_DTYPE_BIT(dtype))
             CHECK(conforms_in_type(ref, (lops_dtype)dtype, n_trials, &worst[dtype]));
+    worst_errors scaled[N_FLOAT_DTYPES] = {0}, distorted[N_FLOAT_DTYPES] = {0}, summed = {0};
+    CHECK(holds_at_any_scale(ref, 4 + n_trials / 3, scaled));
+    CHECK(follows_condition(ref, 6 + n_trials / 3, distorted));
+    CHECK(blocks_long_sums(ref, n_trials < 48 ? 1 << 14 : 1 << 20, &summed));
     print_row(ref, worst);
+    printf(" %.0f%% | %.0f%% |", share_of_bound(scaled), share_of_bound(distorted));
+    printf(summed.of_scale > 0 ? " %.0e |\n" : " |\n", summed.of_scale);
     if (op->decl.backward)
         CHECK(has_right_gradient(ref, n_trials));
 }

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 bool complain(const trial *t, const char *format, ...) {
@@ -17,7 +18,7 @@ bool complain(const trial *t, const char *format, ...) {
 static lops_dtype dtype_for(const trial *t, int arg) {
     lops_kind kind = t->op->args[arg].kind;
     if (kind == LOPS_FLOATS)
-        return t->dtype;
+        return stored_dtype(t, arg);
     if (arg >= t->op->decl.n_inputs)
         return kind == LOPS_INT32S ? LOPS_INT32 : LOPS_INT64;
     bool any_negative = false;
@@ -38,7 +39,7 @@ void prepare_run(run *r, const trial *t, placement where, bool in_place) {
             continue;
         make_tensor(&r->tensors[arg], &t->args[arg], dtype_for(t, arg), where);
         if (arg < t->op->decl.n_inputs)
-            write_tensor(&r->tensors[arg], t->args[arg].values);
+            write_tensor(&r->tensors[arg], &t->args[arg]);
     }
 }
 
@@ -48,7 +49,7 @@ static lops_value value_of(run *r, int arg) {
     if (lops_is_tensor(declared->kind))
         return lops_tensor(r->tensors[arg].memory ? &r->tensors[arg].dl : NULL);
     if (declared->kind == LOPS_REAL)
-        return lops_real(t->args[arg].number);
+        return lops_real(ldexp(t->args[arg].number, t->args[arg].exponent));
     int64_t number = t->sizes[t->op->parsed[arg].symbol];
     if (declared->kind != LOPS_CHOICE)
         return lops_integer(number);
@@ -89,7 +90,29 @@ bool compute_trial(trial *t) {
     bool ran = execute_run(&r, 1) == LOPS_OK;
     for (int arg = t->op->decl.n_inputs; arg < t->op->n_args; arg++)
         EACH (i, t->args[arg].values ? t->args[arg].count : 0)
-            t->args[arg].values[i] = read_element(&r.tensors[arg], i);
+            t->args[arg].values[i] =
+                ldexp(read_element(&r.tensors[arg], i), -t->args[arg].exponent);
     free_run(&r);
     return ran || complain(t, "%s", lops_last_error());
+}
+
+bool is_accepted(const trial *t) {
+    run r;
+    prepare_run(&r, t, BEFORE_GUARD, false);
+    lops_status status = execute_run(&r, 1);
+    free_run(&r);
+    return status != LOPS_ERROR_LINALG && status != LOPS_ERROR_VALUE;
+}
+
+void compute_reference(trial *t, const reference *ref) {
+    if (ref->has_near_ties)
+        compute_trial(t);
+    for (array *a = t->args + t->op->decl.n_inputs; a < t->args + t->op->n_args; a++) {
+        if (!a->values)
+            continue;
+        free(a->claimed);
+        a->claimed = a->values;
+        allocate_array(a);
+    }
+    ref->compute(t);
 }

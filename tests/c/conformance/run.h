@@ -21,6 +21,10 @@ void free_run(run *r);
 
 /* Runs the library, and leaves its results in the trial. */
 bool compute_trial(trial *t);
+/* Whether the library takes the trial's values. */
+bool is_accepted(const trial *t);
+/* Leaves the reference's results in the trial. */
+void compute_reference(trial *t, const reference *ref);
 
 /* on_cpu.c or on_cuda.c */
 extern const DLDeviceType device_under_test;

@@ -98,9 +98,9 @@ void write_element(tensor *x, int64_t i, double value) {
     memcpy(address_of(x, i), &e, dtype_bytes(x->dtype));
 }
 
-void write_tensor(tensor *x, const double *values) {
+void write_tensor(tensor *x, const array *a) {
     EACH (i, x->count)
-        write_element(x, i, values[i]);
+        write_element(x, i, a->exponent ? ldexp(a->values[i], a->exponent) : a->values[i]);
 }
 
 /* ---- Memory ---- */

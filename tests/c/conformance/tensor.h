@@ -27,7 +27,7 @@ double arithmetic_epsilon_of(lops_dtype dtype);
 
 /* Its memory starts out as a pattern that reads as NaN or -1. */
 void make_tensor(tensor *x, const array *like, lops_dtype dtype, placement where);
-void write_tensor(tensor *x, const double *values);
+void write_tensor(tensor *x, const array *a);
 void freeze_tensor(tensor *x);
 double read_element(const tensor *x, int64_t i);
 void write_element(tensor *x, int64_t i, double value);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_RANDOM_ELEMENTS = 150000 };
+enum { MOST_RANDOM_ELEMENTS = 150000, MOST_NAMED_ELEMENTS = 1 << 23 };
 
 static uint64_t random_state;
 
@@ -106,14 +106,15 @@ static void draw_options(trial *t) {
             random_below(4))
             t->sizes[op->parsed[i].symbol] = random_below(3);
     }
+    if (op->wide_state >= 0)
+        t->sizes[op->wide_state] = dtype_bytes(t->dtype) == 2 && random_below(2);
     if (!is_batched)
         t->sizes[BATCH_SYMBOL] = 1;
 }
 
 static double work_of(const trial *t, const reference *ref) {
     double side = ref->cubed ? (double)*size_in(t, ref->cubed) : 0;
-    double work = fmax(
-        pow(ref->also_cubed ? fmax(side, (double)*size_in(t, ref->also_cubed)) : side, 2) / 4, 1);
+    double work = fmax(side * side / 4, 1);
     EACH (symbol, t->op->pool.n_symbols)
         work *= fmax((double)t->sizes[symbol], 1);
     return work;
@@ -186,6 +187,13 @@ static void draw_floats(array *a, lops_dtype dtype, flavour kind, bool is_positi
         a->values[random_below(a->count)] = NAN;
 }
 
+static bool is_listed(const char *names, const char *name) {
+    for (; names; names = strchr(names + 1, ' '))
+        if (skip_token(&(const char *){names}, name))
+            return true;
+    return false;
+}
+
 static bool draw_input(trial *t, int arg, const reference *ref, flavour kind) {
     const lops_arg *declared = &t->op->args[arg];
     array *a = &t->args[arg];
@@ -199,9 +207,9 @@ static bool draw_input(trial *t, int arg, const reference *ref, flavour kind) {
     allocate_array(a);
     if (declared->kind != LOPS_FLOATS)
         return draw_integers(t, arg);
-    if (kind == WITH_NAN && ref->finite && strcmp(ref->finite, declared->name) == 0)
+    if (kind == WITH_NAN && is_listed(ref->finite, declared->name))
         kind = COARSE;
-    draw_floats(a, t->dtype, kind, ref->positive && strcmp(ref->positive, declared->name) == 0);
+    draw_floats(a, stored_dtype(t, arg), kind, is_listed(ref->positive, declared->name));
     return true;
 }
 
@@ -249,18 +257,21 @@ bool draw_trial(trial *t, const reference *ref, lops_dtype dtype, flavour kind, 
 bool draw_trial_of_shape(trial *t, const reference *ref, lops_dtype dtype, const shape *s) {
     *t = (trial){lops_op_find(ref->op), dtype, s->kind};
     EACH (symbol, t->op->pool.n_symbols)
-        t->sizes[symbol] = 1 + random_below(5);
+        t->sizes[symbol] = s->least ? s->least + random_below(6 - s->least) : 1 + random_below(5);
     draw_options(t);
     EACH (symbol, t->op->pool.n_symbols)
         if (s->given & symbol_bit((int)symbol))
             t->sizes[symbol] = s->sizes[symbol];
-    return draw_arguments(t, ref, INT64_MAX);
+    return draw_arguments(t, ref, MOST_NAMED_ELEMENTS);
 }
 
 void print_trial(const trial *t) {
     printf("%s in %s with", t->op->decl.name, lops_dtype_name(t->dtype));
     EACH (symbol, t->op->pool.n_symbols)
         printf(" %s=%" PRId64, t->op->pool.names[symbol], t->sizes[symbol]);
+    EACH (arg, t->op->n_args)
+        if (t->args[arg].exponent)
+            printf(" %s*2^%d", t->op->args[arg].name, t->args[arg].exponent);
     printf(": ");
 }
 
@@ -269,4 +280,29 @@ void free_trial(trial *t) {
         free(t->args[i].values);
         free(t->args[i].claimed);
     }
+}
+
+lops_dtype stored_dtype(const trial *t, int arg) {
+    return lops_is_state(&t->op->args[arg]) && t->sizes[t->op->wide_state] ? LOPS_FLOAT32
+                                                                           : t->dtype;
+}
+
+double largest_in(const array *a) {
+    double largest = 0;
+    EACH (i, a->values ? a->count : 0)
+        largest = fmax(largest, isfinite(a->values[i]) ? fabs(a->values[i]) : 0);
+    return largest;
+}
+
+trial with_new_results(const trial *t) {
+    trial copy = *t;
+    for (int arg = t->op->decl.n_inputs; arg < t->op->n_args; arg++)
+        if (copy.args[arg].values)
+            allocate_array(&copy.args[arg]);
+    return copy;
+}
+
+void free_results(trial *t) {
+    for (int arg = t->op->decl.n_inputs; arg < t->op->n_args; arg++)
+        free(t->args[arg].values);
 }

@@ -13,6 +13,8 @@ typedef struct {
     int64_t dims[LOPS_MAX_RANK], count;
     double number;   /* a real option */
     double *claimed; /* the kernel's result, for a reference that has near ties */
+    int exponent;    /* the kernel's values are these times 2 to this power */
+    double leeway;   /* of a result, beyond its error model */
 } array;
 
 typedef enum {
@@ -28,6 +30,7 @@ typedef struct {
     int64_t sizes[MAX_SYMBOLS];
     symbol_set absent_axes;
     array args[LOPS_MAX_ARGS];
+    double noise; /* see formed_entry */
 } trial;
 
 /* How far an op's results may be from the reference. error_model.c has the formula. */
@@ -40,17 +43,26 @@ typedef struct {
 #define EXACT .error = {0}
 #define ROUNDS(...) .error = {__VA_ARGS__}
 
+/* Where an op's intermediates may overflow. */
+typedef enum {
+    WHOLE_RANGE,    /* nowhere, if its inputs and results are normal numbers */
+    PLAIN_SUMS,     /* in the partial sums of a result that is near the limit itself */
+    PLAIN_PRODUCTS, /* also in a product of some of its inputs */
+    PLAIN_NETWORK,  /* in hidden layers, of which it returns only the choices */
+} range_model;
+
 typedef struct {
     const char *op;
     void (*compute)(const trial *t); /* into zeroed results */
     const char *file;                /* which is named after the op's family */
     const char *const *shapes;
     error_model error;
-    const char *positive, *finite; /* an input that must not be negative, and one without NaN */
+    range_model range;
+    const char *positive, *finite; /* the inputs that must not be negative, and those without NaN */
     bool avoids_defaults; /* with a tiny eps, random rows of two or three are ill-conditioned */
-    void (*prepare)(trial *t);      /* brings the random inputs into the op's domain */
-    const char *cubed, *also_cubed; /* sizes with whose cube the work grows */
-    bool has_near_ties;             /* where choices tie within rounding, it follows the kernel's */
+    void (*prepare)(trial *t); /* brings the random inputs into the op's domain */
+    const char *cubed;         /* a size with whose cube the work grows */
+    bool has_near_ties;        /* where choices tie within rounding, it follows the kernel's */
 } reference;
 
 /* The shapes that every run tries for the ops of a file. shapes.h has their grammar. */
@@ -83,6 +95,13 @@ void seed_random(uint64_t seed);
 int64_t random_below(int64_t limit);
 double random_real(void); /* in [-2, 2) */
 
+/* Some ops are defined by a matrix of their inputs' products, and promise no more than its
+ * condition allows. Their references pass its entries through this, which perturbs them when the
+ * inputs are. */
+static inline double formed_entry(const trial *t, double entry) {
+    return t->noise > 0 ? entry * (1 + t->noise * random_real()) : entry;
+}
+
 /* From the sizes. False if they give no whole shape. */
 bool shape_array(const trial *t, int arg, int64_t batch_rank, array *a);
 void allocate_array(array *a);
@@ -92,6 +111,7 @@ typedef struct {
     symbol_set given;
     int64_t sizes[MAX_SYMBOLS];
     flavour kind;
+    int64_t least; /* of the other sizes */
 } shape;
 
 /* Both return false if what they drew does not suit the op: draw again. The first draws all the
@@ -102,5 +122,13 @@ bool draw_trial_of_shape(trial *t, const reference *ref, lops_dtype dtype, const
 bool evaluate_bound(const trial *t, expr_id bound, int64_t *value);
 void print_trial(const trial *t);
 void free_trial(trial *t);
+
+/* The type in which an argument of floats is stored. */
+lops_dtype stored_dtype(const trial *t, int arg);
+/* The largest size among the finite elements. */
+double largest_in(const array *a);
+/* The same trial with zeroed results of its own, which free_results frees. */
+trial with_new_results(const trial *t);
+void free_results(trial *t);
 
 #endif

@@ -19,13 +19,14 @@ REFERENCE(relu_backward, EXACT) {
 REFERENCE(mish, ROUNDS(8, .is_relative = true)) {
     double *X = ARRAY(X), *Y = ARRAY(Y), threshold = NUMBER(threshold);
     EACH (i, SIZE(batch))
-        Y[i] = X[i] >= threshold ? X[i] : X[i] * tanh(log1p(exp(X[i])));
+        Y[i] = X[i] >= threshold ? X[i] : (double)(X[i] * tanhl(log1pl(expl(X[i]))));
 }
 
 REFERENCE(mish_backward, ROUNDS(8)) {
     double *dY = ARRAY(dY), *X = ARRAY(X), *dX = ARRAY(dX), threshold = NUMBER(threshold);
     EACH (i, SIZE(batch)) {
-        double gate = tanh(log1p(exp(X[i]))), sigmoid = 1 / (1 + exp(-X[i]));
-        dX[i] = X[i] >= threshold ? dY[i] : dY[i] * (gate + X[i] * sigmoid * (1 - gate * gate));
+        long double softplus = log1pl(expl(X[i])), sigmoid = 1 / (1 + expl(-X[i]));
+        long double slope = tanhl(softplus) + X[i] * sigmoid / powl(coshl(softplus), 2);
+        dX[i] = X[i] >= threshold ? dY[i] : (double)(dY[i] * slope);
     }
 }

@@ -81,7 +81,7 @@ static void prepare_parse(trial *t) {
     make_exact(t, 7);
 }
 
-REFERENCE(arc_eager_decode, EXACT, .prepare = prepare_parse) {
+REFERENCE(arc_eager_decode, EXACT, .range = PLAIN_NETWORK, .prepare = prepare_parse) {
     decode_each(t, parse);
 }
 
@@ -108,6 +108,6 @@ static void recognize(const trial *t, int64_t first, int64_t length, bool *is_va
     }
 }
 
-REFERENCE(biluo_decode, ROUNDS(8), .prepare = prepare_recognition) {
+REFERENCE(biluo_decode, ROUNDS(8), .range = PLAIN_NETWORK, .prepare = prepare_recognition) {
     decode_each(t, recognize);
 }

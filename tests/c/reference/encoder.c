@@ -90,8 +90,8 @@ static void encode_row(const trial *t, double *y, matrix window) {
     free(pieces.values);
 }
 
-/* How far a NaN reaches is left to the device. */
-REFERENCE(winograd_encoder_block, ROUNDS(16, "Y: 3*width"), .finite = "X",
+/* Whether padding meets a NaN in the weights is left to the device. */
+REFERENCE(winograd_encoder_block, ROUNDS(16, "Y: 3*width"), .finite = "W gain shift",
           .avoids_defaults = true) {
     int64_t width = SIZE(width), padding = SIZE(padding);
     double *X = ARRAY(X), *Y = ARRAY(Y);
@@ -112,10 +112,13 @@ static void keep_x_finite(trial *t) {
     double *X = ARRAY(X);
     EACH (i, SIZE(n_rows) * SIZE(width))
         X[i] = isnan(X[i]) ? 0 : X[i];
+    EACH (row, SIZE(n_rows)) /* which float16 would refuse, as lost */
+        if (fabs(ARRAY(inverse_std)[row]) < 0x1p-14)
+            ARRAY(inverse_std)[row] = 1;
 }
 
 REFERENCE(encoder_block_backward, ROUNDS(16, "dX: n_out; dW db dgain dshift: n_rows"),
-          .finite = "W", .prepare = keep_x_finite) {
+          .range = PLAIN_PRODUCTS, .finite = "W", .prepare = keep_x_finite) {
     double *dY = ARRAY(dY), *which = ARRAY(which), *mask = ARRAY(mask), *dX = ARRAY(dX);
     int64_t n_rows = SIZE(n_rows), n_out = SIZE(n_out), n_pieces = SIZE(n_pieces);
     matrix windows = windows_of_x(t), dwindows = new_rows(t, windows.n_columns);

@@ -31,15 +31,15 @@ static void add_bags(const array *table, const array *bags, const double *indice
     free(sums);
 }
 
-REFERENCE(gather_add, ROUNDS(16, "Y: bag_size")) {
+REFERENCE(gather_add, ROUNDS(16, "Y: bag_size"), .range = PLAIN_SUMS) {
     add_bags(array_named(t, "table"), array_named(t, "Y"), ARRAY(indices), SIZE(bag_size), false);
 }
 
-REFERENCE(gather_add_backward, ROUNDS(16, "dtable: n_bags*bag_size")) {
+REFERENCE(gather_add_backward, ROUNDS(16, "dtable: n_bags*bag_size"), .range = PLAIN_SUMS) {
     add_bags(array_named(t, "dtable"), array_named(t, "dY"), ARRAY(indices), SIZE(bag_size), true);
 }
 
-REFERENCE(scatter_add, ROUNDS(16, "Y: n_values")) {
+REFERENCE(scatter_add, ROUNDS(16, "Y: n_values"), .range = PLAIN_SUMS) {
     double *table = ARRAY(table), *Y = ARRAY(Y);
     add_bags(array_named(t, "Y"), array_named(t, "values"), ARRAY(indices), 1, true);
     EACH (i, SIZE(n_rows) * SIZE(width))
@@ -61,10 +61,10 @@ static void add_hashed_bags(const trial *t, const char *table, const char *bags,
     free(indices);
 }
 
-REFERENCE(hash_embed, ROUNDS(4)) {
+REFERENCE(hash_embed, ROUNDS(4), .range = PLAIN_SUMS) {
     add_hashed_bags(t, "table", "Y", false);
 }
 
-REFERENCE(hash_embed_backward, ROUNDS(16, "dtable: 4*batch")) {
+REFERENCE(hash_embed_backward, ROUNDS(16, "dtable: 4*batch"), .range = PLAIN_SUMS) {
     add_hashed_bags(t, "dtable", "dY", true);
 }

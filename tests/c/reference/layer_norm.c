@@ -20,7 +20,7 @@ REFERENCE(layer_norm, ROUNDS(8), .avoids_defaults = true) {
     }
 }
 
-REFERENCE(layer_norm_backward, ROUNDS(16, "dX: width; dgain dshift: batch"),
+REFERENCE(layer_norm_backward, ROUNDS(16, "dX: width; dgain dshift: batch"), .range = PLAIN_SUMS,
           .avoids_defaults = true) {
     double *dY = ARRAY(dY), *X = ARRAY(X), *dX = ARRAY(dX);
     int64_t n_rows = SIZE(batch), width = SIZE(width);

@@ -99,6 +99,7 @@ REFERENCE(incomplete_cholesky, ROUNDS(16, "H: width + max_rank"), .finite = "X",
         Q[pair] = kernel == 0   ? sum
                   : kernel == 1 ? pow(gamma * sum + NUMBER(coef0), (double)SIZE(degree))
                                 : exp(-gamma * sum);
+        Q[pair] = formed_entry(t, Q[pair]);
         Q[pair] *= labels && labels[pair / n] != labels[pair % n] ? -1 : 1;
     }
     factor_by_columns(t, Q, 0);

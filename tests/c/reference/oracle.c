@@ -236,7 +236,8 @@ static void prepare_trees(trial *t) {
     free(homes);
 }
 
-REFERENCE(arc_eager_explore, ROUNDS(8, "dscores: n_moves"), .prepare = prepare_trees) {
+REFERENCE(arc_eager_explore, ROUNDS(8, "dscores: n_moves"), .range = PLAIN_NETWORK,
+          .prepare = prepare_trees) {
     explore(t, true, ARRAY(fronts));
 }
 
@@ -251,6 +252,7 @@ static void prepare_spans(trial *t) {
     }
 }
 
-REFERENCE(biluo_explore, ROUNDS(8, "dscores: n_moves"), .prepare = prepare_spans) {
+REFERENCE(biluo_explore, ROUNDS(8, "dscores: n_moves"), .range = PLAIN_NETWORK,
+          .prepare = prepare_spans) {
     explore(t, false, NULL);
 }

@@ -28,7 +28,7 @@ static void pool_or_spread(const trial *t, double *rows, double *pooled, bool is
     free(homes);
 }
 
-REFERENCE(reduce_sum, ROUNDS(8, "Y: longest")) {
+REFERENCE(reduce_sum, ROUNDS(8, "Y: longest"), .range = PLAIN_SUMS) {
     pool_or_spread(t, ARRAY(X), ARRAY(Y), false, false);
 }
 

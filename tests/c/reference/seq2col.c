@@ -10,6 +10,6 @@ REFERENCE(seq2col, EXACT) {
     add_windows(t, ARRAY(X), ARRAY(Y), SIZE(width), false);
 }
 
-REFERENCE(seq2col_backward, ROUNDS(8, "dX: 2*window + 1")) {
+REFERENCE(seq2col_backward, ROUNDS(8, "dX: 2*window + 1"), .range = PLAIN_SUMS) {
     add_windows(t, ARRAY(dX), ARRAY(dY), SIZE(n_columns) / (2 * SIZE(window) + 1), true);
 }

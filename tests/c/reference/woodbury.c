@@ -1,15 +1,18 @@
 #include "tests/c/conformance/tensor.h"
-#include "tests/c/reference/triangle.h"
+#include "tests/c/reference/matrix.h"
+
+#include <stdlib.h>
 
 SHAPES("rank=9 n~256",       /* SLAB_ROWS */
        "n=40 rank~16,32,64", /* the leaves of the factorization, the product and the solve */
        "cpu n=1100 rank=3",  /* two parts of the rows */
+       "n=9 rank=12",        /* every row may be stiff */
        "n=40 rank=9 k=130"   /* stripes of right-hand sides */
 );
 
 #define FACTOR(name) matrix_of(ARRAY(name), SIZE(n), SIZE(rank), false)
 #define SIDES(name) matrix_of(ARRAY(name), SIZE(n), SIZE(k), false)
-#define DENSE .finite = "H", .prepare = keep_diagonal_dominant, .cubed = "n", .also_cubed = "rank"
+#define SOLVES .finite = "H", .prepare = keep_diagonal_dominant, .cubed = "rank"
 
 REFERENCE(capacitance, ROUNDS(16, "C: n")) {
     matrix H = FACTOR(H), C = matrix_of(ARRAY(C), SIZE(rank), SIZE(rank), false);
@@ -36,33 +39,83 @@ static void keep_diagonal_dominant(trial *t) {
             t->args[arg].values[i] = fmin(t->args[arg].values[i], 3);
 }
 
-/* Forms the whole matrix. */
-static void solve_densely(const trial *t, matrix X, matrix B) {
-    matrix M = new_matrix(SIZE(n), SIZE(n)), L = new_matrix(SIZE(n), SIZE(n));
-    add_product(M, FACTOR(H), transposed(FACTOR(H)));
-    EACH (i, M.n_rows)
-        *entry(M, i, i) += ARRAY(diagonal)[i];
-    factorize(L, M, 0);
-    copy_matrix(X, B);
-    substitute(L, false, X);
-    substitute(transposed(L), true, X);
-    free(M.values);
-    free(L.values);
+/* In double, the whole matrix would round a small diagonal away, and the Woodbury identity would
+ * cancel. Quadruple precision has more digits to spare than any trial makes the identity lose. */
+#ifdef __x86_64__
+typedef __float128 quad;
+#else
+typedef long double quad;
+#endif
+
+/* Returns Hᵀ·X, which is [rank, k]; free it after use. */
+static quad *solve_in_quad(const trial *t, matrix X, matrix B) {
+    matrix H = FACTOR(H);
+    int64_t rank = H.n_columns, k = B.n_columns;
+    quad *Z = calloc(rank * (k + rank) + H.n_rows + 1, sizeof(quad)), *C = Z + rank * k,
+         *diagonal = C + rank * rank;
+    const double *given = ARRAY(diagonal);
+    EACH (row, H.n_rows) {
+        double squares = 0;
+        EACH (i, rank)
+            squares += *entry(H, row, i) * *entry(H, row, i);
+        diagonal[row] = (quad)given[row] + (formed_entry(t, squares) - squares);
+    }
+    EACH (i, rank) {
+        C[i * rank + i] = 1;
+        EACH (row, H.n_rows) {
+            quad weighted = (quad)*entry(H, row, i) / diagonal[row];
+            EACH (j, rank)
+                C[i * rank + j] += weighted * *entry(H, row, j);
+            EACH (j, k)
+                Z[i * k + j] += weighted * *entry(B, row, j);
+        }
+    }
+    EACH (pivot, rank) /* Gauss-Jordan */
+        EACH (i, rank) {
+            quad factor = i == pivot ? 0 : C[i * rank + pivot] / C[pivot * rank + pivot];
+            EACH (j, k)
+                Z[i * k + j] -= factor * Z[pivot * k + j];
+            EACH (j, rank)
+                C[i * rank + j] -= factor * C[pivot * rank + j];
+        }
+    EACH (i, rank * k)
+        Z[i] /= C[i / k * (rank + 1)];
+    EACH (row, H.n_rows)
+        EACH (j, k) {
+            quad rest = *entry(B, row, j);
+            EACH (i, rank)
+                rest -= *entry(H, row, i) * Z[i * k + j];
+            *entry(X, row, j) = (double)(rest / diagonal[row]);
+        }
+    return Z;
 }
 
-REFERENCE(woodbury_solve, ROUNDS(8, "X: n"), DENSE) {
-    solve_densely(t, SIDES(X), SIDES(B));
+REFERENCE(woodbury_solve, ROUNDS(8, "X: n"), SOLVES) {
+    free(solve_in_quad(t, SIDES(X), SIDES(B)));
 }
 
-REFERENCE(woodbury_solve_backward, ROUNDS(16, "dH ddiagonal: n + k; dB: n"), DENSE) {
-    matrix dM = new_matrix(SIZE(n), SIZE(n));
-    solve_densely(t, SIDES(dB), SIDES(dX));
-    add_product(dM, SIDES(dB), transposed(SIDES(X)));
-    EACH (i, dM.n_rows * dM.n_rows)
-        dM.values[i] = -dM.values[i];
-    EACH (i, dM.n_rows)
-        ARRAY(ddiagonal)[i] = *entry(dM, i, i);
-    add_product(FACTOR(dH), dM, FACTOR(H));
-    add_product(FACTOR(dH), transposed(dM), FACTOR(H));
-    free(dM.values);
+/* The matrix's gradient is -dB·Xᵀ. */
+REFERENCE(woodbury_solve_backward, ROUNDS(16, "dH ddiagonal: n + k; dB: n"),
+          .range = PLAIN_PRODUCTS, SOLVES) {
+    matrix X = SIDES(X), dB = SIDES(dB), H = FACTOR(H), dH = FACTOR(dH);
+    int64_t rank = H.n_columns, k = X.n_columns;
+    double *ddiagonal = ARRAY(ddiagonal);
+    quad *Z = solve_in_quad(t, dB, SIDES(dX));
+    matrix projected = matrix_of(calloc(k * rank + 1, sizeof(double)), k, rank, false);
+    add_product(projected, transposed(X), H);
+    EACH (row, H.n_rows) {
+        long double along = 0;
+        EACH (j, k)
+            along += *entry(dB, row, j) * *entry(X, row, j);
+        ddiagonal[row] = (double)-along;
+        EACH (i, rank) {
+            long double sum = 0;
+            EACH (j, k)
+                sum += *entry(dB, row, j) * *entry(projected, j, i) +
+                       *entry(X, row, j) * (double)Z[i * k + j];
+            *entry(dH, row, i) = (double)-sum;
+        }
+    }
+    free(projected.values);
+    free(Z);
 }

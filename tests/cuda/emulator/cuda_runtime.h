@@ -118,6 +118,10 @@ static inline unsigned long long atomicMin(unsigned long long *place, unsigned l
     return std::exchange(*place, value < *place ? value : *place);
 }
 
+static inline unsigned long long atomicAdd(unsigned long long *place, unsigned long long value) {
+    return std::exchange(*place, *place + value);
+}
+
 static inline unsigned atomicCAS(unsigned *place, unsigned expected, unsigned value) {
     return std::exchange(*place, *place == expected ? value : *place);
 }

@@ -1,5 +1,7 @@
 """Run under mpiexec: layerops.mpi gives what one process gets, and raises everywhere or nowhere."""
 
+import signal
+
 import numpy as np
 import pytest
 import torch
@@ -29,6 +31,12 @@ for name, rows in dealings.items():
     assert_allclose(
         solved.numpy(), layerops.woodbury_solve(whole, 1.0 + everything, X)[rows], atol=1e-13
     )
+    noise = np.where(everything % 401 == 0, 1e-18, 1.0)
+    assert_allclose(
+        layerops.mpi.woodbury_solve(comm, H, noise[rows], X[rows]),
+        np.linalg.solve(np.diag(noise) + whole @ whole.T, X)[rows],
+        atol=1e-11,
+    )
 
 own = X[dealings["blocks"]]
 faults = [
@@ -46,5 +54,16 @@ for error, words, changes in faults:
         layerops.mpi.incomplete_cholesky(
             comm, **{"X": own, "max_rank": 5} | (changes if comm.rank == 1 else {})
         )
+with pytest.raises(ValueError, match="two distinct values"):
+    layerops.mpi.incomplete_cholesky(comm, own, 5, np.full(len(own), comm.rank))
+
+# The signal finds the process in its own work, and then waiting for a slower one.
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for n_rows in (20_000, 20_000 * (comm.rank != 1)):
+    inputs = np.ones((n_rows, 1000)), np.ones(n_rows), np.ones(n_rows)
+    comm.Barrier()
+    signal.setitimer(signal.ITIMER_REAL, 0.05 * (comm.rank == 1))
+    with pytest.raises(KeyboardInterrupt if comm.rank == 1 else RuntimeError):
+        layerops.mpi.woodbury_solve(comm, *inputs)
 if sum(comm.allgather(1)) == comm.size and comm.rank == 0:
     print("checked")

@@ -9,6 +9,7 @@ from torch.autograd import forward_ad
 
 from .. import _core
 from .._deferred import open_blocks
+from .._table import FLOAT_DTYPES
 
 
 def _shim_addresses() -> tuple[int, int]:
@@ -31,7 +32,7 @@ _core.meet_torch(
     "requires_grad",
     torch.is_grad_enabled,
     torch.get_num_threads,
-    ({"dtype": torch.int32}, {"dtype": torch.int64}),
+    tuple({"dtype": getattr(torch, name)} for name in (*FLOAT_DTYPES, "int32", "int64")),
     torch.utils.dlpack.to_dlpack,
     lambda device: torch.cuda.current_stream(device).cuda_stream,
     open_blocks,

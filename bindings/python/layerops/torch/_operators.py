@@ -46,6 +46,7 @@ class Operator:
         self.entry, self.handle = entry, getattr(layerops, entry.name).__self__
         self.defaults = tuple(arg.default for arg in entry._inputs)
         self.floats = [i for i, arg in enumerate(entry._inputs) if arg.kind == Kind.FLOATS]
+        self.states = [i for i, arg in enumerate(entry._inputs) if arg.is_state]
         names = [arg.name for arg in entry._inputs]
         self.flags = [names.index(arg.only_if) if arg.only_if else None for arg in entry._results]
         self.is_conditional = any(arg.only_if for arg in entry._results)
@@ -92,8 +93,15 @@ class Operator:
         return self.padded(inputs, fake_results(self.entry, inputs))
 
     def cast(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Products take autocast's type and other ops their widest, unless one is float64."""
-        floats = [inputs[i] for i in self.floats if inputs[i] is not None]
+        """Products take autocast's type and other ops their widest, unless one is float64.
+
+        States in float32 stay so, and widen nothing.
+        """
+        kept = [
+            i for i in self.states if inputs[i] is not None and inputs[i].dtype == torch.float32
+        ]
+        changed = [i for i in self.floats if inputs[i] is not None and i not in kept]
+        floats = [inputs[i] for i in changed]
         device = floats[0].device.type if floats else ""
         if device not in ("cpu", "cuda") or not torch.is_autocast_enabled(device):
             return inputs
@@ -103,9 +111,7 @@ class Operator:
         dtype = torch.get_autocast_dtype(device) if self.entry._traits & Trait.PRODUCT else widest
         if torch_dtype_name(dtype) not in self.entry.dtypes:
             dtype = torch.float32
-        return tuple(
-            x.to(dtype) if i in self.floats and x is not None else x for i, x in enumerate(inputs)
-        )
+        return tuple(x.to(dtype) if i in changed else x for i, x in enumerate(inputs))
 
     def autocast(self, *given: Any) -> Any:
         inputs = self.cast(self.complete(given))

@@ -1,0 +1,31 @@
+/* Staying right when an intermediate overflows or underflows though the result fits.
+ *
+ * A kernel computes in `real` and then checks, cheaply, that it stayed in range. If not, it
+ * computes that row again from the definition, in `extended`, a type whose range holds any product
+ * of a few reals. That is slow but rare, so it is written once for all devices, one element at a
+ * time. Each device defines, before it includes this:
+ *
+ *   extended                         with C's operators, and a cast to double
+ *   root_of(x), shifted(x, n)        √x and x·2ⁿ
+ *   binade_of(x), is_finite(x)       the first is ilogb
+ *   element_at(tensor, i), set_element(tensor, i, x), set_real(reals, i, x)
+ *   all_finite(tensor, count)
+ *   RARELY, ON_EXTENDED              these begin a function that takes tensors, and one that does
+ * not FRAME_OF(op) */
+#ifndef SHARED_RANGE_H
+#define SHARED_RANGE_H
+
+#include "base/sizes.h"
+
+#include <stdbool.h>
+
+/* A sum within these has lost nothing to underflow, and is far from overflow. */
+#define LEAST_SUM(real) (sizeof(real) == 4 ? 0x1p-100 : 0x1p-900)
+#define MOST_SUM(real) (sizeof(real) == 4 ? 0x1p120 : 0x1p1000)
+#define IS_SAFE_SUM(real, sum) ((sum) >= LEAST_SUM(real) && (sum) <= MOST_SUM(real))
+
+ON_EXTENDED extended size_of(extended x) {
+    return x < 0 ? -x : x;
+}
+
+#endif

@@ -1,0 +1,53 @@
+/* Lets the host stop a long call. Only the caller's thread may ask the host, so it asks now and
+ * then as it works, and the other threads read the answer. */
+#include "runtime/call.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+/* Python must take its interpreter's lock to answer, which can mean a wait of 5 ms. */
+enum { MILLISECONDS_BETWEEN_ASKS = 100 };
+
+void prepare_watch(call *c) {
+    c->watch.is_on = false;
+    atomic_init(&c->watch.is_cancelled, false);
+    c->watch.next_ask = c->watch.done = 0;
+    c->watch.total = 1;
+    c->watch.caller = pthread_self();
+}
+
+static void ask_host(call *c) {
+    if (c->context.progress && !c->watch.is_cancelled &&
+        !c->context.progress(c->context.user, c->watch.done, c->watch.total))
+        c->watch.is_cancelled = true;
+}
+
+bool is_cancelled(lops_env *env) {
+    call *c = (call *)env;
+    if (c->watch.is_on && pthread_equal(pthread_self(), c->watch.caller)) {
+        struct timespec clock;
+        clock_gettime(CLOCK_MONOTONIC_COARSE, &clock);
+        int64_t now = clock.tv_sec * 1000 + clock.tv_nsec / 1000000, due = c->watch.next_ask;
+        if (now >= due) {
+            c->watch.next_ask = now + MILLISECONDS_BETWEEN_ASKS;
+            if (due)
+                ask_host(c);
+        }
+    }
+    return c->watch.is_on && c->watch.is_cancelled;
+}
+
+lops_status status_if_cancelled(call *c, lops_status otherwise) {
+    if (!c->watch.is_cancelled)
+        return otherwise;
+    return CALL_FAILS(c, LOPS_ERROR_CANCELLED, "cancelled at step %" PRId64 " of %" PRId64,
+                      c->watch.done, c->watch.total);
+}
+
+lops_status report_progress(lops_env *env, int64_t done, int64_t total) {
+    call *c = (call *)env;
+    c->watch.done = done;
+    c->watch.total = total;
+    ask_host(c);
+    return status_if_cancelled(c, LOPS_OK);
+}
