@@ -3,15 +3,17 @@
 #define TABLE(name, ...) {name, LOPS_FLOATS, "n_rows, width", __VA_ARGS__}
 #define BAGS {"indices", LOPS_INT64S, "n_bags, bag_size", .least = "0", .most = "n_rows - 1"}
 
-OP(gather_add, ALL_FLOATS, .backward = "gather_add_backward", .traits = LOPS_LINEAR,
+OP(gather_add, ALL_FLOATS, .backward = "gather_add_backward",
+   .traits = LOPS_TOLERATES_RACES | LOPS_LINEAR,
    .doc = "For each row of indices, the sum of those rows of the table.",
    LOPS_INPUTS(TABLE("table"), BAGS), LOPS_RESULTS({"Y", LOPS_FLOATS, "n_bags, width"}));
 
-OP(gather_add_backward, ALL_FLOATS, .doc = "The gradient of gather_add for a table of n_rows rows.",
+OP(gather_add_backward, ALL_FLOATS, .traits = LOPS_TOLERATES_RACES,
+   .doc = "The gradient of gather_add for a table of n_rows rows.",
    LOPS_INPUTS({"dY", LOPS_FLOATS, "n_bags, width"}, BAGS, {"n_rows", LOPS_INTEGER, .least = "0"}),
    LOPS_RESULTS(TABLE("dtable")));
 
-OP(scatter_add, ALL_FLOATS,
+OP(scatter_add, ALL_FLOATS, .traits = LOPS_TOLERATES_RACES,
    .doc = "The table plus each row of values at the row that its index names. Repeated indices add "
           "up, and the index -1 is skipped. In place, only the named rows are touched.",
    LOPS_INPUTS(TABLE("table"),

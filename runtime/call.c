@@ -48,6 +48,8 @@ static lops_status run_kernel(call *c) {
     }
     /* Only now: a result that is being copied back into an input must not be left half written. */
     c->watch.is_on = c->context.progress && c->op->decl.traits & LOPS_CANCELLABLE;
+    if (c->watch.is_on)
+        c->watch.caller = pthread_self();
     lops_status status = kernel->run(frame, &c->env);
     c->watch.is_on = false;
     return status_if_cancelled(c, status);

@@ -42,7 +42,7 @@ typedef struct {
         bool is_on; /* while the kernel of a cancellable op runs for a host that may cancel */
         atomic_bool is_cancelled;
         pthread_t caller;
-        int64_t next_ask, done, total;
+        int64_t n_looks, next_ask, done, total;
     } watch;
 
     operand operands[LOPS_MAX_ARGS];

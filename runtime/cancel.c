@@ -11,9 +11,8 @@ enum { MILLISECONDS_BETWEEN_ASKS = 100 };
 void prepare_watch(call *c) {
     c->watch.is_on = false;
     atomic_init(&c->watch.is_cancelled, false);
-    c->watch.next_ask = c->watch.done = 0;
+    c->watch.n_looks = c->watch.next_ask = c->watch.done = 0;
     c->watch.total = 1;
-    c->watch.caller = pthread_self();
 }
 
 static void ask_host(call *c) {
@@ -24,7 +23,9 @@ static void ask_host(call *c) {
 
 bool is_cancelled(lops_env *env) {
     call *c = (call *)env;
-    if (c->watch.is_on && pthread_equal(pthread_self(), c->watch.caller)) {
+    /* A small call comes here just once, and is spared the clock. */
+    if (c->watch.is_on && pthread_equal(pthread_self(), c->watch.caller) &&
+        c->watch.n_looks++ > 0) {
         struct timespec clock;
         clock_gettime(CLOCK_MONOTONIC_COARSE, &clock);
         int64_t now = clock.tv_sec * 1000 + clock.tv_nsec / 1000000, due = c->watch.next_ask;

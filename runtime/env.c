@@ -89,6 +89,10 @@ static lops_status parallel(lops_env *env, lops_task *task, const void *job, int
     call *c = (call *)env;
     if (n_items <= 0)
         return LOPS_OK;
+    if (n_items <= grain && !workspace_bytes && !c->watch.is_on) { /* a tiny call's only task */
+        task(job, 0, n_items, NULL);
+        return LOPS_OK;
+    }
     shared_loop loop = {task, job,  n_items, larger(grain, 1),
                         1,    NULL, NULL,    round_up((int64_t)workspace_bytes, CACHE_LINE)};
     loop.watched = c->watch.is_on ? c : NULL;
@@ -134,18 +138,20 @@ lops_status begin_call(call *c, const lops_op *op, const lops_context *context) 
     c->backend = NULL;
     c->n_blocks = 0;
     c->local_used = 0;
-    c->context = (lops_context){0};
-    if (context) {
-        if (context->size < offsetof(lops_context, user))
+    if (context && context->size >= sizeof *context) {
+        c->context = *context;
+    } else {
+        c->context = (lops_context){0};
+        if (context && context->size < offsetof(lops_context, user))
             return CALL_FAILS(c, LOPS_ERROR_VALUE,
                               "the context's size must be sizeof(lops_context), but is %u",
                               context->size);
-        memcpy(&c->context, context,
-               context->size < sizeof *context ? context->size : sizeof *context);
-        if (!c->context.allocate != !c->context.release)
-            return CALL_FAILS(c, LOPS_ERROR_VALUE,
-                              "the context must have both allocate and release, or neither");
+        if (context) /* of an earlier release */
+            memcpy(&c->context, context, context->size);
     }
+    if (!c->context.allocate != !c->context.release)
+        return CALL_FAILS(c, LOPS_ERROR_VALUE,
+                          "the context must have both allocate and release, or neither");
     int32_t n_threads = c->context.n_threads > 0
                             ? (int32_t)smaller(c->context.n_threads, MAX_THREADS)
                             : lops_get_num_threads();

@@ -55,8 +55,9 @@ lops_status prepare_indices(call *c, int arg) {
     bool is_lengths = check.kind == LOPS_LENGTHS;
     int item_bytes = converts_to_int32(&check) ? sizeof(int32_t) : sizeof(int64_t);
     /* Another thread could change an index after the check, so the kernel gets a checked copy. */
+    bool is_tolerant = c->op->decl.traits & LOPS_TOLERATES_RACES && c->backend == &cpu_backend;
     bool is_exposed = c->operands[arg].tensor && !c->operands[arg].is_staged &&
-                      !takes_any_bits(&check) && !(c->op->decl.traits & LOPS_TOLERATES_RACES);
+                      !takes_any_bits(&check) && !is_tolerant;
     if (is_lengths || is_exposed || check.is_deferred || dtype_bytes(check.dtype) != item_bytes) {
         check.converted = c->fields[arg].pointer =
             c->env.scratch(&c->env, check.count + is_lengths, item_bytes);

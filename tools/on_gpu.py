@@ -57,7 +57,7 @@ def conformance(options: argparse.Namespace) -> list[Command]:
 
 def hosts(options: argparse.Namespace) -> list[Command]:
     marker = "emulated" if options.emulated else "gpu"
-    files = ["cuda", "cases", "cholesky", "distances", "low_rank", "docs"]
+    files = ["cuda", "cases", "cholesky", "distances", "low_rank", "range", "docs"]
     paths = [f"tests/python/test_{name}.py" for name in files]
     return [[sys.executable, "-m", "pytest", "-q", "--tb=short", "-m", marker, *paths]]
 

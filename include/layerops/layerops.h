@@ -104,8 +104,8 @@ typedef enum lops_trait {
     LOPS_MAY_FAIL = 8,    /* on its values, so in place the input is replaced only after success */
     LOPS_COLLECTIVE = 16, /* processes that each hold some of the rows can call it together */
     LOPS_CANCELLABLE = 32,     /* the context's `progress` can stop it between any two tasks */
-    LOPS_TOLERATES_RACES = 64, /* it stays in bounds whatever its indices hold, so it needs no copy
-                                   of them that other threads cannot change */
+    LOPS_TOLERATES_RACES = 64, /* on the CPU it stays in bounds whatever its indices hold, so it
+                                  needs no copy of them that other threads cannot change */
 } lops_trait;
 
 typedef struct lops_decl {

@@ -11,10 +11,8 @@
 
 typedef struct {
     double learn_rate, beta1, beta2, eps, gradient_scale, weight_decay;
-    bool is_plain; /* the options suit the arithmetic type */
-    /* A second moment below this is too small for the plain step. It is 0 if eps hides such ones.
-     */
-    double least_mom2;
+    bool is_plain;      /* the options suit the arithmetic type */
+    bool has_small_eps; /* which does not hide the root of a subnormal second moment */
 
     bool may_lose_moments;
     int least_moment, weight_digits; /* the stored types' least exponent and precision, in bits */
@@ -22,6 +20,20 @@ typedef struct {
 
 #define ADAM_OPTIONS(f)                                                                            \
     {(f).learn_rate, (f).beta1, (f).beta2, (f).eps, (f).gradient_scale, (f).weight_decay}
+
+/* The options in the arithmetic type. */
+#define ADAM_FIELDS(real)                                                                          \
+    {                                                                                              \
+        real learn_rate, beta1, rate1, beta2, rate2, eps, scale, decay;                            \
+        bool has_small_eps;                                                                        \
+    }
+#define ADAM_REALS(real, p)                                                                        \
+    {(real)(p).learn_rate,     (real)(p).beta1,        (real)(1 - (p).beta1),                      \
+     (real)(p).beta2,          (real)(1 - (p).beta2),  (real)(p).eps,                              \
+     (real)(p).gradient_scale, (real)(p).weight_decay, (p).has_small_eps}
+
+/* While mom1² + mom2 is below this, neither they nor the plain step can overflow. */
+#define MOST_MOMENTS(real) (sizeof(real) == 4 ? 0x1p114 : 0x1p1000)
 
 enum { LEAST_FLOAT16 = -24 };
 
@@ -34,11 +46,11 @@ static inline void plan_adam(adam_plan *p, lops_dtype dtype, bool wide_state) {
     p->is_plain = fabs(p->learn_rate) <= 1; /* or a step could underflow before it is scaled up */
     for (int i = 0; i < 6; i++)
         p->is_plain &= options[i] == 0 || (fabs(options[i]) >= tiny && fabs(options[i]) <= huge);
-    p->least_mom2 = p->eps < (is_double ? 0x1p-458 : 0x1p-39) ? tiny : 0;
+    p->has_small_eps = p->eps < (is_double ? 0x1p-458 : 0x1p-39);
     p->least_moment = least[wide_state ? LOPS_FLOAT32 : dtype];
     p->weight_digits = digits[dtype];
     p->may_lose_moments = p->least_moment == LEAST_FLOAT16 ||
-                          (p->least_mom2 > 0 && p->eps < ldexp(32, p->least_moment / 2));
+                          (p->has_small_eps && p->eps < ldexp(32, p->least_moment / 2));
 }
 
 typedef struct {

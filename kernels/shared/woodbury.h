@@ -25,13 +25,14 @@
 #include <math.h>
 #include <string.h>
 
-/* Rows are counted by level of stiffness, each four times the one before. */
-enum { N_LEVELS = 513, STIFF_GAP = 3 };
+/* Rows are counted by level of stiffness, each four times the one before. The last takes all
+ * that are beyond the precision of a double. */
+enum { N_LEVELS = 32, STIFF_GAP = 3 };
 
 ON_ANY_DEVICE int level_of(double stiffness) {
     uint64_t bits;
     memcpy(&bits, &stiffness, sizeof bits);
-    return (int)larger((int64_t)(bits >> 52 & 0x7FF) - 1023, 0) / 2;
+    return (int)smaller(larger((int64_t)(bits >> 52 & 0x7FF) - 1023, 0) / 2, N_LEVELS - 1);
 }
 
 /* The level of the (rank + 1)th stiffest row. Those from STIFF_GAP above it are set apart. */

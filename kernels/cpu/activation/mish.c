@@ -18,15 +18,19 @@ INLINE vec times_tiny_exponential(vec a, vec b, vec x) {
     return a * root * (zero_unless(counts, b) * root) * root * root;
 }
 
+INLINE bool has_tiny(vec x) {
+    return !LIKELY(lanes_below(x, splat(EXP_LOWEST)) == 0);
+}
+
 TASK(mish_span, mish_frame) {
     vec cutoff = mish_cutoff(f.threshold);
     FOR_LANES (i, n, end - begin) {
         vec x = stream_in(f.X + begin + i, n);
-        ivec is_linear = x >= cutoff, is_tiny = x < EXP_LOWEST;
-        vec safe_x = zero_unless(~(is_linear | is_tiny), x);
-        vec e = exponential(safe_x), u = e * (e + 2), y = safe_x * u / (u + 2);
-        if (any_lane(is_tiny))
-            y = pick(is_tiny, times_tiny_exponential(splat(1), x, x), y);
+        ivec is_linear = x >= cutoff;
+        vec safe_x = zero_unless(~is_linear, x), e = exponential(safe_x), u = e * (e + 2);
+        vec y = safe_x * u / (u + 2);
+        if (has_tiny(x))
+            y = pick(x < EXP_LOWEST, times_tiny_exponential(splat(1), x, x), y);
         stream_out(f.Y + begin + i, pick(is_linear, x, y), n);
     }
 }
@@ -39,12 +43,12 @@ TASK(mish_backward_span, mish_backward_frame) {
     vec cutoff = mish_cutoff(f.threshold);
     FOR_LANES (i, n, end - begin) {
         vec dy = stream_in(f.dY + begin + i, n), x = stream_in(f.X + begin + i, n);
-        ivec is_linear = x >= cutoff, is_tiny = x < EXP_LOWEST;
-        vec safe_x = zero_unless(~(is_linear | is_tiny), x);
+        ivec is_linear = x >= cutoff;
+        vec safe_x = zero_unless(~is_linear, x);
         vec e = exponential(safe_x), u = e * (e + 2), r = 1 / (u + 2);
         vec dx = dy * (mul_add(4 * safe_x * mul_add(e, e, e), r, u) * r);
-        if (any_lane(is_tiny))
-            dx = pick(is_tiny, times_tiny_exponential(dy, 1 + x, x), dx);
+        if (has_tiny(x))
+            dx = pick(x < EXP_LOWEST, times_tiny_exponential(dy, 1 + x, x), dx);
         stream_out(f.dX + begin + i, pick(is_linear, dy, dx), n);
     }
 }

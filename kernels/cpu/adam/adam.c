@@ -13,6 +13,8 @@ typedef struct {
     atomic_bool *is_lost;
 } adam_job;
 
+typedef struct ADAM_FIELDS(real) adam_reals;
+
 typedef struct {
     vec weights, gradient, mom1, mom2;
 } adam_vectors;
@@ -32,32 +34,38 @@ INLINE vec normal_or_zero(vec v) {
     return zero_unless(~(magnitude(v) < BY_PRECISION(FLT_MIN, DBL_MIN)), v);
 }
 
-/* Stops before a vector that it cannot be sure of, and returns its place. */
+/* Writes nothing, and returns false, if it cannot be sure of the vector. */
+INLINE bool take_plain_step(const adam_frame *f, const adam_reals *r, int64_t at, int64_t n,
+                            const bool wide_state) {
+    adam_vectors old = read_adam(f, wide_state, at, n);
+    vec g = old.gradient * r->scale;
+    vec mom1 = mul_add(old.mom1, splat(r->beta1), g * r->rate1);
+    vec mom2 = normal_or_zero(mul_add(old.mom2, splat(r->beta2), g * r->rate2 * g));
+    if (!is_all_below(mul_add(mom1, mom1, mom2), (real)MOST_MOMENTS(real)) ||
+        (!LIKELY(!r->has_small_eps) && lanes_set((mom2 == 0) & (mom1 != 0))))
+        return false;
+    vec weights = mul_add(mom1 / (square_root(mom2) + r->eps), splat(-r->learn_rate), old.weights);
+    mom1 = normal_or_zero(mom1);
+    /* A gradient must leave some trace, or the next step could not tell that mom2 lost it. */
+    if (KERNEL_DTYPE == LOPS_FLOAT16 && !wide_state &&
+        lanes_below(magnitude(mom1), splat(0x1p-24f)))
+        mom1 = pick((magnitude(mom1) < 0x1p-24f) & (g != 0) & (mom1 != 0),
+                    pick(mom1 < 0, splat(-0x1p-24f), splat(0x1p-24f)), mom1);
+    store(f->new_weights + at, mul_add(weights, splat(-r->decay), weights), n);
+    store_state(f->new_mom1, wide_state, at, mom1, n);
+    store_state(f->new_mom2, wide_state, at, mom2, n);
+    return true;
+}
+
+/* Returns where it had to stop. */
 INLINE int64_t take_plain_steps(const adam_job *job, int64_t at, int64_t end,
                                 const bool wide_state) {
     const adam_frame f = job->op;
-    vec least_mom2 = splat((real)job->plan.least_mom2);
-    for (int64_t n = end - at; n > 0; at += LANES, n -= LANES) {
-        adam_vectors old = read_adam(&f, wide_state, at, n);
-        vec g = old.gradient * (real)f.gradient_scale;
-        vec mom1 = mul_add(old.mom1, splat((real)f.beta1), g * (real)(1 - f.beta1));
-        vec mom2 = mul_add(old.mom2, splat((real)f.beta2), g * (real)(1 - f.beta2) * g);
-        mom2 = normal_or_zero(mom2);
-        vec step = mom1 / (square_root(mom2) + (real)f.eps);
-        vec weights = mul_add(step, splat((real)-f.learn_rate), old.weights);
-        weights = mul_add(weights, splat((real)-f.weight_decay), weights);
-        if (any_lane(not_finite(weights + mom2) | ((mom2 < least_mom2) & (mom1 != 0))))
-            break;
-        mom1 = normal_or_zero(mom1);
-        /* A gradient must leave some trace, or the next step could not tell that mom2 lost it. */
-        if (KERNEL_DTYPE == LOPS_FLOAT16 && !wide_state)
-            mom1 = pick((magnitude(mom1) < 0x1p-24f) & (g != 0) & (mom1 != 0),
-                        pick(mom1 < 0, splat(-0x1p-24f), splat(0x1p-24f)), mom1);
-        store(f.new_weights + at, weights, n);
-        store_state(f.new_mom1, wide_state, at, mom1, n);
-        store_state(f.new_mom2, wide_state, at, mom2, n);
-    }
-    return at;
+    const adam_reals r = ADAM_REALS(real, job->plan);
+    for (; at + LANES <= end; at += LANES)
+        if (!take_plain_step(&f, &r, at, LANES, wide_state))
+            return at;
+    return at < end && take_plain_step(&f, &r, at, end - at, wide_state) ? end : at;
 }
 
 RARELY void take_careful_steps(const adam_job *job, int64_t at, int64_t n) {
@@ -84,15 +92,27 @@ TASK(adam_span, adam_job) {
     }
 }
 
+/* From least_sure_moment up, and finite. It goes by their bits, which is several times faster than
+ * widening them. */
+INLINE bool are_sure_halves(const uint16_t *bits, int64_t count) {
+    enum { LEAST = 16, INFINITE = 0x7C00 };
+    uint16_t most = 0;
+    for (int64_t i = 0; i < count; i++)
+        most = (uint16_t)(bits[i] - LEAST) > most ? (uint16_t)(bits[i] - LEAST) : most;
+    return most < INFINITE - LEAST;
+}
+
 TASK(find_lost_moments, adam_job) {
+    if (KERNEL_DTYPE == LOPS_FLOAT16 && !f.op.wide_state &&
+        are_sure_halves((const uint16_t *)f.op.mom2 + begin, end - begin))
+        return;
     real least = (real)least_sure_moment(&f.plan);
     FOR_LANES (i, n, end - begin) {
-        vec mom2 = load_state(f.op.mom2, f.op.wide_state, begin + i, n);
-        ivec is_suspect = (mom2 < least) | (mom2 == INFINITY);
-        if (!any_lane(is_suspect))
+        vec mom2 = load_state(f.op.mom2, !ELEM_IS_REAL && f.op.wide_state, begin + i, n);
+        if (!lanes_below(mom2, splat(least)) && is_all_below(mom2, INFINITY))
             continue;
         adam_vectors v = read_adam(&f.op, f.op.wide_state, begin + i, n);
-        FOR_SET_LANES (lane, is_suspect & ((v.mom1 != 0) | (mom2 == INFINITY)))
+        FOR_SET_LANES (lane, ((mom2 < least) & (v.mom1 != 0)) | (mom2 == INFINITY))
             if (is_moment_lost(&f.plan, lane_of(v, (int)lane)))
                 *f.is_lost = true;
     }

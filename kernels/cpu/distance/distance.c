@@ -189,8 +189,9 @@ INLINE bool finish_gradient(const distance_gradient_job *f, int64_t i, const int
         store(f->own.gradient + i * width + k, gradient, n);
         all += gradient;
     }
-    return !any_lane(not_finite(all)) &&
-           (lanes_set(sizes >= (real)LEAST_GRADIENT(real)) || !lanes_set(sizes != 0));
+    return is_all_finite(all) &&
+           (metric == EUCLIDEAN || lanes_below(splat((real)LEAST_GRADIENT(real)), sizes) ||
+            !lanes_set(sizes != 0));
 }
 
 TASK(finish_distance_gradients, distance_gradient_job) {

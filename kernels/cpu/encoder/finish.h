@@ -23,7 +23,7 @@ INLINE bool take_maxima(vec *row, int64_t n_out, int64_t n_pieces, int32_t *whic
         if (which)
             store_int32s(which + column, best.position, n);
     }
-    return !any_lane(not_finite(sum));
+    return is_all_finite(sum);
 }
 
 /* y = (standard·gain + shift)·mask + residual, of which the last two may be NULL. Returns false if
@@ -38,7 +38,7 @@ INLINE bool store_encoded(elem *y, const vec *standard, const elem *gain, const 
         stream_out(y + column, residual ? v + load(residual + column, n) : v, n);
         sum += v;
     }
-    return !any_lane(not_finite(sum));
+    return is_all_finite(sum);
 }
 
 #endif

@@ -6,7 +6,7 @@
 #include "kernels/cpu/gather/scatter.h"
 
 TASK(sum_bags, gather_add_frame) {
-    row_list rows = {f.table, f.indices, f.width, f.width, f.n_bags * f.bag_size};
+    row_list rows = {f.table, f.indices, f.width, f.width, f.n_bags * f.bag_size, f.n_rows - 1};
     for (int64_t bag = begin; bag < end; bag++)
         sum_rows(f.Y + bag * f.width, NULL, rows, bag * f.bag_size, (bag + 1) * f.bag_size,
                  workspace);
@@ -51,8 +51,13 @@ static const int64_t *hash_ids(const int64_t *ids, int64_t count, int64_t seed, 
 
 KERNEL(hash_embed) {
     const int64_t *rows = hash_ids(f->ids, f->batch, f->seed, f->n_rows, env);
-    gather_add_frame gather = {
-        f->table, rows, f->Y, .width = f->width, .n_bags = f->batch, .bag_size = ROWS_PER_ID};
+    gather_add_frame gather = {f->table,
+                               rows,
+                               f->Y,
+                               .n_rows = f->n_rows,
+                               .width = f->width,
+                               .n_bags = f->batch,
+                               .bag_size = ROWS_PER_ID};
     return rows ? gather_add_body(&gather, env) : LOPS_ERROR_MEMORY;
 }
 

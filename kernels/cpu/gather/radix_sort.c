@@ -55,12 +55,18 @@ lops_status sort_indices(lops_env *env, const int64_t *indices, int64_t n_source
         key_bits, smaller(larger(bits_in(count) + 1, LEAST_DIGIT_BITS), MOST_DIGIT_BITS), 1);
     int64_t mask = ((int64_t)1 << digit_bits) - 1;
     int64_t *places =
-        env->scratch(env, mask + 1 + (digit_bits < key_bits ? 4 : 2) * count, sizeof *places);
+        env->scratch(env, mask + 1 + (digit_bits < key_bits ? 4 : 3) * count, sizeof *places);
     if (!places)
         return LOPS_ERROR_MEMORY;
     int64_t *room = places + mask + 1;
     key_values done = {room, room + count};
 
+    /* The counts must hold when the items are placed, whatever another thread does meanwhile. */
+    for (int64_t i = 0; i < count; i++) {
+        int64_t index = BOUNDED_INDEX(indices + i, n_targets);
+        room[2 * count + i] = index < n_targets ? index : -1;
+    }
+    indices = room + 2 * count;
     int64_t n_kept = count_digits(places, indices, count, 0, mask);
     for (int64_t source = 0; count && source < n_sources; source++)
         for (const int64_t *end = indices + per_source; indices < end; indices++)

@@ -79,8 +79,8 @@ INLINE bool standardize_backward(vec *d, const vec *standard, vec inverse_std, c
     vec mean = mean_along(plain, width), slope = mean_along(weighted, width);
     for (int64_t v = 0; v < vectors_in(width); v++)
         d[v] = mul_add(standard[v], -slope, d[v] - mean) * inverse_std;
-    return !any_lane(sizes > (real)MOST_GRADIENT(real)) &&
-           (lanes_set(sizes >= (real)LEAST_SUM(real)) ||
+    return is_all_below(sizes, (real)MOST_GRADIENT(real)) &&
+           (LIKELY(lanes_below(splat((real)LEAST_SUM(real)), sizes) != 0) ||
             !lanes_set(magnitude((vec)given_bits) != 0));
 }
 

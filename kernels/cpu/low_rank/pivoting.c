@@ -271,10 +271,13 @@ static lops_status start_residuals(const factoring *f, lops_env *env) {
 static lops_status bring_into_range(factoring *f, lops_env *env) {
     bool is_double = sizeof(real) == sizeof(double);
     double largest = 0, binade = INT32_MIN;
-    for (int64_t row = 0; row < f->q.n; row++) {
-        double size = fabs(f->residuals[row]);
-        largest = size <= largest ? largest : isnan(size) ? INFINITY : size;
+    vec most = splat(0);
+    FOR_LANES (row, n, f->q.n) {
+        vec size = magnitude(load_reals(f->residuals + row, n));
+        most = pick(beats(size, most), size, most);
     }
+    for (int lane = 0; lane < LANES; lane++)
+        largest = fmax(largest, isnan(most[lane]) ? INFINITY : most[lane]);
     TRY(env->all_reduce(env, &largest, 1, LOPS_MAX));
     if (!f->q.is_careful && is_plain_binade(ilogb(largest), is_double))
         return LOPS_OK;

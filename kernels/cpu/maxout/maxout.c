@@ -165,10 +165,8 @@ TASK(maxout_backward_rows, maxout_backward_frame) {
         maxout_backward_of_few(f, begin, end, 4);
     } else {
         zero_elems(f.dX + begin * f.n_pieces, (end - begin) * f.n_pieces);
-        for (int64_t row = begin; row < end; row++) {
-            uint32_t piece = ((const volatile int32_t *)f.which)[row]; /* LOPS_TOLERATES_RACES */
-            f.dX[row * f.n_pieces + smaller(piece, f.n_pieces - 1)] = f.dY[row];
-        }
+        for (int64_t row = begin; row < end; row++)
+            f.dX[row * f.n_pieces + BOUNDED_INDEX(f.which + row, f.n_pieces - 1)] = f.dY[row];
     }
 }
 

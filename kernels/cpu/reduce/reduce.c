@@ -4,10 +4,11 @@
  * result depends neither on its neighbours nor on the threads. Each piece leaves a partial
  * result, and a second pass merges those in order. A task's share is measured in rows plus
  * sequences, which balances one huge sequence as well as a million empty ones. */
-#include "kernels/shared/reduce.h"
 #include "kernels/cpu/maxout/running_max.h"
 #include "kernels/cpu/reduce/row_sum.h"
 #include "kernels/shared/ragged.h"
+
+#include "kernels/shared/reduce.h"
 
 typedef enum { POOL_SUM, POOL_MEAN, POOL_MAX } pooling;
 
@@ -91,7 +92,7 @@ INLINE void store_pooled(pool_job f, int64_t sequence, int64_t length, const voi
             all_sums += sum;
         }
     }
-    if (f.kind == POOL_MEAN && any_lane(not_finite(all_sums)))
+    if (f.kind == POOL_MEAN && !is_all_finite(all_sums))
         redo_means(f.Y + at, state, f.X + f.offsets[sequence] * f.width, length, f.width);
 }
 

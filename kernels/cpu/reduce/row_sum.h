@@ -28,6 +28,7 @@ typedef struct {
     const int64_t *indices;
     int64_t stride, width;
     int64_t n_indices; /* how far it is safe to look ahead */
+    int64_t last_row;  /* that an index may name */
 } row_list;
 
 /* One to ROWS_AT_ONCE rows. They are added to each other first, so that the running sums are read
@@ -42,12 +43,16 @@ INLINE row_group group_at(row_list list, int64_t first, int64_t end) {
     UNROLL
     for (int r = 0; r < ROWS_AT_ONCE; r++) {
         int64_t i = smaller(first + r, end - 1);
-        group.rows[r] = list.base + (list.indices ? list.indices[i] : i) * list.stride;
-        group.upcoming[r] =
-            list.indices
-                ? list.base +
-                      list.indices[smaller(i + INDICES_AHEAD, list.n_indices - 1)] * list.stride
-                : ahead_of(group.rows[r]);
+        if (list.indices) {
+            uint64_t later = list.indices[smaller(i + INDICES_AHEAD, list.n_indices - 1)];
+            group.rows[r] =
+                list.base + BOUNDED_INDEX(list.indices + i, list.last_row) * list.stride;
+            group.upcoming[r] =
+                (const elem *)((uintptr_t)list.base + later * list.stride * sizeof(elem));
+        } else {
+            group.rows[r] = list.base + i * list.stride;
+            group.upcoming[r] = ahead_of(group.rows[r]);
+        }
     }
     return group;
 }
@@ -66,18 +71,24 @@ INLINE vec sum_of_group(row_group group, int64_t column, int64_t n) {
     return sum;
 }
 
+INLINE void add_group(vec *sums, bool is_first, row_group group, int64_t width) {
+    FOR_LANES (column, n, width) {
+        vec added = sum_of_group(group, column, n);
+        *sums = is_first ? added : *sums + added;
+        sums++;
+    }
+}
+
 /* sums = the rows [begin, end), of which there are at most SUM_BLOCK. */
 INLINE void sum_block(vec *sums, row_list list, int64_t begin, int64_t end) {
     if (begin == end)
         memset(sums, 0, vectors_in(list.width) * sizeof(vec));
     for (int64_t first = begin; first < end; first += ROWS_AT_ONCE) {
-        row_group group = group_at(list, first, end);
-        vec *sum = sums;
-        FOR_LANES (column, n, list.width) {
-            vec added = sum_of_group(group, column, n);
-            *sum = first == begin ? added : *sum + added;
-            sum++;
-        }
+        if (end - first >= ROWS_AT_ONCE) /* with a count that the compiler knows */
+            add_group(sums, first == begin, group_at(list, first, first + ROWS_AT_ONCE),
+                      list.width);
+        else
+            add_group(sums, first == begin, group_at(list, first, end), list.width);
     }
 }
 
@@ -100,15 +111,21 @@ INLINE void totals_to_sums(vec *sums, const double *totals, int64_t width) {
         ((real *)sums)[column] = (real)totals[column];
 }
 
+INLINE void store_group(elem *out, const elem *plus, row_group group, int64_t width) {
+    FOR_LANES (column, n, width) {
+        vec sum = sum_of_group(group, column, n);
+        stream_out(out + column, plus ? sum + load(plus + column, n) : sum, n);
+    }
+}
+
 /* out = plus + the rows [begin, end), rounded once. `plus` may be NULL or `out`. */
 INLINE void sum_rows(elem *out, const elem *plus, row_list list, int64_t begin, int64_t end,
                      vec *workspace) {
     if (end > begin && end - begin <= ROWS_AT_ONCE) {
-        row_group group = group_at(list, begin, end);
-        FOR_LANES (column, n, list.width) {
-            vec sum = sum_of_group(group, column, n);
-            stream_out(out + column, plus ? sum + load(plus + column, n) : sum, n);
-        }
+        if (end - begin == ROWS_AT_ONCE) /* with a count that the compiler knows */
+            store_group(out, plus, group_at(list, begin, begin + ROWS_AT_ONCE), list.width);
+        else
+            store_group(out, plus, group_at(list, begin, end), list.width);
         return;
     }
     double *totals = end - begin > SUM_BLOCK ? cleared_totals(workspace, list.width) : NULL;

@@ -40,7 +40,7 @@ INLINE void set_real(real *to, int64_t i, extended x) {
 
 static inline bool all_finite(const elem *from, int64_t count) {
     FOR_LANES (i, n, count)
-        if (any_lane(not_finite(load(from + i, n))))
+        if (!is_all_finite(load(from + i, n)))
             return false;
     return true;
 }

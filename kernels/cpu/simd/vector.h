@@ -73,13 +73,21 @@ INLINE unsigned lanes_set(ivec where) {
 #endif
 }
 
-/* For a condition that seldom holds. */
-INLINE bool any_lane(ivec where) {
-    return !LIKELY(lanes_set(where) == 0);
+/* The lanes in which a < b. On AVX-512, GCC would turn that mask into a vector and back. */
+INLINE unsigned lanes_below(vec a, vec b) {
+#if VECTOR_BYTES == 64
+    return BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(a, b, _CMP_LT_OQ);
+#else
+    return lanes_set(a < b);
+#endif
 }
 
-INLINE ivec not_finite(vec v) {
-    return ~(magnitude(v) < INFINITY);
+INLINE bool is_all_below(vec v, real limit) {
+    return LIKELY(lanes_below(v, splat(limit)) == (1u << LANES) - 1);
+}
+
+INLINE bool is_all_finite(vec v) {
+    return is_all_below(magnitude(v), INFINITY);
 }
 
 #define FOR_SET_LANES(lane, where)                                                                 \

@@ -68,6 +68,16 @@ static void widen_slab(matrix to, const real *tensor, int64_t top, const woodbur
     }
 }
 
+/* Rows of H as doubles: in the room, unless they are doubles already. */
+static matrix slab_of_H(const woodbury_job *f, int64_t top, matrix room) {
+    const real *restrict from = f->H + top * f->rank;
+    if (sizeof(real) == sizeof(double))
+        return doubles_at(from, room.n_rows, f->rank);
+    for (int64_t i = 0; i < room.n_rows * f->rank; i++)
+        ((double *)room.at)[i] = from[i];
+    return room;
+}
+
 static void narrow_slab(real *tensor, int64_t top, matrix from) {
     for (int64_t i = 0; i < from.n_rows; i++)
         for (int64_t j = 0; j < from.n_columns; j++)
@@ -107,7 +117,7 @@ TASK(sum_slabs, woodbury_job) {
                        stiffness_of(f.H + row * f.rank, f.rank, f.diagonal[row]))]++;
         if (f.only_counts)
             continue;
-        widen_slab(H, f.H, top, NULL);
+        H = slab_of_H(&f, top, H);
         widen_slab(columns_in(left, 0, f.rank), f.H, top, &f);
         widen_slab(columns_in(left, f.rank, f.rank + f.k), f.B, top, &f);
         widen_slab(columns_in(left, f.rank + f.k, left.n_columns), f.X, top, NULL);
@@ -259,9 +269,9 @@ static lops_status form_systems(woodbury_job *job, lops_env *env) {
 /* ---- The solution ---- */
 
 /* In the backward the solution is dB, and Z = Hᵀ·dB. Then dH = -[X | dB]·[Z | Hᵀ·X]ᵀ. */
-static void find_gradients(woodbury_job *f, int64_t top, matrix H, matrix sides) {
+static void find_gradients(woodbury_job *f, int64_t top, matrix dH, matrix sides) {
     widen_slab(columns_in(sides, 0, f->k), f->X, top, NULL);
-    for (int64_t i = 0; i < H.n_rows; i++) {
+    for (int64_t i = 0; i < dH.n_rows; i++) {
         double *row = place_in(sides, i, 0), along = 0;
         for (int64_t from = 0; from < f->k; from += SUM_BLOCK) {
             double block = 0;
@@ -271,9 +281,9 @@ static void find_gradients(woodbury_job *f, int64_t top, matrix H, matrix sides)
         }
         f->ddiagonal[top + i] = (real)along;
     }
-    add_product_doubles(&f->ctx, H, -1, sides, rows_of(sums_of_part(f, 0), f->rank, n_summed(f)),
+    add_product_doubles(&f->ctx, dH, -1, sides, rows_of(sums_of_part(f, 0), f->rank, n_summed(f)),
                         0);
-    narrow_slab(f->dH, top, H);
+    narrow_slab(f->dH, top, dH);
 }
 
 /* Takes the latest step. Unless it is the last, it sums Hᵀ·X for the next one. */
@@ -284,7 +294,7 @@ TASK(solve_slabs, woodbury_job) {
         matrix H = doubles_at(workspace, smaller(SLAB_ROWS, end - top), f.rank),
                sides = doubles_at(place_in(H, H.n_rows, 0), H.n_rows, n_summed(&f) - f.rank);
         matrix solution = columns_in(sides, sides.n_columns - f.k, sides.n_columns);
-        widen_slab(H, f.H, top, NULL);
+        H = slab_of_H(&f, top, H);
         if (f.is_first)
             widen_slab(solution, f.B, top, NULL);
         add_product_doubles(&f.ctx, solution, -1, H, rows_of(f.small.step, 0, f.rank), f.is_first);
@@ -302,7 +312,7 @@ TASK(solve_slabs, woodbury_job) {
         if (!f.is_last)
             add_product_doubles(&f.ctx, sums, 1, transposed(solution), H, 1);
         else if (f.X)
-            find_gradients(&f, top, H, sides);
+            find_gradients(&f, top, doubles_at(workspace, H.n_rows, f.rank), sides);
     }
 }
 

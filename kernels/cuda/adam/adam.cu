@@ -5,6 +5,8 @@
 
 #include "kernels/shared/adam.h"
 
+template <class R> struct adam_reals ADAM_FIELDS(R);
+
 template <class R> DEVICE R normal_or_zero(R x) {
     return std::abs(x) < (sizeof(R) == sizeof(float) ? R(FLT_MIN) : R(DBL_MIN)) ? 0 : x;
 }
@@ -40,18 +42,18 @@ static lops_status take_steps(lops_env *env, adam_frame<T> f) {
     plan_adam(&p, DTYPE_OF<T>, f.wide_state);
     if (p.may_lose_moments)
         TRY((refuse_lost_moments<T, State>(env, f, p)));
-    R beta1 = f.beta1, beta2 = f.beta2, rate1 = 1 - f.beta1, rate2 = 1 - f.beta2, eps = f.eps;
-    R rate = f.learn_rate, scale = f.gradient_scale, decay = f.weight_decay, least = p.least_mom2;
+    adam_reals<R> r = ADAM_REALS(R, p);
     return each_pack<N>(env, f.batch, [=] __device__(int64_t i, int64_t n) {
         reals<T, N> weights = load<N>(f.weights + i, n), gradient = load<N>(f.gradient + i, n);
         reals<T, N> mom1 = load<N>(static_cast<const State *>(f.mom1) + i, n),
                     mom2 = load<N>(static_cast<const State *>(f.mom2) + i, n);
         FOR_PACK (k) {
-            R g = gradient[k] * scale, first = mom1[k] * beta1 + g * rate1,
-              second = normal_or_zero(mom2[k] * beta2 + g * rate2 * g);
-            R weight = weights[k] - rate * (first / (std::sqrt(second) + eps));
-            weight -= decay * weight;
-            if (p.is_plain && std::isfinite(weight + second) && !(second < least && first != 0)) {
+            R g = gradient[k] * r.scale, first = mom1[k] * r.beta1 + g * r.rate1,
+              second = normal_or_zero(mom2[k] * r.beta2 + g * r.rate2 * g);
+            R weight = weights[k] - r.learn_rate * (first / (std::sqrt(second) + r.eps));
+            weight -= r.decay * weight;
+            if (p.is_plain && first * first + second < R(MOST_MOMENTS(R)) &&
+                !(r.has_small_eps && second == 0 && first != 0)) {
                 first = normal_or_zero(first);
                 if (std::is_same_v<State, __half> && g != 0 && first != 0)
                     first = std::copysign(std::fmax(std::abs(first), R(0x1p-24)), first);
