@@ -47,7 +47,8 @@ static lops_status run_kernel(call *c) {
                            : (frame_field){.integer = c->sizes[source - LOPS_MAX_ARGS]};
     }
     /* Only now: a result that is being copied back into an input must not be left half written. */
-    c->watch.is_on = c->context.progress && c->op->decl.traits & LOPS_CANCELLABLE;
+    c->watch.is_on =
+        (c->context.progress || c->watch.check_in) && c->op->decl.traits & LOPS_CANCELLABLE;
     if (c->watch.is_on)
         c->watch.caller = pthread_self();
     lops_status status = kernel->run(frame, &c->env);

@@ -10,7 +10,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { MAX_SCRATCH_BLOCKS = 96, LOCAL_SCRATCH_BYTES = 4096 };
+enum { MAX_SCRATCH_BLOCKS = 96, LOCAL_SCRATCH_BYTES = 4096, MESSAGE_BYTES = 256 };
 
 /* More than any memory holds, and few enough that sums and byte counts stay within 64 bits. */
 #define MAX_ITEMS ((int64_t)1 << 56)
@@ -30,7 +30,7 @@ typedef struct {
     bool is_in_place; /* a result that is the input which it may replace */
 } operand;
 
-typedef struct {
+typedef struct call {
     lops_env env; /* first, so that a kernel's env leads back here */
     const lops_op *op;
     lops_context context;
@@ -43,6 +43,11 @@ typedef struct {
         atomic_bool is_cancelled;
         pthread_t caller;
         int64_t n_looks, next_ask, done, total;
+        /* In a group: tells the others that this process is still working, and hears from them. */
+        lops_status (*check_in)(struct call *c);
+        int n_asks; /* since the latest exchange */
+        lops_status of_group;
+        char message[MESSAGE_BYTES]; /* of that failure */
     } watch;
 
     operand operands[LOPS_MAX_ARGS];

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MESSAGE_BYTES = 256, MOST_AT_ONCE = 1 << 26 };
+enum { MOST_AT_ONCE = 1 << 26 };
 
 static lops_status communicate(call *c, bool has_worked) {
     if (has_worked)
@@ -59,16 +59,36 @@ static lops_status share_failure(call *c, int32_t failed_process, lops_status ow
                             theirs);
 }
 
-static lops_status agree(call *c, lops_status own, int64_t next_exchange) {
+enum { FAILED, WORKING, MOST_PRINT, LEAST_PRINT, N_VOTES };
+
+/* Every process gets the largest of each vote. */
+static lops_status vote(call *c, lops_status own, double votes[N_VOTES]) {
     const lops_collectives *group = c->env.group;
-    if (!own) /* a process that was interrupted since the last exchange must stop the others too */
+    if (!own) /* a process that was interrupted since the last vote must stop the others too */
         own = report_progress(&c->env, c->watch.done, c->watch.total);
-    double print = own ? 0 : fingerprint(c, next_exchange);
-    double votes[] = {own ? group->n_processes - group->process : 0, print, -print};
-    TRY(take_maxima(c, votes, LOPS_COUNT(votes)));
-    c->group_knows_failure = votes[0] > 0 || votes[1] != -votes[2];
-    if (votes[0] > 0)
-        return share_failure(c, group->n_processes - (int32_t)votes[0], own);
+    if (c->group_knows_failure)
+        return own;
+    votes[FAILED] = own ? group->n_processes - group->process : 0;
+    TRY(take_maxima(c, votes, N_VOTES));
+    c->watch.next_ask = c->watch.n_asks = 0;
+    c->group_knows_failure = votes[FAILED] > 0;
+    return votes[FAILED] > 0 ? share_failure(c, group->n_processes - (int32_t)votes[FAILED], own)
+                             : LOPS_OK;
+}
+
+static lops_status check_in(call *c) {
+    return vote(c, LOPS_OK, (double[N_VOTES]){[WORKING] = 1});
+}
+
+/* Waits until every process has come this far. */
+static lops_status agree(call *c, lops_status own, int64_t next_exchange) {
+    double print = own ? 0 : fingerprint(c, next_exchange), votes[N_VOTES];
+    do {
+        memcpy(votes, (double[N_VOTES]){[MOST_PRINT] = print, [LEAST_PRINT] = -print},
+               sizeof votes);
+        TRY(vote(c, own, votes));
+    } while (votes[WORKING] > 0);
+    c->group_knows_failure = votes[MOST_PRINT] != -votes[LEAST_PRINT];
     if (c->group_knows_failure)
         return CALL_FAILS(
             c, LOPS_ERROR_VALUE,
@@ -105,6 +125,7 @@ lops_status join_group(call *c) {
     c->env.group = group ? group : &alone;
     c->env.all_reduce = all_reduce;
     c->env.all_gather = all_gather;
+    c->watch.check_in = group && group->n_processes > 1 ? check_in : NULL;
     if (group && !(c->op->decl.traits & LOPS_COLLECTIVE))
         return CALL_FAILS(c, LOPS_ERROR_TYPE, "it cannot be spread over processes");
     if (group && (group->size < sizeof *group || group->process < 0 ||

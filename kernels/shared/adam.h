@@ -15,6 +15,7 @@ typedef struct {
     bool has_small_eps; /* which does not hide the root of a subnormal second moment */
 
     bool may_lose_moments;
+    double overflow; /* the least that an infinite 16-bit moment stands for; 0 for wider ones */
     int least_moment, weight_digits; /* the stored types' least exponent and precision, in bits */
 } adam_plan;
 
@@ -49,8 +50,12 @@ static inline void plan_adam(adam_plan *p, lops_dtype dtype, bool wide_state) {
     p->has_small_eps = p->eps < (is_double ? 0x1p-458 : 0x1p-39);
     p->least_moment = least[wide_state ? LOPS_FLOAT32 : dtype];
     p->weight_digits = digits[dtype];
-    p->may_lose_moments = p->least_moment == LEAST_FLOAT16 ||
-                          (p->has_small_eps && p->eps < ldexp(32, p->least_moment / 2));
+    p->overflow = wide_state               ? 0
+                  : dtype == LOPS_FLOAT16  ? 0x1p16
+                  : dtype == LOPS_BFLOAT16 ? 0x1p128
+                                           : 0;
+    p->may_lose_moments =
+        p->overflow > 0 || (p->has_small_eps && p->eps < ldexp(32, p->least_moment / 2));
 }
 
 typedef struct {
@@ -68,6 +73,9 @@ ON_EXTENDED adam_values stepped(const adam_plan *p, adam_values v) {
     v = moved_moments(p, v);
     v.weight =
         (v.weight - v.mom1 / (root_of(v.mom2) + p->eps) * p->learn_rate) * (1 - p->weight_decay);
+    /* A gradient must leave some trace, or the next step could not tell that mom2 lost it. */
+    if (p->least_moment == LEAST_FLOAT16 && !(v.gradient == 0) && size_of(v.mom1) < 0x1p-24)
+        v.mom1 = v.mom1 < 0 ? -0x1p-24 : v.mom1 > 0 ? 0x1p-24 : 0;
     return v;
 }
 
@@ -76,25 +84,27 @@ ON_ANY_DEVICE double least_sure_moment(const adam_plan *p) {
     return ldexp(16, p->least_moment);
 }
 
-/* Whether the stored second moment overflowed in float16, or is so coarse that the step is in doubt
- * by a sixteenth and the weight would show it. */
+/* Whether the stored second moment has overflowed or is so coarse that the step is in doubt by a
+ * sixteenth, and the weight would show it. */
 ON_EXTENDED bool is_moment_lost(const adam_plan *p, adam_values v) {
-    if (!is_finite(v.mom2))
-        return p->least_moment == LEAST_FLOAT16 && v.mom2 > 0 && is_finite(v.mom1) && p->beta2 > 0;
-    extended slack = shifted(1, p->least_moment - 1);
-    /* Gradients that left so large a first moment would have left a larger second one. So these
-     * moments are the caller's own, and exact. */
-    if (v.mom1 == 0 || v.mom1 * v.mom1 * (1 - p->beta2) > 4 * (v.mom2 + slack))
-        return false;
     adam_values low = v, high = v;
-    low.mom2 = v.mom2 > slack ? v.mom2 - slack : 0;
-    high.mom2 = v.mom2 + slack;
+    extended slack = shifted(1, p->least_moment - 1);
+    if (!is_finite(v.mom2)) {
+        low.mom2 = p->overflow > 0 && v.mom2 > 0 ? p->overflow : v.mom2;
+    } else {
+        /* Gradients that left so large a first moment would have left a larger second one. So these
+         * moments are the caller's own, and exact. */
+        if (v.mom1 == 0 || v.mom1 * v.mom1 * (1 - p->beta2) > 4 * (v.mom2 + slack))
+            return false;
+        low.mom2 = v.mom2 > slack ? v.mom2 - slack : 0;
+        high.mom2 = v.mom2 + slack;
+    }
     low = moved_moments(p, low);
-    high = moved_moments(p, high);
-    extended least = root_of(low.mom2) + p->eps, most = root_of(high.mom2) + p->eps;
-    return least < most * (15.0 / 16) &&
-           size_of(low.mom1 * p->learn_rate) * (most - least) >
-               shifted(size_of(v.weight), -p->weight_digits - 1) * most * least;
+    extended least = root_of(low.mom2) + p->eps,
+             most = root_of(moved_moments(p, high).mom2) + p->eps;
+    extended doubt = 1 - least / most;
+    return doubt > 1.0 / 16 && size_of(low.mom1 * p->learn_rate) * doubt >
+                                   shifted(size_of(v.weight), -p->weight_digits - 1) * least;
 }
 
 #define LOST_MOMENT                                                                                \

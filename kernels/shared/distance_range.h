@@ -6,6 +6,8 @@
 #include "kernels/shared/range.h"
 #include "kernels/shared/top_k.h"
 
+#include <float.h>
+
 /* Σwab, Σwa² and Σwb². For a distance, `ab` is Σw(a - b)² and the others are 0. */
 typedef struct {
     extended ab, aa, bb;
@@ -31,10 +33,6 @@ RARELY pair_sums sums_at_any_scale(int64_t metric, const elem *a, const elem *b,
 ON_EXTENDED double cosine_from(pair_sums s) {
     return s.ab == 0 ? 0 : (double)(s.ab / (root_of(s.aa) * root_of(s.bb)));
 }
-
-/* The sums of a cosine's gradient may lose digits below this, once they are scaled by the weights.
- */
-#define LEAST_GRADIENT(real) (LEAST_SUM(real) * 0x1p20)
 
 /* The gradient of the row a, whose pairs with the others are `step` apart in dY. If an input that
  * counts is not finite, the plain result stands. `totals` is room for a row. */
@@ -79,17 +77,20 @@ RARELY void rank_beyond_range(candidate *best, int64_t k, const elem *a, const e
         n_sure++;
     if (best[n_sure].key != INFINITY || !all_finite(a, width))
         return;
+    double edge = sizeof(real) == 4 ? FLT_MAX : DBL_MAX;
     candidate *rest = best + n_sure;
     clear_ranking(rest, k - n_sure);
     for (int64_t j = 0; j < n_b; j++) {
-        bool is_ranked = false;
-        for (int64_t place = 0; place < n_sure; place++)
-            is_ranked |= best[place].index == j;
+        extended distance =
+            root_of(sums_at_any_scale(EUCLIDEAN, a, B + j * width, (const elem *)0, width).ab);
+        /* Only at the very edge can the plain score have fallen on the other side. */
+        bool is_ranked = distance < edge * 0.9999;
+        for (int64_t place = n_sure - 1; !is_ranked && place >= 0 && best[place].key > edge * 0.999;
+             place--)
+            is_ranked = best[place].index == j;
         if (is_ranked)
             continue;
-        extended squares =
-            sums_at_any_scale(EUCLIDEAN, a, B + j * width, (const elem *)0, width).ab;
-        candidate row = {(double)shifted(root_of(squares), -64), j};
+        candidate row = {(double)shifted(distance, -64), j};
         offer(rest, k - n_sure, row);
     }
     finish_ranking(rest, 1, k - n_sure);

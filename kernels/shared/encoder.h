@@ -63,6 +63,9 @@ RARELY void redo_encoder_row(FRAME_OF(encoder_block) f, int64_t row, int64_t fir
             set_element(f.normalized, at, standard);
         }
     }
+    /* Rounded toward 0, it would silently take the row's gradient with it. */
+    if (m.inverse_std < (sizeof(real) == 4 ? 0x1p-136 : 0x1p-1040))
+        m.inverse_std = NAN;
     if (f.which && f.wide_state)
         set_real((real *)f.inverse_std, result_row, m.inverse_std);
     else if (f.which)

@@ -4,9 +4,11 @@
 
 #include "kernels/shared/range.h"
 
-/* Whether the variance plus eps, of which this is the inverse root, was in range. */
-#define IS_SAFE_INVERSE_STD(real, inverse_std)                                                     \
-    ((inverse_std) > 0 && (inverse_std) <= (real)(sizeof(real) == 4 ? 0x1p50 : 0x1p450))
+/* Whether the variance plus eps, of which this is the inverse root, was in range. A huge eps could
+ * make a standardized value underflow before the gain brings it back. */
+#define IS_SAFE_INVERSE_STD(real, inverse_std, eps)                                                \
+    ((inverse_std) > 0 && (inverse_std) <= (real)(sizeof(real) == 4 ? 0x1p50 : 0x1p450) &&         \
+     (eps) <= 256)
 
 /* The most that the sizes of dY·gain may add up to, so that the sums weighted by a standardized row
  * stay in range too. */

@@ -56,13 +56,15 @@ typedef struct {
     int64_t rank, n_stiff;
     matrix L;        /* the capacitance of the other rows, and then its factor */
     matrix stiff;    /* [H | D | B] of the stiff rows, scaled, with D as a square */
-    matrix W, G;     /* H·L⁻ᵀ of those rows, and the factor of D + W·Wᵀ */
+    matrix W;        /* H·L⁻ᵀ of those rows */
+    matrix G[2];     /* their product is the factor of D + W·Wᵀ */
+    matrix spare;    /* as large as W */
     matrix unknowns; /* Z, and below it the stiff rows' X */
     matrix step;     /* their latest change */
 } small_systems;
 
 static inline int64_t small_systems_size(int64_t rank, int64_t n_stiff, int64_t k) {
-    return 2 * (rank + n_stiff) * (n_stiff + k) + n_stiff * k;
+    return (rank + n_stiff) * (3 * n_stiff + 2 * k) + n_stiff * k;
 }
 
 /* The room holds that many zeros. */
@@ -72,20 +74,42 @@ static inline small_systems lay_out_systems(matrix capacitance, int64_t n_stiff,
     small_systems s = {rank, n_stiff, only(LOWER, capacitance),
                        doubles_at(room, n_stiff, size + k)};
     s.W = doubles_at(place_in(s.stiff, n_stiff, 0), n_stiff, rank);
-    s.G = only(LOWER, doubles_at(place_in(s.W, n_stiff, 0), n_stiff, n_stiff));
-    s.unknowns = transposed(doubles_at(place_in(s.G, n_stiff, 0), k, size));
+    s.spare = doubles_at(place_in(s.W, n_stiff, 0), n_stiff, rank);
+    s.G[0] = only(LOWER, doubles_at(place_in(s.spare, n_stiff, 0), n_stiff, n_stiff));
+    s.G[1] = only(LOWER, doubles_at(place_in(s.G[0], n_stiff, 0), n_stiff, n_stiff));
+    s.unknowns = transposed(doubles_at(place_in(s.G[1], n_stiff, 0), k, size));
     s.step = transposed(doubles_at(place_in(s.unknowns, 0, k), k, size));
     return s;
+}
+
+/* If stiff rows repeat, D + W·Wᵀ would round D away. So it is first factored with a larger
+ * diagonal, and then formed and factored again between the inverses of that factor (Fukaya et al.,
+ * "Shifted Cholesky QR for Computing the QR Factorization of Ill-Conditioned Matrices", 2020). */
+static void factor_stiff_rows(linalg_context *ctx, const small_systems *s) {
+    matrix D = columns_in(s->stiff, s->rank, s->rank + s->n_stiff), second = only(WHOLE, s->G[1]);
+    double shift = 0x1p-52 * (double)((s->rank + 8) * (s->n_stiff + 8));
+    combine(ctx, s->G[0], 0, 1, D);
+    IN_DOUBLE(add_product)(ctx, s->G[0], 1, s->W, transposed(s->W), 1);
+    combine(ctx, diagonal_of(s->G[0]), 1, shift, diagonal_of(s->G[0]));
+    IN_DOUBLE(factor)(ctx, s->G[0]);
+
+    combine(ctx, s->spare, 0, 1, s->W);
+    IN_DOUBLE(solve)(ctx, s->G[0], s->spare);
+    combine(ctx, second, 0, 1, D);
+    IN_DOUBLE(solve)(ctx, s->G[0], second);
+    IN_DOUBLE(solve)(ctx, s->G[0], transposed(second));
+    IN_DOUBLE(add_product)(ctx, s->G[1], 1, s->spare, transposed(s->spare), 1);
+    IN_DOUBLE(factor)(ctx, s->G[1]);
 }
 
 /* Each context notes its own failure. */
 static void factor_systems(linalg_context *ctx, linalg_context *of_stiff, const small_systems *s) {
     IN_DOUBLE(factor)(ctx, s->L);
+    if (s->n_stiff == 0)
+        return;
     combine(ctx, s->W, 0, 1, columns_in(s->stiff, 0, s->rank));
     IN_DOUBLE(solve)(ctx, s->L, transposed(s->W));
-    combine(ctx, s->G, 0, 1, columns_in(s->stiff, s->rank, s->rank + s->n_stiff));
-    IN_DOUBLE(add_product)(ctx, s->G, 1, s->W, transposed(s->W), 1);
-    IN_DOUBLE(factor)(of_stiff, s->G);
+    factor_stiff_rows(of_stiff, s);
 }
 
 /* Moves the unknowns to the solution, given Hᵀ·X of the other rows as they stand. Those must then
@@ -102,8 +126,8 @@ static void correct_unknowns(linalg_context *ctx, const small_systems *s, matrix
 
     IN_DOUBLE(solve)(ctx, s->L, of_Z);
     IN_DOUBLE(add_product)(ctx, of_X, -1, s->W, of_Z, 1);
-    IN_DOUBLE(solve)(ctx, s->G, of_X);
-    IN_DOUBLE(solve)(ctx, transposed(s->G), of_X);
+    for (int i = 0; i < 4 && s->n_stiff; i++)
+        IN_DOUBLE(solve)(ctx, i < 2 ? s->G[i] : transposed(s->G[3 - i]), of_X);
     IN_DOUBLE(add_product)(ctx, of_Z, 1, transposed(s->W), of_X, 1);
     IN_DOUBLE(solve)(ctx, transposed(s->L), of_Z);
     combine(ctx, s->unknowns, 1, 1, s->step);

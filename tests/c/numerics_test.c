@@ -196,7 +196,7 @@ int main(void) {
         return SKIPPED;
     test_rounding(LOPS_FLOAT16);
     test_rounding(LOPS_BFLOAT16);
-    test_mish_accuracy(LOPS_FLOAT32, -87, 1e-6);
+    test_mish_accuracy(LOPS_FLOAT32, -91.8, 1e-6);
     test_mish_accuracy(LOPS_FLOAT64, -700, 2e-15);
     test_long_sums();
     test_norm_of_an_offset_row();

@@ -55,6 +55,25 @@ def test_an_outlier_stays_in_its_windows(lo, outlier):
     assert_allclose(lo.winograd_encoder_block(X, *rest, np.array([12])), wanted, atol=2e-5)
 
 
+def test_an_outlier_that_the_maximum_hides(lo):
+    X = f32([[1], [-1e8], [2], [3]])
+    W = f32([[[1, 1, 1], [1e-8] * 3], [[1, 2, 1], [2e-8] * 3], [[2, 1, 1], [4e-8] * 3]])
+    Y = lo.winograd_encoder_block(X, W, 0 * W[..., 0], f32([1] * 3), f32([0] * 3), np.array([4]))
+    close(Y[3], [-1.3363, 1.0690, 0.2673], 1e-4)
+
+
+def test_a_gain_or_weights_that_undo_an_underflow(lo):
+    assert_allclose(
+        lo.layer_norm(f32([1e-30, -1e-30]), f32([1e30] * 2), f32([0, 0]), 1e32),
+        [1e-16, -1e-16],
+        1e-6,
+    )
+    dA, _ = lo.cosine_similarity_backward(
+        f64([[1e-215]]), f64([[1e83, 0]]), f64([[0, 1]]), f64([1e-272] * 2)
+    )
+    assert_allclose(dA, [[0, 1e-298]], rtol=1e-14)
+
+
 @pytest.mark.parametrize(("dtype", "value"), [(f32, 1e37), (f64, 1e308)])
 @pytest.mark.parametrize("n", [100, 1000])
 def test_a_mean_whose_sum_overflows(lo, dtype, value, n):
@@ -142,6 +161,7 @@ def test_adam_takes_float32_moments_beside_16_bit_weights(dtype):
     [
         (f16, 2**-8, {"weight": 1}),
         (f16, 2**-8, {"gradient_scale": 2**-15}),
+        (f16, 2**-23, {"weight_decay": 1e-60}),  # which takes the careful path
         (f16, 2**14, {}),
         (f32, 1e-25, {"eps": 1e-30}),
     ],
@@ -159,6 +179,16 @@ def test_adam_refuses_a_step_that_needs_a_lost_moment(lo, dtype, gradient, optio
 def test_adam_goes_on_when_no_lost_moment_matters(lo, gradients, options):
     wanted = run_adam(layerops, gradients, f64, **options)[0]
     assert_allclose(run_adam(lo, gradients, f16, **options)[0], wanted, rtol=0.02)
+
+
+def test_adam_refuses_an_overflowed_bfloat16_moment():
+    with pytest.raises(ValueError, match="mom2 has lost a value"):
+        run_adam(layerops, [1e25, 1e25], bfloat16)
+
+
+def test_an_overflowed_moment_that_changes_no_step(lo):
+    weights, mom1 = f16([1, 100]), f16([0, 1000])
+    assert_array_equal(lo.adam(weights, 0 * mom1, mom1, f16([np.inf] * 2), 1e-3)[0], weights)
 
 
 def test_a_refused_step_changes_nothing():
@@ -198,6 +228,11 @@ def test_large_pieces_in_float16(lo):
         encoder_gradients(lo, X, W, dY, inverse_std_type=f16)
 
 
+def test_an_inverse_std_beyond_float32_is_not_taken_for_zero(lo):
+    X, W = f32(1e25) * normal(2, 4), f32(1e25) * normal(3, 1, 4)
+    assert np.isnan(encoder_gradients(lo, X, W, normal(2, 3))[0]).all()
+
+
 # ---- Stability and sums ----
 
 
@@ -226,6 +261,12 @@ def test_woodbury_with_small_noise_on_a_few_rows(lo, noise, n):
     dH, _, dB = lo.woodbury_solve_backward(B, H, diagonal, wanted)
     close(dB, wanted, 1e-10)
     close(dH, -2 * wanted @ (wanted.T @ H), 1e-8)
+
+
+@pytest.mark.parametrize("noise", [1e-10, 1e-15, 1e-20])
+def test_woodbury_with_small_noise_on_a_repeated_row(lo, noise):
+    H, diagonal, B = f64([[1, 2], [1, 2], [0, 1]]), f64([noise, noise, 1]), f64([1, 2, 3])
+    close(lo.woodbury_solve(H, diagonal, B), solve_exactly(H, diagonal, B), 1e-9)
 
 
 @pytest.mark.parametrize("noise", [1e-8, 1e-12])

@@ -46,7 +46,7 @@ INLINE bool take_plain_step(const adam_frame *f, const adam_reals *r, int64_t at
         return false;
     vec weights = mul_add(mom1 / (square_root(mom2) + r->eps), splat(-r->learn_rate), old.weights);
     mom1 = normal_or_zero(mom1);
-    /* A gradient must leave some trace, or the next step could not tell that mom2 lost it. */
+    /* The trace of a gradient, as in `stepped`. */
     if (KERNEL_DTYPE == LOPS_FLOAT16 && !wide_state &&
         lanes_below(magnitude(mom1), splat(0x1p-24f)))
         mom1 = pick((magnitude(mom1) < 0x1p-24f) & (g != 0) & (mom1 != 0),
@@ -95,7 +95,7 @@ TASK(adam_span, adam_job) {
 /* From least_sure_moment up, and finite. It goes by their bits, which is several times faster than
  * widening them. */
 INLINE bool are_sure_halves(const uint16_t *bits, int64_t count) {
-    enum { LEAST = 16, INFINITE = 0x7C00 };
+    enum { LEAST = 16, INFINITE = KERNEL_DTYPE == LOPS_FLOAT16 ? 0x7C00 : 0x7F80 };
     uint16_t most = 0;
     for (int64_t i = 0; i < count; i++)
         most = (uint16_t)(bits[i] - LEAST) > most ? (uint16_t)(bits[i] - LEAST) : most;
@@ -103,7 +103,7 @@ INLINE bool are_sure_halves(const uint16_t *bits, int64_t count) {
 }
 
 TASK(find_lost_moments, adam_job) {
-    if (KERNEL_DTYPE == LOPS_FLOAT16 && !f.op.wide_state &&
+    if (!ELEM_IS_REAL && !f.op.wide_state &&
         are_sure_halves((const uint16_t *)f.op.mom2 + begin, end - begin))
         return;
     real least = (real)least_sure_moment(&f.plan);

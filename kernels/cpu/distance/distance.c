@@ -175,13 +175,14 @@ INLINE bool finish_gradient(const distance_gradient_job *f, int64_t i, const int
     int64_t width = f->p.m.width;
     const real *sum = f->own.sums + i * (width + 1), *factor = f->own.factors + i * (width + 1);
     running_sum products = {0};
-    vec sizes = splat(0), all = splat(0);
+    real size = f->own.sizes[i];
+    vec sizes = splat(0), scaled_sizes = splat(0), all = splat(0);
     FOR_LANES (k, n, metric == COSINE ? width : 0) {
         add_along(&products, k, load_reals(sum + k, n) * load_reals(factor + k, n));
         sizes += magnitude(load_reals(sum + k, n));
+        scaled_sizes += magnitude(load_reals(sum + k, n)) * weighted(&f->p, splat(size), k, n);
     }
     vec along = metric == COSINE ? sum_lanes(products.total + products.block) : splat(sum[width]);
-    real size = f->own.sizes[i];
     FOR_LANES (k, n, width) {
         vec rest = mul_add(-along, load_reals(factor + k, n), load_reals(sum + k, n));
         vec gradient = metric == COSINE ? rest * weighted(&f->p, splat(size), k, n) * size
@@ -190,8 +191,8 @@ INLINE bool finish_gradient(const distance_gradient_job *f, int64_t i, const int
         all += gradient;
     }
     return is_all_finite(all) &&
-           (metric == EUCLIDEAN || lanes_below(splat((real)LEAST_GRADIENT(real)), sizes) ||
-            !lanes_set(sizes != 0));
+           (metric == EUCLIDEAN || lanes_below(splat((real)LEAST_SUM(real)), scaled_sizes) ||
+            size == 0 || !lanes_set(sizes != 0));
 }
 
 TASK(finish_distance_gradients, distance_gradient_job) {

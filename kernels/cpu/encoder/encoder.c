@@ -12,6 +12,7 @@ typedef struct {
     weights w;
     windowing windows;
     int64_t block_rows, row_size; /* the reals in a row of the product */
+    lops_env *env;
 } encoder_job;
 
 typedef struct {
@@ -30,11 +31,13 @@ INLINE void begin_block(const encoder_job *f, int64_t begin, int64_t end, encode
 }
 
 /* From the product to the result. */
-static void finish_block(encoder_block_frame f, int64_t begin, const product_block *block) {
+static void finish_block(encoder_block_frame f, int64_t begin, const product_block *block,
+                         lops_env *env) {
     for (int64_t row = begin; row < begin + block->n_rows; row++) {
         vec *values = (vec *)(block->out + (row - begin) * block->out_stride);
         int64_t at = row * f.n_out;
-        bool is_in_range = take_maxima(values, f.n_out, f.n_pieces, f.which ? f.which + at : NULL);
+        bool is_in_range =
+            is_all_finite(take_maxima(values, f.n_out, f.n_pieces, f.which ? f.which + at : NULL));
         vec inverse_std = standardize(values, f.n_out, f.eps);
         is_in_range &= store_encoded(f.Y + at, values, f.gain, f.shift, f.mask ? f.mask + at : NULL,
                                      f.residual ? f.X + at : NULL, f.n_out);
@@ -42,7 +45,8 @@ static void finish_block(encoder_block_frame f, int64_t begin, const product_blo
             round_reals(f.normalized + at, (const real *)values, f.n_out);
             store_state(f.inverse_std, f.wide_state, row, inverse_std, 1);
         }
-        if (!is_in_range || !IS_SAFE_INVERSE_STD(real, inverse_std[0])) {
+        if (!(is_in_range && IS_SAFE_INVERSE_STD(real, inverse_std[0], f.eps)) &&
+            !env->is_cancelled(env)) {
             const int64_t *ends = f.offsets + last_sequence_by(f.offsets, f.n_sequences, row, 0);
             redo_encoder_row(f, row, ends[0], ends[1], row, is_in_range);
         }
@@ -53,7 +57,7 @@ TASK(encode_block, encoder_job) {
     encoder_room *room = workspace;
     begin_block(&f, begin, end, room);
     multiply_block(&f.w, &room->block, NULL);
-    finish_block(f.op, begin, &room->block);
+    finish_block(f.op, begin, &room->block, f.env);
 }
 
 typedef struct {
@@ -73,6 +77,7 @@ KERNEL(encoder_block) {
     encoder_job job = {*f,
                        {f->W, f->b, f->n_out, f->n_pieces, (2 * f->window + 1) * f->width},
                        {f->offsets, f->n_sequences, reach_of(f->window, f->width), f->width}};
+    job.env = env;
     job.row_size = round_up(f->n_out, LANES) * f->n_pieces;
     job.block_rows = shared_block_rows(f->n_rows, most_block_rows(job.windows, job.row_size), env);
     size_t room_bytes =
@@ -89,7 +94,7 @@ KERNEL(encoder_block) {
     begin_block(&job, 0, f->n_rows, room);
     TRY(env->parallel(env, multiply_panels, &(panels_job){job.w, &room->block}, job.row_size,
                       PANEL_WIDTH * panels_per_task(&job.w, f->n_rows), panel_bytes(&job.w)));
-    finish_block(*f, 0, &room->block);
+    finish_block(*f, 0, &room->block, env);
     return LOPS_OK;
 }
 

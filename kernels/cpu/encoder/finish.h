@@ -7,23 +7,23 @@
 #include "kernels/shared/encoder.h"
 
 /* Replaces the pieces, in the order of packed_weights.h, by their maxima. `which` may be NULL.
- * Returns false if one has overflowed, which a maximum could hide. */
-INLINE bool take_maxima(vec *row, int64_t n_out, int64_t n_pieces, int32_t *which) {
+ * Returns sums of the pieces' sizes, which show an overflow that a maximum would hide. */
+INLINE vec take_maxima(vec *row, int64_t n_out, int64_t n_pieces, int32_t *which) {
     vec sum = splat(0);
     FOR_LANES (column, n, n_out) {
         const vec *pieces = row + column / LANES * n_pieces;
         running_max best = {pieces[0]};
-        vec of_pieces = pieces[0];
+        vec of_pieces = magnitude(pieces[0]);
         for (int64_t piece = 1; piece < n_pieces; piece++) {
             best = update_max(best, pieces[piece], splat_int(piece));
-            of_pieces += pieces[piece];
+            of_pieces += magnitude(pieces[piece]);
         }
         sum += of_pieces;
         row[column / LANES] = best.value;
         if (which)
             store_int32s(which + column, best.position, n);
     }
-    return is_all_finite(sum);
+    return sum;
 }
 
 /* y = (standard·gain + shift)·mask + residual, of which the last two may be NULL. Returns false if

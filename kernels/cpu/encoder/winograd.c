@@ -24,6 +24,7 @@ typedef struct {
     int64_t stride, row_size; /* the reals in a term of the input, and in a row of the product */
     vec *bias;                /* in the order of a row of the product */
     real *terms; /* of the weights: [panels, N_TERMS, stride, PANEL_WIDTH]; NULL if not kept */
+    lops_env *env;
 } winograd_job;
 
 /* A block of tiles on its way to the result. */
@@ -157,15 +158,6 @@ RARELY void redo_tile_row(const winograd_encoder_block_frame *f, int64_t sequenc
                      was_finite);
 }
 
-/* Returns the row's inverse_std, or 0 if it left the range. */
-INLINE real finish_row_of_tile(const winograd_encoder_block_frame *f, vec *pieces, elem *y,
-                               const elem *residual) {
-    bool is_in_range = take_maxima(pieces, f->n_out, f->n_pieces, NULL);
-    real inverse_std = standardize(pieces, f->n_out, f->eps)[0];
-    is_in_range &= store_encoded(y, pieces, f->gain, f->shift, NULL, residual, f->n_out);
-    return is_in_range && IS_SAFE_INVERSE_STD(real, inverse_std) ? inverse_std : 0;
-}
-
 /* A row gets the rounding errors of the largest row in its tile, so one that is far smaller is
  * computed again alone. So is one that a neighbour's overflow or NaN has reached. A window of
  * padding alone is often such a row, and its pieces are simply the bias. */
@@ -175,21 +167,24 @@ INLINE void finish_tile(const winograd_job *job, int64_t sequence, int64_t top, 
     int64_t first = f->offsets[sequence], limit = f->offsets[sequence + 1];
     int64_t count = smaller(TILE_OUTPUTS, limit + f->padding - 1 - top),
             shift = (2 * sequence + 1) * (f->padding - 1);
-    real inverse_stds[TILE_OUTPUTS], least = INFINITY;
+    real sizes[TILE_OUTPUTS], largest = 0;
+    bool is_in_range[TILE_OUTPUTS], is_padding[TILE_OUTPUTS];
     for (int64_t i = 0, row = top; i < count; i++, row++, pieces += job->row_size) {
-        bool has_input = f->residual && row >= first && row < limit,
-             is_padding = row + 1 < first || row > limit || first == limit;
-        if (is_padding)
+        bool has_input = f->residual && row >= first && row < limit;
+        if ((is_padding[i] = row + 1 < first || row > limit || first == limit))
             memcpy(pieces, job->bias, job->row_size * sizeof(real));
-        inverse_stds[i] = finish_row_of_tile(f, (vec *)pieces, f->Y + (row + shift) * f->n_out,
-                                             has_input ? f->X + row * f->width : NULL);
-        if (is_padding && inverse_stds[i] > 0)
-            inverse_stds[i] = NAN; /* it is right, whatever the others are */
-        least = inverse_stds[i] < least ? inverse_stds[i] : least;
+        sizes[i] = sum_lanes(take_maxima((vec *)pieces, f->n_out, f->n_pieces, NULL))[0];
+        real inverse_std = standardize((vec *)pieces, f->n_out, f->eps)[0];
+        is_in_range[i] =
+            store_encoded(f->Y + (row + shift) * f->n_out, (vec *)pieces, f->gain, f->shift, NULL,
+                          has_input ? f->X + row * f->width : NULL, f->n_out) &&
+            sizes[i] < INFINITY && IS_SAFE_INVERSE_STD(real, inverse_std, f->eps);
+        largest = sizes[i] <= largest ? largest : sizes[i] < INFINITY ? sizes[i] : INFINITY;
     }
     for (int64_t i = 0; i < count; i++)
-        if (inverse_stds[i] >= MOST_RATIO * least)
-            redo_tile_row(f, sequence, top + i, top + i + shift, inverse_stds[i] > 0);
+        if ((!is_in_range[i] || (!is_padding[i] && sizes[i] < largest / MOST_RATIO)) &&
+            !job->env->is_cancelled(job->env))
+            redo_tile_row(f, sequence, top + i, top + i + shift, is_in_range[i]);
 }
 
 static void finish_tiles(const winograd_job *given, int64_t begin, const tile_block *block) {
@@ -245,6 +240,7 @@ KERNEL(winograd_encoder_block) {
                         f->n_sequences,
                         round_up(f->width, LANES),
                         round_up(f->n_out, LANES) * f->n_pieces};
+    job.env = env;
     if (!(job.bias = env->scratch(env, job.row_size, sizeof(real))))
         return LOPS_ERROR_MEMORY;
     for (int64_t column = 0; column < job.row_size; column += LANES)

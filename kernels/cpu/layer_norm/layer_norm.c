@@ -17,7 +17,7 @@ TASK(normalize_rows, layer_norm_frame) {
             stream_out(
                 f.Y + row * f.width + column,
                 scale_and_shift(standard[column / LANES], f.gain + column, f.shift + column, n), n);
-        if (!IS_SAFE_INVERSE_STD(real, inverse_std))
+        if (!IS_SAFE_INVERSE_STD(real, inverse_std, f.eps))
             redo_layer_norm(f, row);
     }
 }
@@ -56,7 +56,7 @@ TASK(normalize_rows_backward, layer_norm_backward_job) {
         stream_row_in(standard, f.op.X + row * width, width);
         stream_row_in(d, f.op.dY + row * width, width);
         vec inverse_std = standardize(standard, width, f.op.eps);
-        if (!IS_SAFE_INVERSE_STD(real, inverse_std[0]))
+        if (!IS_SAFE_INVERSE_STD(real, inverse_std[0], f.op.eps))
             redo_row_backward(f.op, row, standard, d, sums);
         else if (!standardize_backward(d, standard, inverse_std, f.op.gain, width, sums))
             redo_row_backward(f.op, row, standard, d, NULL);

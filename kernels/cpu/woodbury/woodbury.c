@@ -333,8 +333,10 @@ static double cancellation_in(matrix L, double *trace) {
  * less those that have cancelled, and none helps if too few are left. */
 static int count_refinements(const woodbury_job *job) {
     enum { HARMLESS_LEVEL = 8, MOST_REFINEMENTS = 8 };
-    double trace = 1, cancelled = fmax(cancellation_in(job->small.L, &trace),
-                                       cancellation_in(job->small.G, &(double){0}));
+    double trace = 1, unused = 0;
+    double cancelled = fmax(cancellation_in(job->small.L, &trace),
+                            sqrt(cancellation_in(job->small.G[0], &unused) *
+                                 cancellation_in(job->small.G[1], &unused)));
     bool is_accurate = sizeof(real) < sizeof(double)
                            ? trace * sqrt(cancelled) < 0x1p26
                            : !job->small.n_stiff && cancelled < 0x1p12 &&

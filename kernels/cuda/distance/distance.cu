@@ -68,10 +68,11 @@ DEVICE bool finish_gradient(measure<T> m, pair_side<T> own, int64_t i, const dou
     team t = warp_over(m.width);
     const R *factor = own.as_factors.rows + i * (m.width + 1);
     blocked_sum<R> products;
-    R sizes = 0, all = 0, size = own.as_factors.sizes[i];
+    R sizes = 0, scaled_sizes = 0, all = 0, size = own.as_factors.sizes[i];
     for (int64_t k = t.member; k < m.width && m.metric == COSINE; k += WARP) {
         products += R(sums[k]) * factor[k];
         sizes += std::abs(R(sums[k]));
+        scaled_sizes += std::abs(R(sums[k])) * (size * m.root_at(k));
     }
     R along = m.metric == COSINE ? t.sum(products.value()) : share_sum;
     for (int64_t k = t.member; k < m.width; k += WARP) {
@@ -82,7 +83,8 @@ DEVICE bool finish_gradient(measure<T> m, pair_side<T> own, int64_t i, const dou
         all += gradient;
     }
     sizes = t.sum(sizes);
-    return std::isfinite(t.sum(all)) && !(sizes > 0 && sizes < LEAST_GRADIENT(R));
+    scaled_sizes = t.sum(scaled_sizes);
+    return std::isfinite(t.sum(all)) && !(sizes > 0 && size > 0 && scaled_sizes < LEAST_SUM(R));
 }
 
 // A warp takes a row at a time, and has room for one.

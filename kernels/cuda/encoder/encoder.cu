@@ -64,7 +64,7 @@ static lops_status finish_chunk(encoder_block_frame<T> f, const real_of<T> *piec
             static_cast<R *>(f.inverse_std)[row] = m.inverse_std;
         else if (f.which && t.member == 0 && t.width)
             static_cast<T *>(f.inverse_std)[row] = T(m.inverse_std);
-        if (t.redoes(t.sum(has_overflowed) || !IS_SAFE_INVERSE_STD(R, m.inverse_std))) {
+        if (t.redoes(t.sum(has_overflowed) || !IS_SAFE_INVERSE_STD(R, m.inverse_std, f.eps))) {
             span s = ragged{f.offsets, f.n_sequences}.around(row);
             redo_encoder_row(f, row, s.first, s.limit, row, false);
         }

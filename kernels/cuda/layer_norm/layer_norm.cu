@@ -10,7 +10,7 @@ KERNEL(layer_norm, f.width) {
         FOR_COLUMNS (column, t)
             store(f.Y + t.row * f.width + column,
                   scale_and_shift<N>(m.standardize(x(column)), f.gain + column, f.shift + column));
-        if (t.redoes(!IS_SAFE_INVERSE_STD(R, m.inverse_std)))
+        if (t.redoes(!IS_SAFE_INVERSE_STD(R, m.inverse_std, f.eps)))
             redo_layer_norm(f, t.row);
     });
 }
@@ -40,7 +40,7 @@ KERNEL(layer_norm_backward, f.width) {
             t, f.gain, m.inverse_std, [&](int64_t column) { return load<N>(f.dY + at + column); },
             [&](int64_t column) { return m.standardize(x(column)); },
             [&](int64_t column, reals<T, N> d) { store(f.dX + at + column, d); });
-        bool redoes = t.redoes(!is_in_range || !IS_SAFE_INVERSE_STD(R, m.inverse_std));
+        bool redoes = t.redoes(!is_in_range || !IS_SAFE_INVERSE_STD(R, m.inverse_std, f.eps));
         if (t.member != 0 || !t.width)
             return;
         kept_moments<R> &kept = of_row[t.row];

@@ -52,12 +52,16 @@ static void perturb_by_value(const trial *t, array *a) {
         a->values[i] *= 1 + ALLOWED * (2 * (a->values[i] * 4096 - floor(a->values[i] * 4096)) - 1);
 }
 
-static bool sums_along(const reference *ref, const shape *s, int64_t length, worst_errors *worst) {
+static bool sums_along(const reference *ref, shape s, int symbol, worst_errors *worst) {
     trial t;
-    int attempt = 0;
-    while (!draw_trial_of_shape(&t, ref, LOPS_FLOAT32, s))
-        if (++attempt == N_ATTEMPTS)
-            return true; /* the op's rules tie that size to another */
+    for (int attempt = 1; !draw_trial_of_shape(&t, ref, LOPS_FLOAT32, &s); attempt++) {
+        if (attempt % N_ATTEMPTS != 0)
+            continue;
+        if (attempt == 3 * N_ATTEMPTS)
+            return complain(&t, "no trial has a long %s", t.op->pool.names[symbol]);
+        s.sizes[symbol] /= 2; /* some tensor may be too large */
+    }
+    int64_t length = s.sizes[symbol];
     EACH (arg, t.op->decl.n_inputs)
         if (t.op->args[arg].kind == LOPS_FLOATS && t.args[arg].values) {
             EACH (i, t.args[arg].count) /* terms of one sign do not cancel */
@@ -84,7 +88,7 @@ bool blocks_long_sums(const reference *ref, int64_t length, worst_errors *worst)
         shape s = {~options_of(op), .kind = SMOOTH};
         EACH (other, op->pool.n_symbols)
             s.sizes[other] = other == symbol ? length : 2;
-        holds = sums_along(ref, &s, length, worst);
+        holds = sums_along(ref, s, symbol, worst);
     }
     return holds;
 }

@@ -46,8 +46,8 @@ static bool is_near_tie(const trial *t, const double *pieces, int64_t winner, do
            behind <= 16 * arithmetic_epsilon_of(t->dtype) * (fabs(pieces[winner]) + sqrt(depth));
 }
 
-REFERENCE(encoder_block, ROUNDS(16, "Y normalized inverse_std: width"), .has_near_ties = true,
-          .avoids_defaults = true) {
+REFERENCE(encoder_block, ROUNDS(16, "Y normalized inverse_std: (2*window + 1)*width"),
+          .has_near_ties = true, .avoids_defaults = true) {
     double *X = ARRAY(X), *gain = ARRAY(gain), *shift = ARRAY(shift), *mask = ARRAY(mask),
            *Y = ARRAY(Y);
     double *which = ARRAY(which), *normalized = ARRAY(normalized), *claimed = CLAIMED(which);

@@ -65,5 +65,13 @@ for n_rows in (20_000, 20_000 * (comm.rank != 1)):
     signal.setitimer(signal.ITIMER_REAL, 0.05 * (comm.rank == 1))
     with pytest.raises(KeyboardInterrupt if comm.rank == 1 else RuntimeError):
         layerops.mpi.woodbury_solve(comm, *inputs)
+
+# A pass that outlasts several check-ins, in one process only. Then the same with a bad input in
+# another, which the first hears of at a check-in.
+n_rows = 40_000 if comm.rank == 0 else 1
+H, ones = np.ones((n_rows, 1000), np.float32), np.ones(n_rows, np.float32)
+assert layerops.mpi.capacitance(comm, H, ones)[0, 1] == 40_000 + comm.size - 1
+with pytest.raises(ValueError, match=r"diagonal\[0\] is not"):
+    layerops.mpi.woodbury_solve(comm, H, ones * (comm.rank != 1), ones)
 if sum(comm.allgather(1)) == comm.size and comm.rank == 0:
     print("checked")
