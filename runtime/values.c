@@ -77,11 +77,13 @@ lops_dtype dtype_of_states(const call *c) {
 
 static uint32_t allowed_dtypes(const call *c, int arg) {
     lops_kind kind = c->op->args[arg].kind;
+    if (kind == LOPS_FLOATS && c->dtype == NO_DTYPE)
+        return c->op->decl.dtypes;
     if (lops_is_state(&c->op->args[arg]))
         return LOPS_DTYPE_BIT(dtype_of_states(c)) |
                (c->state_dtype == NO_DTYPE ? LOPS_DTYPE_BIT(c->dtype) : 0);
     if (kind == LOPS_FLOATS)
-        return c->dtype == NO_DTYPE ? c->op->decl.dtypes : LOPS_DTYPE_BIT(c->dtype);
+        return LOPS_DTYPE_BIT(c->dtype);
     if (arg >= c->op->decl.n_inputs)
         return LOPS_DTYPE_BIT(kind == LOPS_INT32S ? LOPS_INT32 : LOPS_INT64);
     return LOPS_DTYPE_BIT(N_DTYPES) - 1 - LOPS_ALL_FLOATS;

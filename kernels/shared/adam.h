@@ -55,7 +55,7 @@ static inline void plan_adam(adam_plan *p, lops_dtype dtype, bool wide_state) {
                   : dtype == LOPS_BFLOAT16 ? 0x1p128
                                            : 0;
     p->may_lose_moments =
-        p->overflow > 0 || (p->has_small_eps && p->eps < ldexp(32, p->least_moment / 2));
+        p->overflow > 0 || (p->has_small_eps && p->eps < ldexp(32.0, p->least_moment / 2));
 }
 
 typedef struct {
@@ -81,7 +81,7 @@ ON_EXTENDED adam_values stepped(const adam_plan *p, adam_values v) {
 
 /* Only a stored second moment below this can be lost. */
 ON_ANY_DEVICE double least_sure_moment(const adam_plan *p) {
-    return ldexp(16, p->least_moment);
+    return ldexp(16.0, p->least_moment);
 }
 
 /* Whether the stored second moment has overflowed or is so coarse that the step is in doubt by a

@@ -16,8 +16,8 @@ typedef struct {
 static inline bool has_plain_gamma(kernel_function k, bool is_double) {
     int scale = is_double ? 8 : 1;
     return k.kind == LINEAR || k.gamma == 0 ||
-           (k.gamma >= ldexp(1, -90 * scale) &&
-            k.gamma <= ldexp(1, (k.kind == POLYNOMIAL ? 40 : 90) * scale));
+           (k.gamma >= ldexp(1.0, -90 * scale) &&
+            k.gamma <= ldexp(1.0, (k.kind == POLYNOMIAL ? 40 : 90) * scale));
 }
 
 /* The kernels of a product have a scale of their own, which is the binade of their largest diagonal

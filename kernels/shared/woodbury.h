@@ -45,7 +45,7 @@ ON_ANY_DEVICE int ordinary_level(const int64_t *counts, int64_t rank) {
 
 /* A stiff row's equation and unknown are scaled by this, so that its square is in range. */
 ON_ANY_DEVICE double scale_of_row(double largest) {
-    return largest > 0 && largest < INFINITY ? ldexp(1, -(int)larger(ilogb(largest), -1022)) : 1;
+    return largest > 0 && largest < INFINITY ? ldexp(1.0, -(int)larger(ilogb(largest), -1022)) : 1;
 }
 
 ON_ANY_DEVICE matrix doubles_at(const void *at, int64_t n_rows, int64_t n_columns) {

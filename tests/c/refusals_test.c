@@ -77,7 +77,7 @@ static void test_kernel_matrices(void) {
 }
 
 #define HALVES(values, ...) (&(DLTensor[]){LOPS_CPU_TENSOR(values, LOPS_FLOAT16, __VA_ARGS__)}[0])
-enum { HALF_ONE = 0x3C00, HALF_SMALL = 0x1000, HALF_INFINITY = 0x7C00 };
+enum { HALF_ONE = 0x3C00, HALF_SMALL = 0x1000, HALF_LARGE = 0x6000, HALF_INFINITY = 0x7C00 };
 
 static lops_status step_with(uint16_t mom1, uint16_t mom2) {
     uint16_t weight = HALF_ONE, gradient = 0;
@@ -98,7 +98,7 @@ static lops_status encoder_gradient(uint16_t dY, uint16_t inverse_std) {
 
 static void test_lost_states(void) {
     CHECK_FAILS(step_with(HALF_SMALL, 0), LOPS_ERROR_VALUE, "mom2 has lost");
-    CHECK_FAILS(step_with(HALF_ONE, HALF_INFINITY), LOPS_ERROR_VALUE, "mom2 has lost");
+    CHECK_FAILS(step_with(HALF_LARGE, HALF_INFINITY), LOPS_ERROR_VALUE, "mom2 has lost");
     CHECK(step_with(HALF_SMALL, HALF_SMALL) == LOPS_OK && step_with(0, 0) == LOPS_OK);
     CHECK_FAILS(encoder_gradient(HALF_ONE, 1), LOPS_ERROR_VALUE, "inverse_std[0] is beyond");
     CHECK(encoder_gradient(0, HALF_INFINITY) == LOPS_OK);

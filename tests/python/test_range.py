@@ -150,9 +150,9 @@ def test_adam_takes_float32_moments_beside_16_bit_weights(dtype):
     weights, mom1, mom2 = run_adam(layerops, [2**-8, 0, 0], dtype, f32, weight=1)
     assert (weights.dtype, mom1.dtype, mom2.dtype) == (dtype, f32, f32)
     assert abs(float(weights[0]) - 0.9914) < (1e-3 if dtype is f16 else 4e-3)
-    with pytest.raises(TypeError, match="mom2 must be float32 as mom1 is, but is b?float16"):
+    with pytest.raises(TypeError, match=r"mom2 must be float32 as mom1 is, but is b?float16"):
         layerops.adam(weights, weights, mom1, weights, 0.1)
-    with pytest.raises(TypeError, match="mom1 must be float32 or b?float16, but is float64"):
+    with pytest.raises(TypeError, match=r"mom1 must be float32 or b?float16, but is float64"):
         layerops.adam(weights, weights, f64(mom1).reshape(1), mom2, 0.1)
 
 
@@ -302,7 +302,7 @@ def test_three_classes_are_no_labels(lo):
 
 def test_an_indefinite_polynomial_kernel_is_refused(lo):
     X = normal(40, 3, dtype=f64)
-    with pytest.raises(ValueError, match="not positive semidefinite .* coef0 is negative"):
+    with pytest.raises(ValueError, match=r"not positive semidefinite .* coef0 is negative"):
         lo.incomplete_cholesky(X, 20, kernel="polynomial", coef0=-1)
     H = lo.incomplete_cholesky(5 * np.eye(3), 3, kernel="polynomial", coef0=-1)[0]
     close(H @ H.T, (25 * np.eye(3) - 1) ** 3, 1e-14)

@@ -47,8 +47,7 @@ INLINE bool take_plain_step(const adam_frame *f, const adam_reals *r, int64_t at
     vec weights = mul_add(mom1 / (square_root(mom2) + r->eps), splat(-r->learn_rate), old.weights);
     mom1 = normal_or_zero(mom1);
     /* The trace of a gradient, as in `stepped`. */
-    if (KERNEL_DTYPE == LOPS_FLOAT16 && !wide_state &&
-        lanes_below(magnitude(mom1), splat(0x1p-24f)))
+    if (ELEM_IS_FLOAT16 && !wide_state && lanes_below(magnitude(mom1), splat(0x1p-24f)))
         mom1 = pick((magnitude(mom1) < 0x1p-24f) & (g != 0) & (mom1 != 0),
                     pick(mom1 < 0, splat(-0x1p-24f), splat(0x1p-24f)), mom1);
     store(f->new_weights + at, mul_add(weights, splat(-r->decay), weights), n);
@@ -95,7 +94,7 @@ TASK(adam_span, adam_job) {
 /* From least_sure_moment up, and finite. It goes by their bits, which is several times faster than
  * widening them. */
 INLINE bool are_sure_halves(const uint16_t *bits, int64_t count) {
-    enum { LEAST = 16, INFINITE = KERNEL_DTYPE == LOPS_FLOAT16 ? 0x7C00 : 0x7F80 };
+    enum { LEAST = 16, INFINITE = ELEM_IS_FLOAT16 ? 0x7C00 : 0x7F80 };
     uint16_t most = 0;
     for (int64_t i = 0; i < count; i++)
         most = (uint16_t)(bits[i] - LEAST) > most ? (uint16_t)(bits[i] - LEAST) : most;

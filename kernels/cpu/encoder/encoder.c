@@ -111,7 +111,7 @@ typedef struct {
 } encoder_backward_job;
 
 INLINE bool has_float16_state(const encoder_block_backward_frame *f) {
-    return KERNEL_DTYPE == LOPS_FLOAT16 && !f->wide_state;
+    return ELEM_IS_FLOAT16 && !f->wide_state;
 }
 
 TASK(find_dmaxima, encoder_backward_job) {

@@ -4,6 +4,12 @@
 
 #include "kernels/cpu/simd/vector.h"
 
+#ifdef ELEMENT_FLOAT16
+# define ELEM_IS_FLOAT16 true
+#else
+# define ELEM_IS_FLOAT16 false
+#endif
+
 #if defined(ELEMENT_FLOAT32) || defined(ELEMENT_FLOAT64)
 
 typedef real elem;

@@ -6,8 +6,9 @@
 #include "kernels/cuda/simt/pack.cuh"
 
 #define ON_EXTENDED DEVICE
-#define RARELY                                                                                     \
-    template <class elem, class real = real_of<elem>> static __device__ __attribute__((noinline))
+// Inlined, this arithmetic would be most of the module's code and of the time to compile it.
+#define OUT_OF_LINE __device__ __attribute__((noinline))
+#define RARELY template <class elem, class real = real_of<elem>> static OUT_OF_LINE
 #define FRAME_OF(op) op##_frame<elem>
 
 struct extended {
@@ -15,7 +16,7 @@ struct extended {
     int exponent;
 
     extended() = default;
-    __device__ extended(double x, int power = 0) {
+    OUT_OF_LINE extended(double x, int power = 0) {
         enum { LIMIT = 1 << 20 }; // beyond any product of a few doubles, and safe to add
         fraction = std::frexp(x, &exponent);
         exponent = x == 0 ? -LIMIT : std::isfinite(x) ? exponent + power : LIMIT;
@@ -24,7 +25,7 @@ struct extended {
             exponent = exponent > 0 ? LIMIT : -LIMIT;
         }
     }
-    explicit __device__ operator double() const {
+    explicit OUT_OF_LINE operator double() const {
         return std::ldexp(fraction, exponent);
     }
 };
@@ -34,7 +35,7 @@ DEVICE extended operator-(extended a) {
     return a;
 }
 
-DEVICE extended operator+(extended a, extended b) {
+inline OUT_OF_LINE extended operator+(extended a, extended b) {
     int top = a.exponent > b.exponent ? a.exponent : b.exponent;
     return {std::ldexp(a.fraction, a.exponent - top) + std::ldexp(b.fraction, b.exponent - top),
             top};
@@ -48,7 +49,7 @@ DEVICE extended operator*(extended a, extended b) {
     return {a.fraction * b.fraction, a.exponent + b.exponent};
 }
 
-DEVICE extended operator/(extended a, extended b) {
+inline OUT_OF_LINE extended operator/(extended a, extended b) {
     return {a.fraction / b.fraction, a.exponent - b.exponent};
 }
 
@@ -68,7 +69,7 @@ DEVICE bool operator>(extended a, extended b) {
     return b < a;
 }
 
-DEVICE extended root_of(extended x) {
+inline OUT_OF_LINE extended root_of(extended x) {
     return {std::sqrt(x.exponent & 1 ? 2 * x.fraction : x.fraction), x.exponent >> 1};
 }
 

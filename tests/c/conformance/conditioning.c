@@ -12,12 +12,6 @@ enum { N_PERTURBATIONS = 4, ROUNDINGS = 12, ALLOWED_MULTIPLE = 4 };
 
 typedef enum { OFFSET, GRADED, NEARLY_DEPENDENT, N_DISTORTIONS } distortion;
 
-static bool is_square(const trial *t, int arg) {
-    const parsed_arg *parsed = &t->op->parsed[arg];
-    return parsed->n_axes == 2 && expr_symbols(&t->op->pool, parsed->axes[0]) ==
-                                      expr_symbols(&t->op->pool, parsed->axes[1]);
-}
-
 /* A square stays symmetric. */
 static void distort(trial *t, int arg, distortion how, int bits) {
     array *a = &t->args[arg];
@@ -29,7 +23,7 @@ static void distort(trial *t, int arg, distortion how, int bits) {
         double *x = &a->values[i];
         if (how == OFFSET)
             *x += ldexp(1, bits);
-        else if (is_square(t, arg))
+        else if (is_square(t->op, arg))
             *x = ldexp(*x, -bits / 2 * ((row == chosen) + (column == chosen)));
         else if (how == GRADED)
             *x = row % period == chosen % period ? ldexp(*x, -2 * bits) : *x;

@@ -34,6 +34,9 @@ static symbol_set summed_sizes(const reference *ref, const lops_op *op) {
         else if (op->args[arg].kind == LOPS_FLOATS)
             of_all_results &= axes_of(op, arg);
     of_inputs &= ~options_of(op);
+    for (int arg = 0; arg < op->n_args; arg++) /* a square cannot be long */
+        if (is_square(op, arg))
+            of_inputs &= ~axes_of(op, arg) | symbol_bit(BATCH_SYMBOL);
     if (ref->cubed)
         of_inputs &= ~symbol_bit(find_symbol(&op->pool, ref->cubed, (int)strlen(ref->cubed)));
     return of_inputs & ~of_all_results ? of_inputs & ~of_all_results : of_inputs;
@@ -59,7 +62,8 @@ static bool sums_along(const reference *ref, shape s, int symbol, worst_errors *
             continue;
         if (attempt == 3 * N_ATTEMPTS)
             return complain(&t, "no trial has a long %s", t.op->pool.names[symbol]);
-        s.sizes[symbol] /= 2; /* some tensor may be too large */
+        s.sizes[symbol] /= 2;         /* some tensor may be too large */
+        s.given = symbol_bit(symbol); /* or the op's rules may want other sizes */
     }
     int64_t length = s.sizes[symbol];
     EACH (arg, t.op->decl.n_inputs)

@@ -141,7 +141,7 @@ bool shape_array(const trial *t, int arg, int64_t batch_rank, array *a) {
 
 void allocate_array(array *a) {
     a->values = calloc(a->count + 1, sizeof(double));
-}
+} // NOLINT(clang-analyzer-unix.Malloc): it loses track of arrays in a trial that is returned
 
 static bool draw_lengths(array *a, int64_t least, int64_t total) {
     int64_t left = total - least * a->count;
@@ -285,6 +285,12 @@ void free_trial(trial *t) {
 lops_dtype stored_dtype(const trial *t, int arg) {
     return lops_is_state(&t->op->args[arg]) && t->sizes[t->op->wide_state] ? LOPS_FLOAT32
                                                                            : t->dtype;
+}
+
+bool is_square(const lops_op *op, int arg) {
+    const parsed_arg *parsed = &op->parsed[arg];
+    return parsed->n_axes == 2 &&
+           expr_symbols(&op->pool, parsed->axes[0]) == expr_symbols(&op->pool, parsed->axes[1]);
 }
 
 double largest_in(const array *a) {

@@ -125,6 +125,8 @@ void free_trial(trial *t);
 
 /* The type in which an argument of floats is stored. */
 lops_dtype stored_dtype(const trial *t, int arg);
+/* Whether its last two axes are the same size. */
+bool is_square(const lops_op *op, int arg);
 /* The largest size among the finite elements. */
 double largest_in(const array *a);
 /* The same trial with zeroed results of its own, which free_results frees. */

@@ -27,15 +27,15 @@ static void make_well_conditioned(trial *t) {
     int64_t n = SIZE(n);
     EACH (arg, t->op->decl.n_inputs) {
         const char *name = t->op->args[arg].name;
-        bool is_square = t->op->parsed[arg].n_axes == 2 && !t->op->parsed[arg].optional_axes;
+        bool is_matrix = is_square(t->op, (int)arg);
         bool is_upper = SIZE(upper) != (strcmp(name, "dY") == 0 && SIZE(transpose));
         EACH (i, t->args[arg].values ? t->args[arg].count : 0) {
             double *x = &t->args[arg].values[i];
-            int64_t row = is_square ? i / n % n : 0, column = is_square ? i % n : 0;
+            int64_t row = is_matrix ? i / n % n : 0, column = is_matrix ? i % n : 0;
             *x = isnan(*x) ? 0 : *x;
-            if (is_square && (is_upper ? row > column : row < column))
+            if (is_matrix && (is_upper ? row > column : row < column))
                 *x = NAN;
-            else if (is_square && name[0] != 'd')
+            else if (is_matrix && name[0] != 'd')
                 *x = round_to(t->dtype,
                               row == column ? 2 + fabs(*x) : *x / (2 * sqrt((double)n + 1)));
         }
@@ -78,7 +78,7 @@ REFERENCE(cholesky, ROUNDS(8), FAMILY) {
         factorize(SQUARE(L), SQUARE(A), 0);
 }
 
-REFERENCE(try_cholesky, ROUNDS(8), .prepare = spoil_some, .cubed = "n") {
+REFERENCE(try_cholesky, ROUNDS(8), .range = PLAIN_SUMS, .prepare = spoil_some, .cubed = "n") {
     double *info = ARRAY(info), *added = ARRAY(added);
     EACH (b, SIZE(batch)) {
         matrix A = SQUARE(A), L = SQUARE(L);

@@ -35,7 +35,9 @@ REFERENCE(gather_add, ROUNDS(16, "Y: bag_size"), .range = PLAIN_SUMS) {
     add_bags(array_named(t, "table"), array_named(t, "Y"), ARRAY(indices), SIZE(bag_size), false);
 }
 
-REFERENCE(gather_add_backward, ROUNDS(16, "dtable: n_bags*bag_size"), .range = PLAIN_SUMS) {
+/* A bag may name one row throughout, and equal terms add up as their number, not as its root. */
+REFERENCE(gather_add_backward, ROUNDS(16, "dtable: n_bags*bag_size*bag_size"),
+          .range = PLAIN_SUMS) {
     add_bags(array_named(t, "dtable"), array_named(t, "dY"), ARRAY(indices), SIZE(bag_size), true);
 }
 
