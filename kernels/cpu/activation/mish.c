@@ -22,16 +22,16 @@ INLINE bool has_tiny(vec x) {
     return !LIKELY(lanes_below(x, splat(EXP_LOWEST)) == 0);
 }
 
+/* The formula runs on every lane, and is replaced in those where it does not hold. */
 TASK(mish_span, mish_frame) {
     vec cutoff = mish_cutoff(f.threshold);
     FOR_LANES (i, n, end - begin) {
         vec x = stream_in(f.X + begin + i, n);
-        ivec is_linear = x >= cutoff;
-        vec safe_x = zero_unless(~is_linear, x), e = exponential(safe_x), u = e * (e + 2);
-        vec y = safe_x * u / (u + 2);
+        vec e = exponential(x), u = e * (e + 2);
+        vec y = x * u / (u + 2);
         if (has_tiny(x))
             y = pick(x < EXP_LOWEST, times_tiny_exponential(splat(1), x, x), y);
-        stream_out(f.Y + begin + i, pick(is_linear, x, y), n);
+        stream_out(f.Y + begin + i, pick(x >= cutoff, x, y), n);
     }
 }
 
@@ -43,13 +43,11 @@ TASK(mish_backward_span, mish_backward_frame) {
     vec cutoff = mish_cutoff(f.threshold);
     FOR_LANES (i, n, end - begin) {
         vec dy = stream_in(f.dY + begin + i, n), x = stream_in(f.X + begin + i, n);
-        ivec is_linear = x >= cutoff;
-        vec safe_x = zero_unless(~is_linear, x);
-        vec e = exponential(safe_x), u = e * (e + 2), r = 1 / (u + 2);
-        vec dx = dy * (mul_add(4 * safe_x * mul_add(e, e, e), r, u) * r);
+        vec e = exponential(x), u = e * (e + 2), r = 1 / (u + 2);
+        vec dx = dy * (mul_add(4 * x * mul_add(e, e, e), r, u) * r);
         if (has_tiny(x))
             dx = pick(x < EXP_LOWEST, times_tiny_exponential(dy, 1 + x, x), dx);
-        stream_out(f.dX + begin + i, pick(is_linear, dy, dx), n);
+        stream_out(f.dX + begin + i, pick(x >= cutoff, dy, dx), n);
     }
 }
 
