@@ -19,7 +19,7 @@ SHAPES(
 
 #define SQUARE(name) matrix_of(ARRAY(name) + b * SIZE(n) * SIZE(n), SIZE(n), SIZE(n), SIZE(upper))
 #define SIDES(name) matrix_of(ARRAY(name) + b * SIZE(n) * SIZE(k), SIZE(n), SIZE(k), false)
-#define FAMILY .prepare = make_well_conditioned, .cubed = "n"
+#define FAMILY .range = PLAIN_SUMS, .prepare = make_well_conditioned, .cubed = "n"
 
 /* A dominant diagonal makes each square input a good triangle, and positive definite too. What must
  * not be read is NaN. */
@@ -73,7 +73,7 @@ static matrix new_lower(matrix from) {
     return copy;
 }
 
-REFERENCE(cholesky, ROUNDS(8), FAMILY) {
+REFERENCE(cholesky, ROUNDS(8), .prepare = make_well_conditioned, .cubed = "n") {
     EACH (b, SIZE(batch))
         factorize(SQUARE(L), SQUARE(A), 0);
 }
@@ -118,7 +118,8 @@ REFERENCE(cholesky_backward, ROUNDS(8, "dA: n"), FAMILY) {
     factor_gradients(t);
 }
 
-REFERENCE(try_cholesky_backward, ROUNDS(8, "dA: n"), .prepare = spoil_some_factors, .cubed = "n") {
+REFERENCE(try_cholesky_backward, ROUNDS(8, "dA: n"), .range = PLAIN_SUMS,
+          .prepare = spoil_some_factors, .cubed = "n") {
     factor_gradients(t);
 }
 

@@ -76,31 +76,32 @@ REFERENCE(euclidean_distance, ROUNDS(16, "Y: width"), WEIGHTED, .prepare = bring
     score_all(t, distance);
 }
 
-static void add_cosine_gradient(long double *da, double dY, const double *a, const double *b,
-                                const double *w, int64_t width) {
+static void add_cosine_gradient(const trial *t, long double *da, double dY, const double *a,
+                                const double *b, const double *w, int64_t width) {
     double aa = dot(a, a, w, width), norms = sqrt(aa * dot(b, b, w, width)),
-           ab = dot(a, b, w, width);
+           ab = formed_entry(t, dot(a, b, w, width));
     EACH (k, norms == 0 ? 0 : width)
         da[k] += dY * (w ? w[k] : 1) * (b[k] - ab / aa * a[k]) / norms;
 }
 
-static void add_distance_gradient(long double *da, double dY, const double *a, const double *b,
-                                  const double *w, int64_t width) {
+static void add_distance_gradient(const trial *t, long double *da, double dY, const double *a,
+                                  const double *b, const double *w, int64_t width) {
     double d = distance(a, b, w, width);
     EACH (k, d == 0 || dY == 0 ? 0 : width)
         da[k] += dY * (w ? w[k] : 1) * (a[k] - b[k]) / d;
 }
 
-static void add_all(const trial *t, void (*add)(long double *, double, const double *,
-                                                const double *, const double *, int64_t)) {
+static void add_all(const trial *t,
+                    void (*add)(const trial *, long double *, double, const double *,
+                                const double *, const double *, int64_t)) {
     const double *A = ARRAY(A), *B = ARRAY(B), *weights = ARRAY(weights), *dY = ARRAY(dY);
     int64_t width = SIZE(width), n_b = SIZE(n_b), in_a = SIZE(n_a) * width;
     long double *dA = calloc(in_a + n_b * width + 1, sizeof *dA), *dB = dA + in_a;
     double *results[] = {ARRAY(dA), ARRAY(dB)};
     EACH (pair, SIZE(n_a) * n_b) {
         int64_t a = pair / n_b * width, b = pair % n_b * width;
-        add(dA + a, dY[pair], A + a, B + b, weights, width);
-        add(dB + b, dY[pair], B + b, A + a, weights, width);
+        add(t, dA + a, dY[pair], A + a, B + b, weights, width);
+        add(t, dB + b, dY[pair], B + b, A + a, weights, width);
     }
     EACH (i, in_a + n_b * width)
         *(i < in_a ? &results[0][i] : &results[1][i - in_a]) = (double)dA[i];
