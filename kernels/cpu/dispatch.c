@@ -65,10 +65,8 @@ static char refused[64]; /* what LAYEROPS_ISA asked for, if it cannot be had */
 static void choose(void) {
     const char *wanted = getenv("LAYEROPS_ISA");
     for (int i = LOPS_COUNT(sets) - 1; i >= 0; i--) {
-        if (!runs_here(&sets[i]))
-            continue;
-        chosen = &sets[i];
-        if (wanted && strcmp(wanted, chosen->name) == 0)
+        chosen = runs_here(&sets[i]) ? &sets[i] : chosen;
+        if (chosen && wanted && strcmp(wanted, chosen->name) == 0)
             return;
     }
     snprintf(refused, sizeof refused, "%s", wanted ? wanted : "");

@@ -34,6 +34,10 @@ foreach(isa IN LISTS isas)
   set_tests_properties(${names} PROPERTIES ENVIRONMENT LAYEROPS_ISA=${isa} SKIP_RETURN_CODE 77)
 endforeach()
 
+add_test(NAME unknown_isa COMMAND conformance)
+set_tests_properties(unknown_isa PROPERTIES ENVIRONMENT LAYEROPS_ISA=mmx
+                                            PASS_REGULAR_EXPRESSION "mmx.*this machine runs only: [a-z]")
+
 add_test_program(call_test call_test.c)
 add_test(NAME calls COMMAND call_test)
 
@@ -60,6 +64,7 @@ if(NOT no_fork)
   add_test_program(openblas_test openblas_test.c ../../base/error.c ../../base/forks.c)
   target_compile_definitions(openblas_test PRIVATE ${openblas_definitions})
   add_test(NAME openblas COMMAND openblas_test "${OPENBLAS_LIBRARY}")
+  add_test(NAME openblas_shared COMMAND openblas_test shared "${OPENBLAS_LIBRARY}")
   add_test(NAME openblas_absent COMMAND openblas_test absent)
 endif()
 

@@ -13,7 +13,8 @@ static trial trial_of(const char *name, lops_dtype dtype, const char *sizes) {
     }
     for (int arg = 0; arg < t.op->n_args; arg++) {
         t.args[arg].number = t.op->args[arg].preset;
-        if (lops_is_tensor(t.op->args[arg].kind) && t.op->parsed[arg].only_if < 0) {
+        int only_if = t.op->parsed[arg].only_if;
+        if (lops_is_tensor(t.op->args[arg].kind) && (only_if < 0 || t.sizes[only_if])) {
             shape_array(&t, arg, 1, &t.args[arg]);
             allocate_array(&t.args[arg]);
         }
@@ -165,6 +166,41 @@ static void test_norm_of_an_offset_row(void) {
     free_trial(t);
 }
 
+static void test_order_of_overflowed_distances(void) {
+    trial search = trial_of("nearest", LOPS_FLOAT32, "n_a=1 n_b=4 width=1 k=4 metric=1"),
+          *t = &search;
+    const double order[] = {3, 1, 2, 0};
+    ARRAY(A)[0] = -0x1p127;
+    memcpy(ARRAY(B), (double[]){0x1.8p127, 0x1.fffp126, 0x1.4p127, 0}, 4 * sizeof(double));
+    CHECK(compute_trial(t) && isinf(ARRAY(scores)[2]));
+    EACH (i, 4)
+        CHECK(ARRAY(indices)[i] == order[i]);
+    free_trial(t);
+}
+
+static void test_a_row_whose_square_overflows(void) {
+    trial system = trial_of("woodbury_solve", LOPS_FLOAT64, "n=1 rank=1 k=1"), *t = &system;
+    fill(t, "H", 1e200);
+    fill(t, "diagonal", 1);
+    fill(t, "B", 1e300);
+    CHECK(compute_trial(t) && fabs(ARRAY(X)[0] / 1e-100 - 1) < 1e-15);
+    free_trial(t);
+}
+
+/* The deviation is 2²⁰⁰, so the result fits but the inverse_std does not. */
+static void test_an_inverse_std_that_underflows(void) {
+    trial block = trial_of("encoder_block", LOPS_FLOAT32,
+                           "n_rows=1 n_sequences=1 width=1 n_out=2 n_pieces=1 for_backward=1"),
+          *t = &block;
+    fill(t, "X", 0x1p100);
+    fill(t, "gain", 1);
+    fill(t, "mask", 1);
+    ARRAY(W)[0] = 0x1p101;
+    CHECK(compute_trial(t) && ARRAY(Y)[0] == 1 && ARRAY(Y)[1] == -1 &&
+          isnan(ARRAY(inverse_std)[0]));
+    free_trial(t);
+}
+
 /* An axis that holds nothing may be of any length, and must not be walked. */
 static void test_huge_empty_axes(void) {
     trial search = trial_of("nearest", LOPS_FLOAT32, "n_a=1 n_b=1000000000000000 width=0 k=3"),
@@ -200,6 +236,9 @@ int main(void) {
     test_mish_accuracy(LOPS_FLOAT64, -700, 2e-15);
     test_long_sums();
     test_norm_of_an_offset_row();
+    test_order_of_overflowed_distances();
+    test_a_row_whose_square_overflows();
+    test_an_inverse_std_that_underflows();
     test_huge_empty_axes();
     for (int dtype = 0; dtype < N_FLOAT_DTYPES; dtype++) {
         test_mish_limits((lops_dtype)dtype);

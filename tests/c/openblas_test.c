@@ -1,13 +1,16 @@
-/* Our calls into OpenBLAS, where no op of a bearable size can take them: openblas_test LIBRARY
- * If the library is "absent", it must fail to load. */
+/* Our calls into OpenBLAS, where no op of a bearable size can take them: openblas_test [shared]
+ * LIBRARY With "shared", the host has loaded it first, and on an old glibc. If the library is
+ * "absent", it must fail to load. */
 #include "tests/c/check.h"
 
+#include <gnu/libc-version.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const char *library_path;
+static const char *library_path, *glibc_version = "2.36";
+#define gnu_get_libc_version() glibc_version
 #define OPENBLAS_PATH library_path
 #include "kernels/cpu/product/openblas.c" // NOLINT(bugprone-suspicious-include)
 
@@ -31,6 +34,13 @@ int main(int argc, char **argv) {
     if (strcmp(library_path, "absent") == 0) {
         CHECK(!lops_blas_name() && strstr(lops_last_error(), "OpenBLAS does not load: absent"));
         return report_checks();
+    }
+    if (argc > 2) {
+        void *host = dlopen(library_path, RTLD_NOW);
+        ((void (*)(int))dlsym(host, OPENBLAS_PREFIX "openblas_set_num_threads"))(3);
+        glibc_version = "2.28";
+        load_early_on_old_glibc();
+        CHECK(loaded.get_num_threads && loaded.get_num_threads() == 3);
     }
     CHECK(strstr(lops_blas_name(), "OpenBLAS"));
     matrix near = two_by_two(2), far = two_by_two((int64_t)INT_MAX + 9);

@@ -229,8 +229,8 @@ static lops_status share_stiff_rows(woodbury_job *job, int64_t n_own, int64_t n_
     if (n_all == 0)
         return LOPS_OK;
     TRY(env->all_gather(env, &n_own, of_each, sizeof n_own));
-    for (int32_t process = 0; process < env->group->process; process++)
-        slot += of_each[process];
+    for (int32_t process = 0; process < env->group->n_processes; process++)
+        slot += process < env->group->process ? of_each[process] : 0;
     for (int64_t row = 0; n_written < n_own; row++)
         if (job->levels[row] >= job->stiff_level)
             job->own_stiff[n_written++] = write_stiff_row(job, row, slot++);
