@@ -14,11 +14,11 @@ typedef struct {
 } pair_sums;
 
 RARELY pair_sums sums_at_any_scale(int64_t metric, const elem *a, const elem *b,
-                                   const elem *weights, int64_t width) {
+                                   const elem *column_weights, int64_t width) {
     pair_sums sums = {0, 0, 0};
     for (int64_t k = 0; k < width; k++) {
         extended p = element_at(a, k), q = element_at(b, k),
-                 w = weights ? element_at(weights, k) : 1;
+                 w = column_weights ? element_at(column_weights, k) : 1;
         if (metric == EUCLIDEAN) {
             sums.ab += w * ((p - q) * (p - q));
         } else {
@@ -38,7 +38,7 @@ ON_EXTENDED double cosine_from(pair_sums s) {
  * counts is not finite, the plain result stands. `totals` is room for a row. */
 RARELY void redo_distance_gradient(int64_t metric, elem *gradient, const elem *a,
                                    const elem *others, int64_t n_others, const elem *dY,
-                                   int64_t step, const elem *weights, int64_t width,
+                                   int64_t step, const elem *column_weights, int64_t width,
                                    extended *totals) {
     if (!all_finite(a, width))
         return;
@@ -55,7 +55,7 @@ RARELY void redo_distance_gradient(int64_t metric, elem *gradient, const elem *a
         extended d = element_at(dY, j * step);
         if (d == 0)
             continue;
-        pair_sums s = sums_at_any_scale(metric, a, b, weights, width);
+        pair_sums s = sums_at_any_scale(metric, a, b, column_weights, width);
         extended length = metric == EUCLIDEAN ? root_of(s.ab) : root_of(s.aa) * root_of(s.bb);
         if (length == 0)
             continue;
@@ -65,7 +65,7 @@ RARELY void redo_distance_gradient(int64_t metric, elem *gradient, const elem *a
     }
     for (int64_t k = 0; k < width; k++) {
         extended total = metric == EUCLIDEAN ? -totals[k] : totals[k];
-        set_element(gradient, k, weights ? total * element_at(weights, k) : total);
+        set_element(gradient, k, column_weights ? total * element_at(column_weights, k) : total);
     }
 }
 

@@ -6,11 +6,11 @@
 
 /* Of one column of a sequence. If it has a NaN, the plain result stands. */
 RARELY void redo_mean(elem *mean, const elem *column, int64_t length, int64_t stride) {
-    enum { BLOCK_ROWS = 1024 };
+    enum { ROWS_PER_SUM = 1024 };
     extended total = 0;
-    for (int64_t top = 0; top < length; top += BLOCK_ROWS) {
+    for (int64_t top = 0; top < length; top += ROWS_PER_SUM) {
         extended sum = 0;
-        for (int64_t row = top; row < smaller(top + BLOCK_ROWS, length); row++) {
+        for (int64_t row = top; row < smaller(top + ROWS_PER_SUM, length); row++) {
             extended x = element_at(column, row * stride);
             if (!(x == x))
                 return;
