@@ -204,8 +204,8 @@ static lops_status count_stiff_rows(woodbury_job *job, int64_t *n_own, int64_t *
 static stiff_row write_stiff_row(const woodbury_job *job, int64_t row, int64_t slot) {
     const real *h = job->H + row * job->rank;
     double largest = 0, *out = place_in(job->small.stiff, slot, 0);
-    for (int64_t j = 0; j < job->rank; j++)
-        largest = fmax(largest, fabs(h[j]));
+    for (int64_t j = 0; j < job->rank; j++) /* GCC 12 for Arm crashes on fmax here */
+        largest = fabs(h[j]) > largest ? fabs(h[j]) : largest;
     double scale = scale_of_row(largest);
     for (int64_t j = 0; j < job->rank; j++)
         out[j] = h[j] * scale;
