@@ -47,6 +47,13 @@ include(cmake/Frames.cmake)
 include(cmake/CpuKernels.cmake)
 
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.cu)
+# A profiler lists the kernels of encoder.cu as layerops_encoder. Each folder that builds them calls this.
+function(name_cuda_kernels)
+  foreach(source IN LISTS cuda_sources)
+    cmake_path(GET source STEM stem)
+    set_source_files_properties(${source} PROPERTIES COMPILE_DEFINITIONS KERNEL_NAME=layerops_${stem})
+  endforeach()
+endfunction()
 if(LAYEROPS_CUDA)
   include(cmake/Cuda.cmake)
 endif()

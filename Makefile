@@ -152,11 +152,13 @@ dist: .venv/has-group-dist $(SOURCES)
 	auditwheel repair --wheel-dir dist build/dist/*.whl
 	mv build/dist/*.tar.gz dist
 
-# Only this build has the real CUDA module, so its list of ops is checked here.
-test-wheel: dist
+# Only this build has the real CUDA module, so its list of ops and its machine code are checked here.
+test-wheel: dist .venv/has-group-machine-code
 	elsewhere=$$(mktemp -d) && trap 'rm -rf $$elsewhere' EXIT && cd $$elsewhere && $(PYTHON) -m venv . && \
 		bin/pip install --quiet "$$(ls $(CURDIR)/dist/*.whl)[spacy]" && bin/python -m layerops compare && \
-		bin/python -m layerops info | tee info && { ! command -v nvcc || ! grep float32 info | grep -v 'cpu cuda'; }
+		bin/python -m layerops info | tee info && if command -v nvcc; then \
+		! grep float32 info | grep -v 'cpu cuda' && \
+		python $(CURDIR)/tests/cuda/check_machine_code.py lib/*/site-packages/layerops/lib/liblayerops_cuda.so; fi
 
 test-large: .venv/has-layerops .venv/has-group-test
 	python -m pytest -m large

@@ -15,6 +15,7 @@ if(CMAKE_CUDA_COMPILER)
   check_source_compiles(CUDA [[
     #include <cublas_v2.h>
     #include <cuda_bf16.h>
+    #include <nvtx3/nvToolsExt.h>
     #include <mutex>
     static_assert(CUDART_VERSION >= 12000 && sizeof(&cublasGemmEx_64), "needs CUDA 12");
     template <class F> __global__ void run(F f) { f(); }
@@ -28,6 +29,7 @@ if(NOT LAYEROPS_NVCC_WORKS)
 endif()
 
 # Static cudart, and cuBLAS opened on first use: the module loads where neither is installed.
+name_cuda_kernels()
 add_library(layerops_cuda MODULE ${cuda_sources})
 target_link_libraries(layerops_cuda PRIVATE layerops_kernel ${CMAKE_DL_LIBS})
 target_compile_options(layerops_cuda PRIVATE --extended-lambda -Xcompiler=-Wall)

@@ -12,7 +12,7 @@ static lops_status resolve(call *c, const lops_value *inputs, int32_t n_inputs, 
     int lengths = c->op->lengths;
     if (lengths >= 0 && c->operands[lengths].tensor &&
         !(c->known & symbol_bit(c->op->parsed[lengths].symbol)))
-        TRY(prepare_indices(c, lengths)); /* only their sum gives the number of rows */
+        TRY(add_up_lengths(c));
     return check_input_sizes(c);
 }
 
@@ -60,22 +60,31 @@ static lops_status run(call *c, const DLTensor *const *results, int32_t n_result
     const lops_op *op = c->op;
     int first = op->decl.n_inputs;
     bool has_work = c->context.collectives != NULL; /* the others may have rows */
+    bool overwrites = false;
     for (int i = 0; i < op->decl.n_results; i++) {
         TRY(match_result(c, first + i, i < n_results ? results[i] : NULL));
         has_work |= c->operands[first + i].tensor && c->operands[first + i].count;
+        overwrites |= c->operands[first + i].tensor && !c->operands[first + i].is_new;
     }
     TRY(check_overlaps(c));
     if (c->context.collectives && c->env.device.device_type != kDLCPU)
         return CALL_FAILS(c, LOPS_ERROR_TYPE, "a call over several processes takes CPU tensors");
     TRY(enter_device(c));
+    TRY(report_overdue(c));
     TRY(prepare_operands(c));
-    if (!has_work)
-        return LOPS_OK;
-    TRY(run_kernel(c));
-    for (int arg = first; arg < op->n_args; arg++)
+    /* Bad indices must not cost the caller's data. With new results a GPU can start at once, on
+     * safe values, and one wait at the end serves the kernel's own checks too. */
+    if (c->notes.verdict && overwrites)
+        TRY(await_checks(c, NULL));
+    if (has_work)
+        TRY(run_kernel(c));
+    if (c->notes.verdict && overwrites)
+        TRY(await_checks(c, NULL));
+    for (int arg = first; has_work && arg < op->n_args; arg++)
         if (c->operands[arg].tensor)
             TRY(unstage_result(c, arg));
-    return LOPS_OK;
+    bool waits = c->notes.verdict || (c->context.synchronize && c->backend != &cpu_backend);
+    return waits ? await_checks(c, NULL) : LOPS_OK;
 }
 
 lops_status lops_call(const lops_op *op, const lops_value *inputs, int32_t n_inputs,

@@ -26,16 +26,19 @@ typedef struct {
     int dtype;
     int64_t count;
     bool is_staged;
+    bool is_on_host;  /* integers on the CPU, wherever the call is */
     bool is_new;      /* a result that the host made for this call */
     bool is_in_place; /* a result that is the input which it may replace */
 } operand;
 
 typedef struct call {
     lops_env env; /* first, so that a kernel's env leads back here */
+    device_notes notes;
     const lops_op *op;
     lops_context context;
     const device_backend *backend; /* set while the device is entered */
-    int saved_by_device;
+    int placed_by;                 /* the argument that fixed the device, or -1 */
+    const int64_t *host_offsets;   /* of lengths that were checked on the CPU for a GPU */
     int dtype, state_dtype;
     bool group_knows_failure;
     struct {
@@ -61,9 +64,9 @@ typedef struct call {
     const int64_t *batch_dims;
     int batch_rank;
 
-    int n_blocks;
+    int n_blocks, n_host_blocks;
     size_t local_used;
-    void *blocks[MAX_SCRATCH_BLOCKS];
+    void *blocks[MAX_SCRATCH_BLOCKS], *host_blocks[2 * LOPS_MAX_ARGS];
     _Alignas(CACHE_LINE) char local[LOCAL_SCRATCH_BYTES]; /* spares small calls a malloc */
 } call;
 
@@ -87,6 +90,8 @@ lops_status finish_with_group(call *c, lops_status status);
 /* env.c: the services that a kernel gets */
 lops_status begin_call(call *c, const lops_op *op, const lops_context *context);
 lops_status enter_device(call *c);
+/* Memory on the CPU for a call on a GPU, at most twice for each argument. */
+void *host_scratch(call *c, int64_t count, size_t item_size);
 void end_call(call *c);
 PRINTF_LIKE(3) lops_status kernel_fails(lops_env *env, lops_status status, const char *format, ...);
 
@@ -111,6 +116,7 @@ void append_origin(size_origin origin);
 
 /* layout.c: strides and alignment */
 lops_status view_of(const call *c, int arg, strided_view *view);
+bool is_contiguous(const strided_view *view, int alignment);
 bool same_view(const strided_view *a, const strided_view *b);
 /* Points the argument's field at its elements if they are contiguous and aligned, and otherwise
  * at scratch memory, into which an input is copied. */
@@ -120,10 +126,16 @@ lops_status unstage_result(call *c, int arg);
 /* overlap.c */
 lops_status check_overlaps(call *c);
 
-/* index_errors.c: LOPS_OK, or the error with its message */
+/* failures.c: LOPS_OK, or the error with its message */
 lops_status report_check(const index_check *check, const check_result *found);
+/* That of an earlier call on this GPU, for which nobody waited. */
+lops_status report_overdue(call *c);
+/* Waits for the GPU, and reports the first of the call's checks that failed. */
+lops_status await_checks(call *c, int64_t *total_of_lengths);
 
 /* index_checks.c */
 lops_status prepare_indices(call *c, int arg);
+/* Learns the number of rows from the sum of the lengths. */
+lops_status add_up_lengths(call *c);
 
 #endif

@@ -213,12 +213,12 @@ static lops_status check(lops_env *env, const index_check *check, check_result *
 
 /* ---- The rest ---- */
 
-static lops_status enter(lops_env *env, int *saved) {
+static lops_status enter(lops_env *env) {
     TRY(check_isa_setting());
     return check_thread_setting();
 }
 
-static void leave(lops_env *env, int saved) {}
+static void leave(lops_env *env) {}
 
 static void *allocate(lops_env *env, size_t bytes) {
     return aligned_alloc(CACHE_LINE, round_up((int64_t)bytes, CACHE_LINE));
@@ -228,5 +228,11 @@ static void release(lops_env *env, void *memory) {
     free(memory);
 }
 
-const device_backend cpu_backend = {sizeof cpu_backend, BACKEND_VERSION, 1,    enter, leave,
-                                    allocate,           release,         copy, check};
+static void *allocate_filled(lops_env *env, size_t bytes, const void *values) {
+    void *memory = allocate(env, bytes);
+    return memory && values ? memcpy(memory, values, bytes) : memory;
+}
+
+const device_backend cpu_backend = {
+    sizeof cpu_backend, BACKEND_VERSION, 1,    enter, leave, allocate, release,
+    allocate_filled,    release,         copy, check};

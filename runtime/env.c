@@ -7,6 +7,27 @@
 #include <stdatomic.h>
 #include <string.h>
 
+_Static_assert(offsetof(call, notes) == sizeof(lops_env), "a backend finds its notes there");
+
+static void *take_local(call *c, size_t bytes) {
+    c->local_used += bytes;
+    return c->local + c->local_used - bytes;
+}
+
+static void *no_scratch(call *c, int64_t count, size_t item_size) {
+    CALL_FAILS(c, LOPS_ERROR_MEMORY, "no scratch memory for %" PRId64 " items of %zu bytes", count,
+               item_size);
+    return NULL;
+}
+
+void *host_scratch(call *c, int64_t count, size_t item_size) {
+    size_t bytes = round_up(larger(count * (int64_t)item_size, 1), CACHE_LINE);
+    if (bytes <= sizeof c->local - c->local_used)
+        return take_local(c, bytes);
+    void *memory = cpu_backend.allocate(&c->env, bytes);
+    return memory ? c->host_blocks[c->n_host_blocks++] = memory : no_scratch(c, count, item_size);
+}
+
 static void *scratch(lops_env *env, int64_t count, size_t item_size) {
     call *c = (call *)env;
     int64_t wanted;
@@ -15,20 +36,13 @@ static void *scratch(lops_env *env, int64_t count, size_t item_size) {
         wanted <= INT64_MAX - CACHE_LINE) {
         size_t bytes = round_up(larger(wanted, 1), CACHE_LINE);
         if (c->backend == &cpu_backend && !c->context.allocate &&
-            bytes <= sizeof c->local - c->local_used) {
-            c->local_used += bytes;
-            return c->local + c->local_used - bytes;
-        }
+            bytes <= sizeof c->local - c->local_used)
+            return take_local(c, bytes);
         if (c->n_blocks < MAX_SCRATCH_BLOCKS)
             memory = c->context.allocate ? c->context.allocate(c->context.user, bytes)
                                          : c->backend->allocate(env, larger(wanted, 1));
     }
-    if (memory)
-        c->blocks[c->n_blocks++] = memory;
-    else
-        CALL_FAILS(c, LOPS_ERROR_MEMORY, "no scratch memory for %" PRId64 " items of %zu bytes",
-                   count, item_size);
-    return memory;
+    return memory ? c->blocks[c->n_blocks++] = memory : no_scratch(c, count, item_size);
 }
 
 static void release_scratch(call *c, int n_kept) {
@@ -136,7 +150,10 @@ lops_status begin_call(call *c, const lops_op *op, const lops_context *context) 
     /* Field by field: clearing all of a call would cost more than a small op does. */
     c->op = op;
     c->backend = NULL;
-    c->n_blocks = 0;
+    c->notes = (device_notes){0};
+    c->placed_by = -1;
+    c->host_offsets = NULL;
+    c->n_blocks = c->n_host_blocks = 0;
     c->local_used = 0;
     if (context && context->size >= sizeof *context) {
         c->context = *context;
@@ -159,6 +176,7 @@ lops_status begin_call(call *c, const lops_op *op, const lops_context *context) 
         sizeof c->env, {kDLCPU, 0},   c->context.stream,       n_threads,      scratch, parallel,
         kernel_fails,  op->decl.name, c->context.defer_checks, report_progress};
     c->env.is_cancelled = is_cancelled;
+    c->env.allows_tf32 = c->context.allow_tf32;
     prepare_watch(c);
     return join_group(c);
 }
@@ -169,13 +187,15 @@ lops_status enter_device(call *c) {
     const device_backend *backend = find_backend(c->env.device.device_type, c->op->decl.name);
     if (!backend)
         return LOPS_ERROR_SYSTEM;
-    TRY(backend->enter(&c->env, &c->saved_by_device));
+    TRY(backend->enter(&c->env));
     c->backend = backend;
     return LOPS_OK;
 }
 
 void end_call(call *c) {
     release_scratch(c, 0);
+    while (c->n_host_blocks)
+        cpu_backend.release(&c->env, c->host_blocks[--c->n_host_blocks]);
     if (c->backend)
-        c->backend->leave(&c->env, c->saved_by_device);
+        c->backend->leave(&c->env);
 }

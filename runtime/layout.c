@@ -3,6 +3,15 @@
 
 #include <string.h>
 
+/* CuPy up to 14.2 divides a negative stride by the item's size as an unsigned number. No real
+ * stride is so large that its bytes wrap around to a negative number. */
+static int64_t stride_of(const DLTensor *tensor, int axis, int item_bytes) {
+    int64_t stride = tensor->strides[axis], bytes = (int64_t)((uint64_t)stride * item_bytes);
+    bool has_wrapped = bytes < 0 && (uint64_t)stride == (uint64_t)bytes / item_bytes;
+    return has_wrapped && slot_of(tensor->device.device_type) == CUDA_SLOT ? bytes / item_bytes
+                                                                           : stride;
+}
+
 lops_status view_of(const call *c, int arg, strided_view *view) {
     const operand *o = &c->operands[arg];
     const DLTensor *tensor = o->tensor;
@@ -15,17 +24,17 @@ lops_status view_of(const call *c, int arg, strided_view *view) {
                           c->op->args[arg].name);
     /* Producers put anything in the strides of empty tensors and of axes of size 1. */
     for (int axis = 0; tensor->strides && o->count && axis < tensor->ndim; axis++) {
-        int64_t dim = tensor->shape[axis], span;
+        int64_t dim = tensor->shape[axis], stride = stride_of(tensor, axis, view->item_bytes), span;
         if (dim == 1)
             continue;
-        if (__builtin_mul_overflow(tensor->strides[axis], dim, &span) ||
-            span > MAX_ITEMS / LOPS_MAX_RANK || span < -MAX_ITEMS / LOPS_MAX_RANK)
+        if (__builtin_mul_overflow(stride, dim, &span) || span > MAX_ITEMS / LOPS_MAX_RANK ||
+            span < -MAX_ITEMS / LOPS_MAX_RANK)
             return CALL_FAILS(c, LOPS_ERROR_VALUE, "axis %d of %s has an impossible stride", axis,
                               c->op->args[arg].name);
         bool merges = view->ndim > 0 && view->strides[view->ndim - 1] == span * view->item_bytes;
         int last = merges ? view->ndim - 1 : view->ndim++;
         view->dims[last] = merges ? view->dims[last] * dim : dim;
-        view->strides[last] = tensor->strides[axis] * view->item_bytes;
+        view->strides[last] = stride * view->item_bytes;
     }
     if (view->ndim == 0) {
         view->ndim = 1;
@@ -33,6 +42,12 @@ lops_status view_of(const call *c, int arg, strided_view *view) {
         view->strides[0] = view->item_bytes;
     }
     return LOPS_OK;
+}
+
+/* An empty tensor is not, so that it gets scratch, and NULL means absent and nothing else. */
+bool is_contiguous(const strided_view *view, int alignment) {
+    return view->data && view->ndim == 1 && view->strides[0] == view->item_bytes &&
+           !((uintptr_t)view->data & ((view->item_bytes - 1) | (alignment - 1)));
 }
 
 bool same_view(const strided_view *a, const strided_view *b) {
@@ -45,9 +60,7 @@ lops_status stage(call *c, int arg) {
     operand *o = &c->operands[arg];
     strided_view view;
     TRY(view_of(c, arg, &view));
-    /* An empty tensor gets scratch too, so that NULL means absent and nothing else. */
-    o->is_staged = !view.data || view.ndim > 1 || view.strides[0] != view.item_bytes ||
-                   (uintptr_t)view.data & ((view.item_bytes - 1) | (c->backend->alignment - 1));
+    o->is_staged = !is_contiguous(&view, c->backend->alignment);
     bool is_input = arg < c->op->decl.n_inputs;
     if (!is_input && o->is_in_place) {
         if (!(c->op->decl.traits & LOPS_MAY_FAIL)) {

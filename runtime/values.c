@@ -33,13 +33,6 @@ static void append_device(DLDevice device) {
         append_error("cuda:%d", device.device_id);
 }
 
-static int first_present(const call *c) {
-    int i = 0;
-    while (!c->operands[i].tensor)
-        i++;
-    return i;
-}
-
 static int first_floats(const call *c, bool is_state) {
     int i = 0;
     while (!c->operands[i].tensor || c->op->args[i].kind != LOPS_FLOATS ||
@@ -56,15 +49,20 @@ static lops_status read_device(call *c, int arg, DLDevice device) {
                           "%s must be on the CPU or a CUDA device, but is on DLPack device type %d",
                           name, (int)device.device_type);
     device = slot == CPU_SLOT ? (DLDevice){kDLCPU, 0} : (DLDevice){kDLCUDA, device.device_id};
-    int first = first_present(c);
-    if (first == arg)
+    c->operands[arg].is_on_host =
+        slot == CPU_SLOT && arg < c->op->decl.n_inputs && c->op->args[arg].kind != LOPS_FLOATS;
+    if (c->operands[arg].is_on_host)
+        return LOPS_OK;
+    if (c->placed_by < 0) {
+        c->placed_by = arg;
         c->env.device = device;
+    }
     if (device.device_type == c->env.device.device_type &&
         device.device_id == c->env.device.device_id)
         return LOPS_OK;
     CALL_FAILS(c, LOPS_ERROR_TYPE, "%s is on ", name);
     append_device(device);
-    append_error(", but %s is on ", c->op->args[first].name);
+    append_error(", but %s is on ", c->op->args[c->placed_by].name);
     append_device(c->env.device);
     return LOPS_ERROR_TYPE;
 }

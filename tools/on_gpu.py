@@ -67,7 +67,8 @@ def sanitizer(options: argparse.Namespace) -> list[Command]:
 
 
 def benchmark(options: argparse.Namespace) -> list[Command]:
-    return [[sys.executable, "bench/gpu.py", *["--rehearse"] * options.emulated]]
+    path = f"PYTHONPATH={SITE}{os.pathsep}{ROOT / 'examples'}"
+    return [["env", path, sys.executable, "bench/gpu.py", *["--rehearse"] * options.emulated]]
 
 
 class Stage(NamedTuple):
@@ -75,13 +76,13 @@ class Stage(NamedTuple):
     seconds: int  # on a GPU it is stopped after these, so that a hang cannot use up the visit
 
 
-# The most telling come first. The limits add up to 12 minutes.
+# The most telling come first. The limits add up to 15 minutes.
 STAGES = {
     "build": Stage(build, 240),
     "conformance": Stage(conformance, 120),
-    "hosts": Stage(hosts, 120),
+    "hosts": Stage(hosts, 180),
     "sanitizer": Stage(sanitizer, 150),
-    "benchmark": Stage(benchmark, 90),
+    "benchmark": Stage(benchmark, 210),
 }
 
 

@@ -10,7 +10,7 @@ mkdir "$machine/tree"
 { git ls-files -z --cached --others --exclude-standard; printf 'gpu-kit\0'; } |
     tar --create --null --ignore-failed-read --files-from - | tar --extract --directory "$machine/tree"
 
-# CuPy needs a driver, so the emulator's stand-in takes its place. No stage uses JAX or GPyTorch.
+# CuPy needs a driver, so the emulator's stand-in takes its place. No rehearsed stage uses JAX or GPyTorch.
 "${PYTHON312:-python3.12}" -m venv "$machine/python"
 "$machine/python/bin/pip" install --quiet 'torch==2.11.*' 'numpy==2.5.*' scipy scikit-learn pytest \
     hypothesis ml_dtypes threadpoolctl scikit-build-core cmake ninja

@@ -194,8 +194,9 @@ typedef struct lops_context {
     int32_t n_threads; /* at most this many; 0 for lops_get_num_threads() */
     void *user;        /* handed back to the callbacks */
     void *stream;      /* a cudaStream_t of the tensors' device */
-    /* Scratch memory on that device, aligned to 64 bytes and released before the call returns.
-     * Give both or neither. */
+    /* Scratch memory on that device, aligned to 64 bytes and released before the call returns. On
+     * a GPU that is in the order of `stream`: work on it may still be queued. Give both or neither.
+     */
     void *(*allocate)(void *user, size_t bytes);
     void (*release)(void *user, void *memory);
     /* Runs work(job, i) once for each i in [0, n), on any threads, and waits for them all. */
@@ -204,13 +205,21 @@ typedef struct lops_context {
      * a new contiguous tensor for each result that it was given as NULL. NULL for no memory. */
     const DLTensor *(*make_result)(void *user, int32_t index, const lops_shape *shape);
     /* On a GPU, do not wait to learn whether lengths, indices and matrices are good, so that the
-     * call stays asynchronous and can be captured in a graph. Bad ones then give meaningless
+     * call stays asynchronous. Bad ones then give meaningless
      * results, within bounds, and an error from lops_collect_deferred. */
     bool defer_checks;
     /* NULL for a single process. If the call fails in any of them, it fails in all. */
     const lops_collectives *collectives;
     /* Long ops call this now and then, on the caller's thread. Returning false cancels. */
     bool (*progress)(void *user, int64_t done, int64_t total);
+    /* On a GPU, the float32 products of gemm, affine and the encoders may round their operands to
+     * TF32, for its tensor cores. */
+    bool allow_tf32;
+    /* The integer inputs were checked or made by an earlier call, as a backward's are by its
+     * forward. A GPU then does not wait for them, and takes int32 ones such as `which` unread. */
+    bool trust_indices;
+    /* On a GPU, return only when the results are written. */
+    bool synchronize;
 } lops_context;
 
 /* In both functions inputs may be left off the end, and the context may be NULL. */
@@ -221,7 +230,8 @@ LOPS_API lops_status lops_result_shapes(const lops_op *op, const lops_value *inp
                                         int32_t n_inputs, lops_shape *shapes, int32_t n_results,
                                         const lops_context *context);
 
-/* Runs the op. The caller lends the inputs and allocates the results, with any strides. */
+/* Runs the op. The caller lends the inputs and allocates the results, with any strides. Integer
+ * inputs may be on the CPU when the rest is on a GPU. */
 LOPS_API lops_status lops_call(const lops_op *op, const lops_value *inputs, int32_t n_inputs,
                                const DLTensor *const *results, int32_t n_results,
                                const lops_context *context);
@@ -229,6 +239,12 @@ LOPS_API lops_status lops_call(const lops_op *op, const lops_value *inputs, int3
 /* Waits for every GPU on which checks were ever deferred, and returns the first that has failed
  * since the last collection, as its call would have. */
 LOPS_API lops_status lops_collect_deferred(void);
+
+/* A new contiguous tensor on the shape's device, for a host that has no memory of its own there. It
+ * is filled from `values` on the CPU, unless that is NULL. Its deleter frees it, and on a GPU first
+ * waits for all queued work. */
+LOPS_API lops_status lops_new_tensor(const lops_shape *shape, const void *values,
+                                     DLManagedTensor **tensor);
 
 /* ---- Settings ---- */
 

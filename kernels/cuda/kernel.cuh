@@ -50,8 +50,9 @@ constexpr lops_dtype DTYPE_OF = std::is_same_v<T, float>    ? LOPS_FLOAT32
 // if a full pack divides `width`; otherwise packs are single elements.
 #define FLAT_KERNEL(op) DEFINE_KERNEL(op, LIST_ALL, op<T, FULL_PACK<T>>(f, env))
 #define WIDE_KERNEL(op) DEFINE_KERNEL(op, LIST_WIDE, op<T, 1>(f, env)) // no 16-bit types
-#define KERNEL(op, width)                                                                          \
-    DEFINE_KERNEL(op, LIST_ALL,                                                                    \
+#define KERNEL(op, width) KERNEL_FOR(LIST_ALL, op, width)
+#define KERNEL_FOR(types, op, width)                                                               \
+    DEFINE_KERNEL(op, types,                                                                       \
                   (width) % FULL_PACK<T> ? op<T, 1>(f, env) : op<T, FULL_PACK<T>>(f, env))
 
 #endif

@@ -14,7 +14,8 @@
  *   add_product(ctx, C, alpha, A, B, beta)  C = alpha·A·B + beta·C, with A and B whole
  *   solve(ctx, T, X)            X = T⁻¹·X. If X is a triangle, only that part is computed; if it
  *                               is T's part too, the rest of X must be 0.
- *   factor(ctx, A)              the Cholesky factor of a lower view, in place
+ *   factor(ctx, A)              the Cholesky factor of a lower view, in place. It may overwrite the
+ *                               rest of the square.
  *   factor_backward(ctx, L, D)  D goes in as the lower gradient of L, and comes out whole, as
  *                               the symmetric gradient of A
  *   fail_on_diagonal(ctx, T, value)         fails the matrix if its diagonal holds that value
@@ -42,7 +43,7 @@ RECIPE(cholesky, INDEFINITE, 1) {
     write_out(ctx, f.L, L);
 }
 
-RECIPE(try_cholesky, NULL, 1, 0, 0, 0, f.info) {
+RECIPE(try_cholesky, NULL, 1, 0, 0, 0, f.info, f.tries > 0 && f.jitter > 0) {
     matrix L = ROOM_FOR_TRIANGLE(f.L), added = room_for(ctx, f.added, 1, 1, WHOLE);
     fill(ctx, added, 0);
     read_in(ctx, L, f.A);

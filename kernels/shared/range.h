@@ -10,8 +10,9 @@
  *   binade_of(x), is_finite(x)       the first is ilogb
  *   element_at(tensor, i), set_element(tensor, i, x), set_real(reals, i, x)
  *   all_finite(tensor, count)
- *   RARELY, ON_EXTENDED              these begin a function that takes tensors, and one that does
- * not FRAME_OF(op) */
+ *   RARELY                           begins a function that takes tensors
+ *   ON_EXTENDED                      begins one that does not
+ *   FRAME_OF(op)                     the type of the op's frame */
 #ifndef SHARED_RANGE_H
 #define SHARED_RANGE_H
 

@@ -8,7 +8,7 @@
  * But the condition number is at least about the stiffness of the (rank + 1)th stiffest row. So
  * only rows that are much stiffer than that one do harm, and there are at most `rank` of them. They
  * are left out of the identity, and their X stays among the unknowns. What remains of them after Z
- * is eliminated is D + H·capacitance⁻¹·Hᵀ, a sum that cannot cancel, which is factored as it is.
+ * is eliminated is D + H·capacitance⁻¹·Hᵀ, a sum that cannot cancel; see factor_stiff_rows.
  *
  * The capacitance also squares the condition of H. So the equation Hᵀ·X = Z is then refined, as in
  * the corrected seminormal equations (Björck, Numerical Methods for Least Squares Problems, 1996).

@@ -135,7 +135,23 @@ static void test_context(void) {
                 "sizeof(lops_context)");
 }
 
+static void test_new_tensors(void) {
+    const float values[] = {-1, 2};
+    lops_shape shape = {{kDLCPU, 0}, LOPS_FLOAT32, 1, {2}};
+    DLManagedTensor *made = NULL;
+    CHECK(lops_new_tensor(&shape, values, &made) == LOPS_OK);
+    CHECK(lops_relu(&made->dl_tensor, &made->dl_tensor, NULL) == LOPS_OK);
+    CHECK(((float *)made->dl_tensor.data)[0] == 0 && ((float *)made->dl_tensor.data)[1] == 2);
+    made->deleter(made);
+    shape.dims[0] = -1;
+    CHECK_FAILS(lops_new_tensor(&shape, NULL, &made), LOPS_ERROR_VALUE, "the shape is impossible");
+    shape.dtype = (lops_dtype)99;
+    CHECK_FAILS(lops_new_tensor(&shape, NULL, &made), LOPS_ERROR_TYPE, "the element type");
+    CHECK_FAILS(lops_new_tensor(NULL, NULL, &made), LOPS_ERROR_VALUE, "is NULL");
+}
+
 int main(void) {
+    test_new_tensors();
     test_table();
     test_result_shapes();
     test_malformed_tensors();

@@ -23,7 +23,7 @@ if(TARGET layerops_cuda)
     find_program(COMPUTE_SANITIZER compute-sanitizer HINTS "${CUDAToolkit_BIN_DIR}" REQUIRED)
     set(sanitize "${COMPUTE_SANITIZER}" --error-exitcode 1 --tool)
     # NVIDIA's own kernels would take most of the time.
-    set(only_ours --kernel-name regex=run_blocks|run_step)
+    set(only_ours --kernel-name regex=layerops_)
     add_cuda_test(gpu_numerics gpu_conformance "" numerics_gpu)
     add_cuda_test(gpu_graph gpu_conformance "" graph_gpu)
     foreach(family IN LISTS families)
@@ -45,6 +45,7 @@ enable_language(CXX)
 set(CMAKE_CXX_STANDARD 17)
 
 add_library(emulator SHARED emulator/threads.cpp emulator/runtime.cpp)
+target_compile_definitions(emulator INTERFACE EMULATED)
 target_include_directories(emulator SYSTEM BEFORE PUBLIC emulator ${CUDAToolkit_INCLUDE_DIRS})
 # With versions of its own, its functions are not mistaken for those of the cudart that PyTorch loads.
 target_link_options(emulator PRIVATE LINKER:--default-symver)
@@ -52,10 +53,12 @@ add_library(emulated_cublas MODULE emulator/cublas.cpp emulator/cusolver.cpp)
 target_link_libraries(emulated_cublas PRIVATE emulator)
 
 set_source_files_properties(${cuda_sources} planted_faults.cu PROPERTIES LANGUAGE CXX)
+name_cuda_kernels()
 add_library(emulated_module MODULE ${cuda_sources})
 target_link_libraries(emulated_module PRIVATE emulator layerops_kernel ${CMAKE_DL_LIBS})
 target_compile_definitions(emulated_module PRIVATE CUBLAS_LIBRARY="$<TARGET_FILE:emulated_cublas>"
-                                                   CUSOLVER_LIBRARY="$<TARGET_FILE:emulated_cublas>")
+                                                   CUSOLVER_LIBRARY="$<TARGET_FILE:emulated_cublas>"
+                                                   DRIVER_LIBRARY="$<TARGET_FILE:emulator>")
 # Packs are read through pointers to their elements, as nvcc allows.
 target_compile_options(emulated_module PRIVATE -O1 -fno-strict-aliasing)
 
@@ -68,7 +71,7 @@ foreach(family IN LISTS families)
 endforeach()
 # Before compute capability 8, these widen bfloat16 for cuBLAS.
 foreach(family IN ITEMS encoder product)
-  add_cuda_test(emulated_turing_${family} emulator "${emulated};EMULATOR_TURING=1" conformance_emulated ${fewer_trials} ${family})
+  add_cuda_test(emulated_turing_${family} emulator "${emulated};EMULATOR_CARD=turing" conformance_emulated ${fewer_trials} ${family})
 endforeach()
 add_cuda_test(emulated_numerics emulator "${emulated}" numerics_emulated)
 add_cuda_test(emulated_graph emulator "${emulated}" graph_emulated)
@@ -86,6 +89,7 @@ expect_output(missing_barrier reversed "wrong results")
 expect_output(missing_barrier shuffled "wrong results")
 expect_output(divergent_barrier forward "barrier that others never reach")
 expect_output(wrong_stream forward "not on the caller's stream")
+expect_output(unnamed_launch forward "not in the range of one op")
 if(CMAKE_CXX_FLAGS MATCHES sanitize)
   expect_output(global_overrun forward heap-buffer-overflow)
   expect_output(shared_overrun forward "global-buffer-overflow|index 64 out of bounds") # ASan or UBSan

@@ -1,18 +1,23 @@
 /* Runs a trial on the last CUDA device, real or emulated, on a stream of its own.
- * In half of the runs, checks are deferred and then collected. */
+ *
+ * Some trials are captured in a graph and replayed. Of the other runs, half defer their checks and
+ * then collect them. Any integer input may stay on the CPU. The emulator also counts the waits. */
 #include "tests/c/conformance/run.h"
 
 #include <cuda_runtime_api.h>
+#ifdef EMULATED
+# include <counts.h>
+#endif
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 const DLDeviceType device_under_test = kDLCUDA;
 
-static bool defers_checks; /* in the latest run */
+static bool defers_checks, is_captured; /* in the latest run */
 
 bool errors_spare_results(void) {
-    return !defers_checks;
+    return !defers_checks && !is_captured;
 }
 
 static void insist(bool holds, const char *what) {
@@ -42,8 +47,64 @@ static void move_back(tensor *x, void *copy, bool may_change) {
     x->dl.device = (DLDevice){kDLCPU, 0};
 }
 
+static int64_t count_waits(void) {
+#ifdef EMULATED
+    return emulator_seen.waits;
+#else
+    return 0;
+#endif
+}
+
+/* docs/gpu.md names the two calls that may wait more often. */
+static int64_t most_waits(const trial *t) {
+    if (strcmp(t->op->decl.name, "try_cholesky") == 0 && SIZE(tries) > 0)
+        return 1 + SIZE(tries);
+    bool has_float16_state =
+        t->dtype == LOPS_FLOAT16 && t->op->wide_state >= 0 && !t->sizes[t->op->wide_state];
+    return defers_checks ? 0 : 1 + (has_float16_state && t->op->lengths >= 0);
+}
+
+static lops_status call_directly(run *r, cudaStream_t stream) {
+    int64_t before = count_waits();
+    lops_status status = call_with(
+        r, &(lops_context){sizeof(lops_context), .stream = stream, .defer_checks = defers_checks});
+    insist(count_waits() - before <= most_waits(r->trial), "the call waits too often");
+    return status;
+}
+
+static lops_status call_through_graph(run *r, int device, cudaStream_t stream) {
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    MUST(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    lops_status status = call_with(r, &(lops_context){sizeof(lops_context), .stream = stream});
+    MUST(cudaSetDevice(device));
+    MUST(cudaStreamEndCapture(stream, &graph));
+    MUST(cudaGraphInstantiate(&executable, graph, 0));
+    if (status == LOPS_OK)
+        MUST(cudaGraphLaunch(executable, stream));
+    MUST(cudaStreamSynchronize(stream));
+    MUST(cudaGraphExecDestroy(executable));
+    MUST(cudaGraphDestroy(graph));
+    MUST(cudaSetDevice(0));
+    return status;
+}
+
+/* A graph may round differently, so all the runs of one trial are alike in this. */
+static bool suits_graph(const trial *t) {
+    int64_t sum = 0;
+    EACH (symbol, t->op->pool.n_symbols)
+        sum += t->sizes[symbol] % 3;
+    return sum % 3 == 0;
+}
+
+static bool stays_on_host(const run *r, int arg) {
+    const lops_op *op = r->trial->op;
+    return arg < op->decl.n_inputs && op->args[arg].kind != LOPS_FLOATS && random_below(3) == 0;
+}
+
 lops_status execute_run(run *r, int32_t n_threads) {
     defers_checks = random_below(2);
+    is_captured = suits_graph(r->trial);
     int n_devices, current;
     void *copies[LOPS_MAX_ARGS] = {0};
     cudaStream_t stream;
@@ -51,15 +112,16 @@ lops_status execute_run(run *r, int32_t n_threads) {
     MUST(cudaSetDevice(n_devices - 1));
     MUST(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     EACH (arg, LOPS_MAX_ARGS)
-        if (r->tensors[arg].memory)
+        if (r->tensors[arg].memory && !stays_on_host(r, arg))
             move_to_device(&r->tensors[arg], n_devices - 1, &copies[arg]);
     MUST(cudaDeviceSynchronize());
     MUST(cudaSetDevice(0));
 
-    lops_status status = call_with(
-        r, &(lops_context){sizeof(lops_context), .stream = stream, .defer_checks = defers_checks});
+    lops_status status =
+        is_captured ? call_through_graph(r, n_devices - 1, stream) : call_directly(r, stream);
     if (status == LOPS_OK)
         status = lops_collect_deferred();
+    char *message = strdup(lops_last_error());
     insist(cudaGetDevice(&current) == cudaSuccess && current == 0,
            "the current device was changed");
 
@@ -68,10 +130,8 @@ lops_status execute_run(run *r, int32_t n_threads) {
     for (int arg = 0; arg < LOPS_MAX_ARGS; arg++)
         if (copies[arg])
             move_back(&r->tensors[arg], copies[arg], is_written(r, arg));
-    if (status != LOPS_OK) {
-        char *message = strdup(lops_last_error());
+    if (status != LOPS_OK)
         insist(call_with(r, NULL) == status && strcmp(message, lops_last_error()) == 0, message);
-        free(message);
-    }
+    free(message);
     return status;
 }

@@ -1,5 +1,6 @@
 // Shows that the emulator catches faults: planted_faults ORDER NAME. Only "none" may succeed.
 #include <cuda_runtime.h>
+#include <nvtx3/nvToolsExt.h>
 
 #include <cstdio>
 #include <string>
@@ -11,7 +12,8 @@ enum fault {
     MISSING_BARRIER,
     DIVERGENT_BARRIER,
     MISALIGNED_LOAD,
-    WRONG_STREAM
+    WRONG_STREAM,
+    UNNAMED_LAUNCH
 };
 enum { THREADS = 64 };
 
@@ -35,7 +37,8 @@ int main(int argc, char **argv) {
                                  "missing_barrier",
                                  "divergent_barrier",
                                  "misaligned_load",
-                                 "wrong_stream"};
+                                 "wrong_stream",
+                                 "unnamed_launch"};
     fault planted = NONE;
     while (names[planted] != argv[argc - 1])
         planted = fault(planted + 1);
@@ -49,6 +52,8 @@ int main(int argc, char **argv) {
     cudaMalloc(&out, THREADS * sizeof(int));
     cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
     void *args[] = {&out, &planted};
+    if (planted != UNNAMED_LAUNCH)
+        nvtxRangePushA("pass_along");
     cudaLaunchKernel(pass_along, dim3(1), dim3(THREADS), args, 0,
                      planted == WRONG_STREAM ? nullptr : stream);
     int n_wrong = 0;

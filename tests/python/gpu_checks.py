@@ -20,14 +20,21 @@ def check_arrays(to_gpu, to_host):
     assert_array_equal(to_host(layerops.affine(X, X, [1, 2, 3])), ROWS @ ROWS.T + [1, 2, 3])
     assert layerops.relu(X, out=X) is X
     assert_array_equal(to_host(X), np.maximum(ROWS, 0))
-    with pytest.raises(TypeError, match="lengths is on the CPU, but X is on cuda:"):
-        layerops.reduce_sum(X, np.int32([3]))
-    with pytest.raises(IndexError, match=r"^reduce_sum: lengths add up to 4, but X has 3 rows$"):
-        layerops.reduce_sum(X, [4])
+    assert_array_equal(to_host(layerops.reduce_sum(X, np.int32([3, 0, 0])[::2])), [[6, 4], [0, 0]])
+    with pytest.raises(TypeError, match="W is on the CPU, but X is on cuda:"):
+        layerops.affine(X, ROWS)
+    for lengths in [4], to_gpu(np.int32([4])):
+        with pytest.raises(
+            IndexError, match=r"^reduce_sum: lengths add up to 4, but X has 3 rows$"
+        ):
+            layerops.reduce_sum(X, lengths)
+    with pytest.raises(IndexError, match=r"indices\[1\] is 3"):
+        layerops.scatter_add(X, to_gpu(np.int32([0, 3])), [[1, 1], [1, 1]], out=X)
+    assert_array_equal(to_host(X), np.maximum(ROWS, 0))
 
     went_on = []
     with pytest.raises(IndexError, match=r"indices\[0, 1\] is 3"), layerops.deferred_checks():
-        went_on.append(layerops.gather_add(X, [[0, 3]]))
+        went_on.append(layerops.gather_add(X, to_gpu(np.int64([[0, 3]]))))
     assert went_on
     with (
         pytest.raises(np.linalg.LinAlgError, match=r"^cholesky: matrix 0 .* row 1$"),

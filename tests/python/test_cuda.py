@@ -1,18 +1,19 @@
 """CUDA from Python: on the emulator anywhere, and with `make test-gpu` on a GPU."""
 
+import os
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from gpu_checks import check_arrays
+from gpu_checks import ROWS, check_arrays
+from numpy.testing import assert_array_equal
 from thinc.api import CupyOps, get_ops
 
 import layerops
-from layerops._compare.differences import count_differences
-from layerops._compare.sample import sample_docs, train_sample_pipeline
-from layerops.thinc import LayerOpsCuda
+import layerops.thinc
 
 
 def test_every_entry_has_a_cuda_kernel(cupy):
@@ -52,10 +53,61 @@ def test_cupy_arrays(cupy):
     check_arrays(cupy.asarray, cupy.asnumpy)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_reversed_cupy_views(cupy, dtype):
+    X, lengths, out = (
+        cupy.asarray(x) for x in (ROWS.astype(dtype), np.int32([2, 1]), np.zeros((2, 2), dtype))
+    )
+    layerops.reduce_sum(X[::-1, ::-1], lengths[::-1], out=out[::-1])
+    assert_array_equal(out.get(), [[2, -2], [-6, 5]])
+
+
+class Stranger:
+    """An array of a library that layerops knows nothing of."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+
+class StrangerWithNamespace(Stranger):
+    def __array_namespace__(self):
+        return SimpleNamespace(from_dlpack=StrangerWithNamespace)
+
+
+@pytest.mark.parametrize("kind", [Stranger, StrangerWithNamespace])
+def test_any_producers_gpu_arrays_give_results_on_the_gpu(cupy, kind):
+    Y = layerops.affine(kind(cupy.asarray(ROWS)), [[1, 1]], [0.5])
+    Y, which = layerops.reduce_max(Y, [2, 1])
+    assert Y.__dlpack_device__() == which.__dlpack_device__() == (2, 0)
+    assert isinstance(Y, Stranger) == (kind is StrangerWithNamespace)
+    dX = layerops.reduce_max_backward(Y, which, [2, 1], out=cupy.empty((3, 1), np.float32))
+    assert_array_equal(dX.get(), [[0], [1.5], [-0.5]])
+
+
+def test_integers_may_stay_on_the_cpu_in_a_traced_graph():
+    with torch._subclasses.FakeTensorMode():
+        Y = layerops.torch.reduce_sum(torch.empty(3, 2, device="cuda"), torch.tensor([1, 2]))
+    assert (Y.device.type, Y.shape) == ("cuda", (2, 2))
+
+
+def test_autograd_takes_the_backward_that_trusts_its_forward():
+    X = torch.randn(4, 3, requires_grad=True)
+    with torch.profiler.profile() as profile:
+        layerops.torch.maxout(X)[0].sum().backward()
+    ours = {event.name for event in profile.events() if event.name.startswith("layerops::")}
+    assert ours == {"layerops::maxout", "layerops::_maxout_backward"}
+
+
 def test_the_gpu_backend_is_registered():
     ops = get_ops("layerops_cuda")
     assert isinstance(ops, CupyOps)
-    assert type(ops).maxout is layerops.thinc.LayerOps.maxout
+    assert type(ops).mish is layerops.thinc.LayerOps.mish
 
 
 @pytest.mark.gpu
@@ -92,17 +144,58 @@ def test_scatter_repeats_bit_for_bit():
 
 
 @pytest.mark.gpu
-def test_a_pipeline_on_the_gpu():
-    from thinc.api import use_ops
+def test_pytorchs_graphs_capture_checked_calls():
+    def loss(X, lengths):
+        return layerops.torch.reduce_max(X, lengths)[0].square().sum()
 
-    import spacy
+    compiled = torch.compile(loss, mode="reduce-overhead", fullgraph=True)
+    X, lengths = torch.randn(5, 8, device="cuda", requires_grad=True), torch.tensor([2, 3]).cuda()
+    for _ in range(4):  # it warms up, records and replays
+        torch.compiler.cudagraph_mark_step_begin()
+        found, wanted = (torch.autograd.grad(f(X, lengths), X)[0].clone() for f in (compiled, loss))
+        torch.testing.assert_close(found, wanted)
+    torch.compiler.cudagraph_mark_step_begin()
+    compiled(X, lengths + 1)
+    torch.cuda.synchronize()
+    with pytest.raises(IndexError, match="lengths add up to 7"):
+        layerops.torch.relu(X)
 
-    trained, texts = train_sample_pipeline(), [doc.text for doc in sample_docs(50, 5)]
-    with use_ops("cupy"):
-        nlp = spacy.util.load_model_from_config(trained.config).from_bytes(trained.to_bytes())
-        stock = list(nlp.pipe(texts))
-        fast = list(layerops.spacy.accelerate(nlp).pipe(texts))
-    assert type(nlp.get_pipe("tok2vec").model.ops) is LayerOpsCuda
-    assert layerops.spacy.report(nlp)["tok2vec"]["encoder block"] == 5
-    assert count_differences(stock, fast).total() == 0
-    np.testing.assert_allclose(fast[0].tensor.get(), stock[0].tensor.get(), atol=1e-4)
+
+@pytest.mark.gpu
+def test_pytorch_lends_scratch_and_its_tf32_setting():
+    X = torch.full((512, 512), 1 + 2**-14, device="cuda")
+    torch.cuda.reset_peak_memory_stats()
+    assert layerops.torch.affine(X, X)[0, 0] > 512
+    assert torch.cuda.max_memory_allocated() >= torch.cuda.memory_allocated() + (4 << 20)
+    torch.set_float32_matmul_precision("high")
+    try:
+        assert layerops.torch.affine(X, X)[0, 0] == 512
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.gpu
+def test_jax_arrays_give_results_on_the_gpu(python):
+    code = """import jax.numpy as jnp, layerops
+Y = layerops.reduce_sum(X := jnp.ones((3, 2)), [1, 2])
+print(Y.device == X.device, Y.device.platform, Y.tolist())"""
+    shown = python("-c", code, XLA_PYTHON_CLIENT_PREALLOCATE="false").stdout
+    assert shown == "True gpu [[1.0, 1.0], [2.0, 2.0]]\n"
+
+
+def run_checks(python, name):
+    plugins = Path(__file__).with_name("plugins")
+    path = os.pathsep.join(map(str, [plugins / "without_torch", plugins]))
+    options = "-q", "--noconftest", "-p", "no:cacheprovider"
+    python("-m", "pytest", *options, plugins / name, PYTHONPATH=path, EMULATOR_CARD="h100")
+
+
+def test_spacy_stays_on_the_gpu(cupy, python):
+    run_checks(python, "spacy_gpu_checks.py")
+
+
+@pytest.mark.parametrize(
+    "cupy", [pytest.param("emulated", marks=pytest.mark.emulated)], indirect=True
+)
+def test_launches_waits_and_memory(cupy, python):
+    run_checks(python, "gpu_cost_checks.py")

@@ -4,6 +4,7 @@ import signal
 
 import numpy as np
 import pytest
+import torch
 
 import layerops
 
@@ -39,8 +40,12 @@ UNWRITTEN = -77
 def test_a_signal_stops_it_midway(name):
     """A handler that ran only after the call would find the results complete."""
     op, inputs = getattr(layerops, name), LONG_CALLS[name]()
-    shapes = layerops._core.result_shapes(op.__self__, 0, inputs + (None,) * 24)
-    out = tuple(np.full(shape, UNWRITTEN, dtype) for shape, dtype in shapes)
+    on_meta = [torch.from_numpy(x).to("meta") if isinstance(x, np.ndarray) else x for x in inputs]
+    shapes = getattr(layerops.torch, name)(*on_meta)
+    out = tuple(
+        torch.full(x.shape, UNWRITTEN, dtype=x.dtype).numpy()
+        for x in (shapes if isinstance(shapes, tuple) else [shapes])
+    )
 
     def interrupt(*_):
         raise KeyboardInterrupt

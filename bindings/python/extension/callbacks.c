@@ -1,6 +1,23 @@
 /* What a running kernel asks of Python, on the caller's thread: whether to go on, and to
- * communicate. */
+ * communicate. And the exception for a call that has failed. */
 #include "extension.h"
+
+PyObject *raise_status(lops_status status) {
+    PyObject *type = status == LOPS_ERROR_TYPE     ? PyExc_TypeError
+                     : status == LOPS_ERROR_VALUE  ? PyExc_ValueError
+                     : status == LOPS_ERROR_INDEX  ? PyExc_IndexError
+                     : status == LOPS_ERROR_MEMORY ? PyExc_MemoryError
+                                                   : PyExc_RuntimeError;
+    if (status != LOPS_ERROR_LINALG)
+        return PyErr_Format(type, "%s", lops_last_error());
+    PyObject *linalg = PyImport_ImportModule("numpy.linalg");
+    type = linalg ? PyObject_GetAttrString(linalg, "LinAlgError") : NULL;
+    if (type)
+        PyErr_Format(type, "%s", lops_last_error());
+    Py_XDECREF(type);
+    Py_XDECREF(linalg);
+    return NULL;
+}
 
 static void resume_python(const call *c) {
     if (c->paused)

@@ -1,28 +1,11 @@
-/* Calls from Python: a fast way for plain NumPy arrays, and two halves of it for the adapter
- * that handles every other kind of array. */
+/* Calls from Python: a fast way for plain NumPy and CuPy arrays, and one for the adapter that
+ * handles every other kind. */
 #include "extension.h"
 
 #include <string.h>
 
 /* Below this, giving up the GIL could cost far more than the work. */
 enum { FEWEST_ELEMENTS_WITHOUT_GIL = 2048 };
-
-PyObject *raise_status(lops_status status) {
-    PyObject *type = status == LOPS_ERROR_TYPE     ? PyExc_TypeError
-                     : status == LOPS_ERROR_VALUE  ? PyExc_ValueError
-                     : status == LOPS_ERROR_INDEX  ? PyExc_IndexError
-                     : status == LOPS_ERROR_MEMORY ? PyExc_MemoryError
-                                                   : PyExc_RuntimeError;
-    if (status != LOPS_ERROR_LINALG)
-        return PyErr_Format(type, "%s", lops_last_error());
-    PyObject *linalg = PyImport_ImportModule("numpy.linalg");
-    type = linalg ? PyObject_GetAttrString(linalg, "LinAlgError") : NULL;
-    if (type)
-        PyErr_Format(type, "%s", lops_last_error());
-    Py_XDECREF(type);
-    Py_XDECREF(linalg);
-    return NULL;
-}
 
 /* ---- Arguments ---- */
 
@@ -70,13 +53,24 @@ static outcome read_option(const call *c, int arg, PyObject *object, lops_value 
     return FAILED;
 }
 
-outcome read_inputs(call *c, const entry *e, const array_library *library, PyObject *const *objects,
-                    void *stream) {
+static outcome borrow_input(call *c, int arg, PyObject *object) {
+    bool is_list = PyList_CheckExact(object) && c->entry->args[arg]->kind != LOPS_FLOATS;
+    return (is_list && c->library->takes_lists ? borrow_integer_list
+                                               : c->library->borrow)(c, object, &c->tensors[arg]);
+}
+
+void end_call(call *c) {
+    Py_CLEAR(c->kept);
+}
+
+outcome read_inputs(call *c, const entry *e, const array_library *library,
+                    PyObject *const *objects) {
     c->entry = e;
     c->library = library;
     c->floats = Py_None;
-    c->context =
-        (lops_context){sizeof c->context, .user = c, .stream = stream, .progress = heed_signals};
+    c->kept = NULL;
+    c->context = (lops_context){sizeof c->context, .user = c, .progress = heed_signals,
+                                .trust_indices = e->trusts_indices};
     c->n_elements = 0;
     for (int arg = 0; arg < e->decl->n_inputs; arg++) {
         outcome read = DONE;
@@ -84,7 +78,7 @@ outcome read_inputs(call *c, const entry *e, const array_library *library, PyObj
             c->inputs[arg] = lops_tensor(NULL);
         } else if (!lops_is_tensor(e->args[arg]->kind)) {
             read = read_option(c, arg, objects[arg], &c->inputs[arg]);
-        } else if ((read = library->borrow(objects[arg], &c->tensors[arg])) == DONE) {
+        } else if ((read = borrow_input(c, arg, objects[arg])) == DONE) {
             c->inputs[arg] = lops_tensor(&c->tensors[arg].dl);
             c->n_elements += c->tensors[arg].count;
             if (e->args[arg]->kind == LOPS_FLOATS && !lops_is_state(e->args[arg]))
@@ -99,7 +93,7 @@ outcome read_inputs(call *c, const entry *e, const array_library *library, PyObj
 static outcome read_result(call *c, int i, PyObject *object) {
     int arg = c->entry->decl->n_inputs + i;
     c->results[i] = NULL;
-    outcome read = object == Py_None ? DONE : c->library->borrow(object, &c->tensors[arg]);
+    outcome read = object == Py_None ? DONE : c->library->borrow(c, object, &c->tensors[arg]);
     if (object == Py_None || read != DONE)
         return read;
     if (!c->tensors[arg].is_writable) {
@@ -191,8 +185,7 @@ static const DLTensor *make_result(void *user, int32_t index, const lops_shape *
     if (c->paused)
         PyEval_RestoreThread(c->paused);
     c->paused = NULL;
-    c->made[index] = c->library->make(
-        shape, c->floats, lops_is_state(c->entry->args[c->entry->decl->n_inputs + index]));
+    c->made[index] = c->library->make(c, index, shape);
     if (!c->made[index] || read_result(c, index, c->made[index]) != DONE)
         return NULL;
     const lops_arg *next = lops_op_arg(c->entry->op, c->entry->decl->n_inputs + index + 1);
@@ -227,13 +220,18 @@ static PyObject *call_op(PyObject *self, PyObject *const *args, Py_ssize_t n_arg
         !spread_out(e, objects[n_inputs], results))
         return NULL;
     call c;
-    outcome read = read_inputs(&c, e, &numpy_library, objects, NULL);
+    const array_library *cupy = cupy_library_for(objects[0]);
+    outcome read = read_inputs(&c, e, cupy ? cupy : &numpy_library, objects);
     for (int i = 0; read == DONE && i < n_results; i++)
         read = read_result(&c, i, results[i]);
+    if (read == DONE && cupy)
+        read = lend_cupy_context(&c);
+    PyObject *returned = read == DONE ? run_and_return_results(&c, results) : NULL;
+    end_call(&c);
     if (read == NEEDS_ADAPTING)
         return PyObject_CallFunction(e->adapt, "ONN", self, tuple_of(objects, n_inputs),
                                      tuple_of(results, n_results));
-    return read == DONE ? run_and_return_results(&c, results) : NULL;
+    return returned;
 }
 
 /* Each function's entry lives in a module of its own, which makes it a plain built-in function to
@@ -243,14 +241,15 @@ static PyModuleDef entry_module = {PyModuleDef_HEAD_INIT, "layerops._entry", NUL
 PyObject *make_function(PyObject *module, PyObject *args) {
     const char *name;
     PyObject *doc, *adapt;
-    if (!PyArg_ParseTuple(args, "sUO", &name, &doc, &adapt))
+    int trusts;
+    if (!PyArg_ParseTuple(args, "sUOp", &name, &doc, &adapt, &trusts))
         return NULL;
     const lops_op *op = lops_op_find(name);
     PyObject *holder = op ? PyModule_Create(&entry_module) : raise_status(LOPS_ERROR_VALUE);
     if (!holder)
         return NULL;
     entry *e = PyModule_GetState(holder);
-    *e = (entry){op, lops_op_decl(op), .adapt = Py_NewRef(adapt)};
+    *e = (entry){op, lops_op_decl(op), .adapt = Py_NewRef(adapt), .trusts_indices = trusts};
     e->method =
         (PyMethodDef){e->decl->name, (PyCFunction)(void (*)(void))call_op,
                       METH_FASTCALL | METH_KEYWORDS, PyUnicode_AsUTF8AndSize(Py_NewRef(doc), NULL)};
@@ -265,62 +264,54 @@ PyObject *make_function(PyObject *module, PyObject *args) {
     return function;
 }
 
-/* ---- For the adapter, which passes an entry, a stream and a tuple of the arguments ---- */
+/* ---- For the adapter, which lends every array as NumPy's or as a capsule ---- */
 
-static bool read_adapted(call *c, PyObject *args, PyObject **group) {
-    int defers = false;
-    PyObject *holder, *stream, *tuple, *objects[LOPS_MAX_ARGS];
-    if (!PyArg_ParseTuple(args, "O!O!O!|pO!", &PyModule_Type, &holder, &PyLong_Type, &stream,
-                          &PyTuple_Type, &tuple, &defers, &PyTuple_Type, group))
-        return false;
-    const entry *e = PyModule_GetState(holder);
-    int n_inputs = e->decl->n_inputs, count = n_inputs + e->decl->n_results;
-    for (int arg = 0; arg < LOPS_MAX_ARGS; arg++)
-        if (!(objects[arg] = arg < count ? PyTuple_GetItem(tuple, arg) : Py_None))
-            return false;
-    outcome read = read_inputs(c, e, &numpy_library, objects, PyLong_AsVoidPtr(stream));
-    c->context.defer_checks = defers;
-    for (int arg = n_inputs; read == DONE && arg < count; arg++)
-        read = read_result(c, arg - n_inputs, objects[arg]);
+static PyObject *make_through_adapter(call *c, int index, const lops_shape *shape) {
+    return PyObject_CallFunction(c->maker, "iNs", index, tuple_of_dims(shape),
+                                 lops_dtype_name(shape->dtype));
+}
+
+static bool read_adapted(call *c, const entry *e, const array_library *library,
+                         PyObject **objects) {
+    outcome read = read_inputs(c, e, library, objects);
+    for (int i = 0; read == DONE && i < e->decl->n_results; i++)
+        read = read_result(c, i, objects[e->decl->n_inputs + i]);
     if (read == NEEDS_ADAPTING)
         PyErr_Format(PyExc_TypeError, "%s: an array was not adapted", e->decl->name);
     return read == DONE;
 }
 
-static PyObject *describe_shape(const lops_shape *shape) {
-    if (shape->ndim < 0)
-        Py_RETURN_NONE;
-    PyObject *dims = PyTuple_New(shape->ndim);
-    for (int axis = 0; dims && axis < shape->ndim; axis++)
-        PyTuple_SetItem(dims, axis, PyLong_FromLongLong(shape->dims[axis]));
-    return Py_BuildValue("Ns", dims, lops_dtype_name(shape->dtype));
+static bool lend_adapted_gpu(call *c, PyObject *gpu) {
+    int device, lends_memory, allows_tf32, synchronizes;
+    unsigned long long stream;
+    if (!PyArg_ParseTuple(gpu, "iKppp", &device, &stream, &lends_memory, &allows_tf32,
+                          &synchronizes))
+        return false;
+    lend_gpu(c, (DLDevice){kDLCUDA, device}, (void *)stream, lends_memory);
+    c->context.allow_tf32 = allows_tf32;
+    c->context.synchronize = synchronizes;
+    return true;
 }
 
-PyObject *result_shapes(PyObject *module, PyObject *args) {
+/* call(entry, arguments, make, gpu, group): _core.pyi has the types. */
+PyObject *call_adapted(PyObject *module, PyObject *args) {
     call c;
-    lops_shape shapes[LOPS_MAX_ARGS];
-    PyObject *group;
-    if (!read_adapted(&c, args, &group))
+    PyObject *holder, *tuple, *gpu, *group = NULL, *objects[LOPS_MAX_ARGS];
+    if (!PyArg_ParseTuple(args, "O!O!OO|O!", &PyModule_Type, &holder, &PyTuple_Type, &tuple,
+                          &c.maker, &gpu, &PyTuple_Type, &group))
         return NULL;
-    const lops_decl *decl = c.entry->decl;
-    lops_status status = lops_result_shapes(c.entry->op, c.inputs, decl->n_inputs, shapes,
-                                            decl->n_results, &c.context);
-    if (status != LOPS_OK)
-        return raise_status(status);
-    PyObject *described = PyTuple_New(decl->n_results);
-    for (int i = 0; described && i < decl->n_results; i++)
-        PyTuple_SetItem(described, i, describe_shape(&shapes[i]));
-    if (PyErr_Occurred())
-        Py_CLEAR(described);
-    return described;
-}
-
-PyObject *call_with_results(PyObject *module, PyObject *args) {
-    call c;
-    PyObject *group = NULL;
+    const entry *e = PyModule_GetState(holder);
+    int count = e->decl->n_inputs + e->decl->n_results;
+    for (int arg = 0; arg < LOPS_MAX_ARGS; arg++)
+        if (!(objects[arg] = arg < count ? PyTuple_GetItem(tuple, arg) : Py_None))
+            return NULL;
+    array_library library = {numpy_library.borrow, make_through_adapter};
     Py_buffer row_ids = {0};
-    bool has_run = read_adapted(&c, args, &group) &&
-                   (!group || join_processes(&c, group, &row_ids)) && run(&c);
+    bool is_ready = read_adapted(&c, e, &library, objects) &&
+                    (gpu == Py_None || lend_adapted_gpu(&c, gpu)) &&
+                    (!group || join_processes(&c, group, &row_ids));
+    PyObject *lent = is_ready ? run_and_return_results(&c, objects + e->decl->n_inputs) : NULL;
     PyBuffer_Release(&row_ids);
-    return has_run ? Py_NewRef(Py_None) : NULL;
+    end_call(&c);
+    return lent;
 }

@@ -14,6 +14,7 @@ typedef struct {
     const lops_arg *args[LOPS_MAX_ARGS];
     PyObject *names[LOPS_MAX_ARGS]; /* interned, as keywords are */
     PyObject *adapt;                /* the Python function that takes all but plain NumPy arrays */
+    bool trusts_indices;            /* for the backward passes of our own adapters */
     PyMethodDef method;
 } entry;
 
@@ -26,12 +27,17 @@ typedef struct {
 
 typedef enum { FAILED = -1, DONE, NEEDS_ADAPTING } outcome;
 
-typedef struct {
-    outcome (*borrow)(PyObject *object, borrowed *tensor);
-    PyObject *(*make)(const lops_shape *shape, PyObject *floating_input, bool is_state);
-} array_library;
+typedef struct call call;
 
 typedef struct {
+    outcome (*borrow)(call *c, PyObject *object, borrowed *tensor);
+    /* The index is that of a result, or SCRATCH. */
+    PyObject *(*make)(call *c, int index, const lops_shape *shape);
+    bool takes_lists; /* of integers, without the adapter */
+} array_library;
+enum { SCRATCH = -1 };
+
+struct call {
     const entry *entry;
     const array_library *library;
     lops_context context;
@@ -39,6 +45,12 @@ typedef struct {
     const DLTensor *results[LOPS_MAX_ARGS];
     PyObject *floats; /* an input of the call's floating type */
     PyObject *made[LOPS_MAX_ARGS];
+    PyObject *maker; /* the adapter's function that makes arrays */
+    PyObject *kept;  /* a list of what must live as long as the call, or NULL */
+    struct {
+        DLDevice device;
+        char *next, *end;
+    } scratch; /* on a GPU, the rest of the latest block from the array library */
     PyThreadState *paused;
     struct {
         PyObject *all_reduce, *all_gather, *in_place, *doubles, *reductions[2];
@@ -46,27 +58,44 @@ typedef struct {
     lops_collectives collectives;
     int64_t n_elements;
     borrowed tensors[LOPS_MAX_ARGS];
-} call;
+};
 
-/* tensors.c: plain NumPy arrays, and DLPack capsules */
+/* tensors.c: plain NumPy arrays, lists of integers, and DLPack capsules */
 int import_numpy(void);
 extern const array_library numpy_library;
+outcome borrow_integer_list(call *c, PyObject *object, borrowed *tensor);
+/* Takes a new reference, which may be NULL for an error, and keeps it until end_call. */
+bool keep(call *c, PyObject *object);
+PyObject *tuple_of_dims(const lops_shape *shape);
+PyObject *dtype_of_capsule(PyObject *module, PyObject *capsule);
+
+/* gpu.c */
+void lend_gpu(call *c, DLDevice device, void *stream, bool lends_memory);
+PyObject *count_deferring(PyObject *module, PyObject *change);
+PyObject *new_gpu_tensor(PyObject *module, PyObject *args);
+PyObject *export_gpu_tensor(PyObject *module, PyObject *owner);
+
+/* cupy.c */
+PyObject *meet_cupy(PyObject *module, PyObject *args);
+/* NULL if the object is not one of CuPy's arrays. */
+const array_library *cupy_library_for(PyObject *object);
+outcome lend_cupy_context(call *c);
 
 /* torch.c */
 PyObject *meet_torch(PyObject *module, PyObject *args);
 PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_args);
 
-/* calls.c */
-PyObject *raise_status(lops_status status);
-outcome read_inputs(call *c, const entry *e, const array_library *library, PyObject *const *objects,
-                    void *stream);
+/* calls.c. Whatever read_inputs returns, end_call must follow. */
+outcome read_inputs(call *c, const entry *e, const array_library *library,
+                    PyObject *const *objects);
 /* Makes the results that `c` does not have, and returns them with the `given` ones. */
 PyObject *run_and_return_results(call *c, PyObject *const *given);
+void end_call(call *c);
 PyObject *make_function(PyObject *module, PyObject *args);
-PyObject *result_shapes(PyObject *module, PyObject *args);
-PyObject *call_with_results(PyObject *module, PyObject *args);
+PyObject *call_adapted(PyObject *module, PyObject *args);
 
 /* callbacks.c */
+PyObject *raise_status(lops_status status);
 bool heed_signals(void *user, int64_t done, int64_t total);
 /* Fails if another process could not begin. `row_ids` must be released after the call. */
 bool join_processes(call *c, PyObject *group, Py_buffer *row_ids);

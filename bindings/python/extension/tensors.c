@@ -70,25 +70,68 @@ static outcome borrow_capsule(PyObject *capsule, borrowed *tensor) {
     return DONE;
 }
 
-static outcome borrow_tensor(PyObject *object, borrowed *tensor) {
+static outcome borrow_tensor(call *c, PyObject *object, borrowed *tensor) {
     if (PyArray_CheckExact(object))
         return borrow_array((PyArrayObject *)object, tensor);
     return PyCapsule_CheckExact(object) ? borrow_capsule(object, tensor) : NEEDS_ADAPTING;
 }
 
-/* `like` lends its type for bfloat16, which NumPy itself does not have. */
-static PyObject *new_array(const lops_shape *shape, PyObject *like, bool is_state) {
+bool keep(call *c, PyObject *object) {
+    bool is_kept =
+        object && (c->kept || (c->kept = PyList_New(0))) && PyList_Append(c->kept, object) == 0;
+    Py_XDECREF(object);
+    return is_kept;
+}
+
+/* Only a flat list of plain integers that fit in int64, as lengths mostly are. */
+outcome borrow_integer_list(call *c, PyObject *object, borrowed *tensor) {
+    npy_intp count = PyList_Size(object);
+    PyArrayObject *array = (PyArrayObject *)PyArray_SimpleNew(1, &count, NPY_INT64);
+    if (!keep(c, (PyObject *)array))
+        return FAILED;
+    int overflow = PyList_Size(object) != count; /* a collection may have run any code */
+    for (npy_intp i = 0; i < count && !overflow; i++) {
+        PyObject *item = PyList_GetItem(object, i);
+        if (!PyLong_CheckExact(item))
+            return NEEDS_ADAPTING;
+        ((int64_t *)PyArray_DATA(array))[i] = PyLong_AsLongLongAndOverflow(item, &overflow);
+    }
+    return overflow ? NEEDS_ADAPTING : borrow_array(array, tensor);
+}
+
+PyObject *tuple_of_dims(const lops_shape *shape) {
+    PyObject *dims = PyTuple_New(shape->ndim);
+    for (int axis = 0; dims && axis < shape->ndim; axis++)
+        PyTuple_SetItem(dims, axis, PyLong_FromLongLong(shape->dims[axis]));
+    if (PyErr_Occurred())
+        Py_CLEAR(dims);
+    return dims;
+}
+
+PyObject *dtype_of_capsule(PyObject *module, PyObject *capsule) {
+    borrowed tensor;
+    if (borrow_capsule(capsule, &tensor) != DONE)
+        return NULL;
+    lops_dtype dtype = 0;
+    while (lops_dtype_name(dtype) && (lops_dlpack_dtype(dtype).code != tensor.dl.dtype.code ||
+                                      lops_dlpack_dtype(dtype).bits != tensor.dl.dtype.bits))
+        dtype++;
+    return PyUnicode_FromString(lops_dtype_name(dtype) ? lops_dtype_name(dtype) : "");
+}
+
+/* An input lends its type for bfloat16, which NumPy itself does not have. */
+static PyObject *new_array(call *c, int index, const lops_shape *shape) {
     static const int types[] = {[LOPS_FLOAT32] = NPY_FLOAT32,
                                 [LOPS_FLOAT64] = NPY_FLOAT64,
                                 [LOPS_FLOAT16] = NPY_FLOAT16,
                                 [LOPS_INT32] = NPY_INT32,
                                 [LOPS_INT64] = NPY_INT64};
-    if (!PyArray_Check(like))
+    if (!PyArray_Check(c->floats))
         return PyErr_Format(PyExc_TypeError,
                             "a bare capsule does not say which library's results to make");
-    int type =
-        shape->dtype == LOPS_BFLOAT16 ? PyArray_TYPE((PyArrayObject *)like) : types[shape->dtype];
+    int type = shape->dtype == LOPS_BFLOAT16 ? PyArray_TYPE((PyArrayObject *)c->floats)
+                                             : types[shape->dtype];
     return PyArray_SimpleNew(shape->ndim, (const npy_intp *)shape->dims, type);
 }
 
-const array_library numpy_library = {borrow_tensor, new_array};
+const array_library numpy_library = {borrow_tensor, new_array, true};

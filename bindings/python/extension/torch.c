@@ -6,7 +6,7 @@ static struct {
     PyObject *tensor_type, *parameter_type;
     PyObject *is_neg, *new_empty, *requires_grad, *is_grad_enabled, *get_num_threads;
     PyObject *dtype_keywords; /* {"dtype": torch.float32} and so on, by lops_dtype */
-    PyObject *to_dlpack, *current_stream, *deferring_blocks;
+    PyObject *to_dlpack, *current_stream, *allows_tf32;
     /* From PyTorch 2.10 on; otherwise NULL. */
     const DLPackExchangeAPI *exchange;
     int32_t (*parallel_for)(int64_t begin, int64_t end, int64_t grain,
@@ -20,8 +20,8 @@ PyObject *meet_torch(PyObject *module, PyObject *args) {
     if (!PyArg_ParseTuple(args, "OOOOOOOOOOOOKK", &torch.tensor_type, &torch.parameter_type,
                           &torch.is_neg, &torch.new_empty, &torch.requires_grad,
                           &torch.is_grad_enabled, &torch.get_num_threads, &torch.dtype_keywords,
-                          &torch.to_dlpack, &torch.current_stream, &torch.deferring_blocks,
-                          &exchange, &parallel_for, &count_threads))
+                          &torch.to_dlpack, &torch.current_stream, &torch.allows_tf32, &exchange,
+                          &parallel_for, &count_threads))
         return NULL;
     Py_INCREF(args); /* keeps them all for good */
     torch.exchange = PyCapsule_IsValid(exchange, "dlpack_exchange_api")
@@ -47,7 +47,7 @@ static bool view_tensor(PyObject *object, borrowed *tensor) {
         torch.exchange ? NULL : PyObject_CallFunctionObjArgs(torch.to_dlpack, object, NULL);
     bool is_viewed = torch.exchange
                          ? torch.exchange->dltensor_from_py_object_no_sync(object, &tensor->dl) == 0
-                         : capsule && numpy_library.borrow(capsule, tensor) == DONE;
+                         : capsule && numpy_library.borrow(NULL, capsule, tensor) == DONE;
     tensor->count = 1;
     for (int axis = 0; is_viewed && axis < tensor->dl.ndim && axis < LOPS_MAX_RANK; axis++) {
         tensor->count *= tensor->shape[axis] = tensor->dl.shape[axis];
@@ -62,7 +62,7 @@ static bool view_tensor(PyObject *object, borrowed *tensor) {
 }
 
 /* Only a tensor whose memory is its value. The dispatcher makes the others so. */
-static outcome borrow_torch(PyObject *object, borrowed *tensor) {
+static outcome borrow_torch(call *c, PyObject *object, borrowed *tensor) {
     PyObject *type = (PyObject *)Py_TYPE(object);
     tensor->is_writable = true;
     if ((type == torch.tensor_type || type == torch.parameter_type) &&
@@ -72,12 +72,10 @@ static outcome borrow_torch(PyObject *object, borrowed *tensor) {
     return NEEDS_ADAPTING;
 }
 
-static PyObject *new_tensor(const lops_shape *shape, PyObject *like, bool is_state) {
-    PyObject *dims = PyTuple_New(shape->ndim);
-    for (int axis = 0; dims && axis < shape->ndim; axis++)
-        PyTuple_SetItem(dims, axis, PyLong_FromLongLong(shape->dims[axis]));
-    PyObject *args = dims && !PyErr_Occurred() ? PyTuple_Pack(2, like, dims) : NULL;
-    PyObject *keywords = is_state || shape->dtype >= LOPS_INT32
+static PyObject *new_tensor(call *c, int index, const lops_shape *shape) {
+    PyObject *dims = tuple_of_dims(shape), *args = dims ? PyTuple_Pack(2, c->floats, dims) : NULL;
+    PyObject *keywords = shape->dtype >= LOPS_INT32 ||
+                                 lops_is_state(c->entry->args[c->entry->decl->n_inputs + index])
                              ? PyTuple_GetItem(torch.dtype_keywords, shape->dtype)
                              : NULL;
     PyObject *tensor = args ? PyObject_Call(torch.new_empty, args, keywords) : NULL;
@@ -114,16 +112,20 @@ static void *number_from(PyObject *answer) {
     return number;
 }
 
+static bool lend_gpu_context(call *c, DLDevice device) {
+    void *stream = NULL;
+    if (!torch.exchange)
+        stream = number_from(PyObject_CallFunction(torch.current_stream, "i", device.device_id));
+    else if (torch.exchange->current_work_stream(kDLCUDA, device.device_id, &stream) != 0)
+        return false;
+    lend_gpu(c, device, stream, true);
+    c->context.allow_tf32 = !PyErr_Occurred() && is_true(PyObject_CallNoArgs(torch.allows_tf32));
+    return !PyErr_Occurred();
+}
+
 static bool lend_context(call *c, DLDevice device) {
-    if (device.device_type == kDLCUDA) {
-        c->context.defer_checks = PyList_Size(torch.deferring_blocks) > 0;
-        if (torch.exchange)
-            return torch.exchange->current_work_stream(kDLCUDA, device.device_id,
-                                                       &c->context.stream) == 0;
-        c->context.stream =
-            number_from(PyObject_CallFunction(torch.current_stream, "i", device.device_id));
-        return !PyErr_Occurred();
-    }
+    if (device.device_type == kDLCUDA)
+        return lend_gpu_context(c, device);
     uint32_t count = 0;
     if (torch.parallel_for && torch.count_threads(&count) == 0)
         c->context.parallel_for = loop_on_torch;
@@ -142,13 +144,13 @@ PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_ar
                             "call_on_torch needs an entry, a flag and all the inputs");
     PyObject *const *inputs = args + 2;
     call c;
-    outcome read = read_inputs(&c, e, &torch_library, inputs, NULL);
+    outcome read = read_inputs(&c, e, &torch_library, inputs);
     bool needs_grad = false;
     DLDevice device = {kDLCPU, 0};
     for (int arg = 0; read == DONE && arg < e->decl->n_inputs; arg++) {
         if (c.inputs[arg].tag != LOPS_TAG_TENSOR)
             continue;
-        device = c.tensors[arg].dl.device;
+        device = e->args[arg]->kind == LOPS_FLOATS ? c.tensors[arg].dl.device : device;
         if (is_true(PyObject_CallFunctionObjArgs(torch.is_neg, inputs[arg], NULL)))
             read = PyErr_Occurred() ? FAILED : NEEDS_ADAPTING;
         else if (args[1] == Py_True && e->args[arg]->kind == LOPS_FLOATS && !needs_grad)
@@ -160,5 +162,7 @@ PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_ar
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
     for (int i = 0; i < e->decl->n_results; i++)
         c.results[i] = NULL;
-    return lend_context(&c, device) ? run_and_return_results(&c, NULL) : NULL;
+    PyObject *results = lend_context(&c, device) ? run_and_return_results(&c, NULL) : NULL;
+    end_call(&c); /* nothing is kept before the run */
+    return results;
 }

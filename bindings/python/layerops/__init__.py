@@ -6,7 +6,7 @@ Every entry of `table()` is a function of this module.
 import importlib as _importlib
 from types import ModuleType as _ModuleType
 
-from . import _adapter, _core, _plugins, _table, _threadpoolctl  # noqa: F401
+from . import _adapter, _core, _plugins, _threadpoolctl  # noqa: F401
 from ._core import get_num_threads, set_num_threads, threads_per_process
 from ._deferred import deferred_checks
 from ._plugins import get_include, load_plugin
@@ -32,7 +32,4 @@ def __getattr__(name: str) -> _ModuleType:
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-_plugins.mirror_table(
-    globals(),
-    lambda entry: _core.make_function(entry.name, _table.docstring(entry), _adapter.adapt(entry)),
-)
+_plugins.mirror_table(globals(), _adapter.make_function)

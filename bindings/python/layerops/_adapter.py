@@ -3,18 +3,39 @@
 import functools
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _core
-from ._deferred import open_blocks
 from ._libraries import Library, NumPy, library_of
-from ._table import FLOAT_DTYPES, Argument, Entry, Kind
+from ._table import FLOAT_DTYPES, Argument, Entry, Kind, docstring, table
+
+SCRATCH = -1  # in place of a result's index
 
 
-def adapt(entry: Entry) -> Callable[..., Any]:
-    return functools.partial(_call, entry)
+class Gpu(NamedTuple):
+    """What a call on a GPU gets from the library of its arrays."""
+
+    device: int
+    stream: int
+    lends_memory: bool
+    allows_tf32: bool
+    synchronizes: bool
+
+
+def make_function(entry: Entry, trusts_indices: bool = False) -> Callable[..., Any]:
+    adapt = functools.partial(_call, entry)
+    return _core.make_function(entry.name, docstring(entry), adapt, trusts_indices)
+
+
+@functools.cache
+def trusting(name: str) -> Callable[..., Any]:
+    """The entry's function, for integers that our own forward checked or made.
+
+    On a GPU it does not wait to have them checked again.
+    """
+    return make_function(table()[name], True)
 
 
 def refuse_losses(value: Any) -> None:
@@ -28,6 +49,7 @@ def refuse_losses(value: Any) -> None:
 
 
 def from_list(values: Any, arg: Argument, floats: str, home: Library) -> Any:
+    """Floats go to the home library. Integers stay a NumPy array, to be checked on the CPU."""
     refuse_losses(values)
     try:
         array = np.asarray(values)
@@ -43,7 +65,7 @@ def from_list(values: Any, arg: Argument, floats: str, home: Library) -> Any:
         ):
             raise TypeError(f"must hold integers of up to 64 bits, but is {values!r:.60}")
         array = np.array(values, np.uint64)  # NumPy makes floats of small and huge ones together
-    return home.from_numpy(array, "uint64" if array.dtype.kind == "u" else "int64")
+    return array.astype(np.uint64 if array.dtype.kind == "u" else np.int64)
 
 
 def _call(entry: Entry, handle: ModuleType, inputs: tuple[Any, ...], outs: tuple[Any, ...]) -> Any:
@@ -53,12 +75,12 @@ def _call(entry: Entry, handle: ModuleType, inputs: tuple[Any, ...], outs: tuple
 def prepare(
     entry: Entry, handle: ModuleType, inputs: tuple[Any, ...], outs: tuple[Any, ...]
 ) -> Callable[..., Any]:
-    """Reads the arguments and makes the results. What it returns runs the op."""
+    """Reads the arguments. What it returns runs the op."""
     args, given, n_inputs = entry._inputs + entry._results, inputs + outs, len(inputs)
     tensors = [i for i, arg in enumerate(args) if arg.is_tensor and given[i] is not None]
     libraries = {i: library for i in tensors if (library := library_of(given[i]))}
     home = next(iter(libraries.values()), NumPy(None))
-    stream = home.stream()
+    stream, device = home.stream(), home.gpu()
 
     def float_dtype() -> str:
         names = (
@@ -85,13 +107,25 @@ def prepare(
             raise type(error)(f"{entry.name}: {args[i].name} {error}") from None
         lent[i] = lend(ready[i])
 
-    for i, shape in enumerate(_core.result_shapes(handle, stream, tuple(lent)), n_inputs):
-        if shape and given[i] is None:
-            ready[i] = home.empty(*shape)
-            lent[i] = lend(ready[i])
+    gpu = None
+    if device is not None:
+        # Only the home library knows to keep its memory until the work on it is done.
+        strangers = [
+            lib
+            for lib in libraries.values()
+            if lib.gpu() is not None and type(lib) is not type(home)
+        ]
+        is_unguarded = bool(strangers) or not home.orders_memory
+        gpu = Gpu(device, stream, home.orders_memory, home.allows_tf32(), is_unguarded)
+
+    def make(index: int, shape: tuple[int, ...], dtype: str) -> Any:
+        array = home.empty(shape, dtype)
+        if index != SCRATCH:
+            ready[n_inputs + index] = array
+        return lend(array)
 
     def run(*group: tuple[Any, ...]) -> Any:
-        _core.call(handle, stream, tuple(lent), bool(open_blocks), *group)
+        _core.call(handle, tuple(lent), make, gpu, *group)
         results = []
         for i in range(n_inputs, len(args)):
             if given[i] is not None:

@@ -1,35 +1,73 @@
 """What differs between array libraries: lending an array, making one, and the current stream."""
 
+import functools
+import os
 import sys
 from typing import Any
 
 import numpy as np
 
+from . import _core
+from ._table import FLOAT_DTYPES
+
 DLPACK_VERSION = (1, 0)
+CUDA, CUDA_MANAGED = 2, 13  # DLPack's kinds of device
+RESULT_DTYPES = (*FLOAT_DTYPES, "int32", "int64")  # by lops_dtype
 # Before DLPack 1.0 an export cannot say that it is read-only, and these libraries' arrays all are.
 IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow", "pyarrow")
 
 
-def _is_on_gpu(array: Any) -> bool:
-    return array.__dlpack_device__()[0] in (2, 13)  # CUDA's own memory, and its managed memory
+def torch_allows_tf32() -> bool:
+    matmul = sys.modules["torch"].backends.cuda.matmul
+    try:
+        return bool(matmul.fp32_precision == "tf32")
+    except AttributeError:  # before PyTorch 2.9
+        return bool(matmul.allow_tf32)
 
 
 def torch_dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+class GpuArray:
+    """GPU memory of our own. Whatever writes to it has finished before anyone else sees it."""
+
+    def __init__(
+        self, device: int, shape: tuple[int, ...], dtype: str, values: bytes | None = None
+    ) -> None:
+        self._device, self._owner = device, _core.new_gpu_tensor(device, shape, dtype, values)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return CUDA, self._device
+
+    def __dlpack__(self, *, dl_device: Any = None, copy: bool | None = None, **options: Any) -> Any:
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("layerops exports its GPU memory only as it is, without a copy")
+        return _core.export_gpu_tensor(self._owner)
+
+
 class Library:
     """Any DLPack producer. `like` is the array whose device new ones are put on."""
+
+    # Whether GPU memory that is dropped is reused only by later work on `stream()`.
+    orders_memory = False
 
     def __init__(self, like: Any) -> None:
         self.like = like
 
+    def gpu(self) -> int | None:
+        """The number of the CUDA device, or None if it is on none."""
+        kind, number = self.like.__dlpack_device__()
+        return int(number) if kind in (CUDA, CUDA_MANAGED) else None
+
     def stream(self) -> int:
         return 0
 
+    def allows_tf32(self) -> bool:
+        return False
+
     def dtype_name(self, array: Any) -> str:
-        declared = getattr(array, "dtype", None)  # NumPy cannot import bfloat16
-        return str(declared if isinstance(declared, np.dtype) else np.from_dlpack(array).dtype)
+        return _core.dtype_of(self.lend(array, None))
 
     def is_immutable(self, array: Any) -> bool:
         return any(
@@ -45,7 +83,7 @@ class Library:
         # DLPack spells CUDA's default stream as 1, and wants no stream for the CPU.
         options = (
             {"stream": (self.stream() if stream is None else stream) or 1}
-            if _is_on_gpu(array)
+            if self.gpu() is not None
             else {}
         )
         try:
@@ -57,22 +95,29 @@ class Library:
         """Completes a write to `readable(array)`, which is given as `lent`."""
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
-        return np.empty(shape, dtype)
+        device = self.gpu()
+        return np.empty(shape, dtype) if device is None else GpuArray(device, shape, dtype)
 
     def from_numpy(self, array: np.ndarray[Any, Any], dtype: str) -> Any:
-        return array.astype(dtype)
+        device, array = self.gpu(), array.astype(dtype)
+        return array if device is None else GpuArray(device, array.shape, dtype, array.tobytes())
 
     def finish(self, result: Any) -> Any:
         """A result made by `empty`, in the library's own form. Its arrays may be immutable."""
         if not hasattr(self.like, "__array_namespace__"):
             return result
         namespace = self.like.__array_namespace__()
-        if result.dtype.name == "bfloat16":  # which NumPy cannot export
+        if (
+            isinstance(result, np.ndarray) and result.dtype.name == "bfloat16"
+        ):  # which NumPy cannot export
             return namespace.asarray(result, device=self.like.device)
         return namespace.from_dlpack(result)
 
 
 class NumPy(Library):
+    def gpu(self) -> None:
+        return None
+
     def dtype_name(self, array: Any) -> str:
         return str(array.dtype.name)
 
@@ -100,14 +145,22 @@ class NumPy(Library):
 
 
 class Torch(Library):
+    orders_memory = True
+
     def __init__(self, like: Any) -> None:
         super().__init__(like)
         self.torch = sys.modules["torch"]
+
+    def gpu(self) -> int | None:
+        return self.like.device.index if self.like.is_cuda else None
 
     def stream(self) -> int:
         return (
             self.torch.cuda.current_stream(self.like.device).cuda_stream if self.like.is_cuda else 0
         )
+
+    def allows_tf32(self) -> bool:
+        return torch_allows_tf32()
 
     def dtype_name(self, array: Any) -> str:
         return torch_dtype_name(array.dtype)
@@ -143,10 +196,33 @@ class Torch(Library):
         return result
 
 
+@functools.cache
+def _meet_cupy(cupy: Any) -> bool:
+    """Lets the extension take CuPy's arrays itself from now on. Returns whether TF32 is on."""
+    allows_tf32 = os.environ.get("CUPY_TF32", "0") == "1"
+    _core.meet_cupy(
+        cupy.ndarray,
+        cupy.ndarray.__dlpack__,
+        {"stream": -1},  # our work goes on CuPy's own stream, so there is nothing to wait for
+        tuple(name if name == "bfloat16" else np.dtype(name) for name in RESULT_DTYPES),
+        cupy.cuda.runtime.getDevice,
+        cupy.cuda.get_current_stream,
+        "ptr",
+        allows_tf32,
+    )
+    return allows_tf32
+
+
 class CuPy(Library):
+    orders_memory = True
+
     def __init__(self, like: Any) -> None:
         super().__init__(like)
         self.cupy = sys.modules["cupy"]
+        self._allows_tf32 = _meet_cupy(self.cupy)
+
+    def allows_tf32(self) -> bool:
+        return self._allows_tf32
 
     def stream(self) -> int:
         with self.like.device:

@@ -1,6 +1,8 @@
 """A thinc backend on the op table: `use_ops("layerops")`, or `model.ops = LayerOps()`."""
 
 # Every `get_ops` of thinc imports this module, so it must stay quick and import no spaCy.
+import functools
+import weakref
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,8 @@ from thinc.backends.numpy_ops import NumpyOps
 from thinc.config import registry
 
 import layerops
+
+from ._adapter import trusting
 
 __all__ = ["LayerOps", "LayerOpsCuda"]
 
@@ -118,8 +122,78 @@ class LayerOps(_TableMethods, NumpyOps):
     name = "layerops"
 
 
+# The integers that forward passes on a GPU have made or checked, by id, for as long as they live.
+# Each has what it fitted: the number of rows or of pieces, or the id of its lengths.
+_known: dict[int, tuple[weakref.ref[Any], int]] = {}
+
+
+def _remember(integers: Any, fit: int) -> None:
+    if not isinstance(integers, list | tuple | np.ndarray | None):
+        key = id(integers)
+        _known[key] = weakref.ref(integers, functools.partial(_known.pop, key)), fit
+
+
+def _fit_of(array: Any) -> int | None:
+    return _known.get(id(array), (None, None))[1]
+
+
+def _spread(name: str, dY: Any, lengths: Any) -> Any:
+    n_rows = _fit_of(lengths)
+    return (getattr(layerops, name) if n_rows is None else trusting(name))(dY, lengths, n_rows)
+
+
 @registry.ops("layerops_cuda")
 class LayerOpsCuda(_TableMethods, CupyOps):
-    """`CupyOps`, with every method that the table covers sent to it."""
+    """`CupyOps`, with every method that the table covers sent to it.
+
+    A backward does not wait to check the very arrays that a forward has seen.
+    """
 
     name = "layerops_cuda"
+
+    def maxout(self, X: Any) -> Any:
+        Y, which = layerops.maxout(X)
+        _remember(which, X.shape[-1])
+        return Y, which
+
+    def backprop_maxout(self, dY: Any, which: Any, P: int) -> Any:
+        if _fit_of(which) == P:
+            return trusting("maxout_backward")(dY, which, P)
+        return super().backprop_maxout(dY, which, P)
+
+    def seq2col(self, seq: Any, nW: int, *, lengths: Any = None) -> Any:
+        Y = layerops.seq2col(seq, nW, lengths)
+        _remember(lengths, len(seq))
+        return Y
+
+    def backprop_seq2col(self, dY: Any, nW: int, *, lengths: Any = None) -> Any:
+        if _fit_of(lengths) == len(dY):
+            return trusting("seq2col_backward")(dY, nW, lengths)
+        return super().backprop_seq2col(dY, nW, lengths=lengths)
+
+    def reduce_sum(self, X: Any, lengths: Any) -> Any:
+        Y = layerops.reduce_sum(X, lengths)
+        _remember(lengths, len(X))
+        return Y
+
+    def backprop_reduce_sum(self, d_sums: Any, lengths: Any) -> Any:
+        return _spread("reduce_sum_backward", d_sums, lengths)
+
+    def reduce_mean(self, X: Any, lengths: Any) -> Any:
+        Y = layerops.reduce_mean(X, lengths)
+        _remember(lengths, len(X))
+        return Y
+
+    def backprop_reduce_mean(self, d_means: Any, lengths: Any) -> Any:
+        return _spread("reduce_mean_backward", d_means, lengths)
+
+    def reduce_max(self, X: Any, lengths: Any) -> Any:
+        Y, which = layerops.reduce_max(X, lengths)
+        _remember(lengths, len(X))
+        _remember(which, id(lengths))
+        return Y, which
+
+    def backprop_reduce_max(self, d_maxes: Any, which: Any, lengths: Any) -> Any:
+        if _fit_of(which) == id(lengths):
+            return trusting("reduce_max_backward")(d_maxes, which, lengths, _fit_of(lengths))
+        return super().backprop_reduce_max(d_maxes, which, lengths)

@@ -23,17 +23,13 @@ template <class T, class State>
 static lops_status refuse_lost_moments(lops_env *env, adam_frame<T> f, adam_plan p) {
     auto *mom1 = static_cast<const State *>(f.mom1), *mom2 = static_cast<const State *>(f.mom2);
     double least = least_sure_moment(&p);
-    int32_t *is_lost;
-    TRY(allocate(env, &is_lost, 1));
-    TRY(clear(env, is_lost, 1));
-    TRY(each(env, f.batch, [=] __device__(int64_t i) {
+    TRY(refuse_first(env, f.batch, LOPS_ERROR_VALUE, LOST_MOMENT, [=] __device__(int64_t i) {
         real_of<T> second = mom2[i];
-        if ((second < least || second == INFINITY) &&
-            is_moment_lost(&p, {element_at(f.weights, i), element_at(f.gradient, i),
-                                element_at(mom1, i), second}))
-            *is_lost = 1;
+        return (second < least || second == INFINITY) &&
+               is_moment_lost(&p, {element_at(f.weights, i), element_at(f.gradient, i),
+                                   element_at(mom1, i), second});
     }));
-    return refuse_first_fault(env, is_lost, 1, LOPS_ERROR_VALUE, LOST_MOMENT);
+    return await_refusal(env); // the step is mostly in place
 }
 
 template <class T, int N, class State, class R = real_of<T>>

@@ -2,7 +2,7 @@
 #ifndef CUDA_BACKEND_LIBRARY_CUH
 #define CUDA_BACKEND_LIBRARY_CUH
 
-#include "kernels/cuda/simt/launch.cuh"
+#include "kernels/cuda/backend/device.cuh"
 
 #include <dlfcn.h>
 

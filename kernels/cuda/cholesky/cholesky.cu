@@ -1,7 +1,7 @@
 // The kernels of the Cholesky family. Each runs its recipe from
 // kernels/shared/cholesky_recipes.h. A launch costs more than a small matrix does, so a batch of
-// small ones is one launch, with a warp or a block for each matrix (thread_group.cuh). A large
-// matrix goes step by step through cuBLAS and cuSOLVER (steps.cuh).
+// small ones is one launch, with a warp or a block for each matrix (thread_group.cuh). Larger
+// ones go step by step through cuBLAS and cuSOLVER (steps.cuh).
 #include "kernels/cuda/backend/checks.cuh"
 #include "kernels/cuda/cholesky/steps.cuh"
 #include "kernels/cuda/kernel.cuh"
@@ -36,15 +36,19 @@ static lops_status run_in_groups(lops_env *env, Recipe recipe, Frame f, recipe_n
 
 template <class T, class Recipe, class Frame>
 static lops_status run_in_steps(lops_env *env, Recipe recipe, Frame f, recipe_needs needs) {
-    if (std::is_same_v<T, real_of<T>>)
-        needs.n_squares = needs.n_sides = 0;
-    char *room;
-    TRY(allocate(env, &room, room_for_all(needs, sizeof(real_of<T>), plain_room_bytes)));
+    // One matrix beyond this size fills the card. But each round of retries costs a wait.
+    enum { MOST_IN_BATCHES = 512 };
     linalg_context ctx = {{env}, CUDA_TYPE<real_of<T>>};
+    ctx.count = needs.n <= MOST_IN_BATCHES || needs.may_retry ? needs.batch : 1;
+    if (is_in_place<T>(&ctx))
+        needs.n_squares = needs.n_sides = 0;
+    ctx.step = room_for_all(needs, sizeof(real_of<T>), plain_room_bytes);
+    char *rooms;
+    TRY(allocate(env, &rooms, ctx.count * ctx.step));
     for (; ctx.index < needs.batch && ctx.status == LOPS_OK && !env->is_cancelled(env);
-         ctx.index++) {
+         ctx.index += ctx.count) {
         ctx.failure = needs.info + ctx.index;
-        ctx.room = room;
+        ctx.room = rooms;
         recipe(&ctx, f);
     }
     return ctx.status;
@@ -55,11 +59,11 @@ static lops_status run_recipe(lops_env *env, Recipe recipe, Frame f, recipe_need
     if (!needs.info)
         TRY(allocate(env, &needs.info, needs.batch));
     TRY(clear(env, needs.info, needs.batch));
-    // A block is slow on a medium matrix, but a batch of them fills the card.
-    int64_t most = smaller(64 + 8 * (needs.batch - 1), 512);
-    bool is_small = needs.n <= most && needs.k <= 4 * most;
-    TRY(is_small ? run_in_groups<real_of<T>>(env, recipe, f, needs)
-                 : run_in_steps<T>(env, recipe, f, needs));
+    // A group is slow on a large matrix, but it can retry without asking the host.
+    bool is_small = needs.n <= 64 && needs.k <= 256;
+    TRY(is_small || (needs.may_retry && notes_of(env)->is_captured)
+            ? run_in_groups<real_of<T>>(env, recipe, f, needs)
+            : run_in_steps<T>(env, recipe, f, needs));
     return needs.message
                ? refuse_first_fault(env, needs.info, needs.batch, LOPS_ERROR_LINALG, needs.message)
                : LOPS_OK;

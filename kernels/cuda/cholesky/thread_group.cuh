@@ -1,5 +1,5 @@
 // The steps of kernels/shared/cholesky_recipes.h, for the threads that share one matrix: a warp or
-// a block, which can run_recipe a whole recipe in one launch, or a grid, for one step that needs no
+// a block, which can run a whole recipe in one launch, or a grid, for one step that needs no
 // barrier.
 #ifndef CUDA_CHOLESKY_THREAD_GROUP_CUH
 #define CUDA_CHOLESKY_THREAD_GROUP_CUH
@@ -97,12 +97,14 @@ template <class R> DEVICE void assign(thread_group<R> *ctx, matrix to, double fa
 // Looks above the row that has already failed, if any has.
 template <class R, class IsBad>
 DEVICE void fail_on_first(thread_group<R> *ctx, matrix T, IsBad is_bad) {
-    if (ctx->member == 0) {
-        int32_t failure = *ctx->failure;
-        for (int64_t i = (failure ? failure : T.n_rows) - 1; i >= 0; i--)
-            failure = is_bad(ctx->at(T, i, i)) ? int32_t(i + 1) : failure;
-        *ctx->failure = failure;
-    }
+    int32_t failure = *ctx->failure, first = INT32_MAX;
+    for (int64_t i = ctx->member; i < (failure ? failure : T.n_rows) && first == INT32_MAX;
+         i += ctx->size)
+        first = is_bad(ctx->at(T, i, i)) ? int32_t(i + 1) : first;
+    first = team{int(ctx->size), int(ctx->member)}.merged(
+        first, [](int32_t a, int32_t b) { return a < b ? a : b; });
+    if (ctx->member == 0 && first != INT32_MAX)
+        *ctx->failure = first;
     ctx->sync();
 }
 
@@ -115,13 +117,15 @@ template <class R> DEVICE void fail_on_bad_root(thread_group<R> *ctx, matrix L) 
     fail_on_first(ctx, L, [](R root) { return !(root > 0 && std::isfinite(root)); });
 }
 
+// A matrix that has not failed is only here for the others of its batch, and keeps its amount.
 template <class R>
 DEVICE void add_jitter(thread_group<R> *ctx, matrix A, matrix added, double factor) {
     if (ctx->member == 0) {
         double mean = 0;
         for (int64_t i = 0; i < A.n_rows; i++)
             mean += ctx->at(A, i, i) / double(A.n_rows);
-        R amount = ctx->at(added, 0, 0) = R(jitter_amount(factor, mean, sizeof(R)));
+        R &amount = ctx->at(added, 0, 0);
+        amount = *ctx->failure ? R(jitter_amount(factor, mean, sizeof(R))) : amount;
         for (int64_t i = 0; i < A.n_rows; i++)
             ctx->at(A, i, i) += amount;
         *ctx->failure = 0;
@@ -165,7 +169,7 @@ template <class R> DEVICE void solve(thread_group<R> *ctx, matrix T, matrix X) {
 }
 
 // A thread for each row. Every one works out the pivot too, which saves a barrier in each column.
-template <class R> DEVICE void factor(thread_group<R> *ctx, matrix A) {
+template <class R> DEVICE void factor_columns(thread_group<R> *ctx, matrix A) {
     for (int64_t j = 0; j < A.n_rows; j++) {
         R root = 0;
         for (int64_t i = j + ctx->member; i < A.n_rows; i += ctx->size) {
@@ -178,6 +182,11 @@ template <class R> DEVICE void factor(thread_group<R> *ctx, matrix A) {
         if (ctx->member == 0)
             ctx->at(A, j, j) = root;
     }
+    ctx->sync();
+}
+
+template <class R> DEVICE void factor(thread_group<R> *ctx, matrix A) {
+    factor_columns(ctx, A);
     fail_on_bad_root(ctx, A);
 }
 

@@ -53,9 +53,9 @@ DEVICE void add_close_pairs(measure<T> m, const T *dY, const R *shares, pair_sid
         for (unsigned left = __ballot_sync(ALL_LANES, is_close); left; left &= left - 1) {
             int64_t j = first + __ffs(left) - 1;
             const T *b = other.rows + j * m.width;
-            extended squares = m.checked_sum(m.template sums<1>(t, a, b)[0], a, b);
-            R root = inverse_root<R>(squares), weight = R(dY[i * own.step + j * other.step]);
-            for (int64_t k = t.member; k < m.width && !(squares == 0); k += WARP)
+            double plain = m.template sums<1>(t, a, b)[0];
+            R root = m.inverse_root(plain, a, b), weight = R(dY[i * own.step + j * other.step]);
+            for (int64_t k = t.member; k < m.width && (root != 0 || plain != 0); k += WARP)
                 sums[k] -= weight * ((R(a[k]) - R(b[k])) * root * m.root_at(k) * root);
         }
     }
@@ -114,19 +114,12 @@ static lops_status finish_gradients(lops_env *env, measure<T> m, const T *dY, co
     });
 }
 
-// In blocks of the other side's rows, since cuBLAS may add them all in one chain.
 template <class R>
 static lops_status weigh_other_side(multiplier &blas, R *sums, matrix shares, factors<R> other) {
     matrix all = row_major(sums, shares.n_rows, other.width + 1, sizeof(R));
     if (other.count == 0 || shares.n_rows == 0)
         return clear(blas.env, sums, all.n_rows * all.n_columns);
-    int64_t depth = even_part(other.count, larger(4096, int64_t(std::sqrt(other.count))), 1);
-    for (int64_t from = 0; from < other.count; from += depth) {
-        int64_t to = smaller(from + depth, other.count);
-        TRY(blas.update(CUDA_TYPE<R>, all, 1, CUDA_TYPE<R>, columns_in(shares, from, to),
-                        rows_of(other.all(), from, to), from > 0));
-    }
-    return LOPS_OK;
+    return blas.update(CUDA_TYPE<R>, all, 1, CUDA_TYPE<R>, shares, other.all(), 0);
 }
 
 template <class T, int N, class R>

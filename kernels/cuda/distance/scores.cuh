@@ -31,12 +31,20 @@ template <class T> struct measure {
         return sums_at_any_scale(metric, a, b, weights, width);
     }
 
-    // Σw(a - b)² or Σwab, given its plain value.
-    __device__ extended checked_sum(double plain, const T *a, const T *b) const {
+    // Σw(a - b)² or Σwab, given a plain value that is not safe.
+    __device__ extended careful_sum(double plain, const T *a, const T *b) const {
         bool is_exact = plain == 0;
         for (int64_t k = 0; is_exact && k < width; k++)
             is_exact = R(a[k]) == (metric == EUCLIDEAN ? R(b[k]) : 0);
-        return is_exact || is_safe_sum<R>(plain) ? extended(plain) : careful_sums(a, b).ab;
+        return is_exact ? extended(plain) : careful_sums(a, b).ab;
+    }
+
+    // 1/√length from the plain value of the length's square, or 0 for 0. It is always in range.
+    __device__ R inverse_root(double plain, const T *a, const T *b) const {
+        if (is_safe_sum<R>(plain))
+            return R(1 / std::sqrt(std::sqrt(plain)));
+        extended squares = careful_sum(plain, a, b);
+        return squares == 0 ? 0 : R(double(1 / root_of(root_of(squares))));
     }
 
     // Σwab, Σwa² and Σwb², or Σw(a - b)² thrice. Every member gets them.
@@ -69,18 +77,13 @@ template <class T> struct measure {
             return 0;
         if (metric == EUCLIDEAN)
             return is_safe_sum<R>(s[0]) ? std::sqrt(s[0])
-                                        : double(root_of(checked_sum(s[0], a, b)));
+                                        : double(root_of(careful_sum(s[0], a, b)));
         double cosine = is_safe_sum<R>(s[1]) && is_safe_sum<R>(s[2])
                             ? s[0] / (std::sqrt(s[1]) * std::sqrt(s[2]))
                             : cosine_from(careful_sums(a, b));
         return cosine > 1 ? 1 : cosine < -1 ? -1 : cosine;
     }
 };
-
-// 1/√length from the length's square, or 0 for 0. It is always in range.
-template <class R> DEVICE R inverse_root(extended squares) {
-    return squares == 0 ? 0 : R(double(1 / root_of(root_of(squares))));
-}
 
 // Rows as a product takes them, each followed by a 1: of unit length, or less the centre.
 template <class R> struct factors {
@@ -105,13 +108,10 @@ template <class T, int N> struct distance_plan {
 };
 
 template <class T> static lops_status check_weights(lops_env *env, measure<T> m) {
-    int32_t *faults;
     if (!m.weights)
         return LOPS_OK;
-    TRY(allocate(env, &faults, m.width));
-    TRY(each(env, m.width,
-             [=] __device__(int64_t k) { faults[k] = !(real_of<T>(m.weights[k]) >= 0); }));
-    return refuse_first_fault(env, faults, m.width, LOPS_ERROR_VALUE, NEGATIVE_WEIGHT);
+    return refuse_first(env, m.width, LOPS_ERROR_VALUE, NEGATIVE_WEIGHT,
+                        [=] __device__(int64_t k) { return !(real_of<T>(m.weights[k]) >= 0); });
 }
 
 template <class T, int N, class R = real_of<T>>
@@ -142,7 +142,7 @@ static lops_status make_factors(lops_env *env, distance_plan<T, N> p, const T *r
         R *factor = to.rows + t.row * (m.width + 1), size = 0, squares = 0;
         if (m.metric == COSINE) {
             double sum = m.template sums<1>(t, row, row)[0];
-            size = t.width ? inverse_root<R>(m.checked_sum(sum, row, row)) : 0;
+            size = t.width ? m.inverse_root(sum, row, row) : 0;
         }
         for (int64_t k = t.member; k < t.width; k += t.size) {
             R x = m.metric == COSINE ? R(row[k]) * size * m.root_at(k) * size

@@ -50,12 +50,13 @@ KERNEL(layer_norm_backward, f.width) {
             redo_standardize_backward(f.dX + at, f.dY + at, static_cast<const T *>(nullptr), f.gain,
                                       f.X + at, &kept.careful, kept.careful.inverse_std, f.width);
     }));
-    return norm_gradients<N>(
-        env, f.dgain, f.dshift, f.batch, f.width,
+    auto sums = norm_gradients<N>(
+        f.dgain, f.dshift, f.batch, f.width,
         [=] __device__(int64_t row, int64_t column) {
             return load<N>(f.dY + row * f.width + column);
         },
         [=] __device__(int64_t row, int64_t column) {
             return of_row[row].standardize(load<N>(f.X + row * f.width + column));
         });
+    return run_stages(env, sums);
 }

@@ -55,20 +55,25 @@ template <int N, class T, class ReadGradient, class ReadStandard, class Put>
 DEVICE bool standardize_backward(team t, const T *gain, real_of<T> inverse_std,
                                  ReadGradient read_dy, ReadStandard read_standard, Put put) {
     using R = real_of<T>;
-    auto scaled = [&](int64_t column) { return times(read_dy(column), load<N>(gain + column)); };
-    pack<R, 2> sizes = {}; // with the gain, and without
-    R mean = mean_along<R, N>(t, [&](int64_t column) {
-        reals<T, N> dy = read_dy(column), d = scaled(column);
-        FOR_PACK (k)
+    blocked_sum<R> sum, weighted;
+    pack<R, 4> sizes = {}; // with the gain, and without; then the two sums
+    FOR_COLUMNS (column, t) {
+        reals<T, N> dy = read_dy(column), d = times(dy, load<N>(gain + column)),
+                    standard = read_standard(column);
+        FOR_PACK (k) {
+            sum += d[k];
+            weighted += d[k] * standard[k];
             sizes += {{std::abs(d[k]), std::abs(dy[k])}};
-        return d;
-    });
-    sizes = t.merged(sizes, [](pack<R, 2> a, pack<R, 2> b) { return a += b; });
-    R slope = mean_along<R, N>(
-        t, [&](int64_t column) { return times(scaled(column), read_standard(column)); });
+        }
+    }
+    sizes[2] = sum.value();
+    sizes[3] = weighted.value();
+    sizes = t.merged(sizes, [](pack<R, 4> a, pack<R, 4> b) { return a += b; });
+    R mean = sizes[2] / t.width, slope = sizes[3] / t.width;
     bool is_out_of_range = sizes[0] > MOST_GRADIENT(R) || (sizes[0] < LEAST_SUM(R) && sizes[1] > 0);
     FOR_COLUMNS (column, t) {
-        reals<T, N> d = scaled(column), standard = read_standard(column);
+        reals<T, N> d = times(read_dy(column), load<N>(gain + column)),
+                    standard = read_standard(column);
         FOR_PACK (k)
             d[k] = (d[k] - mean - standard[k] * slope) * inverse_std;
         put(column, d);
@@ -76,14 +81,38 @@ DEVICE bool standardize_backward(team t, const T *gain, real_of<T> inverse_std,
     return !is_out_of_range;
 }
 
+// The sums down the columns that give dgain and dshift, in one reading of dY.
+template <class T, int N> struct norm_sums {
+    reals<T, N> of_gain, of_shift;
+
+    __device__ norm_sums &operator+=(const norm_sums &more) {
+        of_gain += more.of_gain;
+        of_shift += more.of_shift;
+        return *this;
+    }
+};
+
 // The readers take a row and a column.
+template <class T, int N, class ReadGradient, class ReadStandard> struct norm_terms {
+    ReadGradient read_dy;
+    ReadStandard read_standard;
+    T *dgain, *dshift;
+
+    __device__ norm_sums<T, N> operator()(int64_t row, int64_t column) const {
+        reals<T, N> dy = read_dy(row, column);
+        return {times(dy, read_standard(row, column)), dy};
+    }
+    __device__ void operator()(span, int64_t column, const norm_sums<T, N> &sums) const {
+        store(dgain + column, sums.of_gain);
+        store(dshift + column, sums.of_shift);
+    }
+};
+
 template <int N, class T, class ReadGradient, class ReadStandard>
-static lops_status norm_gradients(lops_env *env, T *dgain, T *dshift, int64_t n_rows, int64_t width,
-                                  ReadGradient read_dy, ReadStandard read_standard) {
-    TRY(sum_columns<N>(env, dshift, n_rows, width, read_dy));
-    return sum_columns<N>(env, dgain, n_rows, width, [=] __device__(int64_t row, int64_t column) {
-        return times(read_dy(row, column), read_standard(row, column));
-    });
+static auto norm_gradients(T *dgain, T *dshift, int64_t n_rows, int64_t width, ReadGradient read_dy,
+                           ReadStandard read_standard) {
+    norm_terms<T, N, ReadGradient, ReadStandard> terms = {read_dy, read_standard, dgain, dshift};
+    return reduction_of<norm_sums<T, N>, N>(equal_segments{1, n_rows, n_rows}, width, terms, terms);
 }
 
 #endif

@@ -2,22 +2,15 @@
 // With two to four pieces a thread takes several rows, so that its loads stay wide. Longer rows
 // each get a team of threads.
 #include "kernels/cuda/kernel.cuh"
+#include "kernels/cuda/maxout/pieces.cuh"
 
-// A thread takes N rows of P pieces: P packs in, one out. With P constant they stay in registers.
+// A thread takes N rows of P pieces: P packs in, one out.
 template <class T, int N, int P>
 static lops_status maxout_of_few(maxout_frame<T> f, lops_env *env) {
     return each_pack<N>(env, f.batch, [=] __device__(int64_t row, int64_t n) {
-        reals<T, N> x[P], best;
         pack<int32_t, N> which;
-        UNROLL
-        for (int p = 0; p < P; p++)
-            x[p] = load<N>(f.X + row * P + p * N, n * P - p * N);
-        UNROLL
-        for (int i = 0; i < N * P; i++)
-            if (i % P == 0 || beats(x[i / N][i % N], best[i / P])) {
-                best[i / P] = x[i / N][i % N];
-                which[i / P] = i % P;
-            }
+        reals<T, N> best = maxima_of_few<P, real_of<T>>(
+            [&](int p) { return load<N>(f.X + row * P + p * N, n * P - p * N); }, which);
         if (f.Y)
             store(f.Y + row, best, n);
         write(f.which + row, which, n);
@@ -60,19 +53,8 @@ FLAT_KERNEL(argmax) {
     return maxout<T, N>({f.X, nullptr, f.which, f.batch, f.n_pieces}, env);
 }
 
-// A thread writes one pack of dX, wherever the rows' ends fall in it.
 FLAT_KERNEL(maxout_backward) {
     return each_pack<N>(env, f.batch * f.n_pieces, [=] __device__(int64_t i, int64_t n) {
-        int64_t row = quotient(i, f.n_pieces), piece = i - row * f.n_pieces;
-        pack<T, N> d = {};
-        FOR_PACK (k) {
-            if (k < n && f.which[row] == piece)
-                d[k] = f.dY[row];
-            if (++piece == f.n_pieces) {
-                piece = 0;
-                row++;
-            }
-        }
-        write(f.dX + i, d, n);
+        write(f.dX + i, gradient_of_pieces<N>(f.dY, f.which, f.n_pieces, i, n), n);
     });
 }

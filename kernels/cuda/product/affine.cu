@@ -10,16 +10,18 @@ KERNEL(affine, f.n_out) {
         TRY(each_cell<N>(env, f.n_rows, f.n_out, [=] __device__(int64_t row, int64_t column) {
             write(f.Y + row * f.n_out + column, read<N>(f.b + column));
         }));
-    multiplier blas = {env};
+    multiplier blas = {env, env->allows_tf32};
     return multiply(blas, {f.n_rows, f.n_out, f.n_in, false, true, f.b != nullptr}, f.X, f.W, f.Y);
 }
 
 KERNEL(affine_backward, f.n_out) {
-    multiplier blas = {env};
+    multiplier blas = {env, env->allows_tf32};
     TRY(multiply(blas, {f.n_rows, f.n_in, f.n_out, false, false, false}, f.dY, f.W, f.dX));
     TRY(multiply(blas, {f.n_out, f.n_in, f.n_rows, true, false, false}, f.dY, f.X, f.dW));
-    return sum_columns<N>(env, f.db, f.n_rows, f.n_out,
-                          [=] __device__(int64_t row, int64_t column) {
-                              return load<N>(f.dY + row * f.n_out + column);
-                          });
+    return reduce_segments<reals<T, N>, N>(
+        env, equal_segments{1, f.n_rows, f.n_rows}, f.n_out,
+        [=] __device__(int64_t row, int64_t column) {
+            return load<N>(f.dY + row * f.n_out + column);
+        },
+        [=] __device__(span, int64_t column, reals<T, N> sum) { store(f.db + column, sum); });
 }

@@ -14,16 +14,44 @@ struct product_shape {
     bool trans_a, trans_b, adds;
 };
 
-// cuBLAS's room for one call's products, allocated by the first of them.
+// Several problems of one shape, each that many bytes after the one before.
+struct strided_batch {
+    int64_t count, of_c, of_a, of_b;
+};
+
+// cuBLAS may add all the terms of a sum in one chain, whose error grows with its length. So it gets
+// at most this many float32 terms at once.
+enum { LONGEST_CHAIN = 4096 };
+
+// How many partial results of that many elements a product may keep at once.
+static inline int64_t most_partial_results(int64_t n_elements) {
+    return smaller(larger((1 << 23) / n_elements, 1), 256);
+}
+
+// One call's products and solves, and the room that the first of them allocates.
 struct multiplier {
     lops_env *env;
-    char *workspace = nullptr;
+    bool uses_tf32 = false; // for float32 products
+    char *workspace = nullptr, *partials = nullptr;
+    int64_t partial_bytes = 0;
+    char **pointers = nullptr;
 
-    // C = alpha·A·B + beta·C and X = T⁻¹·X, on views that are not empty.
+    // C = alpha·A·B + beta·C, on views that are not empty. Beta is 0 or 1.
     lops_status update(cudaDataType out, matrix C, double alpha, cudaDataType in, matrix A,
                        matrix B, double beta);
-    lops_status solve(cudaDataType type, matrix T, matrix X);
+    // For a batch, C must be of the arithmetic type.
+    lops_status update_each(strided_batch batch, cudaDataType out, matrix C, double alpha,
+                            cudaDataType in, matrix A, matrix B, double beta);
+    // X = T⁻¹·X, for `count` pairs that are `step` bytes apart.
+    lops_status solve(cudaDataType type, matrix T, matrix X, int64_t count, int64_t step);
+    // Fills `pointers` with `count` to the first matrix and then as many to the second, as batched
+    // routines take them. The count is the same each time.
+    lops_status point_to(char *first, char *second, int64_t count, int64_t step);
 };
+
+static inline int64_t bytes_of(cudaDataType type) {
+    return type == CUDA_R_64F ? 8 : type == CUDA_R_32F ? 4 : 2;
+}
 
 template <class T>
 constexpr cudaDataType CUDA_TYPE = std::is_same_v<T, float>    ? CUDA_R_32F

@@ -59,11 +59,13 @@ template <class T, int N> struct maxima {
     reals<T, N> value;
     pack<uint32_t, N> row; // the low bits, which are enough within one sequence
 
-    __device__ maxima &operator+=(const maxima &later) {
+    // In any order: on a tie the earlier row wins.
+    __device__ maxima &operator+=(const maxima &other) {
         FOR_PACK (k)
-            if (beats(later.value[k], value[k])) {
-                value[k] = later.value[k];
-                row[k] = later.row[k];
+            if (beats(other.value[k], value[k]) ||
+                (!beats(value[k], other.value[k]) && int32_t(other.row[k] - row[k]) < 0)) {
+                value[k] = other.value[k];
+                row[k] = other.row[k];
             }
         return *this;
     }

@@ -93,9 +93,7 @@ template <class T> DEVICE void set_element(T *to, int64_t i, extended x) {
     to[i] = T(real_of<T>(double(x)));
 }
 
-template <class T> DEVICE void set_real(T *to, int64_t i, extended x) {
-    set_element(to, i, x);
-}
+#define set_real set_element // one template serves both
 
 template <class T> DEVICE bool all_finite(const T *from, int64_t count) {
     for (int64_t i = 0; i < count; i++)

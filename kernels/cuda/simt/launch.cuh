@@ -9,6 +9,8 @@
 #include <layerops/plugin.h>
 
 enum { WARP = 32, BLOCK = 256, MOST_DEVICES = 64 };
+// Two blocks for each multiprocessor of a large card. Work is cut finer until it has so many.
+enum { ENOUGH_THREADS = 1 << 16 };
 constexpr unsigned ALL_LANES = 0xFFFFFFFF;
 
 static inline lops_status status_of(lops_env *env, cudaError_t error) {
@@ -38,37 +40,87 @@ template <class T> static lops_status clear(lops_env *env, T *memory, int64_t co
     return status_of(env, cudaMemsetAsync(memory, 0, count * sizeof(T), stream_of(env)));
 }
 
-// Waits for the stream.
-template <class T> static lops_status fetch(lops_env *env, T *to_host, const T *from) {
-    TRY_CUDA(cudaMemcpyAsync(to_host, from, sizeof(T), cudaMemcpyDeviceToHost, stream_of(env)));
-    return status_of(env, cudaStreamSynchronize(stream_of(env)));
+// A pass is a loop over `n_blocks` blocks, which its operator() does one at a time.
+//
+// The rare paths in extended range must not slow the common ones. So three blocks must fit on a
+// multiprocessor, whatever registers those would like, and a pass is never copied to the stack. The
+// build defines KERNEL_NAME after the source file, for profilers.
+template <class Pass>
+static __global__ void __launch_bounds__(BLOCK, 3) KERNEL_NAME(const __grid_constant__ Pass pass) {
+    for (int64_t block = blockIdx.x; block < pass.n_blocks; block += gridDim.x)
+        pass(block);
 }
 
-template <class Body>
-static __global__ void __launch_bounds__(BLOCK) run_blocks(int64_t n_blocks, Body body) {
-    for (int64_t block = blockIdx.x; block < n_blocks; block += gridDim.x)
-        body(block);
-}
-
-// body(block), on all the threads of a block together.
-template <class Body> static lops_status each_block(lops_env *env, int64_t n_blocks, Body body) {
+template <class Pass> static lops_status launch(lops_env *env, Pass pass) {
     enum { BLOCKS_PER_PROCESSOR = 32 };
-    if (n_blocks == 0)
+    if (pass.n_blocks == 0)
         return LOPS_OK;
     int n_processors;
     TRY(attribute_of(env, cudaDevAttrMultiProcessorCount, &n_processors));
-    dim3 grid(unsigned(smaller(n_blocks, n_processors * BLOCKS_PER_PROCESSOR)));
-    void *args[] = {&n_blocks, &body};
+    dim3 grid(unsigned(smaller(pass.n_blocks, n_processors * BLOCKS_PER_PROCESSOR)));
+    void *args[] = {&pass};
     return status_of(
-        env, cudaLaunchKernel(run_blocks<Body>, grid, dim3(BLOCK), args, 0, stream_of(env)));
+        env, cudaLaunchKernel(KERNEL_NAME<Pass>, grid, dim3(BLOCK), args, 0, stream_of(env)));
 }
 
-// body(i), a thread for each.
-template <class Body> static lops_status each(lops_env *env, int64_t count, Body body) {
-    return each_block(env, divide_up(count, BLOCK), [=] __device__(int64_t block) {
+template <class First, class Second> struct both_passes {
+    int64_t n_blocks;
+    First first;
+    Second second;
+
+    __device__ void operator()(int64_t block) const {
+        block < first.n_blocks ? first(block) : second(block - first.n_blocks);
+    }
+};
+
+// A launch costs as much as a pass over megabytes, so passes that do not depend on each other can
+// share one.
+template <class First, class Second, class... Rest>
+static lops_status launch(lops_env *env, First first, Second second, Rest... rest) {
+    return launch(env, both_passes<First, Second>{first.n_blocks + second.n_blocks, first, second},
+                  rest...);
+}
+
+template <class Pass> static Pass only_if(bool is_wanted, Pass pass) {
+    pass.n_blocks *= is_wanted;
+    return pass;
+}
+
+// Each kind of pass below has a function that makes one, and an `each_` that launches one alone.
+
+// ---- body(block), on all the threads of a block together ----
+
+template <class Body> struct block_pass {
+    int64_t n_blocks;
+    Body body;
+
+    __device__ void operator()(int64_t block) const {
+        body(block);
+    }
+};
+
+template <class Body> static lops_status each_block(lops_env *env, int64_t n_blocks, Body body) {
+    return launch(env, block_pass<Body>{n_blocks, body});
+}
+
+// ---- body(i), a thread for each ----
+
+template <class Body> struct item_pass {
+    int64_t n_blocks, count;
+    Body body;
+
+    __device__ void operator()(int64_t block) const {
         if (int64_t i = block * BLOCK + threadIdx.x; i < count)
             body(i);
-    });
+    }
+};
+
+template <class Body> static item_pass<Body> items(int64_t count, Body body) {
+    return {divide_up(count, BLOCK), count, body};
+}
+
+template <class Body> static lops_status each(lops_env *env, int64_t count, Body body) {
+    return launch(env, items(count, body));
 }
 
 // body(first, n_left) for each pack of a flat tensor.
@@ -77,51 +129,85 @@ template <int N, class Body> static lops_status each_pack(lops_env *env, int64_t
                 [=] __device__(int64_t i) { body(i * N, count - i * N); });
 }
 
+// ---- body(row, column) for each pack of a matrix whose width N divides ----
+
 // A 64-bit division costs more than moving a pack does.
 DEVICE int64_t quotient(int64_t a, int64_t b) {
     return (a | b) >> 32 ? a / b : uint32_t(a) / uint32_t(b);
 }
 
-// body(row, column) for each pack of a matrix whose width N divides.
-template <int N, class Body>
-static lops_status each_cell(lops_env *env, int64_t n_rows, int64_t width, Body body) {
-    int64_t across = width / N;
-    return each(env, n_rows * across, [=] __device__(int64_t i) {
+template <int N, class Body> struct by_cell {
+    int64_t across;
+    Body body;
+
+    __device__ void operator()(int64_t i) const {
         int64_t row = quotient(i, across);
         body(row, (i - row * across) * N);
-    });
+    }
+};
+template <int N, class Body> using cell_pass = item_pass<by_cell<N, Body>>;
+
+template <int N, class Body>
+static cell_pass<N, Body> cells(int64_t n_rows, int64_t width, Body body) {
+    return items(n_rows * (width / N), by_cell<N, Body>{width / N, body});
 }
+
+template <int N, class Body>
+static lops_status each_cell(lops_env *env, int64_t n_rows, int64_t width, Body body) {
+    return launch(env, cells<N>(n_rows, width, body));
+}
+
+// ---- body(row, column, sequence) over the rows [begin, end) of a ragged batch ----
 
 struct ragged {
     const int64_t *offsets;
     int64_t n_sequences;
+    int64_t extra = 0; // the rows that each sequence has beyond its length
 
+    __device__ int64_t start_of(int64_t s) const {
+        return offsets[s] + s * extra;
+    }
     __device__ span around(int64_t row) const {
-        int64_t s = last_sequence_by(offsets, n_sequences, row, 0);
-        return {s, offsets[s], offsets[s + 1]};
+        int64_t s = last_sequence_by(offsets, n_sequences, row, extra);
+        return {s, start_of(s), start_of(s + 1)};
     }
 };
 
-// body(row, column, sequence) over the rows [begin, end). A thread keeps its column for a few
-// rows, so that one search for the sequence serves them all.
+// A thread keeps its column for a few rows, so that one search for the sequence serves them all.
+template <class Body> struct by_sequence {
+    ragged batch;
+    int64_t begin, end, rows_per_thread;
+    Body body;
+
+    __device__ void operator()(int64_t group, int64_t column) const {
+        int64_t top = begin + group * rows_per_thread;
+        span s = batch.around(top);
+        for (int64_t row = top; row < smaller(top + rows_per_thread, end); row++) {
+            if (row == s.limit)
+                s = batch.start_of(s.sequence + 2) > row
+                        ? span{s.sequence + 1, row, batch.start_of(s.sequence + 2)}
+                        : batch.around(row);
+            body(row, column, s);
+        }
+    }
+};
+template <int N, class Body> using ragged_pass = cell_pass<N, by_sequence<Body>>;
+
+template <int N, class Body>
+static ragged_pass<N, Body> ragged_cells(ragged batch, int64_t begin, int64_t end, int64_t width,
+                                         Body body) {
+    int64_t rows_per_thread = smaller((end - begin) * (width / N) / ENOUGH_THREADS + 1, 8);
+    return cells<N>(divide_up(end - begin, rows_per_thread), width,
+                    by_sequence<Body>{batch, begin, end, rows_per_thread, body});
+}
+
 template <int N, class Body>
 static lops_status each_ragged_cell(lops_env *env, ragged batch, int64_t begin, int64_t end,
                                     int64_t width, Body body) {
-    enum { ROWS_PER_THREAD = 8 };
-    return each_cell<N>(
-        env, divide_up(end - begin, ROWS_PER_THREAD), width,
-        [=] __device__(int64_t group, int64_t column) {
-            int64_t top = begin + group * ROWS_PER_THREAD;
-            span s = batch.around(top);
-            for (int64_t row = top; row < smaller(top + ROWS_PER_THREAD, end); row++) {
-                if (row == s.limit)
-                    s = batch.offsets[s.sequence + 2] > row
-                            ? span{s.sequence + 1, row, batch.offsets[s.sequence + 2]}
-                            : batch.around(row);
-                body(row, column, s);
-            }
-        });
+    return launch(env, ragged_cells<N>(batch, begin, end, width, body));
 }
+
+// ---- body(team) for each row ----
 
 // The threads that share a row: a power of two of them, up to a block.
 struct team {
@@ -153,10 +239,14 @@ struct team {
         return value;
     }
 
-    // Whether this member is the one to write the row again, once all have written it. The whole
-    // block must ask.
-    __device__ bool redoes(bool is_needed) const {
+    // Makes each member's writes visible to the others. The whole block must call it.
+    __device__ void sync() const {
         size <= WARP ? __syncwarp() : __syncthreads();
+    }
+
+    // Whether this member is the one to write the row again, once all have written it.
+    __device__ bool redoes(bool is_needed) const {
+        sync();
         return is_needed && member == 0 && width > 0;
     }
 
@@ -169,6 +259,10 @@ DEVICE team warp_over(int64_t width) {
     return {WARP, int(threadIdx.x % WARP), 0, width};
 }
 
+DEVICE team block_over(int64_t width) {
+    return {BLOCK, int(threadIdx.x), 0, width};
+}
+
 // body(i) on all the lanes of a warp, for each i.
 template <class Body> static lops_status each_warp(lops_env *env, int64_t count, Body body) {
     return each(env, count * WARP, [=] __device__(int64_t thread) { body(thread / WARP); });
@@ -177,17 +271,29 @@ template <class Body> static lops_status each_warp(lops_env *env, int64_t count,
 #define FOR_COLUMNS(column, t)                                                                     \
     for (int64_t column = (t).member * N; column < (t).width; column += (t).size * N)
 
-// body(team) for each row, with a member for every few packs.
-template <int N, class Body>
-static lops_status each_row(lops_env *env, int64_t n_rows, int64_t width, Body body) {
+template <class Body> struct row_pass {
+    int64_t n_blocks, n_rows, width;
+    int size;
+    Body body;
+
+    __device__ void operator()(int64_t block) const {
+        int64_t row = block * (BLOCK / size) + threadIdx.x / size;
+        body(team{size, int(threadIdx.x % size), row, row < n_rows ? width : 0});
+    }
+};
+
+// A team has a member for every few packs.
+template <int N, class Body> static row_pass<Body> rows(int64_t n_rows, int64_t width, Body body) {
     enum { PACKS_PER_MEMBER = 4 };
     int size = 1;
     while (size < BLOCK && size * N * PACKS_PER_MEMBER < width)
         size *= 2;
-    return each_block(env, divide_up(n_rows, BLOCK / size), [=] __device__(int64_t block) {
-        int64_t row = block * (BLOCK / size) + threadIdx.x / size;
-        body(team{size, int(threadIdx.x % size), row, row < n_rows ? width : 0});
-    });
+    return {divide_up(n_rows, BLOCK / size), n_rows, width, size, body};
+}
+
+template <int N, class Body>
+static lops_status each_row(lops_env *env, int64_t n_rows, int64_t width, Body body) {
+    return launch(env, rows<N>(n_rows, width, body));
 }
 
 #endif

@@ -8,13 +8,17 @@
 
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #define DEVICE static inline __device__
 #ifdef __CUDACC__
-# define UNROLL _Pragma("unroll")
+# define PRAGMA(text) _Pragma(#text)
+# define UNROLL PRAGMA(unroll)
+# define UNROLL_BY(count) PRAGMA(unroll count)
 #else
 # define UNROLL
+# define UNROLL_BY(count)
 #endif
 #define FOR_PACK(k)                                                                                \
     UNROLL                                                                                         \
@@ -43,6 +47,12 @@ struct alignas(N * sizeof(T) < PACK_BYTES ? N * sizeof(T) : size_t(PACK_BYTES)) 
 };
 template <class T, int N> using reals = pack<real_of<T>, N>;
 
+// The built-in type in which a pack moves. nvcc splits a plain copy of a struct into single
+// elements whenever it likes, and leaves only these accesses whole.
+template <size_t BYTES>
+using word_of =
+    std::conditional_t<BYTES >= 16, uint4, std::conditional_t<BYTES == 8, uint2, unsigned>>;
+
 // These move min(n, N) items. A whole pack must be aligned; reading part of one clears the rest.
 
 template <int N, class T> DEVICE pack<T, N> read(const T *from, int64_t n = N) {
@@ -56,12 +66,19 @@ template <int N, class T> DEVICE pack<T, N> read(const T *from, int64_t n = N) {
 }
 
 template <int N, class T> DEVICE void write(T *to, const pack<T, N> &items, int64_t n = N) {
-    if (n >= N)
-        *reinterpret_cast<pack<T, N> *>(to) = items;
-    else
+    if (N > 1 && n >= N) {
+        using word = word_of<sizeof items>;
+        UNROLL
+        for (size_t at = 0; at + sizeof(word) <= sizeof items; at += sizeof(word)) {
+            word bits;
+            memcpy(&bits, reinterpret_cast<const char *>(&items) + at, sizeof bits);
+            __stwb(reinterpret_cast<word *>(to) + at / sizeof(word), bits);
+        }
+    } else {
         FOR_PACK (k)
             if (k < n)
                 to[k] = items[k];
+    }
 }
 
 template <class To, class From, int N> DEVICE pack<To, N> convert(const pack<From, N> &items) {

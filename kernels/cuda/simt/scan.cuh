@@ -30,11 +30,15 @@ DEVICE int64_t sum_before_thread(int64_t value) {
     return value;
 }
 
-// Each tile goes on from its own start, or from 0; either output may be absent.
-template <class Read>
-static lops_status scan_tiles(lops_env *env, int64_t count, Read read_count, const int64_t *starts,
-                              int64_t *totals, int64_t *tile_sums) {
-    return each_block(env, count / SCAN_TILE + 1, [=] __device__(int64_t tile) {
+// put(i, the sum of read_count(j) for j < i), for i from 0 to `count`. Each tile goes on from its
+// own start, or from 0. With `tile_sums`, it writes only those.
+template <class Read, class Put> struct scan_pass {
+    int64_t n_blocks, count;
+    Read read_count;
+    Put put;
+    int64_t *starts, *tile_sums;
+
+    __device__ void operator()(int64_t tile) const {
         int64_t first = tile * SCAN_TILE + threadIdx.x * SCANNED_PER_THREAD,
                 counts[SCANNED_PER_THREAD], sum = 0;
         UNROLL
@@ -43,33 +47,52 @@ static lops_status scan_tiles(lops_env *env, int64_t count, Read read_count, con
         sum = capped_sum(sum_before_thread(sum), starts ? starts[tile] : 0);
         UNROLL
         for (int k = 0; k < SCANNED_PER_THREAD; k++) {
-            if (totals && first + k <= count)
-                totals[first + k] = sum;
+            if (!tile_sums && first + k <= count)
+                put(first + k, sum);
             sum = capped_sum(sum, counts[k]);
         }
         if (tile_sums && threadIdx.x == BLOCK - 1)
             tile_sums[tile] = sum;
-    });
+    }
+};
+
+template <class Read, class Put>
+static scan_pass<Read, Put> running_sums(int64_t count, Read read_count, Put put) {
+    return {count / SCAN_TILE + 1, count, read_count, put};
 }
 
+// An array, to read counts from or to put sums in.
 struct stored_counts {
-    const int64_t *counts;
+    int64_t *counts;
 
     __device__ int64_t operator()(int64_t i) const {
         return counts[i];
     }
+    __device__ void operator()(int64_t i, int64_t sum) const {
+        counts[i] = sum;
+    }
 };
 
-// totals[i] = the sum of read_count(j) for j < i, for i from 0 to `count`. It may be in place.
+template <class Read>
+static lops_status scan(lops_env *env, int64_t *totals, int64_t count, Read read_count);
+
+// Does all that must come before the pass is launched.
+template <class Pass> static lops_status find_starts(lops_env *env, Pass *pass) {
+    if (pass->n_blocks == 1)
+        return LOPS_OK;
+    Pass summing = *pass;
+    TRY(allocate(env, &summing.tile_sums, pass->n_blocks + 1));
+    TRY(launch(env, summing));
+    pass->starts = summing.tile_sums;
+    return scan(env, pass->starts, pass->n_blocks, stored_counts{pass->starts});
+}
+
+// Writes count + 1 totals. It may be in place.
 template <class Read>
 static lops_status scan(lops_env *env, int64_t *totals, int64_t count, Read read_count) {
-    int64_t *starts = nullptr, n_tiles = count / SCAN_TILE + 1;
-    if (n_tiles > 1) {
-        TRY(allocate(env, &starts, n_tiles + 1));
-        TRY(scan_tiles(env, count, read_count, nullptr, nullptr, starts));
-        TRY(scan(env, starts, n_tiles, stored_counts{starts}));
-    }
-    return scan_tiles(env, count, read_count, starts, totals, nullptr);
+    auto pass = running_sums(count, read_count, stored_counts{totals});
+    TRY(find_starts(env, &pass));
+    return launch(env, pass);
 }
 
 #endif

@@ -193,11 +193,11 @@ static lops_status solve_slab(linalg_context *ctx, woodbury_job<T> f, int64_t to
 template <class T> static lops_status solve_by_woodbury(lops_env *env, woodbury_job<T> job) {
     enum { N_FACTORS = 2, N_REFINEMENTS = sizeof(T) == sizeof(double) ? 3 : 1 };
     int32_t *faults;
-    TRY(allocate(env, &faults, job.n + N_FACTORS));
-    TRY(each(env, job.n + N_FACTORS,
-             [=] __device__(int64_t i) { faults[i] = i < job.n && !(job.diagonal[i] > 0); }));
-    TRY(refuse_first_fault(env, faults, job.n, LOPS_ERROR_VALUE, BAD_DIAGONAL));
-    linalg_context ctx = {{env}, CUDA_R_64F, 0, faults + job.n}, of_stiff = ctx;
+    TRY(allocate(env, &faults, N_FACTORS));
+    TRY(clear(env, faults, N_FACTORS));
+    TRY(refuse_first(env, job.n, LOPS_ERROR_VALUE, BAD_DIAGONAL,
+                     [=] __device__(int64_t i) { return !(job.diagonal[i] > 0); }));
+    linalg_context ctx = {{env}, CUDA_R_64F, faults}, of_stiff = ctx;
     of_stiff.failure++;
     TRY(form_systems(&ctx, &job));
     factor_systems(&ctx, &of_stiff, &job.small);

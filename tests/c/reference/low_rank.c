@@ -10,7 +10,9 @@ SHAPES("max_rank=12 n~1v,3v,48",       /* a vector, a panel, and the fewest cand
        "cpu width=17 max_rank=9 n~48v",
        "cpu batch=3 max_rank=4 n~1024",  /* beyond which the threads share each matrix */
        "cpu n=1600 width=8 max_rank=70", /* more than the fewest candidates */
-       "n=30 max_rank=12 width~1v", "cuda n=100 max_rank=66" /* COLUMNS_PER_REPORT */
+       "n=30 max_rank=12 width~1v", "cuda n=100 max_rank=66", /* MOST_PIVOTS, twice */
+       "cuda max_rank=9 n~64",                                /* N_CANDIDATES and TILE_ROWS */
+       "cuda n=2100 width=33 max_rank=5"                      /* MOST_GROUPS and TILE_DEPTH */
 );
 
 static void factor_by_columns(const trial *t, const double *Q, int64_t index) {

@@ -1,9 +1,13 @@
 // A stand-in for the cuBLAS calls that the module makes, against the real declarations. It is
 // column-major, refuses what cuBLAS documents as invalid, and touches every element for ASan.
+//
+// It rounds as badly as the real one may: a sum is one chain in the arithmetic type, and tensor
+// cores round toward zero (Fasi et al., "Numerical behavior of NVIDIA tensor cores", 2021).
 #include "stream.h"
 #include <cublas_v2.h>
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 struct cublasContext {
@@ -42,6 +46,8 @@ bool is_supported(const cublasContext &handle, cudaDataType in, cudaDataType out
     cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, handle.device);
     if (in == CUDA_R_64F)
         return out == in && compute == CUBLAS_COMPUTE_64F;
+    if (compute == CUBLAS_COMPUTE_32F_FAST_TF32)
+        return in == CUDA_R_32F && out == in && major >= 8;
     return (out == in || out == CUDA_R_32F) && compute == CUBLAS_COMPUTE_32F &&
            (in != CUDA_R_16BF || major >= 8);
 }
@@ -55,12 +61,39 @@ void check_handle(const cublasContext &handle) {
             "a cuBLAS handle is on the wrong device, has no workspace, or may lose precision");
 }
 
-// B = op(A)⁻¹·B or B·op(A)⁻¹. As the real one may, it lets a NaN anywhere in a right-hand side
-// spread.
-template <class R>
+float rounded_to_tf32(float x) {
+    int exponent;
+    float fraction = std::frexp(x, &exponent);
+    return std::ldexp(std::nearbyint(fraction * 2048) / 2048, exponent);
+}
+
+template <class R> double chained_sum(const double *x, const double *y, int64_t count) {
+    R sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum = R(x[i] * y[i] + sum);
+    return sum;
+}
+
+// Each link adds that many exact products at once.
+double tensor_core_sum(const double *x, const double *y, int64_t count, int64_t link) {
+    float sum = 0;
+    for (int64_t i = 0; i < count;) {
+        double exact = sum;
+        for (int64_t end = std::min(i + link, count); i < end; i++)
+            exact += x[i] * y[i];
+        sum = float(exact);
+        sum =
+            std::isfinite(sum) && std::abs(sum) > std::abs(exact) ? std::nextafter(sum, 0.0f) : sum;
+    }
+    return sum;
+}
+
+// B = op(A)⁻¹·B or B·op(A)⁻¹, for each pair that locate(i) gives. As the real one may, it lets a
+// NaN anywhere in a right-hand side spread.
+template <class R, class Locate>
 cublasStatus_t trsm(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t uplo,
                     cublasOperation_t trans, cublasDiagType_t diag, int64_t m, int64_t n,
-                    const R *alpha, const R *A, int64_t lda, R *B, int64_t ldb) {
+                    const R *alpha, int64_t lda, int64_t ldb, int64_t count, Locate locate) {
     check_handle(*handle);
     bool is_left = side == CUBLAS_SIDE_LEFT, flips = (trans != CUBLAS_OP_N) == is_left;
     int64_t order = is_left ? m : n, n_sides = is_left ? n : m;
@@ -69,21 +102,19 @@ cublasStatus_t trsm(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode
         return CUBLAS_STATUS_INVALID_VALUE;
     bool is_lower = (uplo == CUBLAS_FILL_MODE_LOWER) != flips;
     emulator::enqueue(handle->stream, [=] {
-        auto t = [&](int64_t i, int64_t k) {
-            return double(flips ? A[i * lda + k] : A[k * lda + i]);
-        };
-        std::vector<double> x(order);
-        for (int64_t j = 0; j < n_sides; j++) {
-            auto b = [&](int64_t i) -> R & { return is_left ? B[j * ldb + i] : B[i * ldb + j]; };
-            double taint = 0;
+        for (int64_t j = 0; j < count * n_sides; j++) {
+            const R *A = locate(j / n_sides).first;
+            R *B = locate(j / n_sides).second + j % n_sides * (is_left ? ldb : 1), taint = 0;
+            auto t = [&](int64_t i, int64_t k) { return flips ? A[i * lda + k] : A[k * lda + i]; };
+            auto x = [&](int64_t i) -> R & { return B[is_left ? i : i * ldb]; };
             for (int64_t i = 0; i < order; i++)
-                taint += 0 * b(i);
+                taint += 0 * x(i);
             for (int64_t step = 0; step < order; step++) {
                 int64_t i = is_lower ? step : order - 1 - step;
-                x[i] = b(i) + taint;
+                R rest = x(i) + taint;
                 for (int64_t k = is_lower ? 0 : i + 1; k < (is_lower ? i : order); k++)
-                    x[i] -= t(i, k) * x[k];
-                b(i) = R(x[i] /= t(i, i));
+                    rest = R(rest - double(t(i, k)) * x(k));
+                x(i) = rest / t(i, i);
             }
         }
     });
@@ -93,16 +124,26 @@ cublasStatus_t trsm(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode
 } // namespace
 
 #define TRSM(name, R)                                                                              \
-    cublasStatus_t name(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t uplo,       \
-                        cublasOperation_t trans, cublasDiagType_t diag, int64_t m, int64_t n,      \
-                        const R *alpha, const R *A, int64_t lda, R *B, int64_t ldb) {              \
-        return trsm(handle, side, uplo, trans, diag, m, n, alpha, A, lda, B, ldb);                 \
+    cublasStatus_t name##_64(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t uplo,  \
+                             cublasOperation_t trans, cublasDiagType_t diag, int64_t m, int64_t n, \
+                             const R *alpha, const R *A, int64_t lda, R *B, int64_t ldb) {         \
+        return trsm(handle, side, uplo, trans, diag, m, n, alpha, lda, ldb, 1,                     \
+                    [=](int64_t) { return std::pair(A, B); });                                     \
+    }                                                                                              \
+    cublasStatus_t name##Batched_64(                                                               \
+        cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t uplo,                       \
+        cublasOperation_t trans, cublasDiagType_t diag, int64_t m, int64_t n, const R *alpha,      \
+        const R *const A[], int64_t lda, R *const B[], int64_t ldb, int64_t batchCount) {          \
+        return trsm(handle, side, uplo, trans, diag, m, n, alpha, lda, ldb, batchCount,            \
+                    [=](int64_t i) { return std::pair(A[i], B[i]); });                             \
     }
 
-TRSM(cublasStrsm_64, float)
-TRSM(cublasDtrsm_64, double)
+TRSM(cublasStrsm, float)
+TRSM(cublasDtrsm, double)
 
 cublasStatus_t cublasCreate(cublasHandle_t *handle) {
+    if (emulator::act_at_once() != cudaSuccess)
+        return CUBLAS_STATUS_NOT_INITIALIZED;
     *handle = new cublasContext{};
     cudaGetDevice(&(*handle)->device);
     return CUBLAS_STATUS_SUCCESS;
@@ -125,12 +166,12 @@ cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *workspace,
     return uintptr_t(workspace) % 256 ? CUBLAS_STATUS_INVALID_VALUE : CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t transa,
-                               cublasOperation_t transb, int64_t m, int64_t n, int64_t k,
-                               const void *alpha, const void *A, cudaDataType Atype, int64_t lda,
-                               const void *B, cudaDataType Btype, int64_t ldb, const void *beta,
-                               void *C, cudaDataType Ctype, int64_t ldc,
-                               cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
+cublasStatus_t cublasGemmStridedBatchedEx_64(
+    cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int64_t m, int64_t n,
+    int64_t k, const void *alpha, const void *A, cudaDataType Atype, int64_t lda, long long strideA,
+    const void *B, cudaDataType Btype, int64_t ldb, long long strideB, const void *beta, void *C,
+    cudaDataType Ctype, int64_t ldc, long long strideC, int64_t batchCount,
+    cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
     check_handle(*handle);
     if (Atype != Btype || !is_supported(*handle, Atype, Ctype, computeType))
         return CUBLAS_STATUS_NOT_SUPPORTED;
@@ -142,23 +183,47 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t transa,
     double scale = gathered(alpha, scalars, 1, 0, 1, 0)[0],
            kept = gathered(beta, scalars, 1, 0, 1, 0)[0];
     char *workspace_end = static_cast<char *>(handle->workspace) + handle->workspace_bytes;
+    int64_t bytes = with_type(Atype, [](auto element) { return sizeof element; });
+    bool is_tf32 = computeType == CUBLAS_COMPUTE_32F_FAST_TF32;
+    emulator_seen.products++;
+    emulator_seen.tensor_core_products += is_tf32 || bytes == 2;
 
+    auto multiply = [=](const char *left, const char *right, auto *result) {
+        std::vector<double> a = gathered(left, Atype, m, flips_a ? lda : 1, k, flips_a ? 1 : lda);
+        std::vector<double> b = gathered(right, Btype, n, flips_b ? 1 : ldb, k, flips_b ? ldb : 1);
+        for (std::vector<double> *operand : {&a, &b})
+            for (double &x : *operand)
+                x = is_tf32 ? rounded_to_tf32(float(x)) : x;
+        for (int64_t j = 0; j < n; j++)
+            for (int64_t i = 0; i < m; i++) {
+                const double *x = a.data() + i * k, *y = b.data() + j * k;
+                double sum = is_tf32 || bytes == 2 ? tensor_core_sum(x, y, k, 32 / bytes)
+                             : bytes == 4          ? chained_sum<float>(x, y, k)
+                                                   : chained_sum<double>(x, y, k);
+                auto &c = result[j * ldc + i];
+                sum = scale * sum + (kept != 0 ? kept * double(c) : 0);
+                c = std::decay_t<decltype(c)>(bytes == 8 ? sum : float(sum));
+            }
+    };
     emulator::enqueue(handle->stream, [=] {
         workspace_end[-1] = 0;
-        std::vector<double> a = gathered(A, Atype, m, flips_a ? lda : 1, k, flips_a ? 1 : lda);
-        std::vector<double> b = gathered(B, Btype, n, flips_b ? 1 : ldb, k, flips_b ? ldb : 1);
-        with_type(Ctype, [&](auto element) {
-            using Out = decltype(element);
-            for (int64_t j = 0; j < n; j++)
-                for (int64_t i = 0; i < m; i++) {
-                    Out &c = static_cast<Out *>(C)[j * ldc + i];
-                    long double sum = 0;
-                    for (const double *x = a.data() + i * k, *y = b.data() + j * k, *end = x + k;
-                         x < end;)
-                        sum += *x++ * *y++;
-                    c = Out(scale * double(sum) + (kept != 0 ? kept * double(c) : 0));
-                }
-        });
+        for (int64_t i = 0; i < batchCount; i++)
+            with_type(Ctype, [&](auto element) {
+                multiply(static_cast<const char *>(A) + i * strideA * bytes,
+                         static_cast<const char *>(B) + i * strideB * bytes,
+                         static_cast<decltype(element) *>(C) + i * strideC);
+            });
     });
     return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t transa,
+                               cublasOperation_t transb, int64_t m, int64_t n, int64_t k,
+                               const void *alpha, const void *A, cudaDataType Atype, int64_t lda,
+                               const void *B, cudaDataType Btype, int64_t ldb, const void *beta,
+                               void *C, cudaDataType Ctype, int64_t ldc,
+                               cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
+    return cublasGemmStridedBatchedEx_64(handle, transa, transb, m, n, k, alpha, A, Atype, lda, 0,
+                                         B, Btype, ldb, 0, beta, C, Ctype, ldc, 0, 1, computeType,
+                                         algo);
 }

@@ -14,11 +14,13 @@
 #undef __host__
 #undef __shared__
 #undef __launch_bounds__
+#undef __grid_constant__
 #define __global__
 #define __device__
 #define __host__
 #define __shared__ static // blocks run one at a time
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
+#define __grid_constant__
 
 #pragma GCC visibility push(default)
 
@@ -66,15 +68,11 @@ static cudaError_t cudaLaunchKernel(void (*kernel)(Params...), dim3 grid, dim3 b
                             grid, block, args, shared_bytes, stream);
 }
 
-template <class T>
-static cudaError_t cudaMemcpyFromSymbol(void *to, const T &symbol, size_t bytes) {
-    return cudaMemcpy(to, &symbol, bytes, cudaMemcpyDeviceToHost);
+template <class T> static void __stwb(T *place, T value) {
+    *place = value;
 }
 
-template <class T>
-static cudaError_t cudaMemcpyToSymbol(T &symbol, const void *from, size_t bytes) {
-    return cudaMemcpy(&symbol, from, bytes, cudaMemcpyHostToDevice);
-}
+static inline void __threadfence_system() {}
 
 #define __syncthreads() emulator::wait_for_block(__LINE__)
 

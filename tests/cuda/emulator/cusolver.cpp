@@ -1,5 +1,5 @@
 // A stand-in for cuSOLVER's potrf, against the real declarations. Like OpenBLAS's, it lets a NaN
-// pass.
+// pass. The real one makes no promise about graphs, so this one refuses them.
 #include "stream.h"
 #include <cusolverDn.h>
 
@@ -26,29 +26,32 @@ static int workspace_for(int n) {
 }
 
 template <class R>
-static cusolverStatus_t potrf(cusolverDnHandle_t handle, cublasFillMode_t uplo, int n, R *A,
-                              int64_t lda, R *workspace, int count, int *info) {
+static int factor(cublasFillMode_t uplo, int n, R *A, int64_t lda, bool spoils_rest) {
+    auto at = [&](int i, int j) -> R & {
+        return uplo == CUBLAS_FILL_MODE_LOWER ? A[j * lda + i] : A[i * lda + j];
+    };
+    for (int i = 0; i < n; i++)
+        for (int j = 0; j <= i; j++) {
+            R rest = at(i, j);
+            for (int k = 0; k < j; k++)
+                rest = R(rest - double(at(i, k)) * at(j, k));
+            if (i == j && rest <= 0)
+                return i + 1;
+            if (spoils_rest)
+                at(j, i) = NAN;
+            at(i, j) = i == j ? std::sqrt(rest) : rest / at(j, j);
+        }
+    return 0;
+}
+
+static cusolverStatus_t start(cusolverDnHandle_t handle, cublasFillMode_t uplo, bool is_valid,
+                              std::function<void()> work) {
     int device;
     cudaGetDevice(&device);
-    if (device != handle->device || n < 0 || lda < n || count < workspace_for(n))
+    if (device != handle->device || !is_valid || emulator::is_capturing())
         return CUSOLVER_STATUS_INVALID_VALUE;
-    emulator::enqueue(handle->stream, [=] {
-        auto at = [&](int i, int j) -> R & {
-            return uplo == CUBLAS_FILL_MODE_LOWER ? A[j * lda + i] : A[i * lda + j];
-        };
-        workspace[count - 1] = 0;
-        *info = 0;
-        for (int i = 0; i < n && !*info; i++)
-            for (int j = 0; j <= i; j++) {
-                double rest = at(i, j);
-                for (int k = 0; k < j; k++)
-                    rest -= double(at(i, k)) * at(j, k);
-                if (i == j && rest <= 0)
-                    *info = i + 1;
-                else
-                    at(i, j) = R(i == j ? std::sqrt(rest) : rest / at(j, j));
-            }
-    });
+    emulator_seen.upper_factorizations += uplo == CUBLAS_FILL_MODE_UPPER;
+    emulator::enqueue(handle->stream, std::move(work));
     return CUSOLVER_STATUS_SUCCESS;
 }
 
@@ -60,7 +63,18 @@ static cusolverStatus_t potrf(cusolverDnHandle_t handle, cublasFillMode_t uplo, 
     }                                                                                              \
     cusolverStatus_t name(cusolverDnHandle_t handle, cublasFillMode_t uplo, int n, R *A, int lda,  \
                           R *Workspace, int Lwork, int *devInfo) {                                 \
-        return potrf(handle, uplo, n, A, lda, Workspace, Lwork, devInfo);                          \
+        return start(handle, uplo, n >= 0 && lda >= n && Lwork >= workspace_for(n), [=] {          \
+            Workspace[Lwork - 1] = 0;                                                              \
+            *devInfo = factor(uplo, n, A, lda, false);                                             \
+        });                                                                                        \
+    }                                                                                              \
+    cusolverStatus_t name##Batched(cusolverDnHandle_t handle, cublasFillMode_t uplo, int n,        \
+                                   R *Aarray[], int lda, int *infoArray, int batchSize) {          \
+        emulator_seen.batched_factorizations++;                                                    \
+        return start(handle, uplo, n >= 0 && lda >= n && batchSize > 0, [=] {                      \
+            for (int i = 0; i < batchSize; i++)                                                    \
+                infoArray[i] = factor(uplo, n, Aarray[i], lda, true);                              \
+        });                                                                                        \
     }
 
 POTRF(cusolverDnSpotrf, float)

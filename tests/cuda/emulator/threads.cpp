@@ -170,6 +170,7 @@ cudaError_t launch(erased_kernel kernel, dim3 grid, dim3 block, void **args, siz
                    cudaStream_t stream) {
     if (grid.x == 0 || grid.x > INT32_MAX || block.x == 0 || block.x > 1024 || shared_bytes)
         return cudaErrorInvalidConfiguration;
+    emulator_seen.most_blocks = std::max<int64_t>(emulator_seen.most_blocks, grid.x);
     std::vector<std::vector<char>> copies; // a graph runs it after the caller's are gone
     copies.reserve(kernel.n_args);
     for (size_t i = 0; i < kernel.n_args; i++)

@@ -47,7 +47,7 @@ faults = [
     (ValueError, "row_ids", {"row_ids": np.arange(len(own))}),
     (ValueError, "read-only", {"out": (np.broadcast_to(0.0, (len(own), 5)), None, None)}),
     (TypeError, "list of numbers", {"X": "text"}),
-    (MemoryError, "allocate", {"max_rank": 2**45}),
+    (MemoryError, "allocate|no memory for the result H", {"max_rank": 2**45}),
 ]
 for error, words, changes in faults:
     with pytest.raises(error, match=words):

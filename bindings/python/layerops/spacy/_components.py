@@ -19,6 +19,7 @@ from ._parser import ParserTraining
 from ._ruler import Ruling
 from ._taggers import Analysing, EditTrees, Segmenting, Tagging
 from ._takeover import hand_back, take_over
+from ._tok2vec import Sharing
 
 FUSIONS = (WordEmbedding, Encoder, EncoderBlock, HashEmbed, LayerNorm, ParserTraining)
 # A component's class may derive from that of an earlier one here, but not of a later one.
@@ -73,6 +74,8 @@ def accelerate_component(component: Any, confidence: bool) -> None:
     is_confident = confidence or isinstance(component, RecognizingWithConfidence)
     for mixin in (*TAKEOVERS, RecognizingWithConfidence) if is_confident else TAKEOVERS:
         take_over(component, mixin)
+    if any(isinstance(model.ops, LayerOpsCuda) for model in models_of(component)):
+        take_over(component, Sharing)
 
 
 def restore_component(component: Any) -> None:

@@ -4,6 +4,7 @@
 does beam search.
 """
 
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
@@ -14,9 +15,10 @@ from spacy.tokens import Doc
 
 import layerops
 
-from ..thinc import LayerOps
+from ..thinc import LayerOps, LayerOpsCuda
 from . import _confidence
 from ._arrays import Batched, read, write
+from ._devices import to_host
 from ._exploring import EntityExplorer, Exploring, ParseExplorer
 from ._fusion import kind_of
 from ._moves import ENTITY_KINDS, PARSE_KINDS, MoveTable, move_table
@@ -44,8 +46,8 @@ class _Decoding(Exploring, Batched):
             return "it uses beam search"
         if type(self.moves) is not self._stock.TransitionSystem:
             return "it has a transition system of its own"
-        if not isinstance(model.ops, LayerOps):
-            return "its model is on the GPU, or on another backend"
+        if not isinstance(model.ops, LayerOps | LayerOpsCuda):
+            return "its model is on another backend"
         if not (
             kind_of(model) == "parser"
             and kind_of(model.layers[1]) == "parser_affine"
@@ -64,17 +66,18 @@ class _Decoding(Exploring, Batched):
         return super().pipe(docs, batch_size=batch_size)  # spaCy's parser names the stream `docs`
 
     def _output_layer(self: Any) -> tuple[Any, Any]:
-        upper, n_moves = self.model.layers[2], self.moves.n_moves
+        """On the model's device. spaCy keeps this layer's own weights on the CPU."""
+        upper, n_moves, xp = self.model.layers[2], self.moves.n_moves, self.model.ops.xp
         if self.model.attrs["has_upper"]:
-            return upper.get_param("W"), upper.get_param("b")
+            return xp.asarray(upper.get_param("W")), xp.asarray(upper.get_param("b"))
         # The hidden units are the scores.
-        return np.eye(n_moves, dtype=np.float32), np.zeros(n_moves, np.float32)
+        return xp.eye(n_moves, dtype=np.float32), xp.zeros(n_moves, np.float32)
 
     def _network(self: Any, docs: list[Doc], table: MoveTable) -> tuple[Any, ...]:
         """The arguments that both decoders start with."""
         tok2vec, lower, _ = self.model.layers
         hidden = lower.get_param("W"), lower.get_param("b"), lower.get_param("pad")[0]
-        (X,) = outputs_in_blocks(tok2vec, docs, np.inf)
+        (X,) = outputs_in_blocks(tok2vec, docs, sys.maxsize)
         return X, *hidden, *self._output_layer(), table.kinds
 
     def _unseen(self: Any, table: MoveTable) -> Any:
@@ -103,7 +106,7 @@ class Parsing(_Decoding):
         self._ensure_labels_are_added(docs)
         table, signed = self._move_table(), tokens.view(np.int64)
         inputs = *self._network(docs, table), lengths, self._unseen(table), signed[:, 2]
-        heads, arcs = layerops.arc_eager_decode(*inputs)
+        heads, arcs = to_host(*layerops.arc_eager_decode(*inputs))
         # A token that gets no arc keeps any head that it had, and is otherwise a root.
         is_attached, positions = arcs >= 0, np.arange(len(tokens))
         if len(docs) > 1:
@@ -148,7 +151,7 @@ class Recognizing(_Decoding):
             table.hashes.searchsorted(types) if has_presets else None,
             self._has_confidence,
         )
-        new_iob, places, *probabilities = layerops.biluo_decode(*inputs)
+        new_iob, places, *probabilities = to_host(*layerops.biluo_decode(*inputs))
         preset_iob = iob.copy()
         iob[:], types[:] = new_iob, table.hashes[places]
         columns = [ENT_IOB, ENT_TYPE]

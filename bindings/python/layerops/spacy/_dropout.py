@@ -9,15 +9,15 @@ import layerops
 from ._internals import findings
 
 
-def draws_own_masks(ops: Any) -> bool:
-    return ops.xp is np and "masks" in findings().trusted
+def draws_own_masks() -> bool:
+    return "masks" in findings().trusted
 
 
 def dropout_mask(ops: Any, shape: tuple[int, ...], rate: float | None) -> Any:
     """None stands for a mask of ones."""
     if rate is None or rate <= 0:
         return None
-    if rate >= 1 or not draws_own_masks(ops):
+    if rate >= 1 or not draws_own_masks():
         return ops.get_dropout_mask(shape, rate)
-    mask = np.ones(shape, np.float32)
+    mask = ops.xp.ones(shape, np.float32)
     return layerops.dropout(mask, rate, np.random.randint(1 << 62), out=mask)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from spacy.vectors import Vectors
 import layerops
 
 from ._arrays import read
+from ._devices import at_once
 from ._dropout import dropout_mask
 from ._encoder import Block
 from ._floret import floret_vectors
@@ -61,7 +63,8 @@ def embed_vectors(node: Node, vectors: Any, keys: Any, is_train: bool) -> Forwar
     V = floret_vectors(vectors, keys) if rows is None else vectors.data[rows]
     Y = layerops.affine(V, node.get_param("W"))
     if rows is not None:
-        Y[rows < 0] = 0  # as in spaCy, an unknown word's gradient still counts, for the last row
+        # As in spaCy, an unknown word's gradient still counts, for the last row.
+        node.ops.xp.copyto(Y, 0, where=rows[:, None] < 0)
     return _masked(node, Y, is_train, lambda dY: add_gradients(node, W=layerops.gemm(dY, V, True)))
 
 
@@ -105,24 +108,25 @@ class Embedder:
         return [(node.get_param("E"), column, node.attrs["seed"]) for column, node in self.tables]
 
     def predict(self, words: Any, vectors: Any) -> Any:
-        if len(words) > WORDS_AT_ONCE:
-            pieces = np.split(words, range(WORDS_AT_ONCE, len(words), WORDS_AT_ONCE))
-            return np.concatenate([self.predict(piece, vectors) for piece in pieces])
+        xp = self.node.ops.xp
+        if len(words) > (most := at_once(xp, WORDS_AT_ONCE)):
+            pieces = np.split(words, range(most, len(words), most))
+            return xp.concatenate([self.predict(piece, vectors) for piece in pieces])
         parts = [layerops.hash_embed(E, words[:, column], seed) for E, column, seed in self._hashed]
         if self.static_vectors:
             parts.append(embed_vectors(self.static_vectors, vectors, words[:, -1], False)[0])
-        return self.mix.forward(np.concatenate(parts, axis=1), None, False)[0]
+        return self.mix.forward(xp.concatenate(parts, axis=1), None, False)[0]
 
     def begin_update(self, words: Any, vectors: Any) -> Forwarded:
         parts = [embed_hashes(table, words[:, column], True) for column, table in self.tables]
         if self.static_vectors:
             parts.append(embed_vectors(self.static_vectors, vectors, words[:, -1], True))
         Ys, backprops = zip(*parts, strict=True)
-        ends = np.cumsum([Y.shape[1] for Y in Ys[:-1]], dtype=int)
-        Y, backprop_mix = self.mix.forward(np.concatenate(Ys, axis=1), None, True)
+        xp, ends = self.node.ops.xp, list(accumulate(Y.shape[1] for Y in Ys[:-1]))
+        Y, backprop_mix = self.mix.forward(xp.concatenate(Ys, axis=1), None, True)
 
         def backprop(dY: Any) -> None:
-            dparts = np.split(backprop_mix(dY), ends, axis=1)
+            dparts = xp.split(backprop_mix(dY), ends, axis=1)
             for backprop_part, dpart in zip(backprops, dparts, strict=True):
                 backprop_part(dpart)
 
@@ -149,11 +153,7 @@ class WordEmbedding(Fusion):
     needs = frozenset({"hash", "padding"})
 
     def match(self, node: Node) -> Embedder | None:
-        if (
-            node.ops.xp is not np
-            or len(node._layers) < 3
-            or kind_of(node._layers[-1]) != "ragged2list"
-        ):
+        if len(node._layers) < 3 or kind_of(node._layers[-1]) != "ragged2list":
             return None
         kinds, links = links_of(node)
         static_vectors = None
@@ -200,7 +200,7 @@ class WordEmbedding(Fusion):
         def backprop(dYs: list[Any]) -> Any:
             if not is_train:  # thinc allows that, but nothing was kept for it
                 return stock_forward(self.kind)(layers.node, X, False)[1](dYs)
-            dY = np.concatenate([d for d in dYs if d.size], dtype=dtype)
+            dY = layers.node.ops.xp.concatenate([d for d in dYs if d.size], dtype=dtype)
             if mask is not None:
                 dY *= mask
             if copies is not None:
@@ -214,7 +214,7 @@ class WordEmbedding(Fusion):
 
 def _is_like(vectors: Any, W: Any) -> bool:
     return (
-        isinstance(vectors, np.ndarray)
+        isinstance(vectors, np.ndarray) == isinstance(W, np.ndarray)
         and vectors.dtype == W.dtype
         and vectors.shape[1] == W.shape[1]
     )

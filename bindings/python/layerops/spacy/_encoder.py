@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 import layerops
 
+from .._adapter import trusting
+from ._devices import at_once
 from ._dropout import dropout_mask
 from ._fusion import (
     Forwarded,
@@ -83,7 +87,7 @@ class Block:
         def backprop(dY: Any) -> Any:
             # thinc allows a backward after predicting, for which nothing was kept.
             which, normalized, inverse_std = saved or layerops.encoder_block(*inputs, True)[1:]
-            dX, dW, db, dgain, dshift = layerops.encoder_block_backward(
+            dX, dW, db, dgain, dshift = trusting("encoder_block_backward")(
                 dY.astype(X.dtype, copy=False),
                 X,
                 W,
@@ -141,10 +145,10 @@ class Encoder(Fusion):
         like, xp = weights[0][0], layers.node.ops.xp
         if {is_matrix(x, like) and x.shape[1] == len(like) for x in X if len(x)} != {True}:
             return None
-        Ys = []
-        for piece in _pieces(X):
-            if len(piece[0]) > PIECE_ROWS:
-                Ys.append(_encode_in_pieces(weights, piece[0], xp))
+        Ys, most = [], at_once(xp, PIECE_ROWS)
+        for piece in _pieces(X, most):
+            if len(piece[0]) > most:
+                Ys.append(_encode_in_pieces(weights, piece[0], most, xp))
                 continue
             rows = [x for x in piece if len(x)] or [xp.empty((0, len(like)), like.dtype)]
             Y, end = _encode(weights, rows, xp), 0
@@ -166,12 +170,12 @@ class Stack:
         return weights if fit else []
 
 
-def _pieces(X: list[Any]) -> Iterator[list[Any]]:
-    """Runs of documents with at most PIECE_ROWS rows in all. A longer document comes alone."""
+def _pieces(X: list[Any], most: int) -> Iterator[list[Any]]:
+    """Runs of documents with at most that many rows in all. A longer document comes alone."""
     first = n_rows = 0
     for i, x in enumerate(X):
         n_rows += len(x)
-        if n_rows > PIECE_ROWS and i > first:
+        if n_rows > most and i > first:
             yield X[first:i]
             first, n_rows = i, len(x)
     yield X[first:]
@@ -179,18 +183,18 @@ def _pieces(X: list[Any]) -> Iterator[list[Any]]:
 
 def _encode(weights: list[tuple[Any, ...]], documents: list[Any], xp: Any) -> Any:
     Y = documents[0] if len(documents) == 1 else xp.concatenate(documents)
-    lengths, padding = xp.array([len(x) for x in documents]), len(weights)
+    lengths, padding = np.array([len(x) for x in documents]), len(weights)
     for W, b, gain, shift in weights:
         Y = layerops.winograd_encoder_block(Y, W, b, gain, shift, lengths, padding, True, EPS)
         lengths, padding = lengths + 2 * (padding - 1), 0
     return Y
 
 
-def _encode_in_pieces(weights: list[tuple[Any, ...]], X: Any, xp: Any) -> Any:
+def _encode_in_pieces(weights: list[tuple[Any, ...]], X: Any, most: int, xp: Any) -> Any:
     """Each piece is encoded with as many rows on either side as its windows reach."""
     Y, reach = xp.empty_like(X), len(weights)
-    for start in range(0, len(X), PIECE_ROWS):
-        before, end = min(start, reach), min(start + PIECE_ROWS, len(X))
+    for start in range(0, len(X), most):
+        before, end = min(start, reach), min(start + most, len(X))
         Y[start:end] = _encode(weights, [X[start - before : end + reach]], xp)[before:][
             : end - start
         ]

@@ -13,15 +13,16 @@ import numpy as np
 from spacy.attrs import ENT_IOB, ENT_TYPE, IS_SPACE, SENT_START
 from spacy.errors import Errors
 from spacy.training import Example, validate_examples
-from thinc.api import set_dropout_rate
+from thinc.api import get_array_module, set_dropout_rate
 
 import layerops
 
 from ._arrays import read
+from ._devices import to_host
 from ._dropout import draws_own_masks, dropout_mask
 from ._gold import Gold
 from ._moves import MoveTable
-from ._parser import STEP_DROPOUT, StateFeatures, Step, backprop_steps
+from ._parser import STEP_DROPOUT, StateFeatures, Step, backprop_steps, backprop_upper
 from ._takeover import Takeover
 
 NO_LIMIT = 2**31 - 1
@@ -37,6 +38,8 @@ class Walk(NamedTuple):
 
 class Explorer:
     """One batch, with all that the table's entry needs to know of it."""
+
+    needs_free_move: ClassVar[bool] = False  # in every state, or spaCy raises an error
 
     def __init__(self, component: Any, examples: list[Example], table: MoveTable) -> None:
         self.component, self.examples, self.table = component, examples, table
@@ -89,6 +92,8 @@ class Explorer:
 
 
 class ParseExplorer(Explorer):
+    needs_free_move = True
+
     def read_gold(self) -> None:
         self.gold = np.zeros((3, self.lengths.sum()), np.int32)
         for doc in self.trained:
@@ -105,15 +110,12 @@ class ParseExplorer(Explorer):
 
     def oracle_fronts(self, network: Any, docs: list[int]) -> list[Any]:
         walks = [Walk(doc, NO_LIMIT, 0) for doc in docs]
-        fronts = self._call(network, _ones(network, 0), walks, 0, with_fronts=True)[-1]
+        (fronts,) = to_host(self._call(network, _ones(network, 0), walks, 0, with_fronts=True)[-1])
         ends = MOST_MOVES_PER_TOKEN * self.lengths[docs].cumsum()
         return [of_doc[of_doc != NO_STATE] for of_doc in np.split(fronts, ends[:-1])]
 
     def explore(self, network: Any, mask: Any, walks: list[Walk], n_rounds: int) -> Any:
-        sequences, _, costs, _ = steps = self._call(network, mask, walks, n_rounds)
-        if (costs[sequences >= 0].min(axis=1) > 0).any():
-            raise ValueError(Errors.E1031)
-        return steps
+        return self._call(network, mask, walks, n_rounds)
 
 
 class EntityExplorer(Explorer):
@@ -151,7 +153,7 @@ class EntityExplorer(Explorer):
 
 def _ones(network: Any, n_steps: int) -> Any:
     """A mask that drops nothing."""
-    return np.ones((n_steps, network[0].shape[2]), network[0].dtype)
+    return get_array_module(network[0]).ones((n_steps, network[0].shape[2]), network[0].dtype)
 
 
 def _explore_with_dropout(
@@ -159,22 +161,24 @@ def _explore_with_dropout(
 ) -> tuple[Any, ...]:
     """The mask and the entry's results, for the steps that were taken.
 
-    spaCy drops hidden units even if `drop` is 0. That is the setting in which two runs can be
-    compared, so then the mask is the very one that spaCy would draw.
+    A GPU keeps the others too, which have no gradient: to learn their number would take a wait.
+
+    spaCy drops hidden units even if `drop` is 0. That is the setting in which two runs on the CPU
+    can be compared, so then the mask is the very one that spaCy would draw.
     """
     model, mask = explorer.component.model, _ones(network, sum(walk.most_steps for walk in walks))
-    random_state = None
-    if model.attrs["has_upper"] and drop and draws_own_masks(model.ops):
+    is_on_cpu, random_state = model.ops.xp is np, None
+    if model.attrs["has_upper"] and ((drop and draws_own_masks()) or not is_on_cpu):
         mask = dropout_mask(model.ops, mask.shape, STEP_DROPOUT)
     elif model.attrs["has_upper"]:
         random_state = np.random.get_state()
         mask = model.ops.get_dropout_mask(mask.shape, STEP_DROPOUT)
     sequences, *results = explorer.explore(network, mask, walks, n_rounds)
-    n_taken = np.count_nonzero(sequences >= 0)
+    n_taken = np.count_nonzero(sequences >= 0) if is_on_cpu else len(mask)
     if random_state:  # give back the numbers that were not used
         np.random.set_state(random_state)
         model.ops.get_dropout_mask((n_taken, mask.shape[1]), STEP_DROPOUT)
-    return tuple(array[:n_taken] for array in (mask, *results))
+    return tuple(array[:n_taken] for array in (mask, sequences, *results))
 
 
 class Exploring(Takeover):
@@ -226,19 +230,21 @@ class Exploring(Takeover):
         network = features.added[1:], features.bias, features.added[0], *self._output_layer()
         if not (walks := explorer.plan_walks(network, cut)):
             return None
-        mask, tokens, costs, dscores = _explore_with_dropout(
+        mask, sequences, tokens, costs, dscores = _explore_with_dropout(
             explorer, network, walks, cut + 1, drop
         )
-        loss = float(np.square(dscores).sum())
+        loss, worst_cost = (dscores * dscores).sum(), (costs.min(axis=1) * (sequences >= 0)).max()
+        least_costs = costs.min(axis=0)  # of each move
         if explorer.unseen is not None:
-            dscores[:, explorer.unseen == 1] = 0
-            self.model.attrs["unseen_classes"].difference_update(
-                np.flatnonzero((costs <= 0).any(0))
-            )
+            dscores[:, np.flatnonzero(explorer.unseen)] = 0
         rows = features.rows_of(tokens)
         hidden, which = features.hidden_at(rows)
         steps = Step(rows, which, mask, hidden * mask, dscores)
-        backprop_tokens(
-            backprop_steps(features, upper if self.model.attrs["has_upper"] else None, steps)
-        )
-        return loss
+        upper = upper if self.model.attrs["has_upper"] else None
+        dhidden, *of_upper = backprop_upper(upper, steps)
+        loss, worst_cost, least_costs, *of_upper = to_host(loss, worst_cost, least_costs, *of_upper)
+        if worst_cost > 0 and explorer.needs_free_move:
+            raise ValueError(Errors.E1031)
+        self.model.attrs["unseen_classes"].difference_update(np.flatnonzero(least_costs <= 0))
+        backprop_tokens(backprop_steps(features, upper, steps, dhidden, *of_upper))
+        return float(loss)

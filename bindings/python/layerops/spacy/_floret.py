@@ -4,6 +4,7 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
+from thinc.api import get_array_module
 
 import layerops
 
@@ -17,7 +18,7 @@ def floret_vectors(vectors: Any, keys: Any) -> Any:
         return vectors.get_batch(keys)
     strings, table = vectors.strings, vectors.data
     words = [f"{vectors.bow}{strings[key]}{vectors.eow}" for key in keys.tolist()]
-    result = np.empty((len(words), table.shape[1]), table.dtype)
+    result = get_array_module(table).empty((len(words), table.shape[1]), table.dtype)
     # Words of one length have as many n-grams, which is what gather_add needs.
     lengths = list(map(len, words))
     for _, group in groupby(

@@ -126,6 +126,8 @@ PARTS = {
         "CategoricalCrossentropy.convert_truths CategoricalCrossentropy.get_grad",
         "7ef196af",
     ),
+    "tok2vec_update": _methods("tok2vec", "Tok2Vec", "update", "e9ee6225"),
+    "tagger_update": Part("spacy.pipeline.tagger", "update", "8783ab6e"),
     "tagger_loss": Part("spacy.pipeline.tagger", "get_loss", "5071a4cc"),
     "morphologizer_loss": Part("spacy.pipeline.morphologizer", "get_loss", "1e672a64"),
     "senter_loss": Part("spacy.pipeline.senter", "get_loss", "904bc630"),

@@ -4,7 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from thinc.api import Model, NumpyOps, Optimizer
+from thinc.api import Model, Optimizer
+from thinc.backends import get_array_ops
+from thinc.util import is_cupy_array
 
 import layerops
 
@@ -14,7 +16,10 @@ NEEDS = frozenset({"optimizer", "clipping", "adam"})
 
 
 def _is_plain(a: Any) -> bool:
-    return type(a) is np.ndarray and a.dtype == np.float32 and a.flags.carray and a.size > 0
+    is_whole = (
+        a.flags.carray if type(a) is np.ndarray else is_cupy_array(a) and a.flags.c_contiguous
+    )
+    return bool(is_whole and a.dtype == np.float32 and a.size > 0)
 
 
 class _FusedAdam:
@@ -31,12 +36,15 @@ class _FusedAdam:
         step = o.nr_update[key]
         if o.L2 and not o.L2_is_weight_decay:
             gradient += o.L2 * weights
-        flat = gradient.reshape(-1)
-        # NumPy's own norm would wake its BLAS's threads, which then spin on our cores.
-        norm = math.sqrt(layerops.gemm(flat[None], flat[:, None]).item()) if o.grad_clip else 0
+        ops, flat, norm = get_array_ops(weights), gradient.reshape(-1), 0.0
+        if o.grad_clip and ops.xp is np:
+            # NumPy's own norm would wake its BLAS's threads, which then spin on our cores.
+            norm = math.sqrt(layerops.gemm(flat[None], flat[:, None]).item())
+        elif o.grad_clip:  # there, so that the host need not wait for the norm
+            flat = ops.clip_gradient(flat, o.grad_clip)
         for moments in (o.mom1, o.mom2):
             if key not in moments:
-                moments[key] = np.zeros(weights.size, np.float32)
+                moments[key] = ops.xp.zeros(weights.size, np.float32)
         state = weights.reshape(-1), o.mom1[key], o.mom2[key]
         layerops.adam(
             state[0],
@@ -53,8 +61,8 @@ class _FusedAdam:
         gradient.fill(0)
         if o.averages is not None:
             if key not in o.averages:
-                o.averages[key] = np.zeros_like(weights)
-            NumpyOps().update_averages(o.averages[key], weights, step)
+                o.averages[key] = ops.xp.zeros_like(weights)
+            ops.update_averages(o.averages[key], weights, step)
         return weights, gradient
 
 

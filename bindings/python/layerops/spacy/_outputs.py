@@ -8,6 +8,7 @@ from spacy.tokens import Doc
 import layerops
 
 from ..thinc import LayerOps, LayerOpsCuda
+from ._devices import at_once
 from ._fusion import Node, kind_of
 
 
@@ -28,14 +29,14 @@ def _joined(model: Node, rows: Any) -> Any:
     return rows[0] if len(rows) == 1 else model.ops.xp.concatenate([x for x in rows if len(x)])
 
 
-def outputs_in_blocks(model: Node, docs: list[Doc], most: float) -> Iterator[Any]:
-    """Blocks of rows, with about `most` values in each if the model allows that."""
+def outputs_in_blocks(model: Node, docs: list[Doc], most: int) -> Iterator[Any]:
+    """Blocks of rows, with about `most` values in each on a CPU, if the model allows that."""
     last = _last_affine(model)
     if not (last and isinstance(last.ops, LayerOps | LayerOpsCuda)):
         yield _joined(model, model.predict(docs))
         return
     X = _joined(model, model._layers[0].predict(docs))
     W, b = last.get_param("W"), last.get_param("b")
-    n_rows = int(max(min(len(X), most / len(W)), 1))
+    n_rows = int(max(min(len(X), at_once(last.ops.xp, most) / len(W)), 1))
     for start in range(0, len(X), n_rows):
         yield layerops.affine(X[start : start + n_rows], W, b)

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from spacy.ml.parser_model import ParserStepModel
+from thinc.api import get_array_module
 
 import layerops
 
+from .._adapter import trusting
 from ._fusion import Forwarded, Fusion, Node, add_gradients, kind_of
 
 STEP_DROPOUT = 0.1  # spaCy's, whatever the training's rate
@@ -22,7 +24,8 @@ class StateFeatures:
     def __init__(self, layer: Node, X: Any) -> None:
         W = layer.get_param("W")
         self.layer, self.X, self.bias, self.n_features = layer, X, layer.get_param("b"), len(W)
-        self.added = np.empty((1 + len(X), *W.shape[:-1]), W.dtype)  # the padding comes first
+        self.xp = layer.ops.xp
+        self.added = self.xp.empty((1 + len(X), *W.shape[:-1]), W.dtype)  # the padding comes first
         self.added[0] = layer.get_param("pad")[0]
         rows = self.added.reshape(1 + len(X), -1)[1:]
         layerops.affine(X, W.reshape(-1, W.shape[-1]), out=rows)
@@ -30,18 +33,20 @@ class StateFeatures:
 
     def rows_of(self, tokens: Any) -> Any:
         """Of the table, for each state's feature tokens."""
-        return (tokens + np.int64(1)) * self.n_features + np.arange(self.n_features)
+        return (tokens.astype(np.int64) + 1) * self.n_features + self.xp.arange(self.n_features)
 
     def hidden_at(self, rows: Any) -> tuple[Any, Any]:
         """And the winning pieces; with one piece, whether it was not negative."""
-        pieces = layerops.gather_add(self.table, rows).reshape(-1, *self.bias.shape)
+        pieces = trusting("gather_add")(self.table, rows).reshape(-1, *self.bias.shape)
         pieces += self.bias
         hidden, which = layerops.maxout(pieces)
         return (hidden, which) if pieces.shape[-1] > 1 else (hidden * (hidden >= 0), hidden >= 0)
 
     def backprop(self, dpieces: Any, rows: Any) -> Any:
         W, X = self.layer.get_param("W"), self.X
-        dadded = layerops.gather_add_backward(dpieces.reshape(len(rows), -1), rows, len(self.table))
+        dadded = trusting("gather_add_backward")(
+            dpieces.reshape(len(rows), -1), rows, len(self.table)
+        )
         dadded = dadded.reshape(len(X) + 1, -1)
         dX, dW, _ = layerops.affine_backward(dadded[1:], X, W.reshape(-1, W.shape[-1]))
         dW += dadded[0][:, None] * X[-1]  # spaCy reads the padding as token -1 here, and so must we
@@ -62,17 +67,29 @@ class Step(NamedTuple):
     dscores: Any
 
 
-def backprop_steps(features: StateFeatures, upper: Node | None, steps: Step) -> Any:
-    """The gradient of the tokens' vectors."""
-    rows, which, mask, hidden, dscores = steps
-    dhidden, n_pieces = dscores.astype(hidden.dtype, copy=False), features.bias.shape[-1]
+def backprop_upper(upper: Node | None, steps: Step) -> tuple[Any, ...]:
+    """The gradient of the hidden layer, and those of the upper layer's W and b if there is one."""
+    dscores = steps.dscores.astype(steps.hidden.dtype, copy=False)
+    if not upper:
+        return (dscores,)
+    W = get_array_module(dscores).asarray(upper.get_param("W"))
+    return tuple(layerops.affine_backward(dscores, steps.hidden, W))
+
+
+def backprop_steps(
+    features: StateFeatures, upper: Node | None, steps: Step, dhidden: Any, *of_upper: Any
+) -> Any:
+    """Takes what backprop_upper gave, and returns the gradient of the tokens' vectors."""
     if upper:
-        dhidden, dW, db = layerops.affine_backward(dhidden, hidden, upper.get_param("W"))
+        dW, db = map(upper.ops.xp.asarray, of_upper)
         add_gradients(upper, W=dW, b=db)
-    dhidden *= mask
+    dhidden *= steps.mask
+    n_pieces = features.bias.shape[-1]
     if n_pieces == 1:
-        return features.backprop((dhidden * which)[..., None], rows)
-    return features.backprop(layerops.maxout_backward(dhidden, which, n_pieces), rows)
+        return features.backprop((dhidden * steps.which)[..., None], steps.rows)
+    return features.backprop(
+        trusting("maxout_backward")(dhidden, steps.which, n_pieces), steps.rows
+    )
 
 
 class Trainer:
@@ -118,7 +135,7 @@ class Trainer:
         if not self.steps:
             return np.zeros_like(self.features.X)
         steps = Step(*map(np.concatenate, zip(*self.steps, strict=True)))
-        return backprop_steps(self.features, self.upper, steps)
+        return backprop_steps(self.features, self.upper, steps, *backprop_upper(self.upper, steps))
 
 
 class ParserTraining(Fusion):

@@ -44,7 +44,7 @@ def report(nlp: Language) -> dict[str, dict[str, int]]:
     found = {}
     for name, component in components_of(nlp):
         counts = Counter(fusion.label for _, fusion in _layers_of(component) if fusion)
-        if isinstance(component, Takeover) and not component._obstacle():
+        if isinstance(component, TAKEOVERS) and not component._obstacle():
             counts[component._label] = 1
         found[name] = dict(counts)
     return found
@@ -76,13 +76,13 @@ def _work_in_layers(component: Any) -> Iterator[Work]:
 
 def work_of(component: Any) -> Iterator[Work]:
     yield from _work_in_layers(component)
+    if isinstance(component, Tok2Vec):  # which has no loop of its own
+        return
     mixin = next((each for each in TAKEOVERS[::-1] if isinstance(component, each._stock)), None)
     if isinstance(component, Takeover):
         annotating, training = component._obstacle(), component._training_obstacle()
     elif mixin:
         annotating = training = overrides(component, mixin, mixin._replaces) or NOT_ACCELERATED
-    elif isinstance(component, Tok2Vec):  # which has no loop of its own
-        return
     else:
         annotating = training = UNKNOWN
     yield Work(mixin._label if mixin else "annotation", annotating, False)

@@ -5,21 +5,25 @@ from typing import Any
 
 import numpy as np
 from spacy.attrs import IDS, LEMMA, MORPH, ORTH, POS, SENT_START, TAG
+from spacy.errors import Errors
 from spacy.morphology import Morphology
 from spacy.pipeline import EditTreeLemmatizer, Morphologizer, SentenceRecognizer, Tagger
 from spacy.strings import get_string_id
 from spacy.tokens import Doc
 from spacy.training import validate_examples
-from thinc.util import to_categorical, to_numpy
+from thinc.api import set_dropout_rate
+from thinc.util import get_array_module, to_categorical
 
 import layerops
 
 from ._arrays import Batched, read, write
+from ._devices import to_host
 from ._gold import Gold
 from ._outputs import outputs_in_blocks
+from ._takeover import overrides
 
 SCORES_AT_ONCE = 1 << 20  # which stay in cache; a lemmatizer has thousands for each word
-LOSS_NEEDS = frozenset({"alignment", "cross_entropy"})
+LOSS_NEEDS = frozenset({"alignment", "cross_entropy", "tagger_update"})
 
 
 @functools.lru_cache(maxsize=32)
@@ -36,12 +40,29 @@ def cross_entropy(scores: Any, classes: list[Any], n_classes: int, smoothing: fl
     """The loss and its gradients as spaCy has them, or None for scores that it would refuse."""
     if [y.shape for y in scores] != [(len(of_doc), n_classes) for of_doc in classes]:
         return None
-    gradient, wanted, end = np.concatenate(scores), np.concatenate(classes), 0
-    if not (gradient.size and gradient.min() >= 0 and gradient.max() <= 1):
+    xp = get_array_module(scores[0])
+    gradient, wanted, end = xp.concatenate(scores), np.concatenate(classes), 0
+    if not gradient.size:
         return None
-    gradient -= to_categorical(wanted, n_classes, label_smoothing=smoothing)
-    gradient[wanted < 0] = 0
-    return float(np.square(gradient).sum()), [gradient[end : (end := end + len(y))] for y in scores]
+    least, most = gradient.min(), gradient.max()
+    gradient -= to_categorical(xp.asarray(wanted), n_classes, label_smoothing=smoothing)
+    gradient[np.flatnonzero(wanted < 0)] = 0
+    least, most, loss = to_host(least, most, (gradient * gradient).sum())
+    if not (least >= 0 and most <= 1):
+        return None
+    return float(loss), [gradient[end : (end := end + len(y))] for y in scores]
+
+
+def best_classes(model: Any, docs: list[Doc], count: int) -> Any:
+    """On the host: each token's best class, then each one's second best, and so on."""
+    found = []
+    for scores in outputs_in_blocks(model, docs, SCORES_AT_ONCE):
+        xp, best = get_array_module(scores), [layerops.argmax(scores)]
+        while len(best) < min(count, scores.shape[1]):
+            scores[xp.arange(len(scores)), best[-1]] = np.finfo(np.float32).min
+            best.append(layerops.argmax(scores))
+        found.append(xp.stack(best) if count > 1 else best[0][None])
+    return to_host(xp.concatenate(found, axis=1) if len(found) > 1 else found[0])[0]
 
 
 class _Labelling(Batched):
@@ -58,24 +79,51 @@ class _Labelling(Batched):
         """Each token's label as a number, or -1. None leaves the batch to spaCy's code."""
         raise NotImplementedError
 
-    def _training_obstacle(self: Any) -> str:
-        return super()._training_obstacle() if self.model.ops.xp is np else "it is on the GPU"
+    def _own_loss(self: Any, examples: Any, scores: Any) -> Any:
+        classes = [self._gold_classes(Gold(example)) for example in examples]
+        if any(of_doc is None for of_doc in classes):
+            return None
+        return cross_entropy(
+            scores, classes, len(self.labels), self.cfg.get("label_smoothing", 0.0)
+        )
 
     def get_loss(self: Any, examples: Any, scores: Any) -> Any:
         if isinstance(examples, list | tuple) and examples and not self._training_obstacle():
             validate_examples(examples, f"{self._stock.__name__}.get_loss")
-            classes = [self._gold_classes(Gold(example)) for example in examples]
-            if all(of_doc is not None for of_doc in classes):
-                smoothing = self.cfg.get("label_smoothing", 0.0)
-                if found := cross_entropy(scores, classes, len(self.labels), smoothing):
-                    return found
+            if found := self._own_loss(examples, scores):
+                return found
         return super().get_loss(examples, scores)  # type: ignore[misc]
+
+    def update(
+        self: Any, examples: Any, *, drop: float = 0.0, sgd: Any = None, losses: Any = None
+    ) -> Any:
+        """spaCy's looks for NaN in one document at a time, and on a GPU each look is a wait."""
+        is_ours = (
+            self.model.ops.xp is not np
+            and isinstance(examples, list | tuple)
+            and not (self._training_obstacle() or overrides(self, self, frozenset({"update"})))
+        )
+        if is_ours:
+            validate_examples(examples, "Tagger.update")
+        if not (is_ours and any(map(len, examples))):
+            return super().update(examples, drop=drop, sgd=sgd, losses=losses)  # type: ignore[misc]
+        set_dropout_rate(self.model, drop)
+        scores, backprop = self.model.begin_update([example.predicted for example in examples])
+        found, xp = self._own_loss(examples, scores), self.model.ops.xp
+        if not found and xp.isnan(xp.concatenate(scores).sum()):
+            raise ValueError(Errors.E940)
+        loss, gradients = found or super().get_loss(examples, scores)  # type: ignore[misc]
+        backprop(gradients)
+        if sgd not in (None, False):
+            self.finish_update(sgd)
+        losses = {} if losses is None else losses
+        losses[self.name] = losses.get(self.name, 0.0) + loss
+        return losses
 
     def _annotate(self: Any, docs: list[Doc]) -> bool:
         if not (n_tokens := sum(map(len, docs))):
             return False
-        blocks = outputs_in_blocks(self.model, docs, SCORES_AT_ONCE)
-        guesses = np.concatenate([to_numpy(layerops.argmax(scores)) for scores in blocks])
+        (guesses,) = best_classes(self.model, docs, 1)
         if len(guesses) != n_tokens:
             return False
         self._write(docs, guesses)
@@ -184,26 +232,23 @@ class EditTrees(Batched):
             lemma = self.trees.apply(trees[guess], strings[word])
             return None if lemma is None else strings.add(lemma)
 
-        found: list[int | None] = []
-        is_wanted = (lemmas == 0) | self.overwrite
-        for scores in map(to_numpy, outputs_in_blocks(self.model, docs, SCORES_AT_ONCE)):
-            block = slice(len(found), len(found) + len(scores))
-            found += _try_trees(lemma_of, scores, words[block], is_wanted[block], self.top_k)
-        if len(found) != len(tokens):
+        guesses, is_wanted = (
+            best_classes(self.model, docs, self.top_k),
+            (lemmas == 0) | self.overwrite,
+        )
+        if guesses.shape[1] != len(tokens):
             return False
+        found = _try_trees(lemma_of, guesses, words, is_wanted)
         chosen = [a if a is not None else b for a, b in zip(found, backoffs.tolist(), strict=True)]
         np.copyto(lemmas, np.array(chosen, np.uint64), where=is_wanted)
         write(docs, [LEMMA], tokens[:, :1])
         return True
 
 
-def _try_trees(lemma_of: Any, scores: Any, words: Any, is_wanted: Any, top_k: int) -> list[Any]:
-    """Each wanted word's lemma, or None if none of its best `top_k` trees applies."""
+def _try_trees(lemma_of: Any, guesses: Any, words: Any, is_wanted: Any) -> list[Any]:
+    """Each wanted word's lemma, or None if none of its guessed trees applies."""
     found, pending = np.full(len(words), None), np.flatnonzero(is_wanted)
-    for _ in range(min(top_k, scores.shape[1])):
-        guesses = layerops.argmax(scores)[pending]
-        found[pending] = list(map(lemma_of, guesses.tolist(), words[pending].tolist()))
-        missed = np.equal(found[pending], None)  # type: ignore[call-overload]
-        pending = pending[missed]
-        scores[pending, guesses[missed]] = np.finfo(np.float32).min
+    for trees in guesses:
+        found[pending] = list(map(lemma_of, trees[pending].tolist(), words[pending].tolist()))
+        pending = pending[np.equal(found[pending], None)]  # type: ignore[call-overload]
     return list(found)

@@ -1,8 +1,26 @@
 """Every entry of the table as a differentiable PyTorch function, and as `torch.ops.layerops.*`."""
 
-from .. import _plugins
-from . import _functions, _operators, nn
+from collections.abc import Callable as _Callable
+from typing import Any as _Any
+
+import layerops as _layerops
+
+from .. import _adapter, _plugins, _table
+from . import _derivatives, _functions, _operators, nn
 
 __all__ = ["nn"]
 
-_plugins.mirror_table(globals(), lambda entry: _functions.make_function(_operators.register(entry)))
+
+def _make_functions(entry: _table.Entry) -> _Callable[..., _Any]:
+    """Returns the public one. Autograd has another for a backward whose integers it has saved."""
+    name = entry.name
+    public = _functions.make_function(_operators.register(entry, name, getattr(_layerops, name)))
+    _derivatives.functions[name] = public
+    has_integers = any(arg.is_tensor and arg.kind != _table.Kind.FLOATS for arg in entry._inputs)
+    if has_integers and any(other.backward == name for other in _table.table().values()):
+        operator = _operators.register(entry, f"_{name}", _adapter.trusting(name))
+        _derivatives.functions[name] = _functions.make_function(operator)
+    return public
+
+
+_plugins.mirror_table(globals(), _make_functions)

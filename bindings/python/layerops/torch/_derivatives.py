@@ -11,13 +11,12 @@ from .._table import Entry, Kind, Presence, Trait
 from ._shapes import axes_of, sizes_of
 
 Named = dict[str, Any]
+# By name, each entry's function for derivatives. They are differentiated in their turn.
+functions: dict[str, Callable[..., Any]] = {}
 
 
 def _call(entry: Entry, known: Named) -> tuple[Any, ...]:
-    """Through the public function, so that this call is differentiated in its turn."""
-    results = getattr(layerops.torch, entry.name)(
-        *[known.get(arg.name, arg.default) for arg in entry._inputs]
-    )
+    results = functions[entry.name](*[known.get(arg.name, arg.default) for arg in entry._inputs])
     return results if type(results) is tuple else (results,)
 
 

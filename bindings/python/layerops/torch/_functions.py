@@ -58,7 +58,7 @@ def _as_tensor(x: Any, arg: Argument, like: torch.Tensor | None) -> Any:
     like = torch.empty(0, dtype=torch.float64) if like is None else like
     dtype = like.dtype if like.is_floating_point() else torch.float64
     if not torch.compiler.is_compiling():
-        return from_list(x, arg, torch_dtype_name(dtype), Torch(like))
+        return torch.as_tensor(from_list(x, arg, torch_dtype_name(dtype), Torch(like)))
     refuse_losses(x)  # the compiler would follow from_list into NumPy
     tensor = torch.tensor(x, dtype=dtype if arg.kind == Kind.FLOATS else None, device=like.device)
     return tensor if arg.kind == Kind.FLOATS or tensor.numel() else tensor.long()
@@ -72,7 +72,7 @@ def make_function(operator: Operator) -> Callable[..., Any]:
     tensors = operator.floats + integers
 
     def for_schema(inputs: tuple[Any, ...]) -> list[Any]:
-        """Lists and other libraries' arrays become tensors beside the first real one."""
+        """Lists and other libraries' arrays become tensors. Floats go beside the first real one."""
         like = next((inputs[i] for i in tensors if isinstance(inputs[i], torch.Tensor)), None)
         values = list(inputs)
         for i, (arg, x) in enumerate(zip(entry._inputs, inputs, strict=True)):

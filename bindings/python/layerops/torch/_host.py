@@ -8,8 +8,7 @@ import torch
 from torch.autograd import forward_ad
 
 from .. import _core
-from .._deferred import open_blocks
-from .._table import FLOAT_DTYPES
+from .._libraries import RESULT_DTYPES, torch_allows_tf32
 
 
 def _shim_addresses() -> tuple[int, int]:
@@ -32,10 +31,10 @@ _core.meet_torch(
     "requires_grad",
     torch.is_grad_enabled,
     torch.get_num_threads,
-    tuple({"dtype": getattr(torch, name)} for name in (*FLOAT_DTYPES, "int32", "int64")),
+    tuple({"dtype": getattr(torch, name)} for name in RESULT_DTYPES),
     torch.utils.dlpack.to_dlpack,
     lambda device: torch.cuda.current_stream(device).cuda_stream,
-    open_blocks,
+    torch_allows_tf32,
     getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
     *_shim_addresses(),
 )

@@ -6,8 +6,6 @@ from typing import Any
 
 import torch
 
-import layerops
-
 from .. import _core
 from .._libraries import torch_dtype_name
 from .._table import Argument, Entry, Kind, Presence, Trait
@@ -42,8 +40,8 @@ class Operator:
 
     op: Any
 
-    def __init__(self, entry: Entry) -> None:
-        self.entry, self.handle = entry, getattr(layerops, entry.name).__self__
+    def __init__(self, entry: Entry, plain: Any) -> None:
+        self.entry, self.handle = entry, plain.__self__
         self.defaults = tuple(arg.default for arg in entry._inputs)
         self.floats = [i for i, arg in enumerate(entry._inputs) if arg.kind == Kind.FLOATS]
         self.states = [i for i, arg in enumerate(entry._inputs) if arg.is_state]
@@ -192,8 +190,9 @@ def autograd_function(entry: Entry, methods: dict[str, Any], **settings: Any) ->
     return type(entry.name.title().replace("_", ""), (torch.autograd.Function,), members)
 
 
-def register(entry: Entry) -> Operator:
-    operator, name = Operator(entry), entry.name
+def register(entry: Entry, name: str, plain: Any) -> Operator:
+    """`plain` is the function for other arrays, whose way of checking it shares."""
+    operator = Operator(entry, plain)
     results = ", ".join(["Tensor"] * len(entry._results))
     library.define(
         f"{name}({', '.join(map(_parameter, entry._inputs))}) -> ({results})",

@@ -61,7 +61,8 @@ def fake_results(entry: Entry, inputs: Sequence[Any]) -> list[torch.Tensor]:
     tensors = [(arg, x) for arg, x in zip(entry._inputs, inputs, strict=True) if torch.is_tensor(x)]
     first, device = tensors[0][0], tensors[0][1].device
     for arg, x in tensors:  # a call with just one meta tensor comes here too
-        if x.device != device:
+        is_checked_on_host = arg.kind != Kind.FLOATS and x.is_cpu
+        if x.device != device and not is_checked_on_host:
             raise TypeError(
                 f"{entry.name}: {arg.name} is on {x.device}, but {first.name} is on {device}"
             )

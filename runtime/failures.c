@@ -1,5 +1,4 @@
-/* Writes the error message of a failed index check, whichever device found it, and whether at
- * once or deferred. */
+/* Writes the error message of a failed check, whichever device found it, and whenever. */
 #include "base/index_rules.h"
 #include "runtime/call.h"
 
@@ -61,13 +60,38 @@ lops_status report_check(const index_check *check, const check_result *found) {
     return LOPS_ERROR_INDEX;
 }
 
+static lops_status report_failure(const gpu_failure *f) {
+    if (!f->has_happened)
+        return LOPS_OK;
+    return f->refusal.message ? fail(f->refusal.status, f->refusal.op, f->refusal.message,
+                                     f->refusal.where, f->refusal.detail)
+                              : report_check(&f->check, &f->found);
+}
+
+lops_status report_overdue(call *c) {
+    if (c->backend == &cpu_backend || c->notes.is_captured || c->context.defer_checks)
+        return LOPS_OK;
+    gpu_failure first;
+    c->backend->take_overdue(&c->env, &first);
+    lops_status status = report_failure(&first);
+    if (status != LOPS_OK)
+        append_error(" (in earlier work on this GPU, such as the replay of a graph)");
+    return status;
+}
+
+lops_status await_checks(call *c, int64_t *total_of_lengths) {
+    gpu_failure first;
+    TRY(c->backend->wait(&c->env, &first, total_of_lengths));
+    TRY(report_overdue(c)); /* it came first, and may be the cause of this call's */
+    return report_failure(&first);
+}
+
 lops_status lops_collect_deferred(void) {
     const device_backend *backend = loaded_cuda_backend();
     if (!backend)
         return LOPS_OK;
-    index_check check = {0};
-    check_result found = {.position = -1};
+    gpu_failure first;
     TRY(backend->collect(&(lops_env){sizeof(lops_env), .fail = kernel_fails, .op = __func__},
-                         &check, &found));
-    return report_check(&check, &found);
+                         &first));
+    return report_failure(&first);
 }

@@ -1,0 +1,77 @@
+// A batch of matrices on their way through pivoted Cholesky, and their entries.
+#ifndef CUDA_LOW_RANK_FACTORING_CUH
+#define CUDA_LOW_RANK_FACTORING_CUH
+
+#include "kernels/cuda/kernel.cuh"
+#include "kernels/shared/kernel_function.h"
+
+// What the diagonal of a product's kernel says of its range. Both start as all ones.
+struct diagonal_range {
+    static constexpr int64_t TOP = INT32_MAX;
+    unsigned long long below_top; // TOP less the largest binade
+    unsigned long long has_finite_squares;
+
+    __device__ int64_t binade() const {
+        return ~below_top ? TOP - int64_t(below_top) : 0;
+    }
+};
+
+template <class T> struct factoring {
+    static constexpr bool IS_DOUBLE = sizeof(T) == sizeof(double);
+    int64_t batch;
+    const T *Q;
+    incomplete_cholesky_frame<T> f;
+    kernel_function kernel;
+    bool has_odd_gamma;
+    diagonal_range *range; // only for the kernels of a product
+    T *residuals;
+
+    // Then the entries are computed in extended range, and divided by 4^shift.
+    __device__ bool is_careful() const {
+        return has_odd_gamma || (range && !(range->has_finite_squares &&
+                                            is_plain_binade(range->binade(), IS_DOUBLE)));
+    }
+    __device__ int shift() const {
+        return range && is_careful() ? shift_for_binade(range->binade(), IS_DOUBLE) : 0;
+    }
+
+    // What one coordinate adds to the product or the distance of two points.
+    __device__ T term(T x, T y) const {
+        return f.kernel == RBF         ? (x - y) * (x - y)
+               : f.kernel == LAPLACIAN ? std::fabs(x - y)
+                                       : x * y;
+    }
+
+    __device__ T compare(team t, int64_t i, int64_t j) const {
+        blocked_sum<T> sum;
+        for (int64_t k = t.member; t.width && k < f.width; k += t.size)
+            sum += term(f.X[i * f.width + k], f.X[j * f.width + k]);
+        return t.sum(sum.value());
+    }
+
+    // Of the matrix `index`, given the sum of the two points' terms.
+    __device__ T entry(int64_t index, int64_t i, int64_t j, T sum) const {
+        if (f.kernel == GIVEN)
+            return Q[(index * f.n + j) * f.n + i];
+        T value = f.kernel == LINEAR                       ? sum
+                  : f.kernel == POLYNOMIAL || f.gamma == 0 ? 1
+                                                           : std::exp(-T(f.gamma) * sum);
+        T base = T(f.gamma) * sum + T(f.coef0);
+        for (int64_t left = f.kernel == POLYNOMIAL ? f.degree : 0; left; left >>= 1, base *= base)
+            value = left & 1 ? value * base : value;
+        if (is_careful())
+            value = T(double(
+                shifted(kernel_at_any_scale(kernel, f.X + i * f.width, 1, f.X + j * f.width, 1),
+                        -2 * shift())));
+        return f.labels && f.labels[i] != f.labels[j] ? -value : value;
+    }
+
+    __device__ T *row_of_H(int64_t index, int64_t row) const {
+        return f.H + (index * f.n + row) * f.max_rank;
+    }
+};
+
+// pivoting.cu: fills in H, the pivots and the ranks, from the diagonal in `residuals`.
+template <class T> lops_status factor_in_blocks(lops_env *env, factoring<T> job);
+
+#endif

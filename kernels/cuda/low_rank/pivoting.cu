@@ -1,0 +1,326 @@
+// Blocked pivoted Cholesky, for all the matrices of a batch at once.
+// kernels/cpu/low_rank/pivoting.c explains the method. A pass is three launches:
+//
+//   1. Rows are dealt out to many groups, and each group finds its two largest residuals.
+//   2. A block takes the best of the groups' winners as candidates, and pivots among them for as
+//      long as it beats every row outside.
+//   3. Every row gets its entries in all the new columns, as one tiled product.
+//
+// The host never waits to learn how far a pass got. Each finds at least one pivot, so it queues one
+// for each column, or until word arrives that all are found. The passes after that do nothing.
+#include "kernels/cuda/backend/verdicts.cuh"
+#include "kernels/cuda/low_rank/factoring.cuh"
+#include "kernels/cuda/reduce/segments.cuh"
+#include "kernels/shared/top_k.h"
+
+// With so many groups, the two best rows of one are seldom both among the candidates.
+enum { MOST_GROUPS = 2048, N_CANDIDATES = 64, MOST_PIVOTS = WARP };
+
+struct survey {
+    candidate best, second; // their keys are negated residuals
+    double sum;
+
+    __device__ survey merged_with(survey other) const {
+        bool leads = ranks_before(best, other.best);
+        candidate loser = leads ? other.best : best, runner_up = leads ? second : other.second;
+        return {leads ? best : other.best, ranks_before(loser, runner_up) ? loser : runner_up,
+                sum + other.sum};
+    }
+};
+
+template <class Read> DEVICE survey survey_of(team t, Read read_one) {
+    survey found = {vacancy(), vacancy(), 0};
+    for (int64_t i = t.member; i < t.width; i += t.size)
+        found = found.merged_with(read_one(i));
+    return t.merged(found, [](survey a, survey b) { return a.merged_with(b); });
+}
+
+// A matrix's latest pass.
+template <class T> struct pass_state {
+    int64_t first_column, n_pivots;
+    bool is_finished;
+    T largest_diagonal;
+};
+
+template <class T> struct pivoter {
+    factoring<T> job;
+    int64_t n_groups, most_pivots; // the second is for a pass
+    survey *surveys;
+    pass_state<T> *states;
+    T *triangles;  // for each matrix, the pivots' own entries in the new columns
+    verdict *news; // null if the host does not listen
+
+    __device__ double threshold() const {
+        return std::ldexp(job.f.threshold, -2 * job.shift());
+    }
+    __device__ T &triangle_at(int64_t index, int64_t i, int64_t j) const {
+        return triangles[(index * most_pivots + i) * most_pivots + j];
+    }
+};
+
+// ---- 1. The groups ----
+
+template <class T> static lops_status survey_groups(lops_env *env, pivoter<T> p) {
+    int64_t n = p.job.f.n;
+    return each_row<1>(
+        env, p.job.batch * p.n_groups, divide_up(n, p.n_groups), [=] __device__(team t) {
+            int64_t index = t.row / p.n_groups;
+            t.width = t.width && !p.states[index].is_finished ? t.width : 0;
+            survey found = survey_of(t, [&](int64_t i) {
+                int64_t row = i * p.n_groups + t.row % p.n_groups;
+                double residual = row < n ? p.job.residuals[index * n + row] : T(CHOSEN);
+                return residual < 0 ? survey{vacancy(), vacancy(), 0}
+                                    : survey{{-residual, row}, vacancy(), residual};
+            });
+            if (t.width && t.member == 0)
+                p.surveys[t.row] = found;
+        });
+}
+
+// ---- 2. The pivots ----
+
+// Batcher's bitonic sort (1968), best first, by a whole block. The count is a power of two.
+DEVICE void sort_candidates(candidate *all, unsigned count) {
+    for (unsigned run = 2; run <= count; run *= 2)
+        for (unsigned apart = run / 2; apart > 0; apart /= 2) {
+            for (unsigned i = threadIdx.x; i < count; i += BLOCK) {
+                if (i & apart)
+                    continue;
+                candidate low = all[i], high = all[i + apart];
+                if (ranks_before(high, low) == !(i & run)) {
+                    all[i] = high;
+                    all[i + apart] = low;
+                }
+            }
+            __syncthreads();
+        }
+}
+
+// Gives each team its candidate, and returns the best row outside and the sum of all residuals.
+template <class T>
+DEVICE survey draw_candidates(const pivoter<T> &p, int64_t index, team t, candidate *own,
+                              candidate *winners) {
+    const survey *surveys = p.surveys + index * p.n_groups;
+    unsigned count = 1;
+    while (count < p.n_groups)
+        count *= 2;
+    for (unsigned i = threadIdx.x; i < count; i += BLOCK)
+        winners[i] = i < p.n_groups ? surveys[i].best : vacancy();
+    __syncthreads();
+    sort_candidates(winners, count);
+    *own = t.row < count ? winners[t.row] : vacancy();
+    survey outside = {count > N_CANDIDATES ? winners[N_CANDIDATES] : vacancy(), vacancy(), 0};
+    return outside.merged_with(survey_of(block_over(p.n_groups), [&](int64_t i) {
+        return survey{surveys[i].second, vacancy(), surveys[i].sum};
+    }));
+}
+
+// Each candidate has a team. What they compute only serves to choose: step 3 computes it again, so
+// that equal rows get equal bits whether they were candidates or not.
+template <class T> DEVICE void choose_pivots(const pivoter<T> &p, int64_t index) {
+    enum { TEAM = BLOCK / N_CANDIDATES };
+    __shared__ union {
+        candidate winners[MOST_GROUPS];
+        T columns[MOST_PIVOTS][N_CANDIDATES];
+    } room;
+    __shared__ unsigned seat_of_pivot;
+    const incomplete_cholesky_frame<T> &f = p.job.f;
+    pass_state<T> state = p.states[index];
+    int64_t rank = f.rank[index], most = smaller(p.most_pivots, f.max_rank - rank), n_pivots = 0;
+    team t = {TEAM, int(threadIdx.x % TEAM), threadIdx.x / TEAM};
+    candidate own;
+    survey outside = draw_candidates(p, index, t, &own, room.winners);
+    bool goes_on = outside.sum >= p.threshold();
+    for (; goes_on && n_pivots < most; n_pivots++) {
+        candidate pivot = block_over(0).merged(
+            own, [](candidate a, candidate b) { return ranks_before(a, b) ? a : b; });
+        if (n_pivots && !ranks_before(pivot, outside.best))
+            break;
+        T residual = T(-pivot.key), root = std::sqrt(residual);
+        state.largest_diagonal = rank + n_pivots ? state.largest_diagonal : residual;
+        goes_on =
+            residual > state.largest_diagonal * rounding_level(rank + n_pivots, p.job.IS_DOUBLE);
+        if (!goes_on)
+            break;
+        if (own.index == pivot.index && t.member == 0) {
+            seat_of_pivot = unsigned(t.row);
+            f.pivots[index * f.max_rank + rank + n_pivots] = pivot.index;
+            for (int64_t k = 0; k <= n_pivots; k++)
+                p.triangle_at(index, n_pivots, k) = k < n_pivots ? room.columns[k][t.row] : root;
+        }
+        __syncthreads();
+        t.width = own.index != pivot.index && !std::isnan(own.key);
+        blocked_sum<T> known;
+        for (int64_t k = t.member; t.width && k < rank; k += TEAM)
+            known += p.job.row_of_H(index, own.index)[k] * p.job.row_of_H(index, pivot.index)[k];
+        for (int64_t k = t.member; t.width && k < n_pivots; k += TEAM)
+            known += room.columns[k][t.row] * room.columns[k][seat_of_pivot];
+        T sum = p.job.compare(t, own.index, pivot.index), all_known = t.sum(known.value());
+        T h = t.width ? (p.job.entry(index, own.index, pivot.index, sum) - all_known) / root : 0,
+          rest = T(-own.key) - h * h;
+        own = t.width ? candidate{rest > 0 ? -rest : 0, own.index} : vacancy();
+        if (t.member == 0)
+            room.columns[n_pivots][t.row] = h;
+    }
+    __syncthreads();
+    if (threadIdx.x != 0)
+        return;
+    f.rank[index] += n_pivots;
+    bool is_finished = !goes_on || rank + n_pivots == smaller(f.max_rank, f.n);
+    p.states[index] = {n_pivots ? rank : state.first_column, n_pivots, is_finished,
+                       state.largest_diagonal};
+    if (is_finished && p.news)
+        atomicAdd(&p.news->n_finished, 1ull);
+}
+
+// ---- 3. The new columns ----
+
+enum { ROWS_PER_WARP = 8, TILE_ROWS = BLOCK / WARP * ROWS_PER_WARP, TILE_DEPTH = WARP };
+
+// The pivots' rows are an odd number of entries apart, so that the lanes read different banks.
+template <class T> struct tile_room {
+    alignas(PACK_BYTES) T rows[TILE_ROWS][TILE_DEPTH];
+    T pivots[MOST_PIVOTS][TILE_DEPTH + 1];
+};
+
+struct tile {
+    int64_t index, top, n_rows, n_pivots;
+    const int64_t *pivots;
+};
+
+// For this warp's rows of the tile and this lane's pivot, the sums of term(x, y) along two rows of
+// M.
+template <class T, class Term>
+DEVICE pack<T, ROWS_PER_WARP> sums_along(tile_room<T> &room, tile at, const T *M, int64_t stride,
+                                         int64_t length, Term term) {
+    constexpr int N = ROWS_PER_WARP;
+    unsigned lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+    pack<double, N> totals = {};
+    for (int64_t k = lane; k - lane < length; k += TILE_DEPTH) {
+        for (unsigned i = warp; i < TILE_ROWS; i += BLOCK / WARP)
+            room.rows[i][lane] = i < at.n_rows && k < length ? M[(at.top + i) * stride + k] : 0;
+        for (unsigned j = warp; j < MOST_PIVOTS; j += BLOCK / WARP)
+            room.pivots[j][lane] = j < at.n_pivots && k < length ? M[at.pivots[j] * stride + k] : 0;
+        __syncthreads();
+        pack<T, N> sums = {};
+        UNROLL_BY(8)
+        for (int step = 0; step < TILE_DEPTH && lane < at.n_pivots; step++)
+            for (int i = 0; i < N; i++)
+                sums[i] += term(room.rows[warp * N + i][step], room.pivots[lane][step]);
+        totals += convert<double>(sums);
+        __syncthreads();
+    }
+    return convert<T>(totals);
+}
+
+template <class T> DEVICE void add_columns(const pivoter<T> &p, tile at, int64_t rank) {
+    __shared__ tile_room<T> room;
+    __shared__ T columns[TILE_ROWS][MOST_PIVOTS + 1];
+    const factoring<T> &job = p.job;
+    unsigned lane = threadIdx.x % WARP, first = threadIdx.x / WARP * ROWS_PER_WARP;
+    T *H = job.row_of_H(at.index, 0);
+    auto known = sums_along(room, at, H, job.f.max_rank, rank, [](T x, T y) { return x * y; });
+    auto sums = sums_along(room, at, job.f.X, job.f.width, job.f.width,
+                           [&](T x, T y) { return job.term(x, y); });
+    UNROLL
+    for (int i = 0; i < ROWS_PER_WARP; i++)
+        if (first + i < at.n_rows && lane < at.n_pivots)
+            columns[first + i][lane] =
+                job.entry(at.index, at.top + first + i, at.pivots[lane], sums[i]) - known[i];
+    for (unsigned j = threadIdx.x / WARP; j < at.n_pivots; j += BLOCK / WARP)
+        room.pivots[j][lane] = lane <= j ? p.triangle_at(at.index, j, lane) : 0;
+    __syncthreads();
+
+    if (int64_t row = at.top + threadIdx.x;
+        threadIdx.x < at.n_rows) { // a triangular solve for each row
+        T *h = columns[threadIdx.x], residual = job.residuals[at.index * job.f.n + row];
+        for (int j = 0; j < at.n_pivots; j++) {
+            T rest = h[j], root = room.pivots[j][j];
+            for (int k = 0; k < j; k++)
+                rest -= h[k] * room.pivots[j][k];
+            h[j] = residual < 0 ? 0 : row == at.pivots[j] ? root : rest / root;
+            rest = residual - h[j] * h[j];
+            residual = residual < 0 || row == at.pivots[j] ? T(CHOSEN) : rest > 0 ? rest : 0;
+        }
+        job.residuals[at.index * job.f.n + row] = residual;
+    }
+    __syncthreads();
+    for (unsigned i = first; i < first + ROWS_PER_WARP && i < at.n_rows && lane < at.n_pivots; i++)
+        H[(at.top + i) * job.f.max_rank + rank + lane] = columns[i][lane];
+    __syncthreads();
+}
+
+template <class T> static lops_status make_pass(lops_env *env, pivoter<T> p) {
+    TRY(survey_groups(env, p));
+    TRY(each_block(env, p.job.batch, [=] __device__(int64_t index) {
+        if (!p.states[index].is_finished)
+            choose_pivots(p, index);
+        else if (threadIdx.x == 0)
+            p.states[index].n_pivots = 0;
+    }));
+    int64_t n = p.job.f.n, n_tiles = divide_up(n, TILE_ROWS);
+    return each_block(env, p.job.batch * n_tiles, [=] __device__(int64_t block) {
+        int64_t index = quotient(block, n_tiles), top = (block - index * n_tiles) * TILE_ROWS;
+        pass_state<T> state = p.states[index];
+        const int64_t *pivots = p.job.f.pivots + index * p.job.f.max_rank + state.first_column;
+        if (state.n_pivots)
+            add_columns(p, {index, top, smaller(n - top, TILE_ROWS), state.n_pivots, pivots},
+                        state.first_column);
+    });
+}
+
+// ---- The threshold ----
+
+// Only a pass's start sees the sum of all residuals, so the last may have gone too far. Before a
+// column, that sum was larger by the column's squares.
+template <class T> static lops_status cut_back_to_threshold(lops_env *env, pivoter<T> p) {
+    incomplete_cholesky_frame<T> f = p.job.f;
+    int64_t batch = p.job.batch, width = p.most_pivots;
+    double *sums; // for each matrix, of those columns' squares, and then of the residuals
+    TRY(allocate(env, &sums, batch * (width + 1)));
+    TRY((reduce_segments<double, 1>(
+        env, equal_segments{batch, batch * f.n, f.n}, width + 1,
+        [=] __device__(int64_t row, int64_t j) {
+            int64_t column = p.states[quotient(row, f.n)].first_column + j;
+            double h = column < f.max_rank ? f.H[row * f.max_rank + column] : 0;
+            return j < width ? h * h : std::fmax(double(p.job.residuals[row]), 0.0);
+        },
+        [=] __device__(span s, int64_t j, double sum) {
+            sums[s.sequence * (width + 1) + j] = sum;
+        })));
+    TRY(each(env, batch, [=] __device__(int64_t index) {
+        const double *own = sums + index * (width + 1);
+        int64_t first = p.states[index].first_column, &rank = f.rank[index];
+        for (double sum = own[width];
+             rank > first && (sum += own[rank - 1 - first]) < p.threshold();)
+            f.pivots[index * f.max_rank + --rank] = -1;
+    }));
+    return each_cell<1>(env, batch * f.n, width, [=] __device__(int64_t row, int64_t j) {
+        if (int64_t column = f.rank[quotient(row, f.n)] + j; column < f.max_rank)
+            f.H[row * f.max_rank + column] = 0;
+    });
+}
+
+template <class T> lops_status factor_in_blocks(lops_env *env, factoring<T> job) {
+    int64_t batch = job.batch, n = job.f.n, most_columns = smaller(job.f.max_rank, n);
+    TRY(clear(env, job.f.H, batch * n * job.f.max_rank));
+    TRY(clear(env, job.f.rank, batch));
+    TRY_CUDA(cudaMemsetAsync(job.f.pivots, 0xFF, batch * job.f.max_rank * sizeof(int64_t),
+                             stream_of(env)));
+    pivoter<T> p = {job, smaller(n, MOST_GROUPS), smaller(most_columns, MOST_PIVOTS)};
+    p.news = static_cast<verdict *>(notes_of(env)->verdict);
+    TRY(allocate(env, &p.surveys, batch * p.n_groups));
+    TRY(allocate(env, &p.triangles, batch * p.most_pivots * p.most_pivots));
+    TRY(allocate(env, &p.states, batch));
+    TRY(clear(env, p.states, batch));
+    for (int64_t pass = 0; pass < most_columns; pass++) {
+        if (p.news && int64_t(__atomic_load_n(&p.news->n_finished, __ATOMIC_RELAXED)) == batch)
+            break;
+        TRY(env->progress(env, pass, most_columns));
+        TRY(make_pass(env, p));
+    }
+    return job.f.threshold > 0 && most_columns ? cut_back_to_threshold(env, p) : LOPS_OK;
+}
+
+template lops_status factor_in_blocks(lops_env *, factoring<float>);
+template lops_status factor_in_blocks(lops_env *, factoring<double>);
