@@ -30,7 +30,9 @@ typedef struct {
     lops_dtype dtype;
     const void *data; /* contiguous; NULL lengths stand for one sequence of all the rows */
     int64_t count;
-    int64_t least, most;    /* the whole range of int64 lets any bits through, as for hash keys */
+    int64_t least, most; /* the whole range of int64 lets any bits through, as for hash keys */
+    bool is_padded;      /* an integer may also be `padding`, which is converted to -1 */
+    int64_t padding;
     size_origin total;      /* lengths: what they must add up to; -1 if they decide */
     const int64_t *offsets; /* positions: the sequences */
     void *converted;        /* count items, or count + 1 offsets; NULL if `data` will do */
@@ -82,7 +84,7 @@ static inline device_notes *notes_of(lops_env *env) {
 
 /* Raise it whenever a struct of this file changes. The CUDA module is a separate library, and the
  * runtime refuses one that was built with other structs. */
-enum { BACKEND_VERSION = 2 };
+enum { BACKEND_VERSION = 3 };
 
 typedef struct {
     uint32_t size;    /* sizeof(device_backend) */

@@ -23,12 +23,16 @@ ON_ANY_DEVICE int64_t comparable_integer(const index_check *check, int64_t i) {
     return comparable(check, integer_bits(check, i));
 }
 
+ON_ANY_DEVICE bool is_padding(const index_check *check, int64_t bits) {
+    return check->is_padded && bits == check->padding && bits == comparable(check, bits);
+}
+
 ON_ANY_DEVICE bool converts_to_int32(const index_check *check) {
     return check->kind == LOPS_INT32S || check->kind == LOPS_POSITIONS;
 }
 
 ON_ANY_DEVICE bool takes_any_bits(const index_check *check) {
-    return check->least == INT64_MIN && check->most == INT64_MAX;
+    return check->least == INT64_MIN && check->most == INT64_MAX && !check->is_padded;
 }
 
 /* `sequence` matters to positions alone. */

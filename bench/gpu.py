@@ -1,5 +1,5 @@
-"""A GPU's figures: ops beside a copy, PyTorch and thinc's CuPy kernels, the fused layers, the host's
-time, and spaCy from end to end.
+"""A GPU's figures: ops beside a copy, PyTorch and thinc's CuPy kernels, the fused layers, the
+host's time, and spaCy from end to end.
 
 With --rehearse it runs on small CPU tensors, to try this script where there is no GPU.
 """

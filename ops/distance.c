@@ -1,8 +1,9 @@
 #include "ops/ops.h"
 
-#define ROWS_OF_A(name) {name, LOPS_FLOATS, "n_a?, width"}
-#define ROWS_OF_B(name) {name, LOPS_FLOATS, "n_b?, width"}
-#define PAIRS(name) {name, LOPS_FLOATS, "n_a?, n_b?"}
+#define ROWS_OF_A(name) {name, LOPS_FLOATS, "...?, n_a?, width"}
+#define ROWS_OF_B(name) {name, LOPS_FLOATS, "...?, n_b?, width"}
+#define PAIRS(name) {name, LOPS_FLOATS, "..., n_a?, n_b?"}
+#define TRAITS(more) .traits = LOPS_CANCELLABLE | LOPS_FOLDS | (more), .added = "batch"
 #define OPERANDS                                                                                   \
     ROWS_OF_A("A"), ROWS_OF_B("B"), {                                                              \
         "weights", LOPS_FLOATS, "width", OPTIONAL                                                  \
@@ -10,24 +11,23 @@
 #define FORWARD LOPS_INPUTS(OPERANDS), LOPS_RESULTS(PAIRS("Y"))
 #define BACKWARD LOPS_INPUTS(PAIRS("dY"), OPERANDS), LOPS_RESULTS(ROWS_OF_A("dA"), ROWS_OF_B("dB"))
 
-OP(cosine_similarity, ALL_FLOATS, .backward = "cosine_similarity_backward",
-   .traits = LOPS_CANCELLABLE,
+OP(cosine_similarity, ALL_FLOATS, .backward = "cosine_similarity_backward", TRAITS(0),
    .doc = "sum(w*a*b) / sqrt(sum(w*a*a) * sum(w*b*b)) for each row a of A and b of B, or 0 if "
           "either is a zero vector. It is never outside [-1, 1], and within 1e-5 in float32 at any "
           "scale. No weight may be negative.",
    FORWARD);
 
-OP(cosine_similarity_backward, ALL_FLOATS, .traits = LOPS_CANCELLABLE,
+OP(cosine_similarity_backward, ALL_FLOATS, TRAITS(0),
    .doc = "The gradients of cosine_similarity for A and B. A zero vector's is 0.", BACKWARD);
 
 OP(euclidean_distance, ALL_FLOATS, .backward = "euclidean_distance_backward",
-   .traits = LOPS_CANCELLABLE,
+   TRAITS(LOPS_SENSITIVE),
    .doc = "sqrt(sum(w * (a - b)**2)) for each row a of A and b of B. Every pair is within 1e-4 "
           "relative in float32 and 1e-10 in float64, and equal rows give exactly 0. No weight may "
           "be negative.",
    FORWARD);
 
-OP(euclidean_distance_backward, ALL_FLOATS, .traits = LOPS_CANCELLABLE,
+OP(euclidean_distance_backward, ALL_FLOATS, TRAITS(LOPS_SENSITIVE),
    .doc = "The gradients of euclidean_distance for A and B. A pair at distance 0 adds nothing.",
    BACKWARD);
 
@@ -35,7 +35,8 @@ OP(nearest, ALL_FLOATS, .traits = LOPS_CANCELLABLE,
    .doc = "For each row of A, the k rows of B with the largest cosine similarity or the smallest "
           "Euclidean distance, best first. The lowest index wins a tie, and NaN ranks last. It "
           "never holds all the pairs.",
-   LOPS_INPUTS(ROWS_OF_A("A"), ROWS_OF_B("B"), {"k", LOPS_INTEGER, .least = "0"},
+   LOPS_INPUTS({"A", LOPS_FLOATS, "n_a?, width"}, {"B", LOPS_FLOATS, "n_b?, width"},
+               {"k", LOPS_INTEGER, .least = "0"},
                {"metric", LOPS_CHOICE, LOPS_DEFAULT(0), .choices = "cosine euclidean"}),
    LOPS_RESULTS({"scores", LOPS_FLOATS, "n_a?, k"}, {"indices", LOPS_INT64S, "n_a?, k"}),
    .rules = "k <= n_b: k must be at most the number of rows of B");

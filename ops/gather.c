@@ -1,16 +1,22 @@
 #include "ops/ops.h"
 
 #define TABLE(name, ...) {name, LOPS_FLOATS, "n_rows, width", __VA_ARGS__}
-#define BAGS {"indices", LOPS_INT64S, "n_bags, bag_size", .least = "0", .most = "n_rows - 1"}
+#define BAGS                                                                                       \
+    {"indices",    LOPS_INT64S,          "n_bags, bag_size",                                       \
+     .least = "0", .most = "n_rows - 1", LOPS_PADDED_BY("padding_index")}
+#define PADDING_INDEX {"padding_index", LOPS_INTEGER, OPTIONAL}
 
 OP(gather_add, ALL_FLOATS, .backward = "gather_add_backward",
    .traits = LOPS_TOLERATES_RACES | LOPS_LINEAR,
-   .doc = "For each row of indices, the sum of those rows of the table.",
-   LOPS_INPUTS(TABLE("table"), BAGS), LOPS_RESULTS({"Y", LOPS_FLOATS, "n_bags, width"}));
+   .doc = "For each row of indices, the sum of those rows of the table. An index equal to "
+          "padding_index, which may be any integer, adds nothing and gets no gradient.",
+   .added = "padding_index", LOPS_INPUTS(TABLE("table"), BAGS, PADDING_INDEX),
+   LOPS_RESULTS({"Y", LOPS_FLOATS, "n_bags, width"}));
 
 OP(gather_add_backward, ALL_FLOATS, .traits = LOPS_TOLERATES_RACES,
-   .doc = "The gradient of gather_add for a table of n_rows rows.",
-   LOPS_INPUTS({"dY", LOPS_FLOATS, "n_bags, width"}, BAGS, {"n_rows", LOPS_INTEGER, .least = "0"}),
+   .doc = "The gradient of gather_add for a table of n_rows rows.", .added = "padding_index",
+   LOPS_INPUTS({"dY", LOPS_FLOATS, "n_bags, width"}, BAGS, {"n_rows", LOPS_INTEGER, .least = "0"},
+               PADDING_INDEX),
    LOPS_RESULTS(TABLE("dtable")));
 
 OP(scatter_add, ALL_FLOATS, .traits = LOPS_TOLERATES_RACES,
@@ -34,3 +40,8 @@ OP(hash_embed_backward, ALL_FLOATS, HAS_ROWS,
    .doc = "The gradient of hash_embed for a table of n_rows rows.",
    LOPS_INPUTS({"dY", LOPS_FLOATS, "..., width"}, IDS, {"n_rows", LOPS_INTEGER}, SEED),
    LOPS_RESULTS(TABLE("dtable")));
+
+OP(hash_rows, ALL_FLOATS, HAS_ROWS,
+   .doc = "The four rows of the table that hash_embed adds for each id. Only the table's shape "
+          "matters.",
+   LOPS_INPUTS(TABLE("table"), IDS, SEED), LOPS_RESULTS({"rows", LOPS_INT64S, "..., 4"}));

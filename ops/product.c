@@ -15,14 +15,16 @@ OP(gemm_backward, ALL_FLOATS, .traits = LOPS_CANCELLABLE, .doc = "The gradients 
    LOPS_INPUTS({"dY", LOPS_FLOATS, "M, N"}, LEFT("A"), RIGHT("B"), TRANSPOSES),
    LOPS_RESULTS(LEFT("dA"), RIGHT("dB")));
 
-OP(affine, ALL_FLOATS, .backward = "affine_backward", .traits = LOPS_CANCELLABLE | LOPS_PRODUCT,
+OP(affine, ALL_FLOATS, .backward = "affine_backward",
+   .traits = LOPS_CANCELLABLE | LOPS_PRODUCT | LOPS_FOLDS, .added = "batch",
    .doc = "X @ W.T + b. On the CPU a row's result has the same bits in any batch.",
-   LOPS_INPUTS({"X", LOPS_FLOATS, "n_rows, n_in"}, {"W", LOPS_FLOATS, "n_out, n_in"},
+   LOPS_INPUTS({"X", LOPS_FLOATS, "..., n_rows?, n_in"}, {"W", LOPS_FLOATS, "n_out, n_in"},
                {"b", LOPS_FLOATS, "n_out", OPTIONAL}),
-   LOPS_RESULTS({"Y", LOPS_FLOATS, "n_rows, n_out"}));
+   LOPS_RESULTS({"Y", LOPS_FLOATS, "..., n_rows?, n_out"}));
 
-OP(affine_backward, ALL_FLOATS, .traits = LOPS_CANCELLABLE, .doc = "The gradients of affine.",
-   LOPS_INPUTS({"dY", LOPS_FLOATS, "n_rows, n_out"}, {"X", LOPS_FLOATS, "n_rows, n_in"},
+OP(affine_backward, ALL_FLOATS, .traits = LOPS_CANCELLABLE | LOPS_FOLDS, .added = "batch",
+   .doc = "The gradients of affine.",
+   LOPS_INPUTS({"dY", LOPS_FLOATS, "..., n_rows?, n_out"}, {"X", LOPS_FLOATS, "..., n_rows?, n_in"},
                {"W", LOPS_FLOATS, "n_out, n_in"}),
-   LOPS_RESULTS({"dX", LOPS_FLOATS, "n_rows, n_in"}, {"dW", LOPS_FLOATS, "n_out, n_in"},
+   LOPS_RESULTS({"dX", LOPS_FLOATS, "..., n_rows?, n_in"}, {"dW", LOPS_FLOATS, "n_out, n_in"},
                 {"db", LOPS_FLOATS, "n_out"}));

@@ -2,6 +2,8 @@
  * run the kernel. */
 #include "runtime/call.h"
 
+#include <string.h>
+
 static lops_status resolve(call *c, const lops_value *inputs, int32_t n_inputs, const void *results,
                            int32_t n_results) {
     if (n_results < 1 || n_results > c->op->decl.n_results || !results)
@@ -25,20 +27,13 @@ static lops_status prepare_operands(call *c) {
         if (c->operands[arg].tensor)
             TRY(is_integer_input ? prepare_indices(c, arg) : stage(c, arg));
     }
+    for (int arg = 0; arg < op->decl.n_inputs; arg++)
+        if (op->parsed[arg].padding >= 0 && c->known & symbol_bit(op->parsed[arg].padding))
+            c->sizes[op->parsed[arg].padding] = -1; /* as the checks have made it in the indices */
     return LOPS_OK;
 }
 
-static lops_status run_kernel(call *c) {
-    const bound_kernel *kernel = c->op->kernels[slot_of(c->env.device.device_type)][c->dtype];
-    if (!kernel)
-        return CALL_FAILS(c, LOPS_ERROR_TYPE, "it has no %s kernel on this device",
-                          lops_dtype_name((lops_dtype)c->dtype));
-    if (c->state_dtype != NO_DTYPE && c->state_dtype != c->dtype) {
-        if (!kernel->knows_wide_state)
-            return CALL_FAILS(c, LOPS_ERROR_TYPE,
-                              "its kernel on this device takes no float32 state");
-        c->sizes[c->op->wide_state] = true;
-    }
+static lops_status run_once(call *c, const bound_kernel *kernel) {
     frame_field frame[MAX_FIELDS];
     for (int field = 0; field < kernel->n_fields; field++) {
         int source = kernel->sources[field];
@@ -46,12 +41,60 @@ static lops_status run_kernel(call *c) {
                            ? c->fields[source]
                            : (frame_field){.integer = c->sizes[source - LOPS_MAX_ARGS]};
     }
+    return kernel->run(frame, &c->env);
+}
+
+/* For a kernel that knows no batch. */
+static lops_status run_on_item(call *c, const bound_kernel *kernel, const frame_field *wholes,
+                               int64_t item) {
+    for (int arg = 0; arg < c->op->n_args; arg++)
+        TRY(stage_item(c, arg, wholes[arg].pointer, item));
+    TRY(run_once(c, kernel));
+    for (int arg = c->op->decl.n_inputs; arg < c->op->n_args; arg++)
+        TRY(unstage_item(c, arg, wholes[arg].pointer, item));
+    return LOPS_OK;
+}
+
+static lops_status run_on_each_item(call *c, const bound_kernel *kernel) {
+    frame_field wholes[LOPS_MAX_ARGS];
+    memcpy(wholes, c->fields, sizeof wholes);
+    int n_blocks = c->n_blocks;
+    size_t local_used = c->local_used;
+    for (int64_t item = 0; item < c->sizes[BATCH_SYMBOL] && !is_cancelled(&c->env); item++) {
+        TRY(run_on_item(c, kernel, wholes, item));
+        release_scratch(c, n_blocks);
+        c->local_used = local_used;
+    }
+    memcpy(c->fields, wholes, sizeof wholes);
+    return LOPS_OK;
+}
+
+static lops_status run_kernel(call *c) {
+    const lops_op *op = c->op;
+    const bound_kernel *kernel = op->kernels[slot_of(c->env.device.device_type)][c->dtype];
+    if (!kernel)
+        return CALL_FAILS(c, LOPS_ERROR_TYPE, "it has no %s kernel on this device",
+                          lops_dtype_name((lops_dtype)c->dtype));
+    if (c->state_dtype != NO_DTYPE && c->state_dtype != c->dtype) {
+        if (!(kernel->symbols & symbol_bit(op->wide_state)))
+            return CALL_FAILS(c, LOPS_ERROR_TYPE,
+                              "its kernel on this device takes no float32 state");
+        c->sizes[op->wide_state] = true;
+    }
+    symbol_set unknown = op->added & ~kernel->symbols;
+    for (int arg = 0; unknown && arg < op->decl.n_inputs; arg++)
+        if (is_option_set(c, arg) && unknown & symbol_bit(op->parsed[arg].symbol))
+            return CALL_FAILS(c, LOPS_ERROR_TYPE, "its kernel on this device takes no %s",
+                              op->args[arg].name);
+    fold_batch(c);
     /* Only now: a result that is being copied back into an input must not be left half written. */
     c->watch.is_on =
         (c->context.progress || c->watch.check_in) && c->op->decl.traits & LOPS_CANCELLABLE;
     if (c->watch.is_on)
         c->watch.caller = pthread_self();
-    lops_status status = kernel->run(frame, &c->env);
+    lops_status status = unknown & symbol_bit(BATCH_SYMBOL) && c->sizes[BATCH_SYMBOL] != 1
+                             ? run_on_each_item(c, kernel)
+                             : run_once(c, kernel);
     c->watch.is_on = false;
     return status_if_cancelled(c, status);
 }

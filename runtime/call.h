@@ -25,6 +25,9 @@ typedef struct {
     const DLTensor *tensor; /* NULL if absent */
     int dtype;
     int64_t count;
+    int batch_rank;    /* how many of its axes are `...` */
+    unsigned left_out; /* a bit for each optional axis that it lacks */
+    int64_t staged_bytes;
     bool is_staged;
     bool is_on_host;  /* integers on the CPU, wherever the call is */
     bool is_new;      /* a result that the host made for this call */
@@ -61,8 +64,9 @@ typedef struct call {
     struct {
         int16_t arg, axis; /* the axis is -1 for an option */
     } origins[MAX_SYMBOLS];
-    const int64_t *batch_dims;
+    int64_t batch_dims[LOPS_MAX_RANK]; /* of all the inputs, broadcast together */
     int batch_rank;
+    uint8_t folded_into[LOPS_MAX_RANK]; /* for each of them, a size's symbol or BATCH_SYMBOL */
 
     int n_blocks, n_host_blocks;
     size_t local_used;
@@ -92,6 +96,7 @@ lops_status begin_call(call *c, const lops_op *op, const lops_context *context);
 lops_status enter_device(call *c);
 /* Memory on the CPU for a call on a GPU, at most twice for each argument. */
 void *host_scratch(call *c, int64_t count, size_t item_size);
+void release_scratch(call *c, int n_kept);
 void end_call(call *c);
 PRINTF_LIKE(3) lops_status kernel_fails(lops_env *env, lops_status status, const char *format, ...);
 
@@ -100,8 +105,21 @@ PRINTF_LIKE(3) lops_status kernel_fails(lops_env *env, lops_status status, const
 bool count_items(const int64_t *dims, int ndim, int64_t *count);
 void set_size(call *c, int symbol, int64_t size, int arg, int axis);
 lops_dtype dtype_of_states(const call *c);
+/* Whether it is an integer, flag or choice that was given, and not as its default. */
+bool is_option_set(const call *c, int arg);
 lops_status read_inputs(call *c, const lops_value *inputs, int32_t n_inputs);
 lops_status read_tensor(call *c, int arg, const DLTensor *tensor);
+
+/* batches.c: the `...` axes */
+lops_status match_batches(call *c);
+/* Puts a result's batch axes into `dims`, and returns their number. */
+int batch_of_result(const call *c, int arg, int64_t *dims);
+bool is_rearranged(const call *c, int arg);
+/* The tensor in the order in which the kernel takes it, described in the arrays given. */
+DLTensor rearranged(const call *c, int arg, int64_t *dims, int64_t *strides);
+/* Makes the sizes those that the kernel sees. */
+void fold_batch(call *c);
+void fail_on_shape(const call *c, int arg);
 
 /* shapes.c */
 lops_status learn_input_sizes(call *c);
@@ -122,6 +140,9 @@ bool same_view(const strided_view *a, const strided_view *b);
  * at scratch memory, into which an input is copied. */
 lops_status stage(call *c, int arg);
 lops_status unstage_result(call *c, int arg);
+/* The same for one item of the batch that starts at `whole`. */
+lops_status stage_item(call *c, int arg, void *whole, int64_t item);
+lops_status unstage_item(call *c, int arg, void *whole, int64_t item);
 
 /* overlap.c */
 lops_status check_overlaps(call *c);

@@ -198,6 +198,16 @@ static lops_status check_ranges(lops_env *env, const index_check *check, check_r
     return LOPS_OK;
 }
 
+static void replace_padding(const index_check *check, check_result *found) {
+    int64_t *converted = check->converted;
+    for (int64_t i = 0; i < check->count && found->position < 0; i++) {
+        int64_t bits = integer_bits(check, i), value = comparable(check, bits);
+        converted[i] = is_padding(check, bits) ? -1 : bits;
+        if (!is_padding(check, bits) && (value < check->least || value > check->most))
+            found->position = i;
+    }
+}
+
 static lops_status check(lops_env *env, const index_check *check, check_result *found) {
     if (!check->data) {
         memcpy(check->converted, (int64_t[]){0, check->total.size}, 2 * sizeof(int64_t));
@@ -205,6 +215,8 @@ static lops_status check(lops_env *env, const index_check *check, check_result *
     }
     if (check->kind == LOPS_LENGTHS)
         sum_lengths(check, found);
+    else if (check->is_padded)
+        replace_padding(check, found);
     else
         TRY(check_ranges(env, check, found));
     complete_check_result(check, found);

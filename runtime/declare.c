@@ -49,6 +49,7 @@ static bool at_end(const char *text) {
 
 static bool parse_shape(expr_pool *pool, const char *text, parsed_arg *parsed) {
     parsed->batched = skip_token(&text, "...");
+    parsed->broadcasts = parsed->batched && skip_token(&text, "?");
     if (at_end(text))
         return true;
     if (parsed->batched && !skip_token(&text, ","))
@@ -61,10 +62,11 @@ static bool parse_shape(expr_pool *pool, const char *text, parsed_arg *parsed) {
             if (pool->nodes[axis].operation != '$')
                 return false;
             parsed->optional_axes |= 1u << parsed->n_axes;
+            parsed->optional_sizes |= expr_symbols(pool, axis);
         }
         parsed->axes[parsed->n_axes++] = axis;
     } while (skip_token(&text, ","));
-    return at_end(text) && !(parsed->batched && has_several_optional_axes(parsed));
+    return at_end(text);
 }
 
 static bool parse_bound(expr_pool *pool, const char *text, expr_id *bound) {
@@ -78,6 +80,12 @@ static bool parse_bound(expr_pool *pool, const char *text, expr_id *bound) {
 static int find_input(const lops_op *op, const char *name, lops_kind kind) {
     int i = find_arg(op, name, (int)strlen(name));
     return i >= 0 && i < op->decl.n_inputs && op->args[i].kind == kind ? i : -1;
+}
+
+int primal_of(const lops_op *op, int result) {
+    const char *name = op->args[result].name;
+    int i = name[0] == 'd' ? find_input(op, name + 1, LOPS_FLOATS) : -1;
+    return i >= 0 && op->parsed[i].broadcasts ? i : -1;
 }
 
 static lops_status parse_input(lops_op *op, int i) {
@@ -155,7 +163,7 @@ static lops_status parse_result(lops_op *op, int i) {
 static lops_status parse_arg(lops_op *op, int i) {
     const lops_arg *arg = &op->args[i];
     parsed_arg *parsed = &op->parsed[i];
-    *parsed = (parsed_arg){.symbol = -1, .in_place = -1, .only_if = -1};
+    *parsed = (parsed_arg){.padding = -1, .symbol = -1, .in_place = -1, .only_if = -1};
     if (lops_is_tensor(arg->kind) && !(arg->shape && parse_shape(&op->pool, arg->shape, parsed)))
         return MALFORMED(op, "the shape of %s, \"%s\", is malformed", arg->name,
                          arg->shape ? arg->shape : "");
@@ -169,6 +177,51 @@ static lops_status parse_arg(lops_op *op, int i) {
          (op->wide_state = add_symbol(&op->pool, "wide_state", (int)strlen("wide_state"))) < 0))
         return MALFORMED(op, "%s is a floating tensor, whose only choice is LOPS_STATE", arg->name);
     return i < op->decl.n_inputs ? parse_input(op, i) : parse_result(op, i);
+}
+
+/* The runtime rearranges the batch axes of such an op, so its tensors must allow that. */
+static lops_status check_folding(const lops_op *op, int i) {
+    const parsed_arg *parsed = &op->parsed[i];
+    if (!(op->decl.traits & LOPS_FOLDS))
+        return parsed->broadcasts || (parsed->batched && has_several_optional_axes(parsed))
+                   ? MALFORMED(op, "the shape of %s needs the trait LOPS_FOLDS", op->args[i].name)
+                   : LOPS_OK;
+    if (parsed->batched
+            ? op->args[i].kind != LOPS_FLOATS || lops_is_state(&op->args[i]) || op->args[i].in_place
+            : parsed->optional_axes)
+        return MALFORMED(op, "only plain floats with batch axes can be folded, which %s is not",
+                         op->args[i].name);
+    for (int input = 0; i >= op->decl.n_inputs && !parsed->broadcasts && input < i; input++)
+        if (parsed->batched && op->parsed[input].optional_sizes & ~parsed->optional_sizes)
+            return MALFORMED(op, "%s lacks an axis into which the batch may be folded",
+                             op->args[i].name);
+    if (parsed->broadcasts && i >= op->decl.n_inputs && primal_of(op, i) < 0)
+        return MALFORMED(op, "%s broadcasts, so it must be the gradient of an input that does",
+                         op->args[i].name);
+    return LOPS_OK;
+}
+
+static lops_status parse_padding(lops_op *op, int i) {
+    const lops_arg *arg = &op->args[i];
+    if (arg->kind != LOPS_INT64S || !arg->choices)
+        return LOPS_OK;
+    int option = find_input(op, arg->choices, LOPS_INTEGER);
+    if (option < 0 || op->args[option].presence != LOPS_OPTIONAL)
+        return MALFORMED(op, "%s must be padded by an optional integer", arg->name);
+    op->parsed[i].padding = op->parsed[option].symbol;
+    return LOPS_OK;
+}
+
+static lops_status parse_added(lops_op *op) {
+    for (const char *text = op->decl.added; text && *(text += strspn(text, " ;"));
+         text += name_length(text)) {
+        int symbol = find_symbol(&op->pool, text, name_length(text));
+        if (symbol < 0 || (symbol == BATCH_SYMBOL && !(op->decl.traits & LOPS_FOLDS)))
+            return MALFORMED(op, "\"%s\" must name its options, or batch with LOPS_FOLDS",
+                             op->decl.added);
+        op->added |= symbol_bit(symbol);
+    }
+    return LOPS_OK;
 }
 
 static lops_status parse_rules(lops_op *op) {
@@ -239,11 +292,11 @@ static lops_status copy_args(lops_op *op, const lops_arg *args, int count) {
 }
 
 lops_status parse_decl(const lops_decl *decl, lops_op *op) {
-    if (!decl || decl->size < sizeof *decl || decl->arg_size < sizeof(lops_arg) ||
+    if (!decl || decl->size < offsetof(lops_decl, added) || decl->arg_size < sizeof(lops_arg) ||
         !is_name(decl->name))
         return fail(LOPS_ERROR_VALUE, "lops_register",
                     "a declaration must start with LOPS_NAMED and an identifier");
-    op->decl = *decl;
+    memcpy(&op->decl, decl, decl->size < sizeof *decl ? decl->size : sizeof *decl);
     op->lengths = op->wide_state = -1;
     if (is_among(PACKAGE_NAMES, decl->name))
         return MALFORMED(op, "the Python package has a use for this name");
@@ -262,6 +315,11 @@ lops_status parse_decl(const lops_decl *decl, lops_op *op) {
     add_symbol(&op->pool, "batch", (int)strlen("batch"));
     for (int i = 0; i < op->n_args; i++)
         TRY(parse_arg(op, i));
+    for (int i = 0; i < op->n_args; i++) {
+        TRY(check_folding(op, i));
+        TRY(parse_padding(op, i));
+    }
+    TRY(parse_added(op));
     TRY(parse_rules(op));
     return check_inputs_suffice(op);
 }

@@ -45,7 +45,7 @@ static void *scratch(lops_env *env, int64_t count, size_t item_size) {
     return memory ? c->blocks[c->n_blocks++] = memory : no_scratch(c, count, item_size);
 }
 
-static void release_scratch(call *c, int n_kept) {
+void release_scratch(call *c, int n_kept) {
     while (c->n_blocks > n_kept) {
         void *memory = c->blocks[--c->n_blocks];
         if (c->context.release)

@@ -46,7 +46,7 @@ lops_status bind_kernel(const lops_op *op, const lops_kernel *kernel, bound_kern
                             "name and type",
                             length, text);
             bound->sources[bound->n_fields++] = (uint8_t)source;
-            bound->knows_wide_state |= is_word(text, length, "wide_state");
+            bound->symbols |= source < LOPS_MAX_ARGS ? 0 : symbol_bit(source - LOPS_MAX_ARGS);
         } else if (is_word(text, length, "int64_t")) {
             base = INTEGER_FIELD;
         } else if (is_word(text, length, "double")) {

@@ -16,6 +16,9 @@ static lops_status describe_check(call *c, int arg, index_check *check) {
     check->offsets = check->kind == LOPS_POSITIONS ? c->fields[c->op->lengths].pointer : NULL;
     check->converted = NULL;
     check->is_trusted = c->context.trust_indices;
+    int padding = c->op->parsed[arg].padding;
+    check->is_padded = padding >= 0 && c->known & symbol_bit(padding);
+    check->padding = check->is_padded ? c->sizes[padding] : 0;
     check->total = (size_origin){0};
     if (check->kind == LOPS_LENGTHS) {
         int total = c->op->parsed[arg].symbol;
@@ -41,7 +44,8 @@ static int64_t converted_count(const index_check *check) {
 }
 
 static bool needs_converting(const index_check *check) {
-    return check->kind == LOPS_LENGTHS || dtype_bytes(check->dtype) != converted_bytes(check);
+    return check->kind == LOPS_LENGTHS || check->is_padded ||
+           dtype_bytes(check->dtype) != converted_bytes(check);
 }
 
 static lops_status make_room_to_convert(call *c, index_check *check) {
@@ -79,7 +83,7 @@ static lops_status queue_check(call *c, index_check *check) {
     /* The sum is needed for a shape, or no valid value exists that could replace a bad one. */
     check->is_urgent = check->kind == LOPS_LENGTHS
                            ? check->total.size < 0 || (!check->count && check->total.size)
-                           : check->least > check->most && check->count;
+                           : check->least > check->most && check->count && !check->is_padded;
     if (check->is_urgent && c->notes.is_captured)
         return CALL_FAILS(
             c, LOPS_ERROR_VALUE,

@@ -12,18 +12,18 @@ static int64_t stride_of(const DLTensor *tensor, int axis, int item_bytes) {
                                                                            : stride;
 }
 
-lops_status view_of(const call *c, int arg, strided_view *view) {
+static lops_status view_as(const call *c, int arg, const DLTensor *tensor, int64_t count,
+                           strided_view *view) {
     const operand *o = &c->operands[arg];
-    const DLTensor *tensor = o->tensor;
     view->item_bytes = dtype_bytes(o->dtype);
-    view->count = o->count;
-    view->data = o->count && tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
+    view->count = count;
+    view->data = count && tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
     view->ndim = 0;
-    if (o->count && !tensor->data)
+    if (count && !tensor->data)
         return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s has elements but no memory",
                           c->op->args[arg].name);
     /* Producers put anything in the strides of empty tensors and of axes of size 1. */
-    for (int axis = 0; tensor->strides && o->count && axis < tensor->ndim; axis++) {
+    for (int axis = 0; tensor->strides && count && axis < tensor->ndim; axis++) {
         int64_t dim = tensor->shape[axis], stride = stride_of(tensor, axis, view->item_bytes), span;
         if (dim == 1)
             continue;
@@ -38,10 +38,25 @@ lops_status view_of(const call *c, int arg, strided_view *view) {
     }
     if (view->ndim == 0) {
         view->ndim = 1;
-        view->dims[0] = o->count;
+        view->dims[0] = count;
         view->strides[0] = view->item_bytes;
     }
     return LOPS_OK;
+}
+
+lops_status view_of(const call *c, int arg, strided_view *view) {
+    return view_as(c, arg, c->operands[arg].tensor, c->operands[arg].count, view);
+}
+
+static lops_status view_for_kernel(const call *c, int arg, strided_view *view) {
+    if (!is_rearranged(c, arg))
+        return view_of(c, arg, view);
+    int64_t dims[LOPS_MAX_RANK + MAX_AXES], strides[LOPS_MAX_RANK + MAX_AXES], count;
+    DLTensor tensor = rearranged(c, arg, dims, strides);
+    if (tensor.ndim > LOPS_MAX_RANK || !count_items(dims, tensor.ndim, &count))
+        return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s is too large to broadcast",
+                          c->op->args[arg].name);
+    return view_as(c, arg, &tensor, count, view);
 }
 
 /* An empty tensor is not, so that it gets scratch, and NULL means absent and nothing else. */
@@ -59,7 +74,8 @@ bool same_view(const strided_view *a, const strided_view *b) {
 lops_status stage(call *c, int arg) {
     operand *o = &c->operands[arg];
     strided_view view;
-    TRY(view_of(c, arg, &view));
+    TRY(view_for_kernel(c, arg, &view));
+    o->staged_bytes = view.count * view.item_bytes;
     o->is_staged = !is_contiguous(&view, c->backend->alignment);
     bool is_input = arg < c->op->decl.n_inputs;
     if (!is_input && o->is_in_place) {
@@ -69,18 +85,55 @@ lops_status stage(call *c, int arg) {
         }
         o->is_staged = true;
     }
-    void *elements = o->is_staged ? c->env.scratch(&c->env, o->count, view.item_bytes) : view.data;
+    void *elements =
+        o->is_staged ? c->env.scratch(&c->env, view.count, view.item_bytes) : view.data;
     if (!elements)
         return LOPS_ERROR_MEMORY;
     c->fields[arg].pointer = elements;
-    return is_input && o->is_staged && o->count ? c->backend->copy(&c->env, &view, elements, false)
-                                                : LOPS_OK;
+    return is_input && o->is_staged && view.count
+               ? c->backend->copy(&c->env, &view, elements, false)
+               : LOPS_OK;
 }
 
 lops_status unstage_result(call *c, int arg) {
     if (!c->operands[arg].is_staged || !c->operands[arg].count)
         return LOPS_OK;
     strided_view view;
-    TRY(view_of(c, arg, &view));
+    TRY(view_for_kernel(c, arg, &view));
     return c->backend->copy(&c->env, &view, c->fields[arg].pointer, true);
+}
+
+/* ---- One item of a batch that is staged. A GPU may need a copy of it that is aligned. ---- */
+
+static bool view_item(const call *c, int arg, char *whole, int64_t item, strided_view *view) {
+    const operand *o = &c->operands[arg];
+    if (!o->tensor || !c->op->parsed[arg].batched || !o->staged_bytes)
+        return false;
+    int64_t bytes = o->staged_bytes / c->sizes[BATCH_SYMBOL];
+    view->data = whole + item * bytes;
+    view->strides[0] = view->item_bytes = dtype_bytes(o->dtype);
+    view->dims[0] = view->count = bytes / view->item_bytes;
+    view->ndim = 1;
+    return true;
+}
+
+lops_status stage_item(call *c, int arg, void *whole, int64_t item) {
+    strided_view view;
+    if (!view_item(c, arg, whole, item, &view))
+        return LOPS_OK;
+    void *elements = c->fields[arg].pointer =
+        is_contiguous(&view, c->backend->alignment)
+            ? view.data
+            : c->env.scratch(&c->env, view.count, view.item_bytes);
+    return !elements ? LOPS_ERROR_MEMORY
+           : elements != view.data && arg < c->op->decl.n_inputs
+               ? c->backend->copy(&c->env, &view, elements, false)
+               : LOPS_OK;
+}
+
+lops_status unstage_item(call *c, int arg, void *whole, int64_t item) {
+    strided_view view;
+    return view_item(c, arg, whole, item, &view) && c->fields[arg].pointer != view.data
+               ? c->backend->copy(&c->env, &view, c->fields[arg].pointer, true)
+               : LOPS_OK;
 }

@@ -12,11 +12,14 @@ enum { MAX_AXES = 8, MAX_RULES = 8, MAX_FIELDS = 48, BATCH_SYMBOL = 0 };
 typedef enum { CPU_SLOT, CUDA_SLOT, N_DEVICE_SLOTS, NO_SLOT = -1 } device_slot;
 
 typedef struct {
-    bool batched; /* `...` comes before the axes */
+    bool batched;    /* `...` comes before the axes */
+    bool broadcasts; /* it is `...?` */
     int n_axes;
     unsigned optional_axes; /* a bit for each that is marked `?` */
     expr_id axes[MAX_AXES];
+    symbol_set optional_sizes; /* the symbols of those axes */
     expr_id least, most;
+    int padding;  /* the symbol of an index that is allowed beyond those bounds, or -1 */
     int symbol;   /* an integer's, flag's or choice's own; the total of lengths; else -1 */
     int in_place; /* an input's index, or -1 */
     int only_if;  /* a flag's symbol, or -1 */
@@ -32,7 +35,7 @@ typedef struct {
 typedef struct {
     lops_status (*run)(const void *frame, lops_env *env);
     int n_fields;
-    bool knows_wide_state;
+    symbol_set symbols;          /* those among its fields */
     uint8_t sources[MAX_FIELDS]; /* an argument's index, or LOPS_MAX_ARGS plus a symbol's */
 } bound_kernel;
 
@@ -41,6 +44,7 @@ struct lops_op {
     int n_args;
     int lengths;    /* the index of the lengths among the inputs, or -1 */
     int wide_state; /* the symbol that says whether its states are float32, or -1 if it has none */
+    symbol_set added; /* those that `decl.added` names */
     int n_rules;
     lops_arg args[LOPS_MAX_ARGS];
     parsed_arg parsed[LOPS_MAX_ARGS];
@@ -69,6 +73,9 @@ static inline bool has_several_optional_axes(const parsed_arg *parsed) {
 
 /* The index of the argument of that name, or -1. */
 int find_arg(const lops_op *op, const char *name, int length);
+
+/* The input that broadcasts, and of which this result is the gradient; or -1. */
+int primal_of(const lops_op *op, int result);
 
 /* Both fill zeroed memory. */
 lops_status parse_decl(const lops_decl *decl, lops_op *op);

@@ -2,7 +2,6 @@
 #include "runtime/call.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 /* ---- Wording ---- */
 
@@ -33,13 +32,6 @@ static lops_status append_origins(const call *c, expr_id expr, const char *lead)
     return LOPS_ERROR_VALUE;
 }
 
-static void fail_on_shape(const call *c, int arg) {
-    const DLTensor *tensor = c->operands[arg].tensor;
-    CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must have the shape [%s], but has ", c->op->args[arg].name,
-               c->op->args[arg].shape);
-    append_dims(tensor->shape, tensor->ndim);
-}
-
 static inline lops_status evaluate(const call *c, int arg, expr_id expr, int64_t *value) {
     const expr_node *node = &c->op->pool.nodes[expr];
     if (node->operation == '$') { /* as most are */
@@ -67,7 +59,7 @@ static unsigned axes_absent_elsewhere(const call *c, const parsed_arg *parsed) {
     return absent;
 }
 
-/* A tensor with batch axes has all the others too, or it could be read in two ways. */
+/* A tensor with batch axes has its optional one too, or it could be read in two ways. */
 static unsigned axes_left_out(const call *c, int arg) {
     const parsed_arg *parsed = &c->op->parsed[arg];
     if (has_several_optional_axes(parsed))
@@ -85,25 +77,6 @@ static int place_of_axis(const call *c, int arg, unsigned left_out, int axis) {
     return left_out >> axis & 1 ? -1 : c->operands[arg].tensor->ndim - from_end;
 }
 
-static lops_status match_batch(call *c, int arg, int rank) {
-    const DLTensor *tensor = c->operands[arg].tensor;
-    if (!(c->known & symbol_bit(BATCH_SYMBOL))) {
-        int64_t count = 0;
-        count_items(tensor->shape, rank, &count);
-        set_size(c, BATCH_SYMBOL, count, arg, -1);
-        c->batch_dims = tensor->shape;
-        c->batch_rank = rank;
-    } else if (rank != c->batch_rank ||
-               (rank && memcmp(tensor->shape, c->batch_dims, rank * sizeof(int64_t)) != 0)) {
-        fail_on_shape(c, arg);
-        append_error(", while the batch axes of %s are ",
-                     c->op->args[c->origins[BATCH_SYMBOL].arg].name);
-        append_dims(c->batch_dims, c->batch_rank);
-        return LOPS_ERROR_VALUE;
-    }
-    return LOPS_OK;
-}
-
 /* The first axis that is a bare symbol sets it. */
 static lops_status learn_sizes(call *c, int arg) {
     const parsed_arg *parsed = &c->op->parsed[arg];
@@ -114,8 +87,8 @@ static lops_status learn_sizes(call *c, int arg) {
         fail_on_shape(c, arg);
         return LOPS_ERROR_VALUE;
     }
-    if (parsed->batched)
-        TRY(match_batch(c, arg, extra));
+    c->operands[arg].batch_rank = extra;
+    c->operands[arg].left_out = left_out;
     for (int axis = 0; axis < parsed->n_axes; axis++) {
         int symbol = expr_as_symbol(&c->op->pool, parsed->axes[axis], c->sizes);
         int place = place_of_axis(c, arg, left_out, axis);
@@ -132,7 +105,7 @@ static lops_status match_axes(const call *c, int arg) {
     const DLTensor *tensor = c->operands[arg].tensor;
     for (int axis = 0; axis < parsed->n_axes; axis++) {
         int64_t wanted;
-        int place = place_of_axis(c, arg, axes_left_out(c, arg), axis);
+        int place = place_of_axis(c, arg, c->operands[arg].left_out, axis);
         TRY(evaluate(c, arg, parsed->axes[axis], &wanted));
         if (wanted != (place < 0 ? 1 : tensor->shape[place])) {
             fail_on_shape(c, arg);
@@ -176,7 +149,6 @@ static lops_status check_rule(const call *c, const parsed_rule *rule) {
 
 lops_status learn_input_sizes(call *c) {
     const lops_op *op = c->op;
-    c->batch_rank = 0;
     for (int arg = 0; arg < op->decl.n_inputs; arg++)
         if (c->operands[arg].tensor && !has_several_optional_axes(&op->parsed[arg]))
             TRY(learn_sizes(c, arg));
@@ -190,7 +162,7 @@ lops_status learn_input_sizes(call *c) {
             !(c->known & symbol_bit(n_sequences)))
             set_size(c, n_sequences, 1, op->lengths, -1);
     }
-    return LOPS_OK;
+    return match_batches(c);
 }
 
 lops_status check_input_sizes(call *c) {
@@ -219,13 +191,11 @@ lops_status result_shape(call *c, int arg, lops_shape *shape) {
     shape->ndim = -1;
     if (parsed->only_if >= 0 && !c->sizes[parsed->only_if])
         return LOPS_OK;
-    int ndim = parsed->batched ? c->batch_rank : 0;
+    int ndim = c->operands[arg].batch_rank = batch_of_result(c, arg, shape->dims);
     if (ndim + parsed->n_axes > LOPS_MAX_RANK)
         return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s would have more than %d axes", declared->name,
                           LOPS_MAX_RANK);
-    for (int axis = 0; axis < ndim; axis++)
-        shape->dims[axis] = c->batch_dims[axis];
-    unsigned left_out = axes_absent_elsewhere(c, parsed);
+    unsigned left_out = c->operands[arg].left_out = axes_absent_elsewhere(c, parsed);
     for (int axis = 0; axis < parsed->n_axes; axis++)
         if (!(left_out >> axis & 1))
             TRY(evaluate(c, arg, parsed->axes[axis], &shape->dims[ndim++]));

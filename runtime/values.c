@@ -186,6 +186,13 @@ static lops_status read_option(call *c, int arg, lops_value value) {
     return LOPS_OK;
 }
 
+bool is_option_set(const call *c, int arg) {
+    const lops_arg *declared = &c->op->args[arg];
+    int symbol = c->op->parsed[arg].symbol;
+    return !lops_is_tensor(declared->kind) && symbol >= 0 && c->known & symbol_bit(symbol) &&
+           (declared->presence != LOPS_DEFAULTED || c->sizes[symbol] != (int64_t)declared->preset);
+}
+
 lops_status read_inputs(call *c, const lops_value *inputs, int32_t n_inputs) {
     const lops_op *op = c->op;
     if (n_inputs < 0 || n_inputs > op->decl.n_inputs || (n_inputs && !inputs))

@@ -82,7 +82,7 @@ typedef struct lops_arg {
     double preset;
     const char *least, *most; /* inclusive bounds on a number or on each integer of a tensor */
     const char *total;        /* lengths: the size that they add up to */
-    const char *choices;      /* words, separated by spaces; for floats, see LOPS_STATE */
+    const char *choices;      /* words, separated by spaces; for tensors, see the macros below */
     const char *in_place;     /* results: the input whose memory this one may be */
     const char *only_if;      /* results: the flag without which there is no such result */
 } lops_arg;
@@ -95,6 +95,10 @@ static inline bool lops_is_state(const lops_arg *arg) {
     return arg->kind == LOPS_FLOATS && arg->choices;
 }
 
+/* Lets int64 indices also hold the value of an optional integer, whatever their bounds are. If that
+ * option is given, a kernel sees it and all such indices as -1. */
+#define LOPS_PADDED_BY(option) .choices = (option)
+
 /* What a framework may assume of an op. */
 typedef enum lops_trait {
     LOPS_LINEAR = 1,      /* in its only floating input */
@@ -106,6 +110,9 @@ typedef enum lops_trait {
     LOPS_CANCELLABLE = 32,     /* the context's `progress` can stop it between any two tasks */
     LOPS_TOLERATES_RACES = 64, /* on the CPU it stays in bounds whatever its indices hold, so it
                                   needs no copy of them that other threads cannot change */
+    LOPS_SENSITIVE = 128, /* 16 bits lose too much, so mixed precision should run it in float32 */
+    LOPS_FOLDS = 256,     /* the items along each optional axis are a batch of their own, so batch
+                             axes may be folded into it */
 } lops_trait;
 
 typedef struct lops_decl {
@@ -121,6 +128,10 @@ typedef struct lops_decl {
     const lops_arg *results;
     const char *rules; /* conditions on sizes: "n_pieces >= 1: the reason; ..." */
     uint32_t traits;
+    /* The integer options that came after the op's first release, with ";" between releases, and
+     * "batch" if its batch axes did. A kernel that lacks such an option is never run with it set,
+     * and one that lacks `batch` is run for each item in turn. */
+    const char *added;
 } lops_decl;
 
 static inline bool lops_is_tensor(lops_kind kind) {

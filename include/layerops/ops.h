@@ -1,6 +1,7 @@
 /* Generated from the op table by `make generate`.
  * One function for each op: its inputs, its results, and a context or NULL. Pass NULL for an
- * absent tensor and LOPS_NO_INTEGER for an absent integer. */
+ * absent tensor and LOPS_NO_INTEGER for an absent integer. An op that has gained inputs also has
+ * a function NAME_v2, which takes them. */
 #ifndef LAYEROPS_OPS_H
 #define LAYEROPS_OPS_H
 
@@ -213,7 +214,8 @@ static inline lops_status lops_cholesky_solve(const DLTensor *L, const DLTensor 
     return lops_call(lops_op_find("cholesky_solve"), inputs, 3, results, 1, context);
 }
 
-/* The gradients of cholesky_solve. */
+/* The gradients of cholesky_solve. dB has the shape of X: sum it over the axes along which B was
+ * broadcast. Where a vector B met a batch, give dX, X and B a last axis of 1. */
 static inline lops_status lops_cholesky_solve_backward(const DLTensor *dX, const DLTensor *L,
                                                        const DLTensor *B, const DLTensor *X,
                                                        bool upper, const DLTensor *dL,
@@ -330,12 +332,23 @@ static inline lops_status lops_euclidean_distance_backward(const DLTensor *dY, c
     return lops_call(lops_op_find("euclidean_distance_backward"), inputs, 4, results, 2, context);
 }
 
-/* For each row of indices, the sum of those rows of the table. */
+/* For each row of indices, the sum of those rows of the table. An index equal to padding_index,
+ * which may be any integer, adds nothing and gets no gradient. */
 static inline lops_status lops_gather_add(const DLTensor *table, const DLTensor *indices,
                                           const DLTensor *Y, const lops_context *context) {
     const lops_value inputs[] = {lops_tensor(table), lops_tensor(indices)};
     const DLTensor *results[] = {Y};
     return lops_call(lops_op_find("gather_add"), inputs, 2, results, 1, context);
+}
+
+/* The same, with padding_index. */
+static inline lops_status lops_gather_add_v2(const DLTensor *table, const DLTensor *indices,
+                                             int64_t padding_index, const DLTensor *Y,
+                                             const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(table), lops_tensor(indices),
+                                 lops_integer(padding_index)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("gather_add"), inputs, 3, results, 1, context);
 }
 
 /* The gradient of gather_add for a table of n_rows rows. */
@@ -345,6 +358,17 @@ static inline lops_status lops_gather_add_backward(const DLTensor *dY, const DLT
     const lops_value inputs[] = {lops_tensor(dY), lops_tensor(indices), lops_integer(n_rows)};
     const DLTensor *results[] = {dtable};
     return lops_call(lops_op_find("gather_add_backward"), inputs, 3, results, 1, context);
+}
+
+/* The same, with padding_index. */
+static inline lops_status lops_gather_add_backward_v2(const DLTensor *dY, const DLTensor *indices,
+                                                      int64_t n_rows, int64_t padding_index,
+                                                      const DLTensor *dtable,
+                                                      const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(indices), lops_integer(n_rows),
+                                 lops_integer(padding_index)};
+    const DLTensor *results[] = {dtable};
+    return lops_call(lops_op_find("gather_add_backward"), inputs, 4, results, 1, context);
 }
 
 /* The matrix product of A and B, either of them transposed first. */
@@ -385,6 +409,14 @@ static inline lops_status lops_hash_embed_backward(const DLTensor *dY, const DLT
                                  lops_integer(seed)};
     const DLTensor *results[] = {dtable};
     return lops_call(lops_op_find("hash_embed_backward"), inputs, 4, results, 1, context);
+}
+
+/* The four rows of the table that hash_embed adds for each id. Only the table's shape matters. */
+static inline lops_status lops_hash_rows(const DLTensor *table, const DLTensor *ids, int64_t seed,
+                                         const DLTensor *rows, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(table), lops_tensor(ids), lops_integer(seed)};
+    const DLTensor *results[] = {rows};
+    return lops_call(lops_op_find("hash_rows"), inputs, 3, results, 1, context);
 }
 
 /* pivoted_cholesky of the kernel matrix of X's rows, which is never formed. Its entries are
@@ -500,6 +532,24 @@ static inline lops_status lops_pivoted_cholesky(const DLTensor *Q, int64_t max_r
     const lops_value inputs[] = {lops_tensor(Q), lops_integer(max_rank), lops_real(threshold)};
     const DLTensor *results[] = {H, pivots, rank};
     return lops_call(lops_op_find("pivoted_cholesky"), inputs, 3, results, 3, context);
+}
+
+/* The softmax down each column, over the rows of one sequence. -inf gives 0, also where the
+ * whole sequence is -inf. NaN or +inf makes its column NaN in that sequence. */
+static inline lops_status lops_ragged_softmax(const DLTensor *X, const DLTensor *lengths,
+                                              const DLTensor *Y, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X), lops_tensor(lengths)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("ragged_softmax"), inputs, 2, results, 1, context);
+}
+
+/* The gradient of ragged_softmax. */
+static inline lops_status lops_ragged_softmax_backward(const DLTensor *dY, const DLTensor *Y,
+                                                       const DLTensor *lengths, const DLTensor *dX,
+                                                       const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(Y), lops_tensor(lengths)};
+    const DLTensor *results[] = {dX};
+    return lops_call(lops_op_find("ragged_softmax_backward"), inputs, 3, results, 1, context);
 }
 
 /* The maximum of each sequence's rows, and its row counted from the sequence's start: that of
@@ -636,7 +686,8 @@ static inline lops_status lops_triangular_solve(const DLTensor *T, const DLTenso
     return lops_call(lops_op_find("triangular_solve"), inputs, 4, results, 1, context);
 }
 
-/* The gradients of triangular_solve. */
+/* The gradients of triangular_solve. dB has the shape of X: sum it over the axes along which B
+ * was broadcast. Where a vector B met a batch, give dX, X and B a last axis of 1. */
 static inline lops_status lops_triangular_solve_backward(const DLTensor *dX, const DLTensor *T,
                                                          const DLTensor *X, bool upper,
                                                          bool transpose, const DLTensor *dT,

@@ -13,6 +13,8 @@ static trial trial_of(const char *name, lops_dtype dtype, const char *sizes) {
     }
     for (int arg = 0; arg < t.op->n_args; arg++) {
         t.args[arg].number = t.op->args[arg].preset;
+        if (t.op->parsed[arg].padding >= 0)
+            t.sizes[t.op->parsed[arg].padding] = LOPS_NO_INTEGER;
         int only_if = t.op->parsed[arg].only_if;
         if (lops_is_tensor(t.op->args[arg].kind) && (only_if < 0 || t.sizes[only_if])) {
             shape_array(&t, arg, 1, &t.args[arg]);

@@ -9,8 +9,8 @@ import subprocess
 import sys
 import sysconfig
 
-# For each source, how many of its kernels must load and store 16 bytes at once, for each of the four
-# element types, and how many more need only store so.
+# For each source, how many of its kernels must load and store 16 bytes at once, for each of the
+# four element types, and how many more need only store so.
 WIDE = {
     "relu": (2, 0),
     "mish": (2, 0),

@@ -19,19 +19,6 @@ from torch_samples import (
 
 import layerops.torch
 
-LINEAR = [
-    "reduce_sum",
-    "reduce_mean",
-    "seq2col",
-    "gather_add",
-    "hash_embed",
-    "dropout",
-    "relu",
-    "maxout",
-    "reduce_max",
-    "pack_triangle",
-    "unpack_triangle",
-]
 every_entry = pytest.mark.parametrize("name", TABLE)
 every_pair = pytest.mark.parametrize("name", FORWARD_OF.values())
 
@@ -108,7 +95,7 @@ def test_a_derivative_is_right_or_raises(name, check):
             continue
         try:
             if check == "second":
-                assert gradgradcheck(function, leaves)
+                assert gradgradcheck(function, leaves, check_fwd_over_rev=True)
             else:
                 assert gradcheck(function, leaves, check_forward_ad=check == "forward")
         except RuntimeError as error:
@@ -116,7 +103,8 @@ def test_a_derivative_is_right_or_raises(name, check):
     assert all("derivative" in message and "layerops.torch." in message for message in refusals), (
         refusals
     )
-    assert not (refusals and FORWARD_OF.get(name, name) in LINEAR)
+    is_differentiable = name in FORWARD_OF or TABLE[name].backward
+    assert not is_differentiable or all(message.endswith("for mask") for message in refusals)
 
 
 @every_entry
@@ -174,18 +162,19 @@ def test_gradients_for_each_sample(name):
     )
 
 
-@pytest.mark.parametrize("name", LINEAR)
+@every_pair
 @pytest.mark.parametrize("outer", ["jacfwd", "jacrev"])
 @pytest.mark.parametrize("inner", ["jacfwd", "jacrev"])
 def test_hessians(name, outer, inner):
     args, plain = sample(name, 2)
     (function, (leaf,)), (twin, _) = (
-        over(f, args, differentiable(name)) for f in (ours(name), plain)
+        over(f, args, differentiable(name)[:1]) for f in (ours(name), plain)
     )
-    gradient = getattr(torch.func, inner)(lambda x: function(x.sin()).sin().sum())
+    function, twin = along_symmetric(name, function), along_symmetric(name, twin)
+    gradient = getattr(torch.func, inner)(lambda x: function(x + x.sin() / 9).sin().sum())
     assert_same(
         getattr(torch.func, outer)(gradient)(leaf.detach()),
-        torch.autograd.functional.hessian(lambda x: twin(x.sin()).sin().sum(), leaf),
+        torch.autograd.functional.hessian(lambda x: twin(x + x.sin() / 9).sin().sum(), leaf),
     )
 
 

@@ -96,6 +96,10 @@ SAMPLES = {
         ragged,
         lambda **args: (plain_pool(torch.amax)(**args), plain_pool(torch.argmax)(**args)),
     ),
+    "ragged_softmax": (
+        ragged,
+        lambda X, lengths: torch.cat([rows.softmax(0) for rows in X.split(lengths.tolist())]),
+    ),
     "seq2col": (
         lambda n: ragged(n, window=1),
         lambda X, window, lengths: windows(X, window, torch.repeat_interleave(lengths)),
@@ -115,6 +119,10 @@ SAMPLES = {
     "hash_embed": (
         lambda n: {"table": floats(7, 3), "ids": torch.randint(-(2**62), 2**62, (n,)), "seed": 3},
         lambda table, ids, seed: table[hashed_rows(ids, seed, len(table))].sum(1),
+    ),
+    "hash_rows": (
+        lambda n: {"table": floats(7, 3), "ids": torch.randint(-(2**62), 2**62, (n,)), "seed": 3},
+        lambda table, ids, seed: hashed_rows(ids, seed, len(table)),
     ),
     "gemm": (
         lambda n: {"A": floats(3, n), "B": floats(3, 2), "trans_a": True},

@@ -73,6 +73,10 @@ static void print_constants(void) {
     CONSTANT(LOPS_PRODUCT);
     CONSTANT(LOPS_MAY_FAIL);
     CONSTANT(LOPS_COLLECTIVE);
+    CONSTANT(LOPS_CANCELLABLE);
+    CONSTANT(LOPS_TOLERATES_RACES);
+    CONSTANT(LOPS_SENSITIVE);
+    CONSTANT(LOPS_FOLDS);
     CONSTANT(LOPS_TAG_NONE);
     CONSTANT(LOPS_TAG_TENSOR);
     CONSTANT(LOPS_TAG_INTEGER);
@@ -108,6 +112,7 @@ static void print_layouts(void) {
     FIELD(lops_decl, results);
     FIELD(lops_decl, rules);
     FIELD(lops_decl, traits);
+    FIELD(lops_decl, added);
     FIELD(lops_value, tag);
     FIELD(lops_value, as.tensor);
     FIELD(lops_value, as.integer);
@@ -136,6 +141,9 @@ static void print_layouts(void) {
     FIELD(lops_context, defer_checks);
     FIELD(lops_context, collectives);
     FIELD(lops_context, progress);
+    FIELD(lops_context, allow_tf32);
+    FIELD(lops_context, trust_indices);
+    FIELD(lops_context, synchronize);
     FIELD(lops_env, size);
     FIELD(lops_env, device);
     FIELD(lops_env, stream);

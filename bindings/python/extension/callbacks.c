@@ -10,7 +10,7 @@ PyObject *raise_status(lops_status status) {
                                                    : PyExc_RuntimeError;
     if (status != LOPS_ERROR_LINALG)
         return PyErr_Format(type, "%s", lops_last_error());
-    PyObject *linalg = PyImport_ImportModule("numpy.linalg");
+    PyObject *linalg = PyImport_ImportModule("layerops._errors");
     type = linalg ? PyObject_GetAttrString(linalg, "LinAlgError") : NULL;
     if (type)
         PyErr_Format(type, "%s", lops_last_error());

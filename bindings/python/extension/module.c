@@ -14,8 +14,8 @@ static PyObject *describe_op(const lops_op *op) {
     PyObject *args = PyTuple_New(decl->n_inputs + decl->n_results);
     for (int arg = 0; args && lops_op_arg(op, arg); arg++)
         PyTuple_SetItem(args, arg, describe_arg(lops_op_arg(op, arg)));
-    return Py_BuildValue("sszIIiN", decl->name, decl->doc, decl->backward, decl->dtypes,
-                         decl->traits, decl->n_inputs, args);
+    return Py_BuildValue("sszIIziN", decl->name, decl->doc, decl->backward, decl->dtypes,
+                         decl->traits, decl->added, decl->n_inputs, args);
 }
 
 static PyObject *declarations(PyObject *module, PyObject *unused) {

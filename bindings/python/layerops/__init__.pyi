@@ -69,13 +69,13 @@ def affine(X: _Tensor, W: _Tensor, b: _Tensor | None = None, *, out: Any = None)
     """X @ W.T + b. On the CPU a row's result has the same bits in any batch.
 
     Args:
-        X: floats [n_rows, n_in]
+        X: floats [..., n_rows?, n_in]
         W: floats [n_out, n_in]
         b: floats [n_out]
         out: where to put the results; a tuple if there are several
 
     Returns:
-        Y: floats [n_rows, n_out]
+        Y: floats [..., n_rows?, n_out]
     """
 
 def affine_backward(
@@ -84,13 +84,13 @@ def affine_backward(
     """The gradients of affine.
 
     Args:
-        dY: floats [n_rows, n_out]
-        X: floats [n_rows, n_in]
+        dY: floats [..., n_rows?, n_out]
+        X: floats [..., n_rows?, n_in]
         W: floats [n_out, n_in]
         out: where to put the results; a tuple if there are several
 
     Returns:
-        dX: floats [n_rows, n_in]
+        dX: floats [..., n_rows?, n_in]
         dW: floats [n_out, n_in]
         db: floats [n_out]
     """
@@ -369,8 +369,8 @@ def cholesky_solve(L: _Tensor, B: _Tensor, upper: bool = False, *, out: Any = No
     """X with A @ X = B, given cholesky's factor of A. A zero on its diagonal is an error.
 
     Args:
-        L: floats [..., n, n]
-        B: floats [..., n, k?]
+        L: floats [...?, n, n]
+        B: floats [...?, n, k?]
         upper: bool
         out: where to put the results; a tuple if there are several
 
@@ -387,18 +387,19 @@ def cholesky_solve_backward(
     *,
     out: tuple[Any, Any] | None = None,
 ) -> tuple[Any, Any]:
-    """The gradients of cholesky_solve.
+    """The gradients of cholesky_solve. dB has the shape of X: sum it over the axes along which
+    B was broadcast. Where a vector B met a batch, give dX, X and B a last axis of 1.
 
     Args:
         dX: floats [..., n, k?]
-        L: floats [..., n, n]
-        B: floats [..., n, k?]
+        L: floats [...?, n, n]
+        B: floats [...?, n, k?]
         X: floats [..., n, k?]
         upper: bool
         out: where to put the results; a tuple if there are several
 
     Returns:
-        dL: floats [..., n, n]
+        dL: floats [...?, n, n]
         dB: floats [..., n, k?]
     """
 
@@ -410,13 +411,13 @@ def cosine_similarity(
     scale. No weight may be negative.
 
     Args:
-        A: floats [n_a?, width]
-        B: floats [n_b?, width]
+        A: floats [...?, n_a?, width]
+        B: floats [...?, n_b?, width]
         weights: floats [width]
         out: where to put the results; a tuple if there are several
 
     Returns:
-        Y: floats [n_a?, n_b?]
+        Y: floats [..., n_a?, n_b?]
     """
 
 def cosine_similarity_backward(
@@ -430,15 +431,15 @@ def cosine_similarity_backward(
     """The gradients of cosine_similarity for A and B. A zero vector's is 0.
 
     Args:
-        dY: floats [n_a?, n_b?]
-        A: floats [n_a?, width]
-        B: floats [n_b?, width]
+        dY: floats [..., n_a?, n_b?]
+        A: floats [...?, n_a?, width]
+        B: floats [...?, n_b?, width]
         weights: floats [width]
         out: where to put the results; a tuple if there are several
 
     Returns:
-        dA: floats [n_a?, width]
-        dB: floats [n_b?, width]
+        dA: floats [...?, n_a?, width]
+        dB: floats [...?, n_b?, width]
     """
 
 def dropout(X: _Tensor, rate: float, seed: SupportsIndex, *, out: Any = None) -> Any:
@@ -557,13 +558,13 @@ def euclidean_distance(
     be negative.
 
     Args:
-        A: floats [n_a?, width]
-        B: floats [n_b?, width]
+        A: floats [...?, n_a?, width]
+        B: floats [...?, n_b?, width]
         weights: floats [width]
         out: where to put the results; a tuple if there are several
 
     Returns:
-        Y: floats [n_a?, n_b?]
+        Y: floats [..., n_a?, n_b?]
     """
 
 def euclidean_distance_backward(
@@ -577,23 +578,27 @@ def euclidean_distance_backward(
     """The gradients of euclidean_distance for A and B. A pair at distance 0 adds nothing.
 
     Args:
-        dY: floats [n_a?, n_b?]
-        A: floats [n_a?, width]
-        B: floats [n_b?, width]
+        dY: floats [..., n_a?, n_b?]
+        A: floats [...?, n_a?, width]
+        B: floats [...?, n_b?, width]
         weights: floats [width]
         out: where to put the results; a tuple if there are several
 
     Returns:
-        dA: floats [n_a?, width]
-        dB: floats [n_b?, width]
+        dA: floats [...?, n_a?, width]
+        dB: floats [...?, n_b?, width]
     """
 
-def gather_add(table: _Tensor, indices: _Tensor, *, out: Any = None) -> Any:
-    """For each row of indices, the sum of those rows of the table.
+def gather_add(
+    table: _Tensor, indices: _Tensor, padding_index: SupportsIndex | None = None, *, out: Any = None
+) -> Any:
+    """For each row of indices, the sum of those rows of the table. An index equal to
+    padding_index, which may be any integer, adds nothing and gets no gradient.
 
     Args:
         table: floats [n_rows, width]
         indices: integers [n_bags, bag_size], at least 0, at most n_rows - 1
+        padding_index: int
         out: where to put the results; a tuple if there are several
 
     Returns:
@@ -601,7 +606,12 @@ def gather_add(table: _Tensor, indices: _Tensor, *, out: Any = None) -> Any:
     """
 
 def gather_add_backward(
-    dY: _Tensor, indices: _Tensor, n_rows: SupportsIndex, *, out: Any = None
+    dY: _Tensor,
+    indices: _Tensor,
+    n_rows: SupportsIndex,
+    padding_index: SupportsIndex | None = None,
+    *,
+    out: Any = None,
 ) -> Any:
     """The gradient of gather_add for a table of n_rows rows.
 
@@ -609,6 +619,7 @@ def gather_add_backward(
         dY: floats [n_bags, width]
         indices: integers [n_bags, bag_size], at least 0, at most n_rows - 1
         n_rows: int, at least 0
+        padding_index: int
         out: where to put the results; a tuple if there are several
 
     Returns:
@@ -683,6 +694,20 @@ def hash_embed_backward(
 
     Returns:
         dtable: floats [n_rows, width]
+    """
+
+def hash_rows(table: _Tensor, ids: _Tensor, seed: SupportsIndex = 0, *, out: Any = None) -> Any:
+    """The four rows of the table that hash_embed adds for each id. Only the table's shape
+    matters.
+
+    Args:
+        table: floats [n_rows, width]
+        ids: integers [...]
+        seed: int, at least 0, at most 4294967295
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        rows: int64 [..., 4]
     """
 
 def incomplete_cholesky(
@@ -879,6 +904,32 @@ def pivoted_cholesky(
         H: floats [..., n, max_rank]
         pivots: int64 [..., max_rank]
         rank: int64 [...]
+    """
+
+def ragged_softmax(X: _Tensor, lengths: _Tensor, *, out: Any = None) -> Any:
+    """The softmax down each column, over the rows of one sequence. -inf gives 0, also where
+    the whole sequence is -inf. NaN or +inf makes its column NaN in that sequence.
+
+    Args:
+        X: floats [n_rows, width]
+        lengths: integers [n_sequences], adding up to n_rows
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_rows, width]
+    """
+
+def ragged_softmax_backward(dY: _Tensor, Y: _Tensor, lengths: _Tensor, *, out: Any = None) -> Any:
+    """The gradient of ragged_softmax.
+
+    Args:
+        dY: floats [n_rows, width]
+        Y: floats [n_rows, width]
+        lengths: integers [n_sequences], adding up to n_rows
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dX: floats [n_rows, width]
     """
 
 def reduce_max(
@@ -1088,8 +1139,8 @@ def triangular_solve(
     or the upper. A zero on its diagonal is an error.
 
     Args:
-        T: floats [..., n, n]
-        B: floats [..., n, k?]
+        T: floats [...?, n, n]
+        B: floats [...?, n, k?]
         upper: bool
         transpose: bool
         out: where to put the results; a tuple if there are several
@@ -1107,18 +1158,19 @@ def triangular_solve_backward(
     *,
     out: tuple[Any, Any] | None = None,
 ) -> tuple[Any, Any]:
-    """The gradients of triangular_solve.
+    """The gradients of triangular_solve. dB has the shape of X: sum it over the axes along
+    which B was broadcast. Where a vector B met a batch, give dX, X and B a last axis of 1.
 
     Args:
         dX: floats [..., n, k?]
-        T: floats [..., n, n]
+        T: floats [...?, n, n]
         X: floats [..., n, k?]
         upper: bool
         transpose: bool
         out: where to put the results; a tuple if there are several
 
     Returns:
-        dT: floats [..., n, n]
+        dT: floats [...?, n, n]
         dB: floats [..., n, k?]
     """
 

@@ -40,9 +40,9 @@ def trusting(name: str) -> Callable[..., Any]:
 
 def refuse_losses(value: Any) -> None:
     """As plain numbers, the arrays in a list or an option would lose masks and derivatives."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):  # PyTorch 2.8 cannot compile a union
         for item in value:
-            if not isinstance(item, int | float):
+            if not isinstance(item, (int, float)):
                 refuse_losses(item)
     elif library := library_of(value):
         library.readable(value)

@@ -245,7 +245,7 @@ class CuPy(Library):
 
 def library_of(array: Any) -> Library | None:
     """None for what is no array, such as a list."""
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, (np.ndarray, np.generic)):
         return NumPy(array)
     if "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor):
         return Torch(array)

@@ -45,6 +45,8 @@ class Trait(enum.IntFlag):
     COLLECTIVE = 16
     CANCELLABLE = 32
     TOLERATES_RACES = 64
+    SENSITIVE = 128
+    FOLDS = 256
 
 
 class Argument(NamedTuple):
@@ -98,6 +100,7 @@ class Entry:
         traits: Trait,
         inputs: tuple[Argument, ...],
         results: tuple[Argument, ...],
+        added: str | None = None,
     ) -> None:
         self.name = name
         self.doc = doc
@@ -106,6 +109,7 @@ class Entry:
         self._traits = traits
         self._inputs = inputs
         self._results = results
+        self._added = added or ""
 
     @property
     def devices(self) -> tuple[str, ...]:
@@ -122,11 +126,11 @@ class Entry:
 def table() -> Mapping[str, Entry]:
     """Every op, by name."""
     entries = {}
-    for name, doc, backward, bits, traits, n_inputs, fields in sorted(_core.declarations()):
+    for name, doc, backward, bits, traits, added, n_inputs, fields in sorted(_core.declarations()):
         args = tuple(Argument(a[0], Kind(a[1]), a[2], Presence(a[3]), *a[4:]) for a in fields)
         dtypes = tuple(dtype for bit, dtype in enumerate(FLOAT_DTYPES) if bits >> bit & 1)
         entries[name] = Entry(
-            name, doc, backward, dtypes, Trait(traits), args[:n_inputs], args[n_inputs:]
+            name, doc, backward, dtypes, Trait(traits), args[:n_inputs], args[n_inputs:], added
         )
     return MappingProxyType(entries)
 

@@ -99,6 +99,18 @@ class _TableMethods:
     def backprop_reduce_max(self, d_maxes: Any, which: Any, lengths: Any) -> Any:
         return layerops.reduce_max_backward(d_maxes, which, lengths)
 
+    def softmax_sequences(
+        self, Xs: Any, lengths: Any, *, inplace: bool = False, axis: int = -1
+    ) -> Any:
+        if Xs.ndim != 2 or not _one_float_type(Xs):
+            return super().softmax_sequences(Xs, lengths, inplace=inplace, axis=axis)  # type: ignore[misc]
+        return layerops.ragged_softmax(Xs.clip(-20, 20), lengths)  # thinc's own limits
+
+    def backprop_softmax_sequences(self, dY: Any, Y: Any, lengths: Any) -> Any:
+        if dY.shape != Y.shape or not _one_float_type(dY, Y):
+            return super().backprop_softmax_sequences(dY, Y, lengths)  # type: ignore[misc]
+        return layerops.ragged_softmax_backward(dY, Y, lengths)
+
     def gather_add(self, table: Any, indices: Any) -> Any:
         return layerops.gather_add(table, indices)
 

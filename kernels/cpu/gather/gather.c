@@ -12,9 +12,25 @@ TASK(sum_bags, gather_add_frame) {
                  workspace);
 }
 
+/* Padding has become -1. A bag's other indices are listed after the running sums. */
+TASK(sum_padded_bags, gather_add_frame) {
+    int64_t *kept = (int64_t *)((char *)workspace + row_sum_bytes(f.width));
+    for (int64_t bag = begin; bag < end; bag++) {
+        int64_t count = 0;
+        for (int64_t i = bag * f.bag_size; i < (bag + 1) * f.bag_size; i++) {
+            kept[count] = f.indices[i];
+            count += kept[count] >= 0;
+        }
+        row_list rows = {f.table, kept, f.width, f.width, count, f.n_rows - 1};
+        sum_rows(f.Y + bag * f.width, NULL, rows, 0, count, workspace);
+    }
+}
+
 KERNEL(gather_add) {
-    return env->parallel(env, sum_bags, f, f->n_bags, rows_per_task(f->width * (f->bag_size + 1)),
-                         row_sum_bytes(f->width));
+    return env->parallel(env, f->padding_index ? sum_padded_bags : sum_bags, f, f->n_bags,
+                         rows_per_task(f->width * (f->bag_size + 1)),
+                         row_sum_bytes(f->width) +
+                             (f->padding_index ? f->bag_size * sizeof(int64_t) : 0));
 }
 
 KERNEL(gather_add_backward) {
@@ -31,22 +47,23 @@ KERNEL(scatter_add) {
 
 /* ---- Hash embedding: the same two kernels, on the rows that ids hash to ---- */
 
-typedef struct {
-    const int64_t *ids;
-    int64_t *rows;
-    int64_t seed, n_rows;
-} hash_job;
-
-TASK(hash_span, hash_job) {
+TASK(hash_span, hash_rows_frame) {
     for (int64_t i = begin; i < end; i++)
         rows_of_id(f.ids[i], f.seed, f.n_rows, f.rows + i * ROWS_PER_ID);
 }
 
+KERNEL(hash_rows) {
+    return env->parallel(env, hash_span, f, f->batch, 1024, 0);
+}
+
 static const int64_t *hash_ids(const int64_t *ids, int64_t count, int64_t seed, int64_t n_rows,
                                lops_env *env) {
-    hash_job job = {ids, env->scratch(env, count, ROWS_PER_ID * sizeof(int64_t)), seed, n_rows};
-    return job.rows && env->parallel(env, hash_span, &job, count, 1024, 0) == LOPS_OK ? job.rows
-                                                                                      : NULL;
+    hash_rows_frame f = {.ids = ids,
+                         .rows = env->scratch(env, count, ROWS_PER_ID * sizeof(int64_t)),
+                         .batch = count,
+                         .n_rows = n_rows,
+                         .seed = seed};
+    return f.rows && hash_rows_body(&f, env) == LOPS_OK ? f.rows : NULL;
 }
 
 KERNEL(hash_embed) {

@@ -47,8 +47,11 @@ struct range_checker {
         int64_t bits = integer_bits(&check, i), value = comparable(&check, bits), least, most;
         bounds_of_integer(&check, check.kind == LOPS_POSITIONS ? quotient(i, check.dims[1]) : 0,
                           &least, &most);
-        bool is_bad = value < least || value > most;
-        if (converts_to_int32(&check))
+        bool is_bad = (value < least || value > most) && !is_padding(&check, bits);
+        if (check.is_padded)
+            static_cast<int64_t *>(check.converted)[i] =
+                is_bad || is_padding(&check, bits) ? -1 : bits;
+        else if (converts_to_int32(&check))
             static_cast<int32_t *>(check.converted)[i] = int32_t(is_bad ? least : bits);
         else
             static_cast<int64_t *>(check.converted)[i] = is_bad ? least : bits;

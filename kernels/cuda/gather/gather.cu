@@ -10,7 +10,8 @@ KERNEL(gather_add, f.width) {
     return reduce_segments<reals<T, N>, N>(
         env, equal_segments{f.n_bags, f.n_bags * f.bag_size, f.bag_size}, f.width,
         [=] __device__(int64_t i, int64_t column) {
-            return load<N>(f.table + f.indices[i] * f.width + column);
+            int64_t row = f.indices[i]; // -1 for padding
+            return row < 0 ? reals<T, N>{} : load<N>(f.table + row * f.width + column);
         },
         [=] __device__(span bag, int64_t column, reals<T, N> sum) {
             store(f.Y + bag.sequence * f.width + column, sum);
@@ -48,23 +49,27 @@ KERNEL(scatter_add, f.width) {
 }
 
 static lops_status hash_ids(lops_env *env, const int64_t *ids, int64_t count, int64_t seed,
-                            int64_t n_rows, int64_t **hashed) {
-    TRY(allocate(env, hashed, count * ROWS_PER_ID));
-    int64_t *rows = *hashed;
+                            int64_t n_rows, int64_t *rows) {
     return each(env, count, [=] __device__(int64_t i) {
         rows_of_id(ids[i], seed, n_rows, rows + i * ROWS_PER_ID);
     });
 }
 
+FLAT_KERNEL(hash_rows) {
+    return hash_ids(env, f.ids, f.batch, f.seed, f.n_rows, f.rows);
+}
+
 KERNEL(hash_embed, f.width) {
     int64_t *rows;
-    TRY(hash_ids(env, f.ids, f.batch, f.seed, f.n_rows, &rows));
+    TRY(allocate(env, &rows, f.batch * ROWS_PER_ID));
+    TRY(hash_ids(env, f.ids, f.batch, f.seed, f.n_rows, rows));
     return gather_add<T, N>({f.table, rows, f.Y, f.n_rows, f.width, f.batch, ROWS_PER_ID}, env);
 }
 
 KERNEL(hash_embed_backward, f.width) {
     int64_t *rows;
-    TRY(hash_ids(env, f.ids, f.batch, f.seed, f.n_rows, &rows));
+    TRY(allocate(env, &rows, f.batch * ROWS_PER_ID));
+    TRY(hash_ids(env, f.ids, f.batch, f.seed, f.n_rows, rows));
     TRY(clear(env, f.dtable, f.n_rows * f.width));
     return scatter<N>(env, f.dtable, f.n_rows, f.width, f.dY, rows, f.batch, ROWS_PER_ID);
 }

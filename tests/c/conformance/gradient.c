@@ -15,7 +15,7 @@ static int arg_named(const lops_op *op, const char *name) {
 }
 
 /* The forward's argument of which this one of the backward is the gradient, or -1. */
-static int primal_of(const trial *forward, const char *name) {
+static int argument_of_gradient(const trial *forward, const char *name) {
     return name[0] == 'd' && arg_named(forward->op, name) < 0 ? arg_named(forward->op, name + 1)
                                                               : -1;
 }
@@ -26,7 +26,7 @@ static bool link_backward(const trial *forward, trial *backward) {
     for (int arg = 0; arg < op->n_args; arg++) {
         const char *name = op->args[arg].name;
         array *a = &backward->args[arg];
-        int saved = arg_named(forward->op, name), primal = primal_of(forward, name);
+        int saved = arg_named(forward->op, name), primal = argument_of_gradient(forward, name);
         if (op->args[arg].kind == LOPS_FLAG && saved < 0) {
             continue; /* one that asks for another convention than the plain derivative */
         } else if (!lops_is_tensor(op->args[arg].kind) && op->args[arg].kind != LOPS_REAL) {
@@ -58,7 +58,7 @@ static double loss_at(trial *forward, const trial *backward, array *input, const
         input->values[i] = original[i] + step * direction[i];
     bool ran = compute_trial(forward);
     EACH (arg, backward->op->decl.n_inputs) {
-        int primal = primal_of(forward, backward->op->args[arg].name);
+        int primal = argument_of_gradient(forward, backward->op->args[arg].name);
         EACH (i, primal >= 0 ? backward->args[arg].count : 0)
             loss += backward->args[arg].values[i] * forward->args[primal].values[i];
     }
@@ -78,7 +78,7 @@ bool gradient_agrees(trial *t) {
     trial backward;
     bool agrees = link_backward(t, &backward) && compute_trial(&backward);
     for (int arg = backward.op->decl.n_inputs; agrees && arg < backward.op->n_args; arg++) {
-        array *input = &t->args[primal_of(t, backward.op->args[arg].name)];
+        array *input = &t->args[argument_of_gradient(t, backward.op->args[arg].name)];
         if (!input->values)
             continue;
         double *direction = calloc(input->count + 1, sizeof(double)), claimed = 0;

@@ -9,7 +9,7 @@ enum { PERIOD = 3, N_ATTEMPTS = 40 };
 static const double ALLOWED = 1e-4; /* of the result's largest element */
 
 static symbol_set axes_of(const lops_op *op, int arg) {
-    symbol_set all = op->parsed[arg].batched ? symbol_bit(BATCH_SYMBOL) : 0;
+    symbol_set all = has_batch(op, arg) ? symbol_bit(BATCH_SYMBOL) : 0;
     EACH (axis, op->parsed[arg].n_axes)
         all |= expr_symbols(&op->pool, op->parsed[arg].axes[axis]);
     return all;

@@ -199,7 +199,7 @@ static bool holds_elementwise(const reference *ref, lops_dtype dtype, worst_erro
     }
     int highest = -ilogb(least_normal_of(dtype)) - 1;
     EACH (arg, t.op->decl.n_inputs)
-        EACH (i, t.args[arg].values ? t.args[arg].count : 0) {
+        EACH (i, can_scale(&t, (int)arg) ? t.args[arg].count : 0) {
             int exponent =
                 (int)(random_below(2) ? random_below(12) : random_below(2 * highest) - highest);
             t.args[arg].values[i] = round_to(dtype, ldexp(t.args[arg].values[i], exponent));
@@ -243,7 +243,7 @@ bool holds_at_any_scale(const reference *ref, int n_trials, worst_errors *worst)
             n_tried++;
         }
         free_trial(&t);
-        if (holds && is_elementwise(ref)) {
+        if (holds && (is_elementwise(ref) || ref->has_no_scaling_law)) {
             holds = holds_elementwise(ref, dtype, &worst[dtype]);
             n_tried++;
         }

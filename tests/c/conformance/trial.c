@@ -97,7 +97,9 @@ static void draw_options(trial *t) {
     const lops_op *op = t->op;
     bool is_batched = false;
     EACH (i, op->decl.n_inputs) {
-        is_batched |= op->parsed[i].batched;
+        is_batched |= has_batch(op, (int)i);
+        if (op->parsed[i].padding >= 0) /* unless the reference prepares some */
+            t->sizes[op->parsed[i].padding] = LOPS_NO_INTEGER;
         if (op->args[i].kind == LOPS_FLAG)
             t->sizes[op->parsed[i].symbol] = random_below(2);
         if (op->args[i].kind == LOPS_CHOICE)
@@ -123,9 +125,9 @@ static double work_of(const trial *t, const reference *ref) {
 bool shape_array(const trial *t, int arg, int64_t batch_rank, array *a) {
     const parsed_arg *parsed = &t->op->parsed[arg];
     int64_t batch = t->sizes[BATCH_SYMBOL], outer = batch % 3 == 0 ? 3 : 1;
-    if (parsed->batched && batch_rank == 2)
+    if (has_batch(t->op, arg) && batch_rank == 2)
         a->dims[a->ndim++] = outer;
-    if (parsed->batched && batch_rank > 0)
+    if (has_batch(t->op, arg) && batch_rank > 0)
         a->dims[a->ndim++] = batch_rank == 2 ? batch / outer : batch;
     EACH (axis, parsed->n_axes) {
         bool is_absent = parsed->optional_axes >> axis & 1 &&

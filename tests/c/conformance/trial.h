@@ -63,6 +63,7 @@ typedef struct {
     void (*prepare)(trial *t); /* brings the random inputs into the op's domain */
     const char *cubed;         /* a size with whose cube the work grows */
     bool has_near_ties;        /* where choices tie within rounding, it follows the kernel's */
+    bool has_no_scaling_law;   /* so it is tried with each element at a scale of its own */
 } reference;
 
 /* The shapes that every run tries for the ops of a file. shapes.h has their grammar. */
@@ -100,6 +101,11 @@ double random_real(void); /* in [-2, 2) */
  * inputs are. */
 static inline double formed_entry(const trial *t, double entry) {
     return t->noise > 0 ? entry * (1 + t->noise * random_real()) : entry;
+}
+
+/* One that the kernel sees. Those that the runtime goes through are tried in test_batches.py. */
+static inline bool has_batch(const lops_op *op, int arg) {
+    return op->parsed[arg].batched && !(op->added & symbol_bit(BATCH_SYMBOL));
 }
 
 /* From the sizes. False if they give no whole shape. */

@@ -100,10 +100,10 @@ def test_sums_down_the_columns_spread_over_the_card(work):
 
 def test_cholesky_takes_cusolvers_fast_ways():
     costs = [
-        cost_of(lambda: layerops.cholesky(definite(*batch, 128, 128), upper))
+        cost_of(lambda: layerops.cholesky(definite(*batch, 128, 128), upper))  # noqa: B023
         for upper in (False, True)
         for batch in ([], [8], [16])
-    ]  # noqa: B023
+    ]
     assert [cost.upper_factorizations for cost in costs] == [0] * 6
     assert [cost.batched_factorizations for cost in costs] == [0, 1, 1] * 2
     assert costs[1].launches == costs[2].launches

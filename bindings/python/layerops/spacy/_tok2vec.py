@@ -1,4 +1,4 @@
-"""Training a shared tok2vec on a GPU, where spaCy would wait for each document's part of the loss."""
+"""Training a shared tok2vec on a GPU, where spaCy would wait for each document's loss."""
 
 from typing import Any
 

@@ -26,6 +26,7 @@ from .. import gemm as gemm
 from .. import gemm_backward as gemm_backward
 from .. import hash_embed as hash_embed
 from .. import hash_embed_backward as hash_embed_backward
+from .. import hash_rows as hash_rows
 from .. import incomplete_cholesky as incomplete_cholesky
 from .. import layer_norm as layer_norm
 from .. import layer_norm_backward as layer_norm_backward
@@ -37,6 +38,8 @@ from .. import nearest as nearest
 from .. import pack_triangle as pack_triangle
 from .. import pack_triangle_backward as pack_triangle_backward
 from .. import pivoted_cholesky as pivoted_cholesky
+from .. import ragged_softmax as ragged_softmax
+from .. import ragged_softmax_backward as ragged_softmax_backward
 from .. import reduce_max as reduce_max
 from .. import reduce_max_backward as reduce_max_backward
 from .. import reduce_mean as reduce_mean

@@ -64,40 +64,58 @@ def _as_tensor(x: Any, arg: Argument, like: torch.Tensor | None) -> Any:
     return tensor if arg.kind == Kind.FLOATS or tensor.numel() else tensor.long()
 
 
+def _check_option(x: torch.Tensor, label: str) -> None:
+    if x.requires_grad or torch.autograd.forward_ad.unpack_dual(x).tangent is not None:
+        raise TypeError(f"{label} requires a gradient, but an option has none: detach it")
+    if x.numel() != 1:
+        raise TypeError(f"{label} must be one number, but has the shape {list(x.shape)}")
+
+
+def _as_option(x: Any) -> Any:
+    """As a product, since that is what keeps a float variable in a compiled graph."""
+    if isinstance(x, torch.Tensor):
+        return x.reshape(())
+    return None if x is None else torch.ones((), dtype=torch.float64, device="cpu") * x
+
+
 def make_function(operator: Operator) -> Callable[..., Any]:
     entry = operator.entry
-    integers = [
-        i for i, arg in enumerate(entry._inputs) if arg.is_tensor and arg.kind != Kind.FLOATS
-    ]
-    tensors = operator.floats + integers
+    # Plain tuples, which every version of the compiler can read.
+    args = [(arg.name, arg.is_tensor, arg.default, arg) for arg in entry._inputs]
+    tensors = operator.floats + [i for i, arg in enumerate(entry._inputs) if arg.is_tensor]
+    options = [i for i, arg in enumerate(entry._inputs) if not arg.is_tensor]
 
     def for_schema(inputs: tuple[Any, ...]) -> list[Any]:
         """Lists and other libraries' arrays become tensors. Floats go beside the first real one."""
-        like = next((inputs[i] for i in tensors if isinstance(inputs[i], torch.Tensor)), None)
+        like = [*[inputs[i] for i in tensors if isinstance(inputs[i], torch.Tensor)], None][0]  # noqa: RUF015
         values = list(inputs)
-        for i, (arg, x) in enumerate(zip(entry._inputs, inputs, strict=True)):
-            try:
-                if x is None:
-                    values[i] = arg.default
-                elif arg.is_tensor and not isinstance(x, torch.Tensor):
-                    values[i] = _as_tensor(x, arg, like)
-                elif not arg.is_tensor and isinstance(x, torch.Tensor):
-                    refuse_losses(x)
-            except (TypeError, ValueError) as error:
-                raise type(error)(f"{entry.name}: {arg.name} {error}") from None
+        for i, (name, is_tensor, default, arg) in enumerate(args):
+            if inputs[i] is None:
+                values[i] = default
+            elif is_tensor and not isinstance(inputs[i], torch.Tensor):
+                try:
+                    values[i] = _as_tensor(inputs[i], arg, like)
+                except (TypeError, ValueError) as error:
+                    raise type(error)(f"{entry.name}: {name} {error}") from None
         return values
 
-    def dispatch(*inputs: Any) -> Any:
+    def dispatch(*given: Any) -> Any:
+        chosen, inputs = operator, given
+        for i in options:
+            if isinstance(given[i], torch.Tensor):
+                _check_option(given[i], f"{entry.name}: {args[i][0]}")
+        if any(isinstance(given[i], torch.Tensor | torch.SymFloat) for i in operator.reals):
+            chosen = operator.with_tensor_options
+            inputs = tuple(_as_option(x) if i in operator.reals else x for i, x in enumerate(given))
         # The transforms of torch.func must meet the autograd Function before the dispatcher.
         results = (
-            operator.differentiable(operator.cast(inputs))
+            chosen.differentiable(chosen.cast(inputs))
             if _host.is_transformed()
-            else operator.op(*inputs)
+            else chosen.op(*inputs)
         )
-        return as_results(operator.existing(inputs, results))
+        return as_results(chosen.existing(inputs, results))
 
     names = {
-        "__name__": "layerops.torch",
         "_plain": getattr(layerops, entry.name),
         "_is_compiling": torch.compiler.is_compiling,
         "_is_watched": _host.is_watched,
@@ -114,5 +132,7 @@ def make_function(operator: Operator) -> Callable[..., Any]:
         names,
     )
     function: Callable[..., Any] = names[entry.name]
+    # Only now, since the compiler would look for the function's globals in the module.
+    function.__module__ = "layerops.torch"
     function.__doc__ = documentation(entry)
     return function

@@ -1,8 +1,10 @@
-"""Introduces PyTorch to the extension, and says when its dispatcher may be passed by."""
+"""Introduces PyTorch to the extension, and holds every use of its private names."""
 
+import contextlib
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch.autograd import forward_ad
@@ -38,6 +40,31 @@ _core.meet_torch(
     getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
     *_shim_addresses(),
 )
+
+
+def keys_below(key: Any) -> Any:
+    """The dispatch keys that come after this one. A set's bits are in the order of priority."""
+    return torch.DispatchKeySet.from_raw_repr(torch.DispatchKeySet(key).raw_repr() - 1)
+
+
+BELOW_AUTOGRAD = keys_below(torch.DispatchKey.AutogradOther)
+
+
+@contextlib.contextmanager
+def forward_mode() -> Iterator[None]:
+    """Turns it on again inside a Function's jvp. Leaving inference mode is the public way."""
+    records = torch.is_grad_enabled()
+    with torch.inference_mode(False), torch.set_grad_enabled(records):
+        yield
+
+
+def keep_even_if_unused(op: Any) -> None:
+    torch.fx.node.has_side_effect(op)
+    if torch.__version__ < "2.16":  # whose Inductor may heed only an effect
+        with contextlib.suppress(ImportError):
+            from torch._higher_order_ops.effects import _EffectType, _register_effectful_op
+
+            _register_effectful_op(op, _EffectType.ORDERED)
 
 
 def has_dual_level() -> bool:

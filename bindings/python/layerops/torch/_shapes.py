@@ -12,13 +12,22 @@ RESULT_DTYPES = {Kind.INT32S: torch.int32, Kind.INT64S: torch.int64}
 
 
 def axes_of(arg: Argument) -> list[str]:
-    return [
-        axis for part in (arg.shape or "").split(",") if (axis := part.strip()) not in ("", "...")
-    ]
+    parts = [part.strip() for part in (arg.shape or "").split(",")]
+    return [axis for axis in parts if axis and not axis.startswith("...")]
 
 
 def is_batched(arg: Argument) -> bool:
     return (arg.shape or "").lstrip().startswith("...")
+
+
+def is_broadcast(arg: Argument) -> bool:
+    return (arg.shape or "").lstrip().startswith("...?")
+
+
+def absent_axes(arg: Argument, sizes: dict[str, Any]) -> list[int]:
+    """Counted from the end, the last first."""
+    axes = reversed(axes_of(arg))
+    return [-i for i, axis in enumerate(axes, 1) if axis.endswith("?") and axis in sizes]
 
 
 def _chosen(axis: str, sizes: dict[str, Any]) -> str:
@@ -32,9 +41,11 @@ def sizes_of(entry: Entry, inputs: Sequence[Any]) -> dict[str, Any]:
         (arg, value) for arg, value in zip(entry._inputs, inputs, strict=True) if value is not None
     ]
     sizes = {arg.name: value for arg, value in pairs if not arg.is_tensor}
+    batches = []
     for arg, tensor in pairs:
         axes = axes_of(arg)
-        if not arg.is_tensor or (arg.shape or "").count("?") > 1:  # the others say which it has
+        # Where several axes are optional, the other inputs say which are there.
+        if not arg.is_tensor or sum(axis.endswith("?") for axis in axes) > 1:
             continue
         if tensor.ndim == len(axes) - 1 and (
             absent := next((a for a in axes if a.endswith("?")), None)
@@ -47,11 +58,15 @@ def sizes_of(entry: Entry, inputs: Sequence[Any]) -> dict[str, Any]:
                 f"{entry.name}: {arg.name} must have the shape [{arg.shape}], "
                 f"but has {list(tensor.shape)}"
             )
-        if is_batched(arg):
+        if is_broadcast(arg):
+            batches.append(tensor.shape[:n_batch_axes])
+        elif is_batched(arg):
             sizes.setdefault("...", tuple(tensor.shape[:n_batch_axes]))
         for axis, size in zip(axes, tensor.shape[n_batch_axes:], strict=True):
             if (symbol := _chosen(axis, sizes).rstrip("?")).isidentifier():
                 sizes.setdefault(symbol, size)
+    if batches and "..." not in sizes:
+        sizes["..."] = tuple(torch.broadcast_shapes(*batches))
     return sizes
 
 
@@ -84,6 +99,8 @@ def fake_results(entry: Entry, inputs: Sequence[Any]) -> list[torch.Tensor]:
                 *(sizes["..."] if is_batched(arg) else ()),
                 *(eval(axis, {}, sizes) for axis in axes),
             ]
+            if is_broadcast(arg):  # a gradient, in the shape of its input
+                shape = next(x.shape for primal, x in tensors if primal.name == arg.name[1:])
             dtype = state_dtype if arg.is_state else RESULT_DTYPES.get(arg.kind, like.dtype)
             results.append(like.new_empty(shape, dtype=dtype))
     return results
