@@ -214,6 +214,7 @@ bench: .venv/has-group-mpi .venv/has-group-bench
 	$(BENCH) bench/annotating.py $(TREEBANK)
 	$(BENCH) bench/training.py $(TREEBANK)
 	PYTHONPATH=examples $(BENCH) bench/pytorch.py $(TREEBANK)
+	PYTHONPATH=examples $(BENCH) bench/enabled.py
 	$(BENCH) bench/cholesky.py
 	$(BENCH) bench/distances.py
 	$(BENCH) bench/low_rank.py

@@ -1,5 +1,6 @@
 /* The runtime's copies and checks, on the CPU. */
 #include "base/error.h"
+#include "base/huge_pages.h"
 #include "base/index_rules.h"
 #include "base/sizes.h"
 #include "kernels/cpu/dispatch.h"
@@ -22,6 +23,7 @@ typedef struct {
     char *contiguous;
     bool to_view;
     int64_t n_rows, n_columns, tile_rows, tile_columns, tiles_across;
+    int64_t adjacent_rows; /* how many start at adjacent items, as in a transposed matrix */
 } copy_job;
 
 static char *start_of_row(const strided_view *view, int64_t row) {
@@ -51,6 +53,41 @@ static void copy_run(char *to, int64_t to_stride, const char *from, int64_t from
         copy_items(to, to_stride, from, from_stride, count, 8);
 }
 
+/* In squares of whole cache lines, so that each line is read or written in one go. */
+INLINE void transpose_items(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                            int64_t n_rows, int64_t n_columns, int bytes) {
+    enum { SIDE = 16 };
+    char square[SIDE][SIDE * 8];
+    for (int64_t left = 0; left < n_columns; left += SIDE)
+        for (int64_t top = 0; top < n_rows; top += SIDE) {
+            char *corner = to + top * to_stride + left * bytes;
+            const char *source = from + left * from_stride + top * bytes;
+            int64_t height = smaller(SIDE, n_rows - top), width = smaller(SIDE, n_columns - left);
+            if (height == SIDE && width == SIDE) {
+                for (int j = 0; j < SIDE; j++)
+                    memcpy(square[j], source + j * from_stride, (size_t)SIDE * bytes);
+                for (int i = 0; i < SIDE; i++)
+                    copy_items(corner + i * to_stride, bytes, square[0] + i * bytes,
+                               sizeof square[0], SIDE, bytes);
+            } else {
+                for (int64_t i = 0; i < height; i++)
+                    copy_items(corner + i * to_stride, bytes, source + i * bytes, from_stride,
+                               width, bytes);
+            }
+        }
+}
+
+/* The rows and columns are those of `to`. */
+static void transpose_block(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                            int64_t n_rows, int64_t n_columns, int bytes) {
+    if (bytes == 2)
+        transpose_items(to, to_stride, from, from_stride, n_rows, n_columns, 2);
+    else if (bytes == 4)
+        transpose_items(to, to_stride, from, from_stride, n_rows, n_columns, 4);
+    else
+        transpose_items(to, to_stride, from, from_stride, n_rows, n_columns, 8);
+}
+
 static void copy_tiles(const void *shared, int64_t begin, int64_t end, void *workspace) {
     const copy_job *job = shared;
     int bytes = job->view->item_bytes;
@@ -59,10 +96,18 @@ static void copy_tiles(const void *shared, int64_t begin, int64_t end, void *wor
         int64_t top = tile / job->tiles_across * job->tile_rows;
         int64_t left = tile % job->tiles_across * job->tile_columns;
         int64_t count = smaller(job->tile_columns, job->n_columns - left);
-        for (int64_t row = top; row < smaller(top + job->tile_rows, job->n_rows); row++) {
+        int64_t bottom = smaller(top + job->tile_rows, job->n_rows), pitch = job->n_columns * bytes;
+        for (int64_t row = top, height; row < bottom; row += height) {
             char *strided = start_of_row(job->view, row) + left * stride;
-            char *packed = job->contiguous + (row * job->n_columns + left) * bytes;
-            if (job->to_view)
+            char *packed = job->contiguous + row * pitch + left * bytes;
+            height = job->adjacent_rows == 1
+                         ? 1
+                         : smaller(bottom - row, job->adjacent_rows - row % job->adjacent_rows);
+            if (height > 1 && job->to_view)
+                transpose_block(strided, stride, packed, pitch, count, height, bytes);
+            else if (height > 1)
+                transpose_block(packed, pitch, strided, stride, height, count, bytes);
+            else if (job->to_view)
                 copy_run(strided, stride, packed, bytes, count, bytes);
             else
                 copy_run(packed, bytes, strided, stride, count, bytes);
@@ -75,6 +120,8 @@ static lops_status copy(lops_env *env, const strided_view *view, void *contiguou
     copy_job job = {view, contiguous, to_view, view->count / view->dims[last], view->dims[last]};
     /* In a transposed view the next row reuses this row's cache lines, so tiles are narrow. */
     bool is_transposed = last > 0 && llabs(view->strides[last]) > llabs(view->strides[last - 1]);
+    job.adjacent_rows =
+        is_transposed && view->strides[last - 1] == view->item_bytes ? view->dims[last - 1] : 1;
     job.tile_columns = smaller(job.n_columns, is_transposed ? COPY_TILE : ITEMS_PER_TASK);
     job.tile_rows = smaller(job.n_rows, ITEMS_PER_TASK / job.tile_columns);
     job.tiles_across = divide_up(job.n_columns, job.tile_columns);
@@ -233,7 +280,9 @@ static lops_status enter(lops_env *env) {
 static void leave(lops_env *env) {}
 
 static void *allocate(lops_env *env, size_t bytes) {
-    return aligned_alloc(CACHE_LINE, round_up((int64_t)bytes, CACHE_LINE));
+    void *block = aligned_alloc(CACHE_LINE, round_up((int64_t)bytes, CACHE_LINE));
+    advise_huge_pages(block, bytes);
+    return block;
 }
 
 static void release(lops_env *env, void *memory) {

@@ -117,7 +117,10 @@ _Tensor: TypeAlias = _SupportsDLPack | Sequence[Any] | np.generic | float
 
 def torch_stubs(entries: list[Entry]) -> str:
     names = "".join(f"from .. import {entry.name} as {entry.name}\n" for entry in entries)
-    return f"# {NOTICE}\n{names}from . import nn as nn\n"
+    switches = "".join(
+        f"from ._routing import {name} as {name}\n" for name in ("disable", "enable")
+    )
+    return f"# {NOTICE}\n{names}from . import nn as nn\n{switches}"
 
 
 def reference_section(entry: Entry) -> str:

@@ -2,6 +2,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule 
 
 file(GLOB extension_sources CONFIGURE_DEPENDS extension/*.c)
 Python_add_library(_core MODULE USE_SABI 3.11 WITH_SOABI ${extension_sources})
+target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(_core PRIVATE layerops)
 target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")

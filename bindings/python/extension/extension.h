@@ -83,6 +83,7 @@ outcome lend_cupy_context(call *c);
 
 /* torch.c */
 PyObject *meet_torch(PyObject *module, PyObject *args);
+PyObject *is_torch_watched(PyObject *module, PyObject *unused);
 PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_args);
 
 /* calls.c. Whatever read_inputs returns, end_call must follow. */

@@ -107,6 +107,7 @@ static PyMethodDef methods[] = {
     {"export_gpu_tensor", export_gpu_tensor, METH_O},
     {"meet_cupy", meet_cupy, METH_VARARGS},
     {"collect_deferred", collect_deferred, METH_NOARGS},
+    {"is_torch_watched", is_torch_watched, METH_NOARGS},
     {"meet_torch", meet_torch, METH_VARARGS},
     {"call_on_torch", (PyCFunction)(void (*)(void))call_on_torch, METH_FASTCALL},
     {"cpu_isa", cpu_isa, METH_NOARGS},

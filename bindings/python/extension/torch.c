@@ -2,26 +2,44 @@
  * time, so one build serves every version. */
 #include "extension.h"
 
+#include "base/huge_pages.h"
+
+#include <string.h>
+
+/* Functions of PyTorch's stable C interface, in the order of SHIMS in _host.py. One that this
+ * version lacks is NULL. */
+typedef struct {
+    int32_t (*parallel_for)(int64_t begin, int64_t end, int64_t grain,
+                            void (*run)(int64_t, int64_t, void *), void *data);
+    int32_t (*count_threads)(uint32_t *count);
+    int32_t (*empty_strided)(int64_t ndim, const int64_t *sizes, const int64_t *strides,
+                             int32_t dtype, int32_t device_type, int32_t device, void **tensor);
+    int32_t (*to_python)(void *tensor, void *type, void **object);
+    int32_t (*delete_tensor)(void *tensor);
+    int32_t (*data_of)(void *tensor, void **data);
+    int32_t (*cpu)(void);
+    int32_t (*dtypes[LOPS_INT64 + 1])(void);
+} shim_functions;
+
 static struct {
     PyObject *tensor_type, *parameter_type;
     PyObject *is_neg, *new_empty, *requires_grad, *is_grad_enabled, *get_num_threads;
     PyObject *dtype_keywords; /* {"dtype": torch.float32} and so on, by lops_dtype */
     PyObject *to_dlpack, *current_stream, *allows_tf32;
-    /* From PyTorch 2.10 on; otherwise NULL. */
-    const DLPackExchangeAPI *exchange;
-    int32_t (*parallel_for)(int64_t begin, int64_t end, int64_t grain,
-                            void (*run)(int64_t, int64_t, void *), void *data);
-    int32_t (*count_threads)(uint32_t *count);
+    PyObject *watchers; /* pairs of a function and its answer when nothing is looking on */
+    const DLPackExchangeAPI *exchange; /* from PyTorch 2.10 on; otherwise NULL */
+    shim_functions shim;
 } torch;
 
 PyObject *meet_torch(PyObject *module, PyObject *args) {
     PyObject *exchange;
-    unsigned long long parallel_for, count_threads;
-    if (!PyArg_ParseTuple(args, "OOOOOOOOOOOOKK", &torch.tensor_type, &torch.parameter_type,
+    const char *addresses;
+    Py_ssize_t n_bytes;
+    if (!PyArg_ParseTuple(args, "OOOOOOOOOOOOOy#", &torch.tensor_type, &torch.parameter_type,
                           &torch.is_neg, &torch.new_empty, &torch.requires_grad,
                           &torch.is_grad_enabled, &torch.get_num_threads, &torch.dtype_keywords,
-                          &torch.to_dlpack, &torch.current_stream, &torch.allows_tf32, &exchange,
-                          &parallel_for, &count_threads))
+                          &torch.to_dlpack, &torch.current_stream, &torch.allows_tf32,
+                          &torch.watchers, &exchange, &addresses, &n_bytes))
         return NULL;
     Py_INCREF(args); /* keeps them all for good */
     torch.exchange = PyCapsule_IsValid(exchange, "dlpack_exchange_api")
@@ -30,8 +48,8 @@ PyObject *meet_torch(PyObject *module, PyObject *args) {
     if (torch.exchange && (torch.exchange->header.version.major != DLPACK_MAJOR_VERSION ||
                            !torch.exchange->dltensor_from_py_object_no_sync))
         torch.exchange = NULL;
-    *(void **)&torch.parallel_for = (void *)parallel_for;
-    *(void **)&torch.count_threads = (void *)count_threads;
+    if (n_bytes == sizeof torch.shim)
+        memcpy(&torch.shim, addresses, sizeof torch.shim);
     Py_RETURN_NONE;
 }
 
@@ -61,24 +79,50 @@ static bool view_tensor(PyObject *object, borrowed *tensor) {
     return is_viewed;
 }
 
+static bool is_plain(PyObject *object) {
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    return type == torch.tensor_type || type == torch.parameter_type;
+}
+
 /* Only a tensor whose memory is its value. The dispatcher makes the others so. */
 static outcome borrow_torch(call *c, PyObject *object, borrowed *tensor) {
-    PyObject *type = (PyObject *)Py_TYPE(object);
     tensor->is_writable = true;
-    if ((type == torch.tensor_type || type == torch.parameter_type) &&
-        view_tensor(object, tensor) && (tensor->dl.data || !tensor->count))
+    if (is_plain(object) && view_tensor(object, tensor) && (tensor->dl.data || !tensor->count))
         return DONE;
     PyErr_Clear();
     return NEEDS_ADAPTING;
 }
 
+/* Without the argument parser and the dispatcher, which cost more than a small op. */
+static PyObject *new_cpu_tensor(const lops_shape *shape) {
+    int64_t strides[LOPS_MAX_RANK], stride = 1;
+    for (int axis = shape->ndim - 1; axis >= 0; axis--) {
+        strides[axis] = stride;
+        stride *= shape->dims[axis] ? shape->dims[axis] : 1;
+    }
+    void *tensor, *data = NULL, *object = NULL;
+    if (torch.shim.empty_strided(shape->ndim, shape->dims, strides,
+                                 torch.shim.dtypes[shape->dtype](), torch.shim.cpu(), 0,
+                                 &tensor) != 0)
+        return NULL;
+    torch.shim.data_of(tensor, &data);
+    advise_huge_pages(data, stride * lops_dlpack_dtype(shape->dtype).bits / 8);
+    torch.shim.to_python(tensor, NULL, &object);
+    torch.shim.delete_tensor(tensor);
+    return object;
+}
+
 static PyObject *new_tensor(call *c, int index, const lops_shape *shape) {
+    bool is_on_cpu = c->context.parallel_for;
+    PyObject *tensor = is_on_cpu && torch.shim.to_python ? new_cpu_tensor(shape) : NULL;
+    if (tensor || PyErr_Occurred()) /* otherwise new_empty will say what went wrong */
+        return tensor;
     PyObject *dims = tuple_of_dims(shape), *args = dims ? PyTuple_Pack(2, c->floats, dims) : NULL;
     PyObject *keywords = shape->dtype >= LOPS_INT32 ||
                                  lops_is_state(c->entry->args[c->entry->decl->n_inputs + index])
                              ? PyTuple_GetItem(torch.dtype_keywords, shape->dtype)
                              : NULL;
-    PyObject *tensor = args ? PyObject_Call(torch.new_empty, args, keywords) : NULL;
+    tensor = args ? PyObject_Call(torch.new_empty, args, keywords) : NULL;
     Py_XDECREF(args);
     Py_XDECREF(dims);
     return tensor;
@@ -101,7 +145,7 @@ static void run_range(int64_t begin, int64_t end, void *data) {
 
 static void loop_on_torch(void *user, int32_t n, void (*work)(void *job, int32_t i), void *job) {
     loop l = {work, job};
-    if (torch.parallel_for(0, n, 1, run_range, &l) != 0)
+    if (torch.shim.parallel_for(0, n, 1, run_range, &l) != 0)
         run_range(0, n, &l); /* a share that has run already finds nothing left to do */
 }
 
@@ -127,7 +171,7 @@ static bool lend_context(call *c, DLDevice device) {
     if (device.device_type == kDLCUDA)
         return lend_gpu_context(c, device);
     uint32_t count = 0;
-    if (torch.parallel_for && torch.count_threads(&count) == 0)
+    if (torch.shim.parallel_for && torch.shim.count_threads(&count) == 0)
         c->context.parallel_for = loop_on_torch;
     else
         count = (uint32_t)(uintptr_t)number_from(PyObject_CallNoArgs(torch.get_num_threads));
@@ -135,31 +179,69 @@ static bool lend_context(call *c, DLDevice device) {
     return !PyErr_Occurred();
 }
 
-/* call_on_torch(entry, heeds_grad, *inputs) returns the results. It returns NotImplemented if a
- * tensor is not plain, and, if it is to heed that, None if autograd must record the call. */
+/* Whether a transform, a mode or a tracer must see the call. An error counts as yes. */
+static bool is_watched(void) {
+    bool is_idle = true;
+    for (Py_ssize_t i = 0, n = PyTuple_Size(torch.watchers); is_idle && i < n; i += 2) {
+        PyObject *answer = PyObject_CallNoArgs(PyTuple_GetItem(torch.watchers, i));
+        is_idle = answer && PyObject_RichCompareBool(answer, PyTuple_GetItem(torch.watchers, i + 1),
+                                                     Py_EQ) == 1;
+        Py_XDECREF(answer);
+    }
+    return !is_idle;
+}
+
+PyObject *is_torch_watched(PyObject *module, PyObject *unused) {
+    bool is = is_watched();
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(is);
+}
+
+static bool requires_grad(const entry *e, PyObject *const *inputs) {
+    for (int arg = 0; arg < e->decl->n_inputs; arg++) {
+        if (e->args[arg]->kind == LOPS_FLOATS && is_plain(inputs[arg]) &&
+            is_true(PyObject_GetAttr(inputs[arg], torch.requires_grad)))
+            return true;
+    }
+    return false;
+}
+
+/* An option that is a tensor could change before the backward pass reads it. */
+static bool can_record(const entry *e, PyObject *const *inputs) {
+    for (int arg = 0; arg < e->decl->n_inputs; arg++)
+        if (lops_is_tensor(e->args[arg]->kind)
+                ? inputs[arg] != Py_None && !is_plain(inputs[arg])
+                : PyObject_TypeCheck(inputs[arg], (PyTypeObject *)torch.tensor_type))
+            return false;
+    return true;
+}
+
+/* call_on_torch(entry, is_direct, *inputs) returns the results, or NotImplemented if a tensor is
+ * not plain. A direct call has passed the dispatcher by. It also returns NotImplemented if it is
+ * watched, and None if autograd must record it. */
 PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_args) {
     const entry *e = n_args > 2 ? PyModule_GetState(args[0]) : NULL;
     if (!e || n_args != 2 + e->decl->n_inputs)
         return PyErr_Format(PyExc_TypeError,
                             "call_on_torch needs an entry, a flag and all the inputs");
     PyObject *const *inputs = args + 2;
+    if (args[1] == Py_True && is_watched())
+        return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
+    if (args[1] == Py_True && requires_grad(e, inputs) &&
+        is_true(PyObject_CallNoArgs(torch.is_grad_enabled)))
+        return PyErr_Occurred() ? NULL
+                                : Py_NewRef(can_record(e, inputs) ? Py_None : Py_NotImplemented);
     call c;
     outcome read = read_inputs(&c, e, &torch_library, inputs);
-    bool needs_grad = false;
     DLDevice device = {kDLCPU, 0};
     for (int arg = 0; read == DONE && arg < e->decl->n_inputs; arg++) {
         if (c.inputs[arg].tag != LOPS_TAG_TENSOR)
             continue;
         device = e->args[arg]->kind == LOPS_FLOATS ? c.tensors[arg].dl.device : device;
         if (is_true(PyObject_CallFunctionObjArgs(torch.is_neg, inputs[arg], NULL)))
-            read = PyErr_Occurred() ? FAILED : NEEDS_ADAPTING;
-        else if (args[1] == Py_True && e->args[arg]->kind == LOPS_FLOATS && !needs_grad)
-            needs_grad = is_true(PyObject_GetAttr(inputs[arg], torch.requires_grad));
+            read = NEEDS_ADAPTING;
     }
     if (read != DONE || PyErr_Occurred())
-        return read == NEEDS_ADAPTING ? Py_NewRef(Py_NotImplemented) : NULL;
-    if (needs_grad && is_true(PyObject_CallNoArgs(torch.is_grad_enabled)))
-        return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+        return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
     for (int i = 0; i < e->decl->n_results; i++)
         c.results[i] = NULL;
     PyObject *results = lend_context(&c, device) ? run_and_return_results(&c, NULL) : NULL;

@@ -64,7 +64,7 @@ INLINE vec load_scores(const elem *from, int64_t n) {
                       : pick(lane_numbers() < (lane_int)n, load(from, n), splat(-INFINITY));
 }
 
-INLINE vec weight_of(vec x, vec highest) {
+INLINE vec unnormalized(vec x, vec highest) {
     vec gap = x - highest;
     ivec counts = ~(gap < EXP_LOWEST);
     return zero_unless(counts, exponential(zero_unless(counts, gap)));
@@ -80,7 +80,7 @@ INLINE void softmax_of(sequence_walk w, const elem *X, elem *Y) {
         state->highest = zero_unless(highest != -INFINITY, highest);
     }
     FOR_VECTORS (at, n, state, w) {
-        vec weight = weight_of(load_scores(X + at, n), state->highest);
+        vec weight = unnormalized(load_scores(X + at, n), state->highest);
         accumulate(state, weight);
         if (ELEM_IS_REAL)
             stream_out(Y + at, weight, n);
@@ -91,7 +91,7 @@ INLINE void softmax_of(sequence_walk w, const elem *X, elem *Y) {
     }
     /* The 16-bit types compute the weight again, so that they round once. */
     FOR_VECTORS (at, n, state, w) {
-        vec weight = ELEM_IS_REAL ? load(Y + at, n) : weight_of(load(X + at, n), state->highest);
+        vec weight = ELEM_IS_REAL ? load(Y + at, n) : unnormalized(load(X + at, n), state->highest);
         store(Y + at, weight * state->sum, n);
     }
 }

@@ -155,9 +155,11 @@ from layerops import _core
 dtypes = tuple({"dtype": name} for name in ("f4", "f8", "f2", "", "i4", "i8"))
 new_empty = lambda like, shape, dtype=None: cupy.ndarray(shape, dtype or like.dtype)
 no, export = lambda *_: False, lambda x: x.__dlpack__(stream=1)
-_core.meet_torch(cupy.ndarray, None, no, new_empty, "", no, no, dtypes, export, lambda _: 0, lambda: True, None, 0, 0)
+_core.meet_torch(cupy.ndarray, None, no, new_empty, "", no, no, dtypes, export,
+                 lambda _: 0, lambda: True, (), None, b"")
 X = cupy.asarray(np.ones((4, 4), "f"))
-cost = cupy.cost_of(lambda: print(_core.call_on_torch(layerops.affine.__self__, False, X, X, None)[0, 0].item()))
+affine = lambda: _core.call_on_torch(layerops.affine.__self__, False, X, X, None)
+cost = cupy.cost_of(lambda: print(affine()[0, 0].item()))
 print(cost.pool_allocations, cost.allocations, cost.tensor_core_products)
 """
     assert run_python(code).split() == ["4.0", "0", "2", "1"]

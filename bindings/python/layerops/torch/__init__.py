@@ -7,8 +7,9 @@ import layerops as _layerops
 
 from .. import _adapter, _plugins, _table
 from . import _derivatives, _functions, _operators, nn
+from ._routing import disable, enable
 
-__all__ = ["nn"]
+__all__ = ["disable", "enable", "nn"]
 
 
 def _make_functions(entry: _table.Entry) -> _Callable[..., _Any]:

@@ -1,6 +1,8 @@
 """An entry's derivatives, from the names and traits in the table."""
 
-from collections.abc import Callable, Sequence
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -8,7 +10,7 @@ from torch.autograd import forward_ad
 
 import layerops
 
-from .._table import Entry, Kind, Presence, Trait
+from .._table import Argument, Entry, Kind, Presence, Trait
 from . import _host
 from ._formulas import FORMULAS
 from ._higher_order import Named, evaluate, extra_inputs, pull_back, push_forward
@@ -54,27 +56,49 @@ def _is_linear(entry: Entry) -> bool:
     return bool(entry._traits & (Trait.LINEAR | Trait.SELECTING))
 
 
-class Derivatives:
-    """The methods of an autograd Function. Its results are a tuple, without the absent ones.
+def _may_be_vector(arg: Argument) -> bool:
+    return (arg.shape or "").endswith("?")
 
-    This class is for an entry without derivatives. `wanted` are the arguments to keep for them.
+
+def _picker(places: list[int]) -> Callable[[Sequence[Any]], Any]:
+    """Of a tuple, however many they are."""
+    if len(places) > 1:
+        return operator.itemgetter(*places)
+    return operator.itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+
+
+def _named_floats(args: Sequence[Argument], values: Sequence[Any]) -> Named:
+    pairs = zip(args, values, strict=True)
+    return {arg.name: x for arg, x in pairs if x is not None and arg.kind == Kind.FLOATS}
+
+
+def _as_gradients(named: Named) -> Named:
+    return {f"d{name}": x for name, x in named.items()}
+
+
+class Derivatives:
+    """The methods of an autograd Function, here for an entry that has no derivatives.
+
+    A call's inputs and results are its `values`. Those that are `wanted` become `known` by name,
+    along with the options and some `facts`, whose names start with an underscore if no argument's.
     """
 
-    def __init__(self, entry: Entry, tensor_options: bool, wanted: Sequence[Any] = ()) -> None:
+    def __init__(self, entry: Entry, tensor_options: bool, wanted: Sequence[Argument] = ()) -> None:
         self.entry = entry
-        self.args = entry._inputs + entry._results
         self.names = [arg.name for arg in entry._inputs]
-        is_tensor = [a.is_tensor or (tensor_options and a.kind == Kind.REAL) for a in self.args]
-        kept = {arg.name for arg in wanted}
-        self.saved = [i for i, arg in enumerate(self.args) if is_tensor[i] and arg.name in kept]
-        self.saved_names = [self.args[i].name for i in self.saved]
-        self.options = [(name, i) for i, name in enumerate(self.names) if not is_tensor[i]]
-        self.sizes = [
-            (arg.name, self._size_reader(arg.name))
+        args, kept = entry._inputs + entry._results, {arg.name for arg in wanted}
+        is_tensor = [a.is_tensor or (tensor_options and a.kind == Kind.REAL) for a in args]
+        saved = [i for i, arg in enumerate(args) if is_tensor[i] and arg.name in kept]
+        self.saved_names, self.pick_saved = [args[i].name for i in saved], _picker(saved)
+        options = [i for i in range(len(args)) if not is_tensor[i]]
+        self.option_names, self.pick_options = [args[i].name for i in options], _picker(options)
+        self.facts = {
+            arg.name: self._size_reader(arg.name)
             for arg in wanted
             if arg.kind == Kind.INTEGER and arg.name not in self.names
-        ]
-        self.constants: list[int] = []
+        }
+        self.constants: list[int] = []  # floating results that have no derivative
+        self.has_several_results = len(entry._results) > 1
 
     def _size_reader(self, name: str) -> Callable[[Sequence[Any]], Any]:
         """Straight from an axis where it can be, for the sake of small calls."""
@@ -85,171 +109,140 @@ class Derivatives:
                 and name in axes_of(arg)
             ):
                 from_end = axes_of(arg).index(name) - len(axes_of(arg))
-                return lambda inputs: inputs[i].shape[from_end]
-        return lambda inputs: sizes_of(self.entry, inputs)[name]
+                return lambda values: values[i].shape[from_end]
+        return lambda values: sizes_of(self.entry, values[: len(self.names)])[name]
 
-    def keep(self, ctx: Any, inputs: tuple[Any, ...], results: tuple[Any, ...]) -> None:
-        everything = inputs + results
-        if self.saved:
-            ctx.save_for_backward(*[everything[i] for i in self.saved])
-        known = ctx.known = {}
-        for name, i in self.options:
-            known[name] = inputs[i]
-        for name, read in self.sizes:
-            known[name] = read(inputs)
-        if len(results) > 1:
+    def _forms(self, values: Sequence[Any]) -> Named:
+        results = _named_floats(self.entry._results, values[len(self.names) :])
+        return {name: (x.shape, x.dtype, x.device) for name, x in results.items()}
+
+    def keep(self, ctx: Any, values: tuple[Any, ...]) -> None:
+        if self.saved_names:
+            ctx.save_for_backward(*self.pick_saved(values))
+        if self.option_names:
+            ctx.options = self.pick_options(values)
+        if self.facts:
+            ctx.facts = [read(values) for read in self.facts.values()]
+        if self.has_several_results:
             ctx.set_materialize_grads(False)
-            ctx.mark_non_differentiable(*[results[i] for i in self.constants])
+        if self.constants:
+            ctx.mark_non_differentiable(*[values[i] for i in self.constants])
 
     def keep_for_tangents_too(
         self, ctx: Any, inputs: tuple[Any, ...], results: tuple[Any, ...]
     ) -> None:
-        self.keep(ctx, inputs, results)
+        self.keep(ctx, inputs + results)
         ctx.set_materialize_grads(False)
-        ctx.save_for_forward(*[(inputs + results)[i] for i in self.saved])
-        ctx.result_forms = [(x.shape, x.dtype) for x in results]
+        ctx.save_for_forward(*self.pick_saved(inputs + results))
+        ctx.forms = self._forms(inputs + results)
 
     def _known(self, ctx: Any) -> Named:
-        known: Named = ctx.known.copy()
-        known.update(zip(self.saved_names, ctx.saved_tensors, strict=True))
+        known = dict(zip(self.saved_names, ctx.saved_tensors, strict=True))
+        if self.option_names:
+            known.update(zip(self.option_names, ctx.options, strict=True))
+        if self.facts:
+            known.update(zip(self.facts, ctx.facts, strict=True))
         return known
 
     def _refusal(self, name: str) -> RuntimeError:
         return RuntimeError(f"layerops.torch.{self.entry.name} has no derivative for {name}")
 
     def backward(self, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-        given = {
-            arg.name: x
-            for arg, x in zip(self.entry._results, gradients, strict=True)
-            if x is not None and arg.kind == Kind.FLOATS
-        }
-        needs = [
-            name
-            for name, is_needed in zip(self.names, ctx.needs_input_grad, strict=True)
-            if is_needed
-        ]
-        made = self.gradients(ctx, self._known(ctx), given, needs) if given else {}
-        return tuple([made.get(name) if name in needs else None for name in self.names])
+        given = _named_floats(self.entry._results, gradients)
+        needs = list(itertools.compress(self.names, ctx.needs_input_grad))
+        made = self.gradients(self._known(ctx), given, needs) if given else {}
+        return tuple([made.get(f"d{name}") if name in needs else None for name in self.names])
 
     def jvp(self, ctx: Any, *tangents: Any) -> Any:
-        given = {
-            arg.name: x
-            for arg, x in zip(self.entry._inputs, tangents, strict=True)
-            if x is not None and arg.kind == Kind.FLOATS
-        }
+        given = _named_floats(self.entry._inputs, tangents)
         with _host.forward_mode():  # or an outer transform's tangent would be dropped
             known = {
                 name: forward_ad.unpack_dual(x).primal if torch.is_tensor(x) else x
                 for name, x in self._known(ctx).items()
             }
-            made = self.tangents(ctx, known, given)
+            made = (
+                self.tangents(known | {"_forms": ctx.forms}, given) if given and ctx.forms else {}
+            )
         return tuple(made.get(arg.name) for arg in self.entry._results)
 
-    def gradients(self, ctx: Any, known: Named, given: Named, needs: list[str]) -> Named:
-        """Of the inputs that need one, from those of the results. Both go by their names."""
+    def gradients(self, known: Named, given: Named, needs: list[str]) -> Named:
+        """dX for each input X that needs one, from the gradients that are given for results."""
         raise self._refusal(needs[0])
 
-    def tangents(self, ctx: Any, known: Named, given: Named) -> Named:
-        """Of the results, from those of the inputs."""
-        if given and any(arg.kind == Kind.FLOATS for arg in self.entry._results):
-            raise self._refusal(next(iter(given)))
-        return {}
+    def tangents(self, known: Named, given: Named) -> Named:
+        """Those of the results, from those that are given for inputs."""
+        raise self._refusal(next(iter(given)))
+
+
+def _zeros(known: Named, names: Iterable[str]) -> Named:
+    """For the named results."""
+    forms = {name: known["_forms"][name] for name in names}
+    return {
+        name: torch.zeros(shape, dtype=dtype, device=device)
+        for name, (shape, dtype, device) in forms.items()
+    }
 
 
 class OfForward(Derivatives):
     """Gradients come from the backward entry, and from its formula where that knows more."""
 
     def __init__(self, entry: Entry, tensor_options: bool, backward: Entry) -> None:
-        super().__init__(
-            entry, tensor_options, backward._inputs + entry._inputs[1:] * _is_linear(entry)
-        )
+        for_tangents = entry._inputs[1:] if _is_linear(entry) else ()
+        super().__init__(entry, tensor_options, backward._inputs + for_tangents)
         self.backward_entry = backward
+        self.made = [arg.name for arg in backward._results]
         read = [arg.name for arg in backward._inputs]
+        # The results whose gradients the kernel takes, and those that the formula does.
         self.taken = {arg.name for arg in entry._results if f"d{arg.name}" in read}
-        self.made = [arg.name[1:] for arg in backward._results]
-        varying = self.taken | {name[1:] for name in extra_inputs(backward)}
-        self.varying = [i for i, arg in enumerate(entry._results) if arg.name in varying]
-        self.constants = [i for i in range(len(entry._results)) if i not in self.varying]
-        self.sides = [
-            arg for arg in backward._inputs + backward._results if (arg.shape or "").endswith("?")
+        self.varying = self.taken | {name[1:] for name in extra_inputs(backward)}
+        self.constants = [
+            i
+            for i, arg in enumerate(entry._results, len(self.names))
+            if arg.kind == Kind.FLOATS and arg.name not in self.varying
         ]
-        self.vector = next(
-            (
-                i
-                for i, arg in enumerate(entry._inputs)
-                if is_broadcast(arg) and axes_of(arg)[-1].endswith("?")
-            ),
-            None,
-        )
-
-    def keep(self, ctx: Any, inputs: tuple[Any, ...], results: tuple[Any, ...]) -> None:
-        super().keep(ctx, inputs, results)
         if len(self.varying) > 1:
-            ctx.result_forms = [(x.shape, x.dtype) for x in results]
-        if self.vector is not None:
-            ctx.lacks_last_axis = inputs[self.vector].ndim < len(axes_of(self.args[self.vector]))
+            self.facts["_forms"] = self._forms
+        for i, arg in enumerate(entry._inputs):
+            if is_broadcast(arg) and _may_be_vector(arg):
+                self.facts["_is_vector"] = lambda values, i=i: values[i].ndim == 1  # type: ignore[misc]
 
-    def _reshaped(self, ctx: Any, named: Named, reshape: Callable[..., Any]) -> Named:
+    def _reshaped(self, known: Named, named: Named, reshape: Callable[..., Any]) -> Named:
         """The solutions for a batch and one vector look like a matrix, until they get an axis."""
-        if self.vector is None or not ctx.lacks_last_axis:
+        if not known.get("_is_vector"):
             return named
-        return named | {
-            arg.name: reshape(named[arg.name], -1) for arg in self.sides if arg.name in named
-        }
+        args = self.backward_entry._inputs + self.backward_entry._results
+        vectors = [arg.name for arg in args if _may_be_vector(arg) and arg.name in named]
+        return named | {name: reshape(named[name], -1) for name in vectors}
 
-    def _zeros(self, ctx: Any, like: torch.Tensor) -> Named:
-        forms = {self.entry._results[i].name: ctx.result_forms[i] for i in self.varying}
-        return {
-            f"d{name}": torch.zeros(shape, dtype=dtype, device=like.device)
-            for name, (shape, dtype) in forms.items()
-        }
-
-    def _by_formula(self, known: Named, needs: list[str]) -> Named:
+    def _by_formula(self, known: Named, needs: Iterable[str]) -> Named:
         made = evaluate(self.backward_entry, known) if self.backward_entry.name in FORMULAS else {}
         for name in needs:
             if f"d{name}" not in made:
                 raise self._refusal(name)
         return made
 
-    def gradients(self, ctx: Any, known: Named, given: Named, needs: list[str]) -> Named:
-        if not self.taken <= given.keys():
-            known |= self._zeros(ctx, next(iter(given.values())))
-        known = self._reshaped(
-            ctx, known | {f"d{name}": x for name, x in given.items()}, torch.unsqueeze
-        )
-        if given.keys() <= self.taken:
-            made = dict(
-                zip(
-                    [f"d{name}" for name in self.made],
-                    _call(self.backward_entry, known),
-                    strict=True,
-                )
-            )
-            if lacking := [name for name in needs if name not in self.made]:
-                made = self._by_formula(known, lacking) | made
-        else:
-            made = self._by_formula(known, needs)
-        return {name[1:]: x for name, x in self._reshaped(ctx, made, torch.squeeze).items()}
+    def gradients(self, known: Named, given: Named, needs: list[str]) -> Named:
+        if absent := self.taken - given.keys():
+            given |= _zeros(known, absent)
+        known = self._reshaped(known, known | _as_gradients(given), torch.unsqueeze)
+        made = {}
+        if given.keys() == self.taken:
+            made = dict(zip(self.made, _call(self.backward_entry, known), strict=True))
+        if lacking := [name for name in needs if f"d{name}" not in made]:
+            made = self._by_formula(known, lacking) | made
+        return self._reshaped(known, made, torch.squeeze)
 
-    def tangents(self, ctx: Any, known: Named, given: Named) -> Named:
-        if not given:
-            return {}
-        like = next(iter(given.values()))
+    def tangents(self, known: Named, given: Named) -> Named:
         if _is_linear(self.entry):
-            return {
-                self.entry._results[0].name: _tangent_of_linear(
-                    self.entry, known, like, ctx.result_forms[0][0]
-                )
-            }
-        zeros = self._zeros(ctx, like)
-        known = self._reshaped(ctx, known | zeros, torch.unsqueeze)
-        made = self._by_formula(known, list(given))
-        tangents = self._reshaped(
-            ctx, {f"d{name}": x for name, x in given.items()}, torch.unsqueeze
-        )
-        tangents = {name: x.expand_as(made[name]) for name, x in tangents.items()}
-        pulled = pull_back(self.backward_entry, known, list(zeros), tangents)
-        return {name[1:]: x for name, x in self._reshaped(ctx, pulled, torch.squeeze).items()}
+            name, tangent = self.entry._results[0].name, given[_first_floats(self.entry._inputs)]
+            return {name: _tangent_of_linear(self.entry, known, tangent, known["_forms"][name][0])}
+        zeros = _as_gradients(_zeros(known, sorted(self.varying)))
+        known = self._reshaped(known, known | zeros, torch.unsqueeze)
+        made = self._by_formula(known, given)
+        given = self._reshaped(known, _as_gradients(given), torch.unsqueeze)
+        given = {name: x.expand_as(made[name]) for name, x in given.items()}
+        pulled = pull_back(self.backward_entry, known, list(zeros), given)
+        return {name[1:]: x for name, x in self._reshaped(known, pulled, torch.squeeze).items()}
 
 
 class OfLinearBackward(Derivatives):
@@ -259,26 +252,19 @@ class OfLinearBackward(Derivatives):
     def __init__(self, entry: Entry, tensor_options: bool, forward: Entry) -> None:
         super().__init__(entry, tensor_options, entry._inputs[1:] + forward._inputs)
         self.forward_entry = forward
+        self.facts["_shape"] = lambda values: values[0].shape
 
-    def keep(self, ctx: Any, inputs: tuple[Any, ...], results: tuple[Any, ...]) -> None:
-        super().keep(ctx, inputs, results)
-        ctx.first_shape = inputs[0].shape
-
-    def gradients(self, ctx: Any, known: Named, given: Named, needs: list[str]) -> Named:
+    def gradients(self, known: Named, given: Named, needs: list[str]) -> Named:
         if self.names[0] not in needs:
             return {}
         (gradient,) = given.values()
-        return {
-            self.names[0]: _tangent_of_linear(self.forward_entry, known, gradient, ctx.first_shape)
-        }
+        tangent = _tangent_of_linear(self.forward_entry, known, gradient, known["_shape"])
+        return {f"d{self.names[0]}": tangent}
 
-    def tangents(self, ctx: Any, known: Named, given: Named) -> Named:
+    def tangents(self, known: Named, given: Named) -> Named:
         first, result = self.names[0], self.entry._results[0].name
         if first not in given:
-            shape, dtype = ctx.result_forms[0]
-            return {
-                result: torch.zeros(shape, dtype=dtype, device=x.device) for x in given.values()
-            }
+            return _zeros(known, [result])
         return {result: _call(self.entry, known | {first: given[first]})[0]}
 
 
@@ -288,10 +274,10 @@ class OfFormula(Derivatives):
     def __init__(self, entry: Entry, tensor_options: bool) -> None:
         super().__init__(entry, tensor_options, entry._inputs)
 
-    def gradients(self, ctx: Any, known: Named, given: Named, needs: list[str]) -> Named:
-        return pull_back(self.entry, known, needs, given)
+    def gradients(self, known: Named, given: Named, needs: list[str]) -> Named:
+        return _as_gradients(pull_back(self.entry, known, needs, given))
 
-    def tangents(self, ctx: Any, known: Named, given: Named) -> Named:
+    def tangents(self, known: Named, given: Named) -> Named:
         return push_forward(self.entry, known, given)
 
 

@@ -21,7 +21,7 @@ TEMPLATE = """
 def {signature}:
     if out is not None:
         return _plain({inputs} out=out)
-    if not (_is_compiling() or _is_watched()):
+    if not _is_compiling():
         _results = _call_on_torch(_handle, True, {inputs})
         if _results is None:
             return _record({inputs})
@@ -31,12 +31,14 @@ def {signature}:
 """
 
 
-def _make_recorder(operator: Operator) -> Callable[..., Any]:
+def _make_recorder(operator: Operator, for_schema: Callable[..., Any]) -> Callable[..., Any]:
     handle, keep, call_on_torch = operator.handle, operator.derivatives.keep, _core.call_on_torch
 
     def forward(ctx: Any, *inputs: Any) -> Any:
         results = call_on_torch(handle, False, *inputs)
-        keep(ctx, inputs, results if type(results) is tuple else (results,))
+        if results is NotImplemented:  # a pending negation, say
+            results = operator.op(*for_schema(inputs))
+        keep(ctx, inputs + results if type(results) is tuple else inputs + (results,))  # noqa: RUF005
         return results
 
     function = autograd_function(
@@ -117,11 +119,10 @@ def make_function(operator: Operator) -> Callable[..., Any]:
 
     names = {
         "_plain": getattr(layerops, entry.name),
-        "_is_compiling": torch.compiler.is_compiling,
-        "_is_watched": _host.is_watched,
+        "_is_compiling": torch.compiler.is_dynamo_compiling,
         "_call_on_torch": _core.call_on_torch,
         "_handle": operator.handle,
-        "_record": _make_recorder(operator),
+        "_record": _make_recorder(operator, for_schema),
         "_dispatch": torch.compiler.allow_in_graph(dispatch),
         "_for_schema": for_schema,
     }

@@ -21,7 +21,9 @@ def extra_inputs(backward: Entry) -> list[str]:
 
 def evaluate(backward: Entry, known: Named) -> Gradients:
     """The formula's results, in the shapes and the type that the kernel gives."""
-    inputs = [known.get(arg.name, arg.default) for arg in backward._inputs]
+    inputs = [
+        arg.default if known.get(arg.name) is None else known[arg.name] for arg in backward._inputs
+    ]
     sizes, like = sizes_of(backward, inputs), inputs[0]
     given = {name: known[name] for name in extra_inputs(backward) if known.get(name) is not None}
     for arg, x in zip(backward._inputs, inputs, strict=True):

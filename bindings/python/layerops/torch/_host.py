@@ -2,6 +2,8 @@
 
 import contextlib
 import ctypes
+import functools
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,17 +14,46 @@ from torch.autograd import forward_ad
 from .. import _core
 from .._libraries import RESULT_DTYPES, torch_allows_tf32
 
+# PyTorch's stable C functions. Those for threads came with 2.10, and to_pyobject with 2.14.
+SHIMS = (
+    "torch_parallel_for",
+    "torch_get_num_threads",
+    "aoti_torch_empty_strided",
+    "torch_tensor_to_pyobject",
+    "aoti_torch_delete_tensor_object",
+    "aoti_torch_get_data_ptr",
+    "aoti_torch_device_type_cpu",
+    *(f"aoti_torch_dtype_{name}" for name in RESULT_DTYPES),
+)
 
-def _shim_addresses() -> tuple[int, int]:
-    """Of the stable C functions that lend PyTorch's threads, which came with 2.10."""
+
+def _shim_addresses() -> bytes:
     try:
         library = ctypes.CDLL(str(Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"))
-        loop, count = library.torch_parallel_for, library.torch_get_num_threads
-    except (OSError, AttributeError):
-        return 0, 0
-    return ctypes.cast(loop, ctypes.c_void_p).value or 0, ctypes.cast(
-        count, ctypes.c_void_p
-    ).value or 0
+    except OSError:
+        return b""
+    functions = (getattr(library, name, None) for name in SHIMS)
+    return b"".join(bytes(ctypes.cast(function, ctypes.c_void_p)) for function in functions)
+
+
+def _watchers() -> tuple[Any, ...]:
+    """What must see a call if it is active: a function that tells, and its answer when it is not.
+
+    These are private. Without any one of them, every call takes the dispatcher.
+    """
+    try:
+        answers = {
+            torch._C._are_functorch_transforms_active: False,
+            torch._C._len_torch_dispatch_stack: 0,
+            torch._C._len_torch_function_stack: 0,
+            torch._C._is_any_autocast_enabled: False,
+            torch._C._get_tracing_state: None,
+            torch._C._autograd._profiler_enabled: False,
+            functools.partial(vars(forward_ad).get, "_current_level"): -1,
+        }
+    except AttributeError:
+        return bool, True
+    return tuple(itertools.chain(*answers.items()))
 
 
 _core.meet_torch(
@@ -37,8 +68,9 @@ _core.meet_torch(
     torch.utils.dlpack.to_dlpack,
     lambda device: torch.cuda.current_stream(device).cuda_stream,
     torch_allows_tf32,
+    _watchers(),
     getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
-    *_shim_addresses(),
+    _shim_addresses(),
 )
 
 
@@ -71,35 +103,6 @@ def has_dual_level() -> bool:
     return bool(getattr(forward_ad, "_current_level", 0) >= 0)
 
 
-def _make_watch() -> Callable[[], object]:
-    """These checks are private. Without any one of them, every call takes the dispatcher."""
-    try:
-        transforms, autocast = (
-            torch._C._are_functorch_transforms_active,
-            torch._C._is_any_autocast_enabled,
-        )
-        dispatch_modes, function_modes = (
-            torch._C._len_torch_dispatch_stack,
-            torch._C._len_torch_function_stack,
-        )
-        tracing, level = torch._C._get_tracing_state, vars(forward_ad)
-        profiling = torch._C._autograd._profiler_enabled
-        level["_current_level"]
-    except (AttributeError, KeyError):
-        return lambda: True
-    return lambda: (
-        transforms()
-        or dispatch_modes()
-        or function_modes()
-        or autocast()
-        or tracing()
-        or profiling()
-        or level["_current_level"] >= 0
-    )
-
-
-# Whether anything is looking on that must see a call.
-is_watched = _make_watch()
 is_transformed: Callable[[], bool] = getattr(
     torch._C, "_are_functorch_transforms_active", lambda: True
 )

@@ -8,7 +8,9 @@ from torch import Tensor
 
 import layerops
 
-__all__ = ["HashEmbed", "Maxout", "MaxoutWindowEncoder", "Mish", "RaggedPool"]
+from ._ragged import Ragged
+
+__all__ = ["AttentionPool", "HashEmbed", "Maxout", "MaxoutWindowEncoder", "Mish", "RaggedPool"]
 
 
 def _at_least(least: int, **sizes: int) -> None:
@@ -57,10 +59,8 @@ class Maxout(torch.nn.Module):
 
     def forward(self, X: Tensor) -> Any:
         bias = None if self.bias is None else self.bias.flatten()
-        pieces = layerops.torch.affine(X.reshape(-1, X.shape[-1]), self.weight.flatten(0, 1), bias)
-        return layerops.torch.maxout(pieces.view(*X.shape[:-1], self.out_features, self.n_pieces))[
-            0
-        ]
+        pieces = layerops.torch.affine(X, self.weight.flatten(0, 1), bias)
+        return layerops.torch.maxout(pieces.unflatten(-1, (self.out_features, self.n_pieces)))[0]
 
     def extra_repr(self) -> str:
         return (
@@ -86,7 +86,8 @@ class Mish(torch.nn.Module):
 class RaggedPool(torch.nn.Module):
     """The "sum", "mean" or "max" of each sequence: [rows, width] and lengths to [sequences, width].
 
-    An empty sequence gives 0; for "max" it is an error unless `allow_empty`.
+    It also takes a padded batch [sequences, longest, width] with its lengths, or a jagged nested
+    tensor alone. An empty sequence gives 0; for "max" it is an error unless `allow_empty`.
     """
 
     def __init__(self, mode: str = "mean", allow_empty: bool = False) -> None:
@@ -95,21 +96,53 @@ class RaggedPool(torch.nn.Module):
             raise ValueError(f"mode must be 'sum', 'mean' or 'max', but is {mode!r}")
         self.mode, self.allow_empty = mode, allow_empty
 
-    def forward(self, X: Tensor, lengths: Any) -> Any:
+    def forward(self, X: Tensor, lengths: Any = None) -> Any:
+        batch = Ragged(X, lengths)
         if self.mode == "max":
-            return layerops.torch.reduce_max(X, lengths, self.allow_empty)[0]
-        return (layerops.torch.reduce_sum if self.mode == "sum" else layerops.torch.reduce_mean)(
-            X, lengths
-        )
+            return layerops.torch.reduce_max(batch.rows, batch.lengths, self.allow_empty)[0]
+        reduce = layerops.torch.reduce_sum if self.mode == "sum" else layerops.torch.reduce_mean
+        return reduce(batch.rows, batch.lengths)
 
     def extra_repr(self) -> str:
         return f"mode={self.mode!r}" + ", allow_empty=True" * self.allow_empty
 
 
+class AttentionPool(torch.nn.Module):
+    """Each sequence's rows, summed with the softmax of their products with a learned query.
+
+    It takes what `RaggedPool` does. An empty sequence gives 0.
+    """
+
+    def __init__(self, width: int, device: Any = None, dtype: Any = None) -> None:
+        super().__init__()
+        _at_least(1, width=width)
+        self.width = width
+        self.query = _parameter(width, device=device, dtype=dtype)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        _reset_pieces(self.query, None)
+
+    def forward(self, X: Tensor, lengths: Any = None) -> Any:
+        batch = Ragged(X, lengths)
+        scores = layerops.torch.affine(batch.rows, self.query[None])
+        attention = layerops.torch.ragged_softmax(scores, batch.lengths)
+        return layerops.torch.reduce_sum(attention * batch.rows, batch.lengths)
+
+    def extra_repr(self) -> str:
+        return f"width={self.width}"
+
+
+def _keep_seed_unless_stored(module: Any, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    """Version 0.1.0 stored none. Pickles name this function."""
+    state.setdefault(f"{prefix}_extra_state", module.get_extra_state())
+
+
 class HashEmbed(torch.nn.Module):
     """An embedding for any integer ids, each the sum of four rows: [...] to [..., embedding_dim].
 
-    The seed chooses the rows, so load saved weights into a module with the same one.
+    The seed chooses the rows, so it is saved and loaded with the weight. With `sparse`, the weight
+    gets a sparse gradient, as in `torch.nn.Embedding`.
     """
 
     def __init__(
@@ -119,21 +152,44 @@ class HashEmbed(torch.nn.Module):
         seed: int = 0,
         device: Any = None,
         dtype: Any = None,
+        sparse: bool = False,
     ) -> None:
         super().__init__()
         _at_least(1, num_embeddings=num_embeddings, embedding_dim=embedding_dim)
-        self.num_embeddings, self.embedding_dim, self.seed = num_embeddings, embedding_dim, seed
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.seed, self.sparse = seed, sparse
         self.weight = _parameter(num_embeddings, embedding_dim, device=device, dtype=dtype)
+        self.register_load_state_dict_pre_hook(_keep_seed_unless_stored)
         self.reset_parameters()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "sparse" not in state:  # pickled by version 0.1.0
+            self.sparse = False
+            self.register_load_state_dict_pre_hook(_keep_seed_unless_stored)
+
+    def get_extra_state(self) -> Tensor:
+        """Its bytes, which survive a tool that casts or averages every tensor of a checkpoint."""
+        return torch.tensor(list(int(self.seed).to_bytes(4, "little")), device="cpu")
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.seed = int.from_bytes(map(round, state.tolist()), "little")
 
     def reset_parameters(self) -> None:
         torch.nn.init.normal_(self.weight, std=0.5)  # four rows then vary as one of nn.Embedding's
 
     def forward(self, ids: Any) -> Any:
-        return layerops.torch.hash_embed(self.weight, ids, self.seed)
+        if not (self.sparse and self.weight.requires_grad and torch.is_grad_enabled()):
+            return layerops.torch.hash_embed(self.weight, ids, self.seed)
+        rows = layerops.torch.hash_rows(self.weight.detach(), ids, self.seed)
+        Y = torch.nn.functional.embedding_bag(
+            rows.view(-1, 4), self.weight, mode="sum", sparse=True
+        )
+        return Y.view(*rows.shape[:-1], self.embedding_dim)
 
     def extra_repr(self) -> str:
-        return f"{self.num_embeddings}, {self.embedding_dim}, seed={self.seed}"
+        shape = f"{self.num_embeddings}, {self.embedding_dim}"
+        return f"{shape}, seed={self.seed}" + ", sparse=True" * self.sparse
 
 
 class _EncoderLayer(torch.nn.Module):
@@ -155,7 +211,8 @@ class _EncoderLayer(torch.nn.Module):
 class MaxoutWindowEncoder(torch.nn.Module):
     """`depth` residual layers of window, maxout, layer norm and dropout, over [rows, width].
 
-    With lengths, windows stop at the ends of each sequence; without, all rows are one.
+    With lengths, windows stop at the ends of each sequence; without, all rows are one. It also
+    takes what `RaggedPool` does, and returns the same form, with zeros as padding.
     """
 
     def __init__(
@@ -192,6 +249,8 @@ class MaxoutWindowEncoder(torch.nn.Module):
             layer.reset_parameters()
 
     def forward(self, X: Tensor, lengths: Any = None) -> Tensor:
+        batch = Ragged(X, lengths)
+        X, lengths = batch.rows, batch.lengths
         for layer in self.layers:
             mask = (
                 (torch.rand_like(X) >= self.dropout).to(X.dtype) / (1 - self.dropout)
@@ -210,7 +269,7 @@ class MaxoutWindowEncoder(torch.nn.Module):
                 lengths,
                 self.eps,
             )
-        return X
+        return batch.in_given_form(X)
 
     def extra_repr(self) -> str:
         return (

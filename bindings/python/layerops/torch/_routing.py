@@ -1,0 +1,145 @@
+"""`enable()`: PyTorch's own Cholesky factorization and solves, computed by us on the CPU.
+
+Our kernels sit just above PyTorch's in its dispatcher, below autograd, autocast and the transforms.
+So those all work as before, and a call that we leave alone simply goes on down. That includes
+every call with an error, so that the exception is PyTorch's.
+"""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import layerops
+
+from .. import _core
+from . import _host
+
+aten = torch.ops.aten
+BELOW_US = _host.keys_below(torch.DispatchKey.BackendSelect)
+# With fewer elements than these in A, or in B, PyTorch is as fast.
+FEWEST_TO_FACTOR, FEWEST_TO_SOLVE_ONCE, FEWEST_TO_SOLVE_TWICE = 8192, 4096, 1024
+
+_libraries: list[Any] = []
+_changing = threading.Lock()
+
+
+def _run(name: str, *inputs: Any) -> Any:
+    """The entry's results, or None if it refuses the inputs."""
+    try:
+        results = _core.call_on_torch(getattr(layerops, name).__self__, False, *inputs)
+    except (TypeError, ValueError):  # a LinAlgError is one too
+        return None
+    return None if results is NotImplemented else results
+
+
+def _is_covered(*matrices: Tensor) -> bool:
+    return all(
+        x.is_cpu and x.dtype in (torch.float32, torch.float64) and x.ndim >= 2 and x.numel()
+        for x in matrices
+    )
+
+
+def _by_rows(T: Tensor) -> tuple[Tensor, bool]:
+    """T or its transpose, whichever needs no copy, and whether it is the transpose."""
+    return (T, False) if T.is_contiguous() else (T.mT, True)
+
+
+def _by_columns(X: Tensor) -> Tensor:
+    """In the layout of PyTorch's results."""
+    *batch, n, k = X.shape
+    return X.new_empty(*batch, k, n).mT.copy_(X).detach()
+
+
+def _factor(A: Tensor, upper: bool) -> Any:
+    L = _run("cholesky", A.mT, not upper) if _is_covered(A) else None
+    return None if L is None else (L.mT.detach(), L.new_zeros(L.shape[:-2], dtype=torch.int32))
+
+
+def _cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False) -> Any:
+    return _factor(A, upper) if A.numel() >= FEWEST_TO_FACTOR else None
+
+
+def _cholesky_solve(B: Tensor, L: Tensor, upper: bool = False) -> Any:
+    if B.numel() < FEWEST_TO_SOLVE_TWICE or not _is_covered(B, L):
+        return None
+    L, is_transposed = _by_rows(L)
+    X = _run("cholesky_solve", L, B, upper != is_transposed)
+    return None if X is None else _by_columns(X)
+
+
+def _solve_triangular(
+    T: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Any:
+    if B.numel() < FEWEST_TO_SOLVE_ONCE or unitriangular or not _is_covered(T, B):
+        return None
+    T, is_transposed = _by_rows(T)
+    B = B if left else B.mT  # X·T = B is Tᵀ·Xᵀ = Bᵀ
+    X = _run("triangular_solve", T, B, upper != is_transposed, left == is_transposed)
+    return None if X is None else _by_columns(X) if left else X.mT.detach()
+
+
+def _or_pytorchs(op: Any, ours: Callable[..., Any], keys: Any, *args: Any, **options: Any) -> Any:
+    results = ours(*args, **options)
+    return op.redispatch(keys & BELOW_US, *args, **options) if results is None else results
+
+
+class LinalgCholeskyEx(torch.autograd.Function):
+    """Gives a factor our backward, which takes a fifth of the multiplications of PyTorch's."""
+
+    @staticmethod
+    def forward(ctx: Any, A: Tensor, upper: bool, results: tuple[Tensor, Tensor]) -> Any:
+        ctx.save_for_backward(results[0])
+        ctx.upper = upper
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, dL: Tensor, _: Any) -> Any:
+        (L,) = ctx.saved_tensors
+        return layerops.torch.cholesky_backward(dL.mT, L.mT, not ctx.upper), None, None
+
+
+def _record_cholesky_ex(keys: Any, A: Tensor, **options: bool) -> Any:
+    if A.requires_grad and torch.is_grad_enabled() and not _core.is_torch_watched():
+        upper = options.get("upper", False)
+        if type(A) in (Tensor, torch.nn.Parameter) and (results := _factor(A.detach(), upper)):
+            return LinalgCholeskyEx.apply(A, upper, results)
+    # PyTorch's own derivatives stay registered for other devices, and serve any device's tensors.
+    keys = (keys & _host.BELOW_AUTOGRAD).add(torch.DispatchKey.AutogradOther)
+    return aten.linalg_cholesky_ex.default.redispatch(keys, A, **options)
+
+
+ROUTES = {
+    aten.linalg_cholesky_ex.default: _cholesky_ex,
+    aten.cholesky_solve.default: _cholesky_solve,
+    aten.linalg_solve_triangular.default: _solve_triangular,
+}
+
+
+def enable() -> None:
+    """Speeds up PyTorch's Cholesky factorization and solves on the CPU, in the whole process.
+
+    That is `torch.linalg.cholesky`, `cholesky_ex` and `solve_triangular`, and
+    `torch.cholesky_solve`. Their results differ only by rounding.
+    """
+    with _changing:
+        if _libraries:
+            return
+        library = torch.library.Library("aten", "IMPL")
+        for op, ours in ROUTES.items():
+            library.impl(
+                op, functools.partial(_or_pytorchs, op, ours), "BackendSelect", with_keyset=True
+            )
+        library.impl(
+            aten.linalg_cholesky_ex.default, _record_cholesky_ex, "AutogradCPU", with_keyset=True
+        )
+        _libraries.append(library)
+
+
+def disable() -> None:
+    """Undoes `enable`."""
+    with _changing:
+        _libraries.clear()  # a library's kernels go with it
