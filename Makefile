@@ -19,7 +19,7 @@ SOURCES := $(shell find CMakeLists.txt cmake $(FOLDERS) -name __pycache__ -prune
 C_FILES := $(shell find $(FOLDERS) tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
 .PHONY: demo check test test-all test-c test-python test-sanitized test-fuzz test-races test-neon
-.PHONY: test-system test-coverage test-wheel test-large gpu-kit test-gpu bench-gpu rehearse-gpu
+.PHONY: test-old-torch test-system test-coverage test-wheel test-large gpu-kit test-gpu bench-gpu rehearse-gpu
 .PHONY: lint format generate bench clean
 .NOTPARALLEL:
 
@@ -29,7 +29,8 @@ demo: .venv/has-layerops
 test: test-c test-python
 	@test -f $(EMULATOR) || echo "The CUDA kernels were not tested: their emulator needs CUDA's headers and x86-64."
 
-test-all: test lint test-coverage test-sanitized test-fuzz test-races test-neon test-system test-wheel test-large
+test-all: test lint test-coverage test-sanitized test-fuzz test-races test-neon test-system test-wheel \
+	test-old-torch test-large
 
 # ---- The environment ----
 
@@ -159,6 +160,19 @@ test-wheel: dist .venv/has-group-machine-code
 		bin/python -m layerops info | tee info && if command -v nvcc; then \
 		! grep float32 info | grep -v 'cpu cuda' && \
 		python $(CURDIR)/tests/cuda/check_machine_code.py lib/*/site-packages/layerops/lib/liblayerops_cuda.so; fi
+
+# The oldest PyTorch that we claim. PyPI's brings 3 GB of CUDA, and conda-forge's none.
+# Every other package is .venv's.
+build/old-torch/is-ready: .venv/has-build-tools
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) -c conda-forge 'pytorch=2.8.0=cpu_generic*' \
+		python=$$(python -c 'import sysconfig; print(sysconfig.get_python_version())')
+	$(call site_packages,$(BIN)) > "$$($(call site_packages,$(@D)/bin))/venv.pth"
+	touch $@
+
+site_packages = $(1)/python -c 'import site; print(site.getsitepackages()[0])'
+
+test-old-torch: build/old-torch/is-ready .venv/has-layerops .venv/has-group-test
+	OMP_WAIT_POLICY=passive $(<D)/bin/python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal tests/python/test_torch*.py
 
 test-large: .venv/has-layerops .venv/has-group-test
 	python -m pytest -m large

@@ -1,20 +1,16 @@
-"""layerops.torch among PyTorch's other features, its modules, and the example."""
+"""layerops.torch among PyTorch's other features."""
 
-import copy
-import io
-import os
-from pathlib import Path
+import pickle
 
 import numpy as np
 import pytest
 import torch
-import train_tagger
-from plain_tagger import PlainTagger
+from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
+from torch_samples import definite, floats
 
 import layerops
 import layerops.torch as lt
-from layerops._compare.sample import sample_docs
 from layerops.torch import nn
 
 ROWS = torch.tensor([[1.0, -2], [-3, 4], [5, -6]])
@@ -171,110 +167,6 @@ def test_dataloader_workers(start):
     assert [int(batch[0, 0]) for batch in loader] == [1 << 18, 2 << 18]
 
 
-# ---- Modules ----
-
-STORED_FORMAT = {
-    "Maxout(in_features=2, out_features=4, n_pieces=3, bias=True)": (
-        lambda **to: nn.Maxout(2, 4, **to),
-        {"weight": (4, 3, 2), "bias": (4, 3)},
-    ),
-    "HashEmbed(10, 4, seed=7)": (lambda **to: nn.HashEmbed(10, 4, 7, **to), {"weight": (10, 4)}),
-    "width=2, depth=1, window=2, n_pieces=3": (
-        lambda **to: nn.MaxoutWindowEncoder(2, 1, 2, **to),
-        {
-            "layers.0.weight": (2, 3, 10),
-            "layers.0.bias": (2, 3),
-            "layers.0.gain": (2,),
-            "layers.0.shift": (2,),
-        },
-    ),
-}
-
-
-@pytest.mark.parametrize("text", STORED_FORMAT)
-def test_modules_have_pytorchs_habits(text):
-    make, shapes = STORED_FORMAT[text]
-    module, file = make(dtype=torch.float64), io.BytesIO()
-    assert text in repr(module)
-    assert {key: value.shape for key, value in module.state_dict().items()} == shapes
-    torch.save(module.state_dict(), file)
-    loaded = make(device="meta", dtype=torch.float64).to_empty(device="cpu")
-    loaded.load_state_dict(torch.load(io.BytesIO(file.getvalue())))
-    X = torch.arange(3) if "Hash" in text else ROWS.double()
-    assert torch.equal(copy.deepcopy(loaded)(X), module(X))
-    loaded.reset_parameters()
-    assert not torch.equal(loaded(X), module(X))
-
-
-def test_modules_without_parameters():
-    pools = [
-        nn.RaggedPool(mode, allow_empty=True)(ROWS, [2, 0, 1])[:, 1].tolist()
-        for mode in ("sum", "mean", "max")
-    ]
-    assert pools == [[2, 0, -6], [1, 0, -6], [4, 0, -6]]
-    assert_close(nn.Mish()(ROWS), torch.nn.functional.mish(ROWS))
-    with pytest.raises(ValueError, match="mode must be"):
-        nn.RaggedPool("min")
-
-
-def test_dropout_acts_only_in_training():
-    encoder, X = nn.MaxoutWindowEncoder(8, depth=1, dropout=0.25), torch.randn(4000, 8)
-    dropped, whole = encoder(X) - X, encoder.eval()(X) - X
-    assert (dropped == 0).float().mean() == pytest.approx(0.25, abs=0.02)
-    assert_close(dropped[dropped != 0], whole[dropped != 0] / 0.75)
-
-
-# ---- The example ----
-
-
-@pytest.fixture
-def treebank(tmp_path):
-    if path := os.environ.get("LAYEROPS_TREEBANK"):
-        return Path(path)
-    lines = [
-        f"{word.i + 1}\t{word}\t_\t{word.tag_}\r\n" for doc in sample_docs(600, 1) for word in doc
-    ]
-    (tmp_path / "sample.conllu").write_text("".join(lines), encoding="utf-8-sig")
-    return tmp_path / "sample.conllu"
-
-
-def losses_of(kind, treebank, dtype, n_steps, prepare=lambda model: model):
-    batches, _, n_tags = train_tagger.read_corpus(treebank)
-    torch.manual_seed(0)
-    model = kind(n_tags).to(dtype)
-    run, optimizer = prepare(model), train_tagger.make_optimizer(model)
-    return [
-        train_tagger.train_step(run, optimizer, batches[i % len(batches)]) for i in range(n_steps)
-    ]
-
-
-def test_the_taggers_loss_follows_plain_pytorchs(treebank):
-    ours, plain = (
-        losses_of(kind, treebank, torch.float64, 20) for kind in (train_tagger.Tagger, PlainTagger)
-    )
-    assert ours == pytest.approx(plain, rel=1e-8)
-    assert ours[-1] < ours[0] / 2
-
-
-def test_the_tagger_compiles_whole(treebank):
-    compiled = losses_of(
-        train_tagger.Tagger,
-        treebank,
-        torch.float32,
-        3,
-        lambda model: torch.compile(model, fullgraph=True, dynamic=True),
-    )
-    assert compiled == pytest.approx(
-        losses_of(train_tagger.Tagger, treebank, torch.float32, 3), rel=1e-4
-    )
-
-
-def test_the_tagger_example(python, treebank):
-    printed = python(train_tagger.__file__, treebank, "--epochs", 3).stdout
-    assert float(printed.split()[-1]) > 0.8
-    assert "No such file" in python(train_tagger.__file__, "absent.conllu", check=False).stderr
-
-
 @pytest.mark.parametrize("device", ["cpu", "meta"])
 def test_states_are_float32_beside_16_bit_tensors(device):
     half, single = (
@@ -298,3 +190,166 @@ def test_a_float16_encoder_has_a_gradient_beside_a_constant_row():
         0, 0
     ].backward()
     assert W.grad[1, 0].tolist() == pytest.approx([-0.0596, -0.119], rel=5e-3)
+
+
+# ---- Like built-in ops ----
+
+
+@pytest.mark.parametrize("kind", [torch.linalg.LinAlgError, np.linalg.LinAlgError])
+def test_a_linear_algebra_error_is_both_libraries(kind):
+    with pytest.raises(kind, match="not positive definite") as caught:
+        lt.cholesky(-torch.eye(2))
+    assert isinstance(pickle.loads(pickle.dumps(caught.value)), kind)
+
+
+@pytest.mark.parametrize("records", [False, True])
+def test_compiled_code_keeps_the_check_of_an_unused_result(records):
+    def run(A):
+        lt.cholesky(A)
+        return A.sin()
+
+    compiled = torch.compile(run, fullgraph=True)
+    assert_close(compiled(torch.eye(2, requires_grad=records)), torch.eye(2).sin())
+    with pytest.raises(torch.linalg.LinAlgError):
+        compiled((-torch.eye(2)).requires_grad_(records))
+
+
+@pytest.mark.parametrize("kind", [float, torch.tensor])
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_a_new_learning_rate_does_not_recompile(kind, backend):
+    def step(W, rate):
+        return lt.adam(W, W, 0 * W, 0 * W, rate)[0]
+
+    torch.compiler.reset()
+    compiled, W = torch.compile(step, fullgraph=True, backend=backend), floats(5)
+    for i in range(12):
+        with torch.compiler.set_stance("default" if i < 2 else "fail_on_recompile"):
+            rate = kind(0.1 * 0.9**i)
+            assert torch.equal(compiled(W, rate), step(W, float(rate)))
+
+
+def test_an_option_in_a_tensor_is_the_forwards_in_the_backward():
+    X, threshold = ROWS.clone().requires_grad_(), torch.tensor(2.0)
+    wanted = torch.autograd.grad(lt.mish(X, 2.0).sum(), X)
+    assert_close(torch.autograd.grad(lt.mish(X, threshold).sum(), X), wanted)
+    Y = lt.mish(X, threshold)
+    threshold += 9
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        Y.sum().backward()
+
+
+@pytest.mark.parametrize("name", ["cholesky", "cholesky_solve", "euclidean_distance"])
+def test_autocast_keeps_sensitive_ops_in_float32(name):
+    A = definite(1)[0].bfloat16()
+    args = (A,) if name == "cholesky" else (A, A + 1)
+    with torch.autocast("cpu", torch.bfloat16):
+        got = getattr(lt, name)(*args)
+    assert_close(got, getattr(lt, name)(*[x.float() for x in args]), rtol=0, atol=0)
+
+
+def test_a_negated_view_is_recorded():
+    X = torch.complex(ROWS, ROWS).requires_grad_()
+    lt.mish(X.conj().imag).sum().backward()
+    assert_close(X.grad.imag, -layerops.mish_backward(torch.ones(3, 2), -ROWS))
+
+
+def check_every_derivative(function, *values):
+    leaves = [x.requires_grad_() for x in values]
+    assert gradcheck(function, leaves, check_forward_ad=True, fast_mode=True)
+    assert gradgradcheck(function, leaves, check_fwd_over_rev=True, fast_mode=True)
+    torch.compiler.reset()
+    compiled = torch.compile(lambda *xs: function(*xs), fullgraph=True, backend="aot_eager")
+    got, wanted = (
+        torch.autograd.grad(f(*leaves).sin().sum(), leaves) for f in (compiled, function)
+    )
+    assert_close(got, wanted)
+
+
+@pytest.mark.parametrize("upper", [False, True])
+@pytest.mark.parametrize("name", ["triangular_solve", "cholesky_solve"])
+@pytest.mark.parametrize(
+    ("batch", "sides"),
+    [((), (4, 3, 2)), ((3,), (3,)), ((), (3,)), ((4,), (3, 2)), ((2, 1), (4, 3, 2))],
+)
+def test_derivatives_of_solves_that_broadcast(name, upper, batch, sides):
+    T = definite(torch.Size(batch).numel()).view(*batch, 3, 3)
+    check_every_derivative(lambda T, B: getattr(lt, name)(T, B, upper), T, floats(*sides))
+
+
+@pytest.mark.parametrize("name", ["euclidean_distance", "cosine_similarity"])
+@pytest.mark.parametrize("shapes", [[(2, 3), (2, 4)], [(2, 1, 3), (5, 4)], [(), (2, 4)], [(), ()]])
+def test_derivatives_of_batched_distances_and_their_weights(name, shapes):
+    A, B = (floats(*shape, 18) for shape in shapes)
+    check_every_derivative(getattr(lt, name), A, B, floats(18).abs() + 0.1)
+
+
+@pytest.mark.parametrize("shape", [(3,), (2, 4, 3)])
+def test_derivatives_of_affine_with_leading_axes(shape):
+    check_every_derivative(lt.affine, floats(*shape), floats(2, 3), floats(2))
+
+
+@pytest.mark.parametrize("flag", [False, True])
+@pytest.mark.parametrize("upper", [False, True])
+def test_formulas_follow_the_options(upper, flag):
+    T, dY = definite(2), floats(2, 3, 3)
+    check_every_derivative(lambda T: lt.triangular_inverse(T, upper, flag), T)
+    check_every_derivative(lambda dL, L: lt.cholesky_backward(dL, L, upper, flag), dY, T)
+    check_every_derivative(lambda A, B: lt.gemm(A, B, upper, flag), floats(3, 3), floats(3, 3))
+
+
+def test_second_derivatives_at_the_corners():
+    """Equal rows, a zero vector, a failed factor and a huge activation all have finite ones."""
+    cases = [
+        (lambda X: lt.euclidean_distance(X, X), floats(3, 2)),
+        (
+            lambda X: lt.cosine_similarity(X, X),
+            floats(3, 2) * torch.tensor([[0], [1], [1e100]], dtype=torch.float64),
+        ),
+        (
+            lambda A: lt.try_cholesky(A)[0].nan_to_num(),
+            definite(2) * torch.tensor([1, -1])[:, None, None],
+        ),
+        (lt.mish, torch.tensor([-1e30, 0, 1e30])),
+    ]
+    for function, X in cases:
+        hessian = torch.autograd.functional.hessian(lambda X: function(X).sum(), X)  # noqa: B023
+        assert hessian.isfinite().all()
+        assert hessian.any()
+
+
+def test_the_hessian_of_a_gaussian_processs_likelihood():
+    X, y = floats(6, 2), floats(6, 1)
+
+    def likelihood(distance, factor, solve, theta):
+        K = (-distance(X, X, theta[:2].exp()).square()).exp() + theta[2].exp() * torch.eye(6)
+        L = factor(K)
+        return (y * solve(L, y)).sum() / 2 + L.diagonal().log().sum()
+
+    def plain_distance(A, B, w):
+        return ((A[:, None] - B).square() @ w + 1e-300).sqrt()
+
+    theta = floats(3)
+    got = torch.func.hessian(
+        lambda t: likelihood(lt.euclidean_distance, lt.cholesky, lt.cholesky_solve, t)
+    )(theta)
+    wanted = torch.autograd.functional.hessian(
+        lambda t: likelihood(
+            plain_distance, torch.linalg.cholesky, lambda L, B: torch.cholesky_solve(B, L), t
+        ),
+        theta,
+    )
+    assert_close(got, wanted)
+
+
+def test_vmap_shares_one_factor():
+    L, B = definite(2), floats(5, 2, 3, 4)
+    for factor in L, L[0]:
+        got = torch.vmap(lambda B: lt.cholesky_solve(factor, B))(B)  # noqa: B023
+        assert_close(got, torch.cholesky_solve(B, factor.tril()))
+
+
+def test_padding_gets_no_gradient():
+    table, indices = floats(4, 2), torch.tensor([[0, -1], [3, 0], [-1, -1]])
+    check_every_derivative(lambda table: lt.gather_add(table, indices, -1), table)
+    (dtable,) = torch.autograd.grad(lt.gather_add(table, indices.abs(), 1).sum(), table)
+    assert dtable[:, 0].tolist() == [2, 0, 0, 1]

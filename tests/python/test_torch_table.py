@@ -126,15 +126,17 @@ def test_compiled_once_for_all_sizes(name):
 
 
 @every_entry
-def test_exported(name):
+@pytest.mark.parametrize("strict", [False, True])
+def test_exported(name, strict):
     args, plain = sample(name)
     tensors = {key: value for key, value in args.items() if torch.is_tensor(value)}
 
     class Model(torch.nn.Module):
         def forward(self, tensors):
-            return ours(name)(**args | tensors)
+            return function(**{**args, **tensors})
 
-    program = torch.export.export(Model(), (tensors,))
+    function = ours(name)
+    program = torch.export.export(Model(), (tensors,), strict=strict)
     assert f"layerops.{name}" in str(program.graph)
     assert_same(program.module()(tensors), plain(**args))
 
