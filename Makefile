@@ -162,11 +162,12 @@ test-wheel: dist .venv/has-group-machine-code
 		python $(CURDIR)/tests/cuda/check_machine_code.py lib/*/site-packages/layerops/lib/liblayerops_cuda.so; fi
 
 # The oldest PyTorch that we claim. PyPI's brings 3 GB of CUDA, and conda-forge's none.
-# Every other package is .venv's.
+# Every other package is .venv's, except for its Triton, which only a newer PyTorch can use.
 build/old-torch/is-ready: .venv/has-build-tools
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) -c conda-forge 'pytorch=2.8.0=cpu_generic*' \
 		python=$$(python -c 'import sysconfig; print(sysconfig.get_python_version())')
-	$(call site_packages,$(BIN)) > "$$($(call site_packages,$(@D)/bin))/venv.pth"
+	{ $(call site_packages,$(BIN)); echo 'import sys; sys.modules["triton"] = None'; } \
+		> "$$($(call site_packages,$(@D)/bin))/venv.pth"
 	touch $@
 
 site_packages = $(1)/python -c 'import site; print(site.getsitepackages()[0])'

@@ -149,7 +149,7 @@ def compare(title: str, ours: Work, pytorch: Work) -> None:
 
 def measure_layers(name: str, dtype: torch.dtype) -> None:
     X = torch.randn(ROWS[name], WIDTH, dtype=dtype, device=DEVICE, requires_grad=True)
-    encoder = layerops.torch.nn.MaxoutWindowEncoder(WIDTH, 1, device=DEVICE, dtype=dtype)
+    encoder: Any = layerops.torch.nn.MaxoutWindowEncoder(WIDTH, 1, device=DEVICE, dtype=dtype)
     layer, lengths, dY = encoder.layers[0], lengths_for(len(X)), torch.randn_like(X)
     sequence_of_row, on_host = torch.repeat_interleave(lengths), lengths.cpu()
     W, b = layer.weight.flatten(0, 1)[:WIDTH, :WIDTH].contiguous(), layer.gain
@@ -225,7 +225,8 @@ def measure_spacy() -> None:
     texts = reference_texts(60_000 // min(SHRINK, 20))
     warm_up, timed = texts[::3], [text for i, text in enumerate(texts) if i % 3]
     gold, rates, docs = list(trained.pipe(texts[:96])), {}, {}
-    for side, prepare in ("stock", lambda nlp: nlp), ("layerops", layerops.spacy.accelerate):
+    sides: dict[str, Any] = {"stock": lambda nlp: nlp, "layerops": layerops.spacy.accelerate}
+    for side, prepare in sides.items():
         with use_ops(OPS):
             nlp = prepare(
                 spacy.util.load_model_from_config(trained.config).from_bytes(trained.to_bytes())

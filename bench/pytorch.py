@@ -54,6 +54,27 @@ def measure_calls() -> None:
         print_row(f"`{call}`", *(f"{1e6 * time / REPEATS:.1f}" for time in times))
 
 
+def measure_sparse_steps() -> None:
+    def step(module: torch.nn.Module) -> Callable[[], None]:
+        optimizer = torch.optim.SGD(module.parameters(), lr=0.1)
+
+        def run() -> None:
+            optimizer.zero_grad()
+            module(torch.randint(500_000, (1000,))).sum().backward()
+            optimizer.step()
+
+        return run
+
+    modules = {
+        "HashEmbed": layerops.torch.nn.HashEmbed(500_000, 96),
+        "HashEmbed(sparse=True)": layerops.torch.nn.HashEmbed(500_000, 96, sparse=True),
+        "Embedding(sparse=True)": torch.nn.Embedding(500_000, 96, sparse=True),
+    }
+    print_header("A step of SGD on 1,000 ids and 500,000 rows of 96", ["module", "ms"])
+    for name, time in race({name: step(module) for name, module in modules.items()}).items():
+        print_row(f"`{name}`", f"{1e3 * time:.2f}")
+
+
 def epoch(model: Any, optimizer: torch.optim.Optimizer, batches: list[Batch]) -> float:
     return sum(train_step(model, optimizer, batch) for batch in batches) / len(batches)
 
@@ -98,6 +119,7 @@ def main() -> None:
     torch.set_num_threads(THREADS)
     print(f"{machine()}; PyTorch {torch.__version__}")
     measure_calls()
+    measure_sparse_steps()
     measure_tagger(Path(sys.argv[1]))
 
 

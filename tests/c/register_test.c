@@ -107,9 +107,48 @@ static void test_kernel_after_op(void) {
     CHECK(lops_op_runs_on(op, kDLCPU) && lops_call(op, &input, 1, &result, 1, NULL) == LOPS_OK);
 }
 
+LOPS_FRAME(
+    old_frame, struct {
+        const float *X;
+        float *Y;
+        int64_t n;
+    });
+
+static lops_status sum_one_item(const void *frame, lops_env *env) {
+    const old_frame *f = frame;
+    *f->Y = 0;
+    for (int64_t i = 0; i < f->n; i++)
+        *f->Y += f->X[i];
+    return LOPS_OK;
+}
+
+static const lops_decl grown = {
+    LOPS_NAMED("grown"),
+    .doc = "",
+    .dtypes = LOPS_ALL_FLOATS,
+    .traits = LOPS_FOLDS,
+    .added = "batch skip",
+    LOPS_INPUTS({"X", LOPS_FLOATS, "..., n"}, {"skip", LOPS_INTEGER, LOPS_DEFAULT(0)}),
+    LOPS_RESULTS({"Y", LOPS_FLOATS, "..."})};
+
+static void test_a_kernel_older_than_its_op(void) {
+    static const lops_kernel kernel =
+        LOPS_KERNEL("grown", kDLCPU, LOPS_FLOAT32, old_frame, sum_one_item);
+    CHECK(add(&grown, &kernel) == LOPS_OK);
+    float x[] = {1, 2, 3, 4}, y[2];
+    DLTensor X = LOPS_CPU_TENSOR(x, LOPS_FLOAT32, 2, 2), Y = LOPS_CPU_TENSOR(y, LOPS_FLOAT32, 2);
+    const DLTensor *results[] = {&Y};
+    lops_value inputs[] = {lops_tensor(&X), lops_integer(0)};
+    const lops_op *op = lops_op_find("grown");
+    CHECK(lops_call(op, inputs, 2, results, 1, NULL) == LOPS_OK && y[0] == 3 && y[1] == 7);
+    inputs[1] = lops_integer(1);
+    CHECK_FAILS(lops_call(op, inputs, 2, results, 1, NULL), LOPS_ERROR_TYPE, "skip");
+}
+
 int main(int argc, char **argv) {
     test_plugin(argv[argc - 1]);
     test_refusals_change_nothing();
     test_kernel_after_op();
+    test_a_kernel_older_than_its_op();
     return report_checks();
 }

@@ -50,6 +50,20 @@ def test_an_empty_sequence_has_a_maximum_only_on_request(floats):
         lo.reduce_max(X, [0, 1])
 
 
+def test_a_softmax_of_huge_and_masked_rows(floats):
+    X = floats([[60000, -INF], [60000, -INF], [-INF, 0], [3, NAN]])
+    same(lo.ragged_softmax(X, [2, 0, 2]), [[0.5, 0], [0.5, 0], [0, NAN], [1, NAN]])
+
+
+@pytest.mark.parametrize("padding", [-1, -100, 1, 2**40])
+def test_padding_adds_nothing(floats, padding):
+    table, indices = floats([[1], [NAN], [4]]), [[0, padding, 2], [padding] * 3]
+    same(lo.gather_add(table, indices, padding), [[5], [0]])
+    same(lo.gather_add_backward(floats([[7], [NAN]]), indices, 3, padding), [[7], [0], [7]])
+    with pytest.raises(IndexError, match="indices"):
+        lo.gather_add(table, [[-2]], padding)
+
+
 def test_seq2col_stops_at_the_end_of_a_sequence(floats):
     same(lo.seq2col(floats([[1], [2], [3]]), 1, [2, 1]), [[0, 1, 2], [1, 2, 0], [0, 3, 0]])
 

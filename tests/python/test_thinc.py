@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from thinc.api import NumpyOps, get_ops
 
 import layerops
@@ -53,6 +53,15 @@ def test_scatter_add_takes_all_that_thinc_takes(table, indices, values):
     NumpyOps().scatter_add(stock, indices, values)
     assert stock.any()
     assert_array_equal(ours, stock)
+
+
+def test_softmax_sequences_is_thincs():
+    X, dY = 15 * np.random.default_rng(0).standard_normal((2, 9, 3), np.float32)  # some are clipped
+    lengths = np.int32([4, 0, 5])
+    Y, dX = NumpyOps().softmax_sequences(X, lengths), NumpyOps().backprop_softmax_sequences
+    assert_allclose(LayerOps().softmax_sequences(X, lengths), Y, rtol=1e-5)
+    got = LayerOps().backprop_softmax_sequences(dY, Y, lengths)
+    assert_allclose(got, dX(dY, Y, lengths), atol=1e-5)
 
 
 @pytest.mark.parametrize(

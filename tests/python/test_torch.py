@@ -133,14 +133,16 @@ print(len(names) > before or torch.get_num_threads() > 1, "layerops\\n" in names
 """
 
 
-@pytest.mark.parametrize(("n_threads", "wanted"), [(1, "False False\n"), (3, "True False\n")])
+@pytest.mark.parametrize(
+    ("n_threads", "wanted"), [(1, "False False\n"), (3, f"True {torch.__version__ < '2.10'}\n")]
+)
 def test_loops_run_on_pytorchs_threads(python, n_threads, wanted):
     assert python("-c", THREADS_AFTER_A_CALL.format(n_threads)).stdout == wanted
 
 
 OLD_PYTORCH = """
 import ctypes, torch
-del torch.Tensor.__dlpack_c_exchange_api__
+torch.Tensor.__dlpack_c_exchange_api__ = None
 del torch._C._len_torch_dispatch_stack
 ctypes.CDLL = lambda path: None
 import layerops.torch
@@ -353,3 +355,10 @@ def test_padding_gets_no_gradient():
     check_every_derivative(lambda table: lt.gather_add(table, indices, -1), table)
     (dtable,) = torch.autograd.grad(lt.gather_add(table, indices.abs(), 1).sum(), table)
     assert dtable[:, 0].tolist() == [2, 0, 0, 1]
+
+
+def test_a_pullback_is_differentiable_after_its_transform_has_ended():
+    T, B = definite(1).requires_grad_(), floats(1, 3, 2)
+    solves = lt.triangular_solve, lambda T, B: torch.linalg.solve_triangular(T, B, upper=False)
+    pulled = [torch.func.vjp(solve, T, B)[1](B)[0] for solve in solves]
+    assert_close(*(torch.autograd.grad(dT.sum(), T) for dT in pulled))

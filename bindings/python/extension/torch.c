@@ -196,23 +196,21 @@ PyObject *is_torch_watched(PyObject *module, PyObject *unused) {
     return PyErr_Occurred() ? NULL : PyBool_FromLong(is);
 }
 
-static bool requires_grad(const entry *e, PyObject *const *inputs) {
-    for (int arg = 0; arg < e->decl->n_inputs; arg++) {
-        if (e->args[arg]->kind == LOPS_FLOATS && is_plain(inputs[arg]) &&
+static bool must_record(const entry *e, PyObject *const *inputs) {
+    for (int arg = 0; arg < e->decl->n_inputs; arg++)
+        if (e->args[arg]->kind == LOPS_FLOATS && inputs[arg] != Py_None &&
             is_true(PyObject_GetAttr(inputs[arg], torch.requires_grad)))
-            return true;
-    }
+            return PyErr_Occurred() || is_true(PyObject_CallNoArgs(torch.is_grad_enabled));
     return false;
 }
 
-/* An option that is a tensor could change before the backward pass reads it. */
-static bool can_record(const entry *e, PyObject *const *inputs) {
+/* Such an option could change before the backward pass reads it. */
+static bool has_tensor_option(const entry *e, PyObject *const *inputs) {
     for (int arg = 0; arg < e->decl->n_inputs; arg++)
-        if (lops_is_tensor(e->args[arg]->kind)
-                ? inputs[arg] != Py_None && !is_plain(inputs[arg])
-                : PyObject_TypeCheck(inputs[arg], (PyTypeObject *)torch.tensor_type))
-            return false;
-    return true;
+        if (!lops_is_tensor(e->args[arg]->kind) &&
+            PyObject_TypeCheck(inputs[arg], (PyTypeObject *)torch.tensor_type))
+            return true;
+    return false;
 }
 
 /* call_on_torch(entry, is_direct, *inputs) returns the results, or NotImplemented if a tensor is
@@ -226,10 +224,6 @@ PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_ar
     PyObject *const *inputs = args + 2;
     if (args[1] == Py_True && is_watched())
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
-    if (args[1] == Py_True && requires_grad(e, inputs) &&
-        is_true(PyObject_CallNoArgs(torch.is_grad_enabled)))
-        return PyErr_Occurred() ? NULL
-                                : Py_NewRef(can_record(e, inputs) ? Py_None : Py_NotImplemented);
     call c;
     outcome read = read_inputs(&c, e, &torch_library, inputs);
     DLDevice device = {kDLCPU, 0};
@@ -242,6 +236,10 @@ PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_ar
     }
     if (read != DONE || PyErr_Occurred())
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
+    if (args[1] == Py_True && must_record(e, inputs))
+        return PyErr_Occurred()
+                   ? NULL
+                   : Py_NewRef(has_tensor_option(e, inputs) ? Py_NotImplemented : Py_None);
     for (int i = 0; i < e->decl->n_results; i++)
         c.results[i] = NULL;
     PyObject *results = lend_context(&c, device) ? run_and_return_results(&c, NULL) : NULL;

@@ -63,3 +63,5 @@ from .. import winograd_encoder_block as winograd_encoder_block
 from .. import woodbury_solve as woodbury_solve
 from .. import woodbury_solve_backward as woodbury_solve_backward
 from . import nn as nn
+from ._routing import disable as disable
+from ._routing import enable as enable

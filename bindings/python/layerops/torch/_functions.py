@@ -31,21 +31,18 @@ def {signature}:
 """
 
 
-def _make_recorder(operator: Operator, for_schema: Callable[..., Any]) -> Callable[..., Any]:
+def _make_recorder(operator: Operator) -> Callable[..., Any]:
     handle, keep, call_on_torch = operator.handle, operator.derivatives.keep, _core.call_on_torch
 
     def forward(ctx: Any, *inputs: Any) -> Any:
         results = call_on_torch(handle, False, *inputs)
-        if results is NotImplemented:  # a pending negation, say
-            results = operator.op(*for_schema(inputs))
         keep(ctx, inputs + results if type(results) is tuple else inputs + (results,))  # noqa: RUF005
         return results
 
     function = autograd_function(
         operator.entry, {"forward": forward, "backward": operator.derivatives.backward}
     )
-    # Function.apply only adds the handling of transforms, and none is active here.
-    apply = super(torch.autograd.Function, function).apply
+    apply = function.apply
     if not operator.is_conditional:
         return apply  # type: ignore[no-any-return]
     return lambda *inputs: as_results(
@@ -89,7 +86,7 @@ def make_function(operator: Operator) -> Callable[..., Any]:
 
     def for_schema(inputs: tuple[Any, ...]) -> list[Any]:
         """Lists and other libraries' arrays become tensors. Floats go beside the first real one."""
-        like = [*[inputs[i] for i in tensors if isinstance(inputs[i], torch.Tensor)], None][0]  # noqa: RUF015
+        like = [*[inputs[i] for i in tensors if isinstance(inputs[i], torch.Tensor)], None][0]
         values = list(inputs)
         for i, (name, is_tensor, default, arg) in enumerate(args):
             if inputs[i] is None:
@@ -122,7 +119,7 @@ def make_function(operator: Operator) -> Callable[..., Any]:
         "_is_compiling": torch.compiler.is_dynamo_compiling,
         "_call_on_torch": _core.call_on_torch,
         "_handle": operator.handle,
-        "_record": _make_recorder(operator, for_schema),
+        "_record": _make_recorder(operator),
         "_dispatch": torch.compiler.allow_in_graph(dispatch),
         "_for_schema": for_schema,
     }

@@ -21,7 +21,7 @@ def extra_inputs(backward: Entry) -> list[str]:
 
 def evaluate(backward: Entry, known: Named) -> Gradients:
     """The formula's results, in the shapes and the type that the kernel gives."""
-    inputs = [
+    inputs: list[Any] = [
         arg.default if known.get(arg.name) is None else known[arg.name] for arg in backward._inputs
     ]
     sizes, like = sizes_of(backward, inputs), inputs[0]

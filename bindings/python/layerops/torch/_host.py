@@ -32,7 +32,7 @@ def _shim_addresses() -> bytes:
         library = ctypes.CDLL(str(Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"))
     except OSError:
         return b""
-    functions = (getattr(library, name, None) for name in SHIMS)
+    functions = (getattr(library, name, 0) for name in SHIMS)
     return b"".join(bytes(ctypes.cast(function, ctypes.c_void_p)) for function in functions)
 
 
@@ -93,10 +93,11 @@ def forward_mode() -> Iterator[None]:
 def keep_even_if_unused(op: Any) -> None:
     torch.fx.node.has_side_effect(op)
     if torch.__version__ < "2.16":  # whose Inductor may heed only an effect
-        with contextlib.suppress(ImportError):
+        with contextlib.suppress(ImportError, AttributeError):
             from torch._higher_order_ops.effects import _EffectType, _register_effectful_op
 
             _register_effectful_op(op, _EffectType.ORDERED)
+            torch.fx.node.has_side_effect(torch.ops.prims._sink_tokens.default)  # where effects end
 
 
 def has_dual_level() -> bool:

@@ -22,10 +22,13 @@ library = torch.library.Library("layerops", "DEF")
 
 def _parameter(arg: Argument, tensor_options: bool) -> str:
     mark = "?" if arg.presence == Presence.OPTIONAL else ""
-    if tensor_options:
-        return f"{'Tensor' if arg.kind == Kind.REAL else SCHEMA_TYPES.get(arg.kind, 'Tensor')}{mark} {arg.name}"
-    declared = f"{SCHEMA_TYPES.get(arg.kind, 'Tensor')}{mark} {arg.name}"
-    return declared if arg.presence == Presence.REQUIRED else f"{declared}={arg.default!r}"
+    kind = (
+        "Tensor"
+        if tensor_options and arg.kind == Kind.REAL
+        else SCHEMA_TYPES.get(arg.kind, "Tensor")
+    )
+    has_default = arg.presence != Presence.REQUIRED and not tensor_options
+    return f"{kind}{mark} {arg.name}" + f"={arg.default!r}" * has_default
 
 
 def as_tuple(results: Any) -> tuple[Any, ...]:

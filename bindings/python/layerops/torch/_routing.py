@@ -112,7 +112,7 @@ def _record_cholesky_ex(keys: Any, A: Tensor, **options: bool) -> Any:
     return aten.linalg_cholesky_ex.default.redispatch(keys, A, **options)
 
 
-ROUTES = {
+ROUTES: dict[Any, Callable[..., Any]] = {
     aten.linalg_cholesky_ex.default: _cholesky_ex,
     aten.cholesky_solve.default: _cholesky_solve,
     aten.linalg_solve_triangular.default: _solve_triangular,
