@@ -216,6 +216,7 @@ static PyObject *call_op(PyObject *self, PyObject *const *args, Py_ssize_t n_arg
     const entry *e = PyModule_GetState(self);
     int n_inputs = e->decl->n_inputs, n_results = e->decl->n_results;
     PyObject *objects[LOPS_MAX_ARGS], *results[LOPS_MAX_ARGS];
+    objects[0] = Py_None;
     if (!gather_arguments(e, args, n_args, keywords, objects) ||
         !spread_out(e, objects[n_inputs], results))
         return NULL;
