@@ -11,6 +11,8 @@ ON_ANY_DEVICE int64_t integer_bits(const index_check *check, int64_t i) {
         return ((const volatile int32_t *)check->data)[i];
     if (check->dtype == LOPS_UINT32)
         return ((const volatile uint32_t *)check->data)[i];
+    if (check->dtype == LOPS_BOOL)
+        return ((const volatile uint8_t *)check->data)[i] != 0;
     return ((const volatile int64_t *)check->data)[i];
 }
 

@@ -66,3 +66,24 @@ OP(triangular_inverse, ALL_FLOATS, .backward = "triangular_inverse_backward", TR
 
 OP(triangular_inverse_backward, ALL_FLOATS, TRAITS(0), .doc = "The gradient of triangular_inverse.",
    LOPS_INPUTS(SQUARE("dY"), SQUARE("T"), UPPER, TRANSPOSE), LOPS_RESULTS(SQUARE("dT")));
+
+OP(cholesky_inverse, ALL_FLOATS, .backward = "cholesky_inverse_backward", TRAITS(0),
+   .doc = "The inverse of A, whole and exactly symmetric, given cholesky's factor of A. A zero on "
+          "its diagonal is an error.",
+   LOPS_INPUTS(SQUARE("L"), UPPER), LOPS_RESULTS(SQUARE("Y")));
+
+OP(cholesky_inverse_backward, ALL_FLOATS, TRAITS(0), .doc = "The gradient of cholesky_inverse.",
+   LOPS_INPUTS(SQUARE("dY"), SQUARE("L"), SQUARE("Y"), UPPER), LOPS_RESULTS(SQUARE("dL")));
+
+#define DOWNDATE {"downdate", LOPS_FLAG, LOPS_DEFAULT(false)}
+
+OP(cholesky_update, ALL_FLOATS, .backward = "cholesky_update_backward", TRAITS(0),
+   .doc = "cholesky's factor of A + V @ V.T, or with downdate of A - V @ V.T, given that of A. It "
+          "takes time in proportion to k * n**2. It is an error if a downdate is not positive "
+          "definite.",
+   LOPS_INPUTS(SQUARE("L"), SIDES("V"), UPPER, DOWNDATE), LOPS_RESULTS(SQUARE("M")));
+
+OP(cholesky_update_backward, ALL_FLOATS, TRAITS(0),
+   .doc = "The gradients of cholesky_update. They take time in proportion to n**3.",
+   LOPS_INPUTS(SQUARE("dM"), SQUARE("L"), SIDES("V"), SQUARE("M"), UPPER, DOWNDATE),
+   LOPS_RESULTS(SQUARE("dL"), SIDES("dV")));

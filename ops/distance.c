@@ -31,12 +31,15 @@ OP(euclidean_distance_backward, ALL_FLOATS, TRAITS(LOPS_SENSITIVE),
    .doc = "The gradients of euclidean_distance for A and B. A pair at distance 0 adds nothing.",
    BACKWARD);
 
-OP(nearest, ALL_FLOATS, .traits = LOPS_CANCELLABLE,
-   .doc = "For each row of A, the k rows of B with the largest cosine similarity or the smallest "
-          "Euclidean distance, best first. The lowest index wins a tie, and NaN ranks last. It "
-          "never holds all the pairs.",
+OP(nearest, ALL_FLOATS, .traits = LOPS_CANCELLABLE, .added = "allowed dot",
+   .doc = "For each row of A, the k rows of B with the largest cosine similarity, the smallest "
+          "Euclidean distance or the largest dot product, best first. The lowest index wins a tie, "
+          "and NaN ranks last. It never holds all the pairs. With allowed, only the rows where it "
+          "is true count, and places that are left over get the index -1 and the worst score, "
+          "-inf or for distances inf.",
    LOPS_INPUTS({"A", LOPS_FLOATS, "n_a?, width"}, {"B", LOPS_FLOATS, "n_b?, width"},
                {"k", LOPS_INTEGER, .least = "0"},
-               {"metric", LOPS_CHOICE, LOPS_DEFAULT(0), .choices = "cosine euclidean"}),
+               {"metric", LOPS_CHOICE, LOPS_DEFAULT(0), .choices = "cosine euclidean dot"},
+               {"allowed", LOPS_INT32S, "n_b", OPTIONAL, LOPS_MASK}),
    LOPS_RESULTS({"scores", LOPS_FLOATS, "n_a?, k"}, {"indices", LOPS_INT64S, "n_a?, k"}),
    .rules = "k <= n_b: k must be at most the number of rows of B");

@@ -24,4 +24,12 @@
 /* The default is thinc's. */
 #define NORM_EPS {"eps", LOPS_REAL, LOPS_DEFAULT(1e-8), .least = "0"}
 
+/* The options that choose a kernel function. */
+#define KERNEL_OPTIONS                                                                             \
+    {"kernel", LOPS_CHOICE, LOPS_DEFAULT(2),                                                       \
+     .choices = "linear polynomial rbf laplacian matern32 matern52"},                              \
+        {"gamma", LOPS_REAL, LOPS_DEFAULT(1), .least = "0"},                                       \
+        {"coef0", LOPS_REAL, LOPS_DEFAULT(0)},                                                     \
+        {"degree", LOPS_INTEGER, LOPS_DEFAULT(3), .least = "1"}
+
 #endif

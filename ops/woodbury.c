@@ -4,9 +4,14 @@
 #define EACH_ROW(name) {name, LOPS_FLOATS, "n"}
 #define SIDES(name) {name, LOPS_FLOATS, "n, k?"}
 
-OP(capacitance, WIDE_FLOATS, .traits = LOPS_CANCELLABLE | LOPS_COLLECTIVE,
-   .doc = "I + H.T @ diag(d) @ H.", LOPS_INPUTS(FACTOR("H"), EACH_ROW("d")),
-   LOPS_RESULTS({"C", LOPS_FLOATS, "rank, rank"}));
+OP(capacitance, WIDE_FLOATS, .backward = "capacitance_backward",
+   .traits = LOPS_CANCELLABLE | LOPS_COLLECTIVE, .doc = "I + H.T @ diag(d) @ H.",
+   LOPS_INPUTS(FACTOR("H"), EACH_ROW("d")), LOPS_RESULTS({"C", LOPS_FLOATS, "rank, rank"}));
+
+OP(capacitance_backward, WIDE_FLOATS, .traits = LOPS_CANCELLABLE,
+   .doc = "The gradients of capacitance. Over several processes, each gives its own rows.",
+   LOPS_INPUTS({"dC", LOPS_FLOATS, "rank, rank"}, FACTOR("H"), EACH_ROW("d")),
+   LOPS_RESULTS(FACTOR("dH"), EACH_ROW("dd")));
 
 OP(woodbury_solve, WIDE_FLOATS, .backward = "woodbury_solve_backward",
    .traits = LOPS_CANCELLABLE | LOPS_COLLECTIVE,

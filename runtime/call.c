@@ -81,20 +81,22 @@ static lops_status run_kernel(call *c) {
                               "its kernel on this device takes no float32 state");
         c->sizes[op->wide_state] = true;
     }
-    symbol_set unknown = op->added & ~kernel->symbols;
-    for (int arg = 0; unknown && arg < op->decl.n_inputs; arg++)
-        if (is_option_set(c, arg) && unknown & symbol_bit(op->parsed[arg].symbol))
-            return CALL_FAILS(c, LOPS_ERROR_TYPE, "its kernel on this device takes no %s",
+    for (int arg = 0; kernel->lacked_inputs && arg < op->decl.n_inputs; arg++) {
+        int first_added = op->parsed[arg].first_added_choice;
+        if ((kernel->lacked_inputs >> arg & 1 && is_option_set(c, arg)) ||
+            (first_added && c->sizes[op->parsed[arg].symbol] >= first_added))
+            return CALL_FAILS(c, LOPS_ERROR_TYPE, "its kernel on this device takes no such %s",
                               op->args[arg].name);
+    }
     fold_batch(c);
     /* Only now: a result that is being copied back into an input must not be left half written. */
     c->watch.is_on =
         (c->context.progress || c->watch.check_in) && c->op->decl.traits & LOPS_CANCELLABLE;
     if (c->watch.is_on)
         c->watch.caller = pthread_self();
-    lops_status status = unknown & symbol_bit(BATCH_SYMBOL) && c->sizes[BATCH_SYMBOL] != 1
-                             ? run_on_each_item(c, kernel)
-                             : run_once(c, kernel);
+    bool lacks_batch = op->added_batch && !(kernel->symbols & symbol_bit(BATCH_SYMBOL));
+    lops_status status = lacks_batch && c->sizes[BATCH_SYMBOL] != 1 ? run_on_each_item(c, kernel)
+                                                                    : run_once(c, kernel);
     c->watch.is_on = false;
     return status_if_cancelled(c, status);
 }

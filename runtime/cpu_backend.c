@@ -45,6 +45,8 @@ static void copy_run(char *to, int64_t to_stride, const char *from, int64_t from
                      int64_t count, int bytes) {
     if (to_stride == from_stride)
         memcpy(to, from, count * bytes);
+    else if (bytes == 1)
+        copy_items(to, to_stride, from, from_stride, count, 1);
     else if (bytes == 2)
         copy_items(to, to_stride, from, from_stride, count, 2);
     else if (bytes == 4)
@@ -121,7 +123,9 @@ static lops_status copy(lops_env *env, const strided_view *view, void *contiguou
     /* In a transposed view the next row reuses this row's cache lines, so tiles are narrow. */
     bool is_transposed = last > 0 && llabs(view->strides[last]) > llabs(view->strides[last - 1]);
     job.adjacent_rows =
-        is_transposed && view->strides[last - 1] == view->item_bytes ? view->dims[last - 1] : 1;
+        is_transposed && view->item_bytes > 1 && view->strides[last - 1] == view->item_bytes
+            ? view->dims[last - 1]
+            : 1;
     job.tile_columns = smaller(job.n_columns, is_transposed ? COPY_TILE : ITEMS_PER_TASK);
     job.tile_rows = smaller(job.n_rows, ITEMS_PER_TASK / job.tile_columns);
     job.tiles_across = divide_up(job.n_columns, job.tile_columns);
@@ -262,6 +266,9 @@ static lops_status check(lops_env *env, const index_check *check, check_result *
     }
     if (check->kind == LOPS_LENGTHS)
         sum_lengths(check, found);
+    else if (check->dtype == LOPS_BOOL)
+        for (int64_t i = 0; i < check->count; i++)
+            ((int32_t *)check->converted)[i] = (int32_t)integer_bits(check, i);
     else if (check->is_padded)
         replace_padding(check, found);
     else

@@ -20,8 +20,9 @@ int find_arg(const lops_op *op, const char *name, int length) {
 static const char KEYWORDS[] = " False None True and as assert async await break class continue "
                                "def del elif else except finally for from global if import in is "
                                "lambda nonlocal not or out pass raise return try while with yield ";
-static const char PACKAGE_NAMES[] = " Entry deferred_checks get_include get_num_threads gpy "
-                                    "load_plugin mpi nn set_num_threads spacy table thinc torch ";
+static const char PACKAGE_NAMES[] =
+    " Entry deferred_checks get_include get_num_threads gpy "
+    "load_plugin mpi nn set_num_threads sklearn spacy table thinc torch ";
 
 static bool is_among(const char *words, const char *name) {
     char spaced[MAX_NAME + 2];
@@ -212,14 +213,33 @@ static lops_status parse_padding(lops_op *op, int i) {
     return LOPS_OK;
 }
 
+static bool note_added_choice(lops_op *op, const char *word, int length) {
+    for (int arg = 0; arg < op->decl.n_inputs; arg++) {
+        const char *choice = op->args[arg].kind == LOPS_CHOICE ? op->args[arg].choices : "";
+        for (int number = 0, *first = &op->parsed[arg].first_added_choice; *choice; number++) {
+            int choice_length = (int)strcspn(choice, " ");
+            if (number && choice_length == length && strncmp(choice, word, length) == 0) {
+                *first = *first && *first < number ? *first : number;
+                return true;
+            }
+            choice += choice_length + strspn(choice + choice_length, " ");
+        }
+    }
+    return false;
+}
+
 static lops_status parse_added(lops_op *op) {
     for (const char *text = op->decl.added; text && *(text += strspn(text, " ;"));
          text += name_length(text)) {
-        int symbol = find_symbol(&op->pool, text, name_length(text));
-        if (symbol < 0 || (symbol == BATCH_SYMBOL && !(op->decl.traits & LOPS_FOLDS)))
-            return MALFORMED(op, "\"%s\" must name its options, or batch with LOPS_FOLDS",
+        int length = name_length(text), symbol = find_symbol(&op->pool, text, length),
+            arg = find_arg(op, text, length);
+        if (arg >= 0 && arg < op->decl.n_inputs && op->args[arg].kind != LOPS_REAL)
+            op->added_inputs |= 1u << arg;
+        else if (symbol == BATCH_SYMBOL && op->decl.traits & LOPS_FOLDS)
+            op->added_batch = true;
+        else if (!note_added_choice(op, text, length))
+            return MALFORMED(op, "\"%s\" must name its inputs or choices, or batch with LOPS_FOLDS",
                              op->decl.added);
-        op->added |= symbol_bit(symbol);
     }
     return LOPS_OK;
 }

@@ -10,6 +10,7 @@ static const struct {
     [LOPS_FLOAT16] = {"float16", kDLFloat}, [LOPS_BFLOAT16] = {"bfloat16", kDLBfloat},
     [LOPS_INT32] = {"int32", kDLInt},       [LOPS_INT64] = {"int64", kDLInt},
     [LOPS_UINT32] = {"uint32", kDLUInt},    [LOPS_UINT64] = {"uint64", kDLUInt},
+    [LOPS_BOOL] = {"bool", kDLBool},
 };
 
 const char *lops_dtype_name(lops_dtype dtype) {

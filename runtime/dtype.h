@@ -4,10 +4,10 @@
 
 #include <layerops/layerops.h>
 
-enum { N_FLOAT_DTYPES = 4, N_DTYPES = 8, NO_DTYPE = -1 };
+enum { N_FLOAT_DTYPES = 4, N_DTYPES = 9, NO_DTYPE = -1 };
 
 static inline int dtype_bytes(int dtype) {
-    static const int8_t bytes[N_DTYPES] = {4, 8, 2, 2, 4, 8, 4, 8};
+    static const int8_t bytes[N_DTYPES] = {4, 8, 2, 2, 4, 8, 4, 8, 1};
     return bytes[dtype];
 }
 

@@ -30,6 +30,7 @@ static int find_source(const lops_op *op, const char *name, int length, field_ty
 
 lops_status bind_kernel(const lops_op *op, const lops_kernel *kernel, bound_kernel *bound) {
     bound->run = kernel->run;
+    bound->lacked_inputs = op->added_inputs;
     field_type base = OTHER_FIELD;
     bool is_pointer = false;
     for (const char *text = kernel->frame_fields; *text;) {
@@ -46,6 +47,8 @@ lops_status bind_kernel(const lops_op *op, const lops_kernel *kernel, bound_kern
                             "name and type",
                             length, text);
             bound->sources[bound->n_fields++] = (uint8_t)source;
+            int arg = find_arg(op, text, length);
+            bound->lacked_inputs &= arg < 0 ? ~0u : ~(1u << arg);
             bound->symbols |= source < LOPS_MAX_ARGS ? 0 : symbol_bit(source - LOPS_MAX_ARGS);
         } else if (is_word(text, length, "int64_t")) {
             base = INTEGER_FIELD;

@@ -22,7 +22,8 @@ typedef struct {
     int padding;  /* the symbol of an index that is allowed beyond those bounds, or -1 */
     int symbol;   /* an integer's, flag's or choice's own; the total of lengths; else -1 */
     int in_place; /* an input's index, or -1 */
-    int only_if;  /* a flag's symbol, or -1 */
+    int first_added_choice; /* the number of the first word that `decl.added` names, or 0 */
+    int only_if;            /* a flag's symbol, or -1 */
 } parsed_arg;
 
 typedef struct {
@@ -36,6 +37,7 @@ typedef struct {
     lops_status (*run)(const void *frame, lops_env *env);
     int n_fields;
     symbol_set symbols;          /* those among its fields */
+    uint32_t lacked_inputs;      /* a bit for each added one that it does not know */
     uint8_t sources[MAX_FIELDS]; /* an argument's index, or LOPS_MAX_ARGS plus a symbol's */
 } bound_kernel;
 
@@ -44,7 +46,8 @@ struct lops_op {
     int n_args;
     int lengths;    /* the index of the lengths among the inputs, or -1 */
     int wide_state; /* the symbol that says whether its states are float32, or -1 if it has none */
-    symbol_set added; /* those that `decl.added` names */
+    bool added_batch;      /* whether `decl.added` names it */
+    uint32_t added_inputs; /* and a bit for each input that it names */
     int n_rules;
     lops_arg args[LOPS_MAX_ARGS];
     parsed_arg parsed[LOPS_MAX_ARGS];

@@ -84,7 +84,8 @@ static uint32_t allowed_dtypes(const call *c, int arg) {
         return LOPS_DTYPE_BIT(c->dtype);
     if (arg >= c->op->decl.n_inputs)
         return LOPS_DTYPE_BIT(kind == LOPS_INT32S ? LOPS_INT32 : LOPS_INT64);
-    return LOPS_DTYPE_BIT(N_DTYPES) - 1 - LOPS_ALL_FLOATS;
+    bool is_mask = kind == LOPS_INT32S && c->op->args[arg].choices;
+    return LOPS_DTYPE_BIT(LOPS_BOOL + is_mask) - 1 - LOPS_ALL_FLOATS;
 }
 
 static lops_status read_dtype(call *c, int arg, DLDataType type) {
@@ -189,7 +190,9 @@ static lops_status read_option(call *c, int arg, lops_value value) {
 bool is_option_set(const call *c, int arg) {
     const lops_arg *declared = &c->op->args[arg];
     int symbol = c->op->parsed[arg].symbol;
-    return !lops_is_tensor(declared->kind) && symbol >= 0 && c->known & symbol_bit(symbol) &&
+    if (lops_is_tensor(declared->kind))
+        return c->operands[arg].tensor;
+    return symbol >= 0 && c->known & symbol_bit(symbol) &&
            (declared->presence != LOPS_DEFAULTED || c->sizes[symbol] != (int64_t)declared->preset);
 }
 

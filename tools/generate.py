@@ -93,6 +93,7 @@ import numpy as np
 
 from . import gpy as gpy
 from . import mpi as mpi
+from . import sklearn as sklearn
 from . import spacy as spacy
 from . import thinc as thinc
 from . import torch as torch

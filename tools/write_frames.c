@@ -30,7 +30,7 @@ static char *fields_of(const lops_op *op) {
             fprintf(out, "    %s%s *%s;\n", i < op->decl.n_inputs ? "const " : "",
                     element_type(arg), i == op->lengths ? "offsets" : arg->name);
     }
-    is_batched &= !(op->added & symbol_bit(BATCH_SYMBOL)); /* the runtime goes through it */
+    is_batched &= !op->added_batch; /* the runtime goes through it */
     for (int symbol = 0; symbol < op->pool.n_symbols; symbol++)
         if (symbol != BATCH_SYMBOL || is_batched)
             fprintf(out, "    int64_t %s;\n", op->pool.names[symbol]);

@@ -45,6 +45,7 @@ typedef enum lops_dtype {
     LOPS_INT64 = 5,
     LOPS_UINT32 = 6,
     LOPS_UINT64 = 7,
+    LOPS_BOOL = 8,
 } lops_dtype;
 
 #define LOPS_DTYPE_BIT(dtype) (1u << (dtype))
@@ -99,6 +100,9 @@ static inline bool lops_is_state(const lops_arg *arg) {
  * option is given, a kernel sees it and all such indices as -1. */
 #define LOPS_PADDED_BY(option) .choices = (option)
 
+/* Marks an input of LOPS_INT32S as booleans. It takes bool too, and a kernel sees 0 or 1. */
+#define LOPS_MASK .least = "0", .most = "1", .choices = "false true"
+
 /* What a framework may assume of an op. */
 typedef enum lops_trait {
     LOPS_LINEAR = 1,      /* in its only floating input */
@@ -128,9 +132,9 @@ typedef struct lops_decl {
     const lops_arg *results;
     const char *rules; /* conditions on sizes: "n_pieces >= 1: the reason; ..." */
     uint32_t traits;
-    /* The integer options that came after the op's first release, with ";" between releases, and
-     * "batch" if its batch axes did. A kernel that lacks such an option is never run with it set,
-     * and one that lacks `batch` is run for each item in turn. */
+    /* The inputs and the words of choices that came after the op's first release, with ";" between
+     * releases, and "batch" if its batch axes did. A kernel that lacks such an input is never run
+     * with it set, nor with such a word. One that lacks `batch` is run for each item in turn. */
     const char *added;
 } lops_decl;
 

@@ -185,6 +185,16 @@ static inline lops_status lops_capacitance(const DLTensor *H, const DLTensor *d,
     return lops_call(lops_op_find("capacitance"), inputs, 2, results, 1, context);
 }
 
+/* The gradients of capacitance. Over several processes, each gives its own rows. */
+static inline lops_status lops_capacitance_backward(const DLTensor *dC, const DLTensor *H,
+                                                    const DLTensor *d, const DLTensor *dH,
+                                                    const DLTensor *dd,
+                                                    const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dC), lops_tensor(H), lops_tensor(d)};
+    const DLTensor *results[] = {dH, dd};
+    return lops_call(lops_op_find("capacitance_backward"), inputs, 3, results, 2, context);
+}
+
 /* The lower triangle L with A = L @ L.T, or with upper the upper one with A = L.T @ L. Only that
  * triangle of A is read. It is an error if a matrix is not positive definite, as one with a NaN
  * or an infinity is not. */
@@ -206,6 +216,26 @@ static inline lops_status lops_cholesky_backward(const DLTensor *dL, const DLTen
     return lops_call(lops_op_find("cholesky_backward"), inputs, 4, results, 1, context);
 }
 
+/* The inverse of A, whole and exactly symmetric, given cholesky's factor of A. A zero on its
+ * diagonal is an error. */
+static inline lops_status lops_cholesky_inverse(const DLTensor *L, bool upper, const DLTensor *Y,
+                                                const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(L), lops_integer(upper)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("cholesky_inverse"), inputs, 2, results, 1, context);
+}
+
+/* The gradient of cholesky_inverse. */
+static inline lops_status lops_cholesky_inverse_backward(const DLTensor *dY, const DLTensor *L,
+                                                         const DLTensor *Y, bool upper,
+                                                         const DLTensor *dL,
+                                                         const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(L), lops_tensor(Y),
+                                 lops_integer(upper)};
+    const DLTensor *results[] = {dL};
+    return lops_call(lops_op_find("cholesky_inverse_backward"), inputs, 4, results, 1, context);
+}
+
 /* X with A @ X = B, given cholesky's factor of A. A zero on its diagonal is an error. */
 static inline lops_status lops_cholesky_solve(const DLTensor *L, const DLTensor *B, bool upper,
                                               const DLTensor *X, const lops_context *context) {
@@ -225,6 +255,29 @@ static inline lops_status lops_cholesky_solve_backward(const DLTensor *dX, const
                                  lops_integer(upper)};
     const DLTensor *results[] = {dL, dB};
     return lops_call(lops_op_find("cholesky_solve_backward"), inputs, 5, results, 2, context);
+}
+
+/* cholesky's factor of A + V @ V.T, or with downdate of A - V @ V.T, given that of A. It takes
+ * time in proportion to k * n**2. It is an error if a downdate is not positive definite. */
+static inline lops_status lops_cholesky_update(const DLTensor *L, const DLTensor *V, bool upper,
+                                               bool downdate, const DLTensor *M,
+                                               const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(L), lops_tensor(V), lops_integer(upper),
+                                 lops_integer(downdate)};
+    const DLTensor *results[] = {M};
+    return lops_call(lops_op_find("cholesky_update"), inputs, 4, results, 1, context);
+}
+
+/* The gradients of cholesky_update. They take time in proportion to n**3. */
+static inline lops_status lops_cholesky_update_backward(const DLTensor *dM, const DLTensor *L,
+                                                        const DLTensor *V, const DLTensor *M,
+                                                        bool upper, bool downdate,
+                                                        const DLTensor *dL, const DLTensor *dV,
+                                                        const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dM), lops_tensor(L),      lops_tensor(V),
+                                 lops_tensor(M),  lops_integer(upper), lops_integer(downdate)};
+    const DLTensor *results[] = {dL, dV};
+    return lops_call(lops_op_find("cholesky_update_backward"), inputs, 6, results, 2, context);
 }
 
 /* sum(w*a*b) / sqrt(sum(w*a*a) * sum(w*b*b)) for each row a of A and b of B, or 0 if either is a
@@ -419,9 +472,8 @@ static inline lops_status lops_hash_rows(const DLTensor *table, const DLTensor *
     return lops_call(lops_op_find("hash_rows"), inputs, 3, results, 1, context);
 }
 
-/* pivoted_cholesky of the kernel matrix of X's rows, which is never formed. Its entries are
- * negated where labels differ. The kernels are scikit-learn's: x @ y, (gamma * x @ y +
- * coef0)**degree, exp(-gamma * sum((x - y)**2)) and exp(-gamma * sum(abs(x - y))). */
+/* pivoted_cholesky of kernel_matrix(X, X), which is never formed. Its entries are negated where
+ * labels differ. gamma is 1 by default, and not 1 / width as in scikit-learn. */
 static inline lops_status lops_incomplete_cholesky(const DLTensor *X, int64_t max_rank,
                                                    const DLTensor *labels, const char *kernel,
                                                    double gamma, double coef0, int64_t degree,
@@ -433,6 +485,47 @@ static inline lops_status lops_incomplete_cholesky(const DLTensor *X, int64_t ma
                                  lops_integer(degree), lops_real(threshold)};
     const DLTensor *results[] = {H, pivots, rank};
     return lops_call(lops_op_find("incomplete_cholesky"), inputs, 8, results, 3, context);
+}
+
+/* The same, with pivoting and seed. */
+static inline lops_status lops_incomplete_cholesky_v2(
+    const DLTensor *X, int64_t max_rank, const DLTensor *labels, const char *kernel, double gamma,
+    double coef0, int64_t degree, double threshold, const char *pivoting, int64_t seed,
+    const DLTensor *H, const DLTensor *pivots, const DLTensor *rank, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X),       lops_integer(max_rank), lops_tensor(labels),
+                                 lops_word(kernel),    lops_real(gamma),       lops_real(coef0),
+                                 lops_integer(degree), lops_real(threshold),   lops_word(pivoting),
+                                 lops_integer(seed)};
+    const DLTensor *results[] = {H, pivots, rank};
+    return lops_call(lops_op_find("incomplete_cholesky"), inputs, 10, results, 3, context);
+}
+
+/* The kernel's value for each row a of A and b of B. linear is a @ b, polynomial (gamma * a @ b
+ * + coef0)**degree, rbf exp(-gamma * sum((a - b)**2)) and laplacian exp(-gamma * sum(abs(a -
+ * b))). With r = gamma * norm(a - b), matern32 is (1 + s) * exp(-s) for s = sqrt(3) * r, and
+ * matern52 is (1 + s + s**2 / 3) * exp(-s) for s = sqrt(5) * r. Equal rows give exactly 1 in the
+ * last four. The defaults differ from scikit-learn's, where gamma is 1 / width and coef0 is 1. */
+static inline lops_status lops_kernel_matrix(const DLTensor *A, const DLTensor *B,
+                                             const char *kernel, double gamma, double coef0,
+                                             int64_t degree, const DLTensor *Y,
+                                             const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(A),   lops_tensor(B),   lops_word(kernel),
+                                 lops_real(gamma), lops_real(coef0), lops_integer(degree)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("kernel_matrix"), inputs, 6, results, 1, context);
+}
+
+/* The gradients of kernel_matrix for A and B. In laplacian, equal coordinates add nothing. */
+static inline lops_status lops_kernel_matrix_backward(const DLTensor *dY, const DLTensor *A,
+                                                      const DLTensor *B, const char *kernel,
+                                                      double gamma, double coef0, int64_t degree,
+                                                      const DLTensor *dA, const DLTensor *dB,
+                                                      const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY),     lops_tensor(A),   lops_tensor(B),
+                                 lops_word(kernel),   lops_real(gamma), lops_real(coef0),
+                                 lops_integer(degree)};
+    const DLTensor *results[] = {dA, dB};
+    return lops_call(lops_op_find("kernel_matrix_backward"), inputs, 7, results, 2, context);
 }
 
 /* (x - mean) / sqrt(variance + eps) * gain + shift, along the last axis. */
@@ -491,9 +584,10 @@ static inline lops_status lops_mish_backward(const DLTensor *dY, const DLTensor 
     return lops_call(lops_op_find("mish_backward"), inputs, 3, results, 1, context);
 }
 
-/* For each row of A, the k rows of B with the largest cosine similarity or the smallest
- * Euclidean distance, best first. The lowest index wins a tie, and NaN ranks last. It never
- * holds all the pairs. */
+/* For each row of A, the k rows of B with the largest cosine similarity, the smallest Euclidean
+ * distance or the largest dot product, best first. The lowest index wins a tie, and NaN ranks
+ * last. It never holds all the pairs. With allowed, only the rows where it is true count, and
+ * places that are left over get the index -1 and the worst score, -inf or for distances inf. */
 static inline lops_status lops_nearest(const DLTensor *A, const DLTensor *B, int64_t k,
                                        const char *metric, const DLTensor *scores,
                                        const DLTensor *indices, const lops_context *context) {
@@ -501,6 +595,17 @@ static inline lops_status lops_nearest(const DLTensor *A, const DLTensor *B, int
                                  lops_word(metric)};
     const DLTensor *results[] = {scores, indices};
     return lops_call(lops_op_find("nearest"), inputs, 4, results, 2, context);
+}
+
+/* The same, with allowed. */
+static inline lops_status lops_nearest_v2(const DLTensor *A, const DLTensor *B, int64_t k,
+                                          const char *metric, const DLTensor *allowed,
+                                          const DLTensor *scores, const DLTensor *indices,
+                                          const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(A), lops_tensor(B), lops_integer(k), lops_word(metric),
+                                 lops_tensor(allowed)};
+    const DLTensor *results[] = {scores, indices};
+    return lops_call(lops_op_find("nearest"), inputs, 5, results, 2, context);
 }
 
 /* The lower triangle, row by row. */
@@ -520,11 +625,12 @@ static inline lops_status lops_pack_triangle_backward(const DLTensor *dflat, int
     return lops_call(lops_op_find("pack_triangle_backward"), inputs, 2, results, 1, context);
 }
 
-/* H with H @ H.T close to the symmetric, positive semidefinite Q, column by column. Each pivot
- * is the row with the largest residual, Q[i, i] - H[i] @ H[i], and the lowest wins a tie. It
- * stops early when the other rows' residuals add up to less than threshold, or the largest has
- * sunk to rounding level. Columns from rank on are 0, and their pivots -1. A NaN or an infinity
- * is an error. */
+/* H with H @ H.T close to the symmetric, positive semidefinite Q, column by column. A row's
+ * residual is Q[i, i] - H[i] @ H[i]. A greedy pivot is the row with the largest, and the lowest
+ * wins a tie. A random pivot is drawn in proportion to its residual, which usually approximates
+ * better. It stops early when the other rows' residuals add up to less than threshold, or the
+ * largest has sunk to rounding level. Columns from rank on are 0, and their pivots -1. A NaN or
+ * an infinity is an error. */
 static inline lops_status lops_pivoted_cholesky(const DLTensor *Q, int64_t max_rank,
                                                 double threshold, const DLTensor *H,
                                                 const DLTensor *pivots, const DLTensor *rank,
@@ -532,6 +638,18 @@ static inline lops_status lops_pivoted_cholesky(const DLTensor *Q, int64_t max_r
     const lops_value inputs[] = {lops_tensor(Q), lops_integer(max_rank), lops_real(threshold)};
     const DLTensor *results[] = {H, pivots, rank};
     return lops_call(lops_op_find("pivoted_cholesky"), inputs, 3, results, 3, context);
+}
+
+/* The same, with pivoting and seed. */
+static inline lops_status lops_pivoted_cholesky_v2(const DLTensor *Q, int64_t max_rank,
+                                                   double threshold, const char *pivoting,
+                                                   int64_t seed, const DLTensor *H,
+                                                   const DLTensor *pivots, const DLTensor *rank,
+                                                   const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(Q), lops_integer(max_rank), lops_real(threshold),
+                                 lops_word(pivoting), lops_integer(seed)};
+    const DLTensor *results[] = {H, pivots, rank};
+    return lops_call(lops_op_find("pivoted_cholesky"), inputs, 5, results, 3, context);
 }
 
 /* The softmax down each column, over the rows of one sequence. -inf gives 0, also where the

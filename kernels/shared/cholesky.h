@@ -15,6 +15,7 @@ typedef struct {
     int64_t k, n_sides, n_spare_sides; /* operands and temporaries of n by k */
     int32_t *info;                     /* where the failures go, if they are a result */
     bool may_retry;                    /* it asks whether a matrix has failed */
+    int64_t n_spare_squares;           /* temporaries of n by n */
 } recipe_needs;
 
 /* Never rounded down to 0, so that an amount of 0 shows that trying again would change nothing. */

@@ -151,4 +151,47 @@ RECIPE(triangular_inverse_backward, SINGULAR(T), 3) {
     write_out(ctx, f.dT, dT);
 }
 
+/* Y = L⁻ᵀ·L⁻¹. One triangle is computed, and mirrored. */
+RECIPE(cholesky_inverse, SINGULAR(L), 2, 0, 0, 0, NULL, false, 1) {
+    matrix L = as_lower(BORROW_TRIANGLE(f.L)), Y = room_for(ctx, f.Y, f.n, f.n, WHOLE),
+           triangle = room_for(ctx, (elem *)0, f.n, f.n, LOWER);
+    fail_on_diagonal(ctx, L, 0);
+    fill(ctx, only(WHOLE, triangle), 0);
+    fill(ctx, diagonal_of(triangle), 1);
+    solve(ctx, L, triangle);
+    solve(ctx, transposed(L), triangle);
+    assign(ctx, only(UPPER, Y), 1, transposed(triangle));
+    assign(ctx, only(LOWER, Y), 1, triangle);
+    write_out(ctx, f.Y, Y);
+}
+
+/* dL = -Y·(dY + dYᵀ)·L⁻ᵀ, whose triangle depends on that of the product alone. */
+RECIPE(cholesky_inverse_backward, SINGULAR(L), 4) {
+    matrix L = as_lower(BORROW_TRIANGLE(f.L)), dL = ROOM_FOR_TRIANGLE(f.dL);
+    matrix Y = borrow(ctx, f.Y, f.n, f.n, WHOLE), dY = borrow(ctx, f.dY, f.n, f.n, WHOLE);
+    fail_on_diagonal(ctx, L, 0);
+    add_product(ctx, as_lower(dL), -1, Y, dY, 0);
+    add_product(ctx, as_lower(dL), -1, Y, transposed(dY), 1);
+    solve(ctx, L, transposed(as_lower(dL)));
+    write_out(ctx, f.dL, dL);
+}
+
+/* With S the gradient of the matrix that M factors, dL = 2·S·L and dV = ±2·S·V. The forward is no
+ * recipe: see cholesky_update.h. */
+RECIPE(cholesky_update_backward, SINGULAR(M), 2, f.k, 2, 0, NULL, false, 2) {
+    matrix M = BORROW_TRIANGLE(f.M), V = BORROW_SIDES(f.V);
+    matrix S = ROOM_FOR_TRIANGLE((elem *)0), L = ROOM_FOR_TRIANGLE((elem *)0);
+    matrix dL = ROOM_FOR_TRIANGLE(f.dL), dV = ROOM_FOR_SIDES(f.dV);
+    fail_on_diagonal(ctx, M, 0);
+    read_in(ctx, S, f.dM);
+    factor_backward(ctx, as_lower(M), as_lower(S));
+    read_in(ctx, L, f.L);
+    if (f.n > 1)
+        fill(ctx, outside_of(L), 0);
+    add_product(ctx, as_lower(dL), 2, only(WHOLE, S), only(WHOLE, as_lower(L)), 0);
+    add_product(ctx, dV, f.downdate ? -2 : 2, only(WHOLE, S), V, 0);
+    write_out(ctx, f.dL, dL);
+    write_out(ctx, f.dV, dV);
+}
+
 #endif

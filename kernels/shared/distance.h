@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <stdbool.h>
 
-enum { COSINE, EUCLIDEAN }; /* as in nearest's choices */
+enum { COSINE, EUCLIDEAN, DOT }; /* as in nearest's choices */
 
 enum {
     MOST_DEPTH = 256,   /* terms in one chain of a product: its length bounds the error */
@@ -40,20 +40,24 @@ static inline double least_trusted_fraction(int64_t width, bool is_double) {
     return fraction > LEAST_FRACTION ? fraction : LEAST_FRACTION;
 }
 
-/* Rows of no width all tie, so the first k win, however many there are. */
-static inline int64_t rows_to_search(int64_t n_b, int64_t width, int64_t k) {
-    return width ? n_b : k;
+/* Rows of no width all tie, so the first k that are allowed win, however many there are. */
+static inline int64_t rows_to_search(int64_t n_b, int64_t width, int64_t k, const void *allowed) {
+    return width || allowed ? n_b : k;
 }
 
 /* The key by which pairs are ranked, smallest first. It is also the inverse of itself. */
 ON_ANY_DEVICE double key_of(int64_t metric, double score) {
-    return metric == COSINE ? -score : score;
+    return metric == EUCLIDEAN ? score : -score;
 }
 
 /* A pair whose key from a product is above this cannot beat the worst so far. */
 ON_ANY_DEVICE double cutoff_above(int64_t metric, double worst) {
-    return metric == COSINE ? worst + 3e-5 : worst * (1 + 2e-4);
+    return metric == DOT ? worst : metric == COSINE ? worst + 3e-5 : worst * (1 + 2e-4);
 }
+
+/* The error of a dot product depends on its rows. So a matrix product's result is raised by this
+ * fraction of |a|·|b|, which makes it an upper bound. */
+#define DOT_SLACK 6e-5
 
 #define NEGATIVE_WEIGHT "weights must be at least 0, but weights[%" PRId64 "] is not"
 

@@ -71,7 +71,7 @@ RARELY void redo_distance_gradient(int64_t metric, elem *gradient, const elem *a
 
 /* Distances that have overflowed all tie. This puts that end of a sorted ranking in their order. */
 RARELY void rank_beyond_range(candidate *best, int64_t k, const elem *a, const elem *B, int64_t n_b,
-                              int64_t width) {
+                              int64_t width, const int32_t *allowed) {
     int64_t n_sure = 0;
     while (best[n_sure].key < INFINITY)
         n_sure++;
@@ -88,7 +88,7 @@ RARELY void rank_beyond_range(candidate *best, int64_t k, const elem *a, const e
         for (int64_t place = n_sure - 1; !is_ranked && place >= 0 && best[place].key > edge * 0.999;
              place--)
             is_ranked = best[place].index == j;
-        if (is_ranked)
+        if (is_ranked || (allowed && !allowed[j]))
             continue;
         candidate row = {(double)shifted(distance, -64), j};
         offer(rest, k - n_sure, row);
@@ -96,6 +96,14 @@ RARELY void rank_beyond_range(candidate *best, int64_t k, const elem *a, const e
     finish_ranking(rest, 1, k - n_sure);
     for (int64_t place = n_sure; place < k; place++)
         best[place].key *= INFINITY;
+}
+
+/* A place that no allowed row has taken gets the index -1 and the worst score. */
+ON_ANY_DEVICE candidate as_reported(int64_t metric, candidate found) {
+    bool is_vacant = found.index == vacancy().index;
+    candidate reported = {key_of(metric, is_vacant ? INFINITY : found.key),
+                          is_vacant ? -1 : found.index};
+    return reported;
 }
 
 #endif

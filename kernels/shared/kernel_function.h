@@ -1,23 +1,80 @@
-/* The kernel functions of incomplete_cholesky at any scale. range.h explains the scheme. */
+/* The kernel functions of kernel_matrix and incomplete_cholesky, their slopes, and their values at
+ * any scale. range.h explains the scheme. */
 #ifndef SHARED_KERNEL_FUNCTION_H
 #define SHARED_KERNEL_FUNCTION_H
 
-#include "kernels/shared/low_rank.h"
 #include "kernels/shared/range.h"
 
+#include <float.h>
+#include <layerops/plugin.h>
+#include <math.h>
+
+/* The choices of `kernel`, and then a stored matrix. */
+enum { LINEAR, POLYNOMIAL, RBF, LAPLACIAN, MATERN32, MATERN52, GIVEN };
+
+/* A Matérn kernel is exp(-s) times 1, 1 + s or 1 + s + s²/3, and `degree` says which. */
 typedef struct {
     int64_t kind, width, degree;
     double gamma, coef0;
 } kernel_function;
 
-#define KERNEL_FUNCTION(f) {(f).kernel, (f).width, (f).degree, (f).gamma, (f).coef0}
+ON_ANY_DEVICE bool is_of_distance(int64_t kind) {
+    return kind >= RBF && kind != GIVEN;
+}
+
+ON_ANY_DEVICE bool is_matern(int64_t kind) {
+    return kind == MATERN32 || kind == MATERN52;
+}
+
+#define KERNEL_FUNCTION(f)                                                                         \
+    {(f).kernel, (f).width, is_matern((f).kernel) ? 1 + ((f).kernel == MATERN52) : (f).degree,     \
+     (f).gamma, (f).coef0}
+
+/* s is gamma times this times the distance. */
+ON_ANY_DEVICE double matern_root(int64_t kind) {
+    return kind == MATERN32 ? 1.7320508075688772 : 2.23606797749979;
+}
+
+static inline lops_status check_kernel_options(double gamma, double coef0, lops_env *env) {
+    if (gamma <= DBL_MAX && fabs(coef0) <= DBL_MAX)
+        return LOPS_OK;
+    return env->fail(env, LOPS_ERROR_VALUE, "gamma and coef0 must be finite, but are %g and %g",
+                     gamma, coef0);
+}
 
 /* Whether a sum that overflows or underflows before gamma scales it can do no harm. */
 static inline bool has_plain_gamma(kernel_function k, bool is_double) {
-    int scale = is_double ? 8 : 1;
+    int scale = is_double ? 8 : 1, limit = is_matern(k.kind) ? 44 : 90;
     return k.kind == LINEAR || k.gamma == 0 ||
-           (k.gamma >= ldexp(1.0, -90 * scale) &&
-            k.gamma <= ldexp(1.0, (k.kind == POLYNOMIAL ? 40 : 90) * scale));
+           (k.gamma >= ldexp(1.0, -limit * scale) &&
+            k.gamma <= ldexp(1.0, (k.kind == POLYNOMIAL ? 40 : limit) * scale));
+}
+
+/* A smaller sum is computed again: it may have underflowed, and a large gamma would magnify that.
+ */
+static inline double least_plain_sum(kernel_function k, size_t real_bytes) {
+    return k.kind != POLYNOMIAL || k.gamma <= 0x1p8 ? 0
+           : real_bytes == sizeof(float)            ? LEAST_SUM(float)
+                                                    : LEAST_SUM(double);
+}
+
+/* The gradient for a point a is a constant, times the value of another kernel, times a direction:
+ * b for the kernels of a product, the signs of a - b for the Laplacian, and otherwise a - b. */
+
+ON_ANY_DEVICE kernel_function slope_kernel(kernel_function k) {
+    k.degree = k.kind == LINEAR ? 0 : k.degree - 1;
+    k.kind = k.kind == LINEAR ? (int64_t)POLYNOMIAL : k.kind;
+    return k;
+}
+
+ON_EXTENDED extended slope_constant(kernel_function k) {
+    extended gamma = k.gamma;
+    if (is_matern(k.kind))
+        return gamma * gamma * (k.kind == MATERN32 ? -3.0 : -5.0 / 3);
+    return k.kind == LINEAR ? (extended)1
+                            : gamma * (k.kind == POLYNOMIAL ? (double)k.degree
+                                       : k.kind == RBF      ? -2.0
+                                                            : -1.0);
 }
 
 /* The kernels of a product have a scale of their own, which is the binade of their largest diagonal
@@ -36,6 +93,10 @@ ON_ANY_DEVICE int shift_for_binade(int64_t binade, bool is_double) {
 ON_EXTENDED extended kernel_of_sum(kernel_function k, extended sum) {
     if (k.kind == LINEAR)
         return sum;
+    if (is_matern(k.kind)) {
+        double s = (double)(root_of(sum) * k.gamma * matern_root(k.kind));
+        return s > 800 ? 0 : (1 + (k.degree > 0) * s + (k.degree > 1) * s * s / 3) * exp(-s);
+    }
     if (k.kind != POLYNOMIAL)
         return exp(-(double)(sum * k.gamma));
     extended base = sum * k.gamma + k.coef0, power = 1;
@@ -50,7 +111,9 @@ RARELY extended kernel_at_any_scale(kernel_function k, const elem *x, int64_t x_
     extended sum = 0;
     for (int64_t i = 0; i < k.width; i++) {
         extended p = element_at(x, i * x_step), q = element_at(y, i * y_step);
-        sum += k.kind == RBF ? (p - q) * (p - q) : k.kind == LAPLACIAN ? size_of(p - q) : p * q;
+        sum += k.kind == LAPLACIAN      ? size_of(p - q)
+               : is_of_distance(k.kind) ? (p - q) * (p - q)
+                                        : p * q;
     }
     return kernel_of_sum(k, sum);
 }

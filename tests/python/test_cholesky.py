@@ -149,3 +149,22 @@ def test_gpy_spellings():
     assert_array_equal(layerops.gpy.flat_to_triang(flat, 3), [L, 10 * L])
     assert_array_equal(layerops.gpy.triang_to_flat([L, 10 * L]), flat)
     assert_allclose(layerops.gpy.backprop_gradient([[1, 0], [2, 3]], L2), [[0.125, 0], [0.5, 0.5]])
+
+
+@pytest.mark.parametrize(("batch", "n"), [(20, 5), (1, 150)])
+def test_the_inverse_is_exactly_symmetric(lo, batch, n):
+    A = definite(batch, n)
+    Y = lo.cholesky_inverse(np.linalg.cholesky(A))
+    assert np.array_equal(Y, Y.swapaxes(1, 2))
+    assert_allclose(Y @ A, np.broadcast_to(np.eye(n), A.shape), atol=1e-12)
+
+
+def test_updates_and_downdates(lo):
+    L, v = np.array([[2.0, 0], [1, 3]]), np.array([0.0, 4])
+    assert_allclose(lo.cholesky_update(L, v), [[2, 0], [1, 5]], rtol=1e-15)
+    assert_allclose(lo.cholesky_update(-L.T, v, upper=True), [[2, 1], [0, 5]], rtol=1e-15)
+    assert_allclose(lo.cholesky_update(lo.cholesky_update(L, v), v, downdate=True), L, rtol=1e-15)
+    assert_allclose(lo.cholesky_update(0 * L, L), L, rtol=1e-15)
+    for bad in v, np.array([0.0, 3]), np.array([0, np.nan]):
+        with pytest.raises(np.linalg.LinAlgError, match=r"matrix 0 is not positive .* row 1"):
+            lo.cholesky_update(L, bad, downdate=True)

@@ -176,6 +176,42 @@ def test_ties_go_to_the_lowest_index_and_nan_last(lo, metric):
     assert_array_equal(lo.nearest(A, B[:9], 9, metric)[1][:, -1], 5)
 
 
+@pytest.mark.parametrize("n_a", [1, 40])
+def test_nearest_by_dot_product(lo, n_a):
+    rng = np.random.default_rng(0)
+    A, B = (rng.integers(-9, 10, (n, 20)).astype(np.float32) for n in (n_a, 700))
+    B[::3] *= 64
+    B[5] = 0
+    scores, indices = lo.nearest(A, B, 400, "dot")
+    assert np.array_equal(indices, np.argsort(-(A @ B.T), kind="stable")[:, :400])
+    assert np.array_equal(scores, np.take_along_axis(A @ B.T, indices, 1))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean", "dot"])
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.ndarray.tolist, np.int64, lambda x: x.repeat(2)[::2]]
+)
+def test_nearest_among_the_allowed(lo, metric, form):
+    A, B = np.random.default_rng(0).standard_normal((2, 30, 8))
+    allowed = np.arange(30) % 7 == 3
+    scores, indices = lo.nearest(A, B, 6, metric, form(allowed))
+    best, among = layerops.nearest(A, B[allowed], 4, metric)
+    assert np.array_equal(indices[:, :4], np.flatnonzero(allowed)[among])
+    assert np.allclose(scores[:, :4], best)
+    assert np.all(indices[:, 4:] == -1)
+    assert np.all(scores[:, 4:] == (np.inf if metric == "euclidean" else -np.inf))
+
+
+def test_only_a_mask_takes_booleans():
+    B = np.eye(2)
+    with pytest.raises(
+        TypeError, match="indices must be int32, int64, uint32 or uint64, but is bool"
+    ):
+        layerops.gather_add(B, B > 0)
+    with pytest.raises(IndexError, match="allowed"):
+        layerops.nearest(B, B, 1, allowed=[0, 2])
+
+
 def test_most_similar_gives_what_spacy_gives():
     from spacy.vectors import Vectors
 

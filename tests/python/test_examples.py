@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+import pytest
 from spacy.tokens import DocBin
 
 from layerops._compare.differences import count_differences
@@ -27,11 +28,14 @@ def test_neighbours(python_without_torch, need_model):
     )
 
 
-def test_the_classifier_is_the_same_over_mpi(python):
-    alone = python(EXAMPLES / "kernel_classifier.py").stdout
-    assert python(EXAMPLES / "kernel_classifier.py", processes=3).stdout == alone
-    ours, exact = map(float, re.findall(r"(\S+)% right", alone))
-    assert ours > max(exact - 1, 97)
+def test_the_svm_matches_scikit_learns_alone_and_over_mpi(python):
+    command = EXAMPLES / "kernel_classifier.py", "--rows", 1500, "--rank", 600, "--compare"
+    alone, spread = (
+        re.findall(r"(\S+)% right", python(*command, processes=n).stdout) for n in (None, 3)
+    )
+    assert spread == alone
+    ours, exact = map(float, alone)
+    assert ours == pytest.approx(exact, abs=0.5)
 
 
 def test_two_dask_workers_annotate_as_one_process_does(

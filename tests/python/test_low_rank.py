@@ -1,11 +1,14 @@
 """The low-rank ops against LAPACK's pivoted Cholesky, scikit-learn's kernels and dense solves."""
 
+import collections
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg.lapack import dpstrf
+from scipy.stats import chisquare
+from sklearn.gaussian_process.kernels import Matern
 from sklearn.metrics import pairwise_kernels
 
 import layerops
@@ -154,3 +157,100 @@ def test_over_mpi(python):
     assert (
         python(Path(__file__).parent / "plugins/mpi_checks.py", processes=3).stdout == "checked\n"
     )
+
+
+# ---- Random pivots ----
+
+
+def test_pivots_are_drawn_in_proportion_to_their_residuals():
+    """The chance of each ordered triple, which a rejection that is off would change."""
+    X = np.array([[3, 0, 0], [2.9, 1, 0], [0, 1, 1], [0, 0.5, 0], [1, 1, 2]])
+    chances = {(): (1.0, X @ X.T)}
+    for _ in range(3):
+        chances = {
+            (*drawn, p): (chance * R[p, p] / R.trace(), R - np.outer(R[p], R[p]) / R[p, p])
+            for drawn, (chance, R) in chances.items()
+            for p in np.flatnonzero(R.diagonal() > 1e-9)
+        }
+    draws = [layerops.pivoted_cholesky(X @ X.T, 3, 0, "random", seed)[1] for seed in range(40_000)]
+    counts = collections.Counter(map(tuple, draws))
+    assert counts.keys() <= chances.keys()
+    expected = [len(draws) * chance for chance, _ in chances.values()]
+    assert chisquare([counts[key] for key in chances], expected).pvalue > 1e-3
+
+
+@every_type
+def test_random_pivots_give_their_exact_partial_factor(lo, dtype):
+    X = points(700, 6, dtype)
+    H, pivots, rank = lo.incomplete_cholesky(X, 90, gamma=0.2, pivoting="random", seed=3)
+    K = pairwise_kernels(X.astype(np.float64), metric="rbf", gamma=0.2)
+    wanted = np.linalg.solve(np.linalg.cholesky(K[np.ix_(pivots, pivots)]), K[pivots]).T
+    assert rank == 90
+    assert_allclose(H, wanted, atol=1000 * np.finfo(dtype).eps)
+    assert_array_equal(pivots, layerops.pivoted_cholesky(K, 90, pivoting="random", seed=3)[1])
+    assert set(pivots) != set(lo.incomplete_cholesky(X, 90, gamma=0.2, pivoting="random")[1])
+
+
+def test_random_pivots_do_not_depend_on_the_threads():
+    X, factors = points(30_000, 8, np.float32), []
+    for n_threads in 1, 2, 5:
+        layerops.set_num_threads(n_threads)
+        factors.append(layerops.incomplete_cholesky(X, 150, gamma=0.1, pivoting="random")[0])
+    assert all(np.array_equal(H, factors[0]) for H in factors)
+
+
+@every_type
+def test_random_pivots_stop_as_greedy_ones_do(lo, dtype):
+    X = np.repeat(points(7, 3, dtype), 40, 0)
+    assert lo.incomplete_cholesky(X, 20, pivoting="random")[2] == 7
+    H, _, rank = lo.incomplete_cholesky(points(300, 3, dtype), 200, threshold=30, pivoting="random")
+    assert 300 - np.sum(H[:, :rank] ** 2) < 30 <= 300 - np.sum(H[:, : rank - 1] ** 2)
+
+
+def test_random_pivots_are_not_drawn_to_outliers():
+    X = np.random.default_rng(0).standard_t(2, (3000, 5))
+    greedy, random = (
+        3000 - np.sum(layerops.incomplete_cholesky(X, 100, gamma=0.1, pivoting=way)[0] ** 2)
+        for way in ("greedy", "random")
+    )
+    assert random < greedy / 2
+
+
+# ---- kernel_matrix ----
+
+
+def by_scikit_learn(A, B, kernel):
+    if kernel in KERNELS:
+        return pairwise_kernels(A, B, kernel, **KERNELS[kernel])
+    return Matern(length_scale=4, nu=int(kernel[6]) / 2)(A, B)
+
+
+@pytest.mark.parametrize("kernel", [*KERNELS, "matern32", "matern52"])
+def test_kernels_are_scikit_learns(lo, kernel):
+    A, B, options = points(70, 9), points(50, 9), KERNELS.get(kernel, {"gamma": 0.25})
+    assert_allclose(
+        lo.kernel_matrix(A, B, kernel, **options), by_scikit_learn(A, B, kernel), atol=1e-13
+    )
+    H = lo.incomplete_cholesky(B, 50, kernel=kernel, **options)[0]
+    assert_allclose(H @ H.T, by_scikit_learn(B, B, kernel), atol=1e-11)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "matern32", "matern52"])
+def test_points_far_from_the_origin_keep_their_digits(lo, kernel):
+    X = np.round(64 * points(40, 3, np.float32)) / 64
+    dY, far = points(40, 40, np.float32), X + 30_000
+    K = lo.kernel_matrix(far, far, kernel)
+    assert_array_equal(K, lo.kernel_matrix(X, X, kernel))
+    assert_array_equal(K.diagonal(), 1)
+    gradients = [lo.kernel_matrix_backward(dY, rows, rows, kernel) for rows in (far, X)]
+    assert np.isfinite(gradients).all()
+    assert_array_equal(*gradients)
+
+
+def test_kernel_values_at_the_extremes(lo):
+    A = np.float32([[0], [1e19], [3e38], [np.nan], [np.inf]])
+    assert_allclose(
+        lo.kernel_matrix(A, A[:1], gamma=1e-38)[:, 0], [1, 1 / np.e, 0, np.nan, 0], 1e-6
+    )
+    assert_array_equal(lo.kernel_matrix(A, -A[2:3], "matern52")[:, 0], [0, 0, 0, np.nan, 0])
+    assert_array_equal(lo.kernel_matrix(A[:4], -A[2:3], gamma=0)[:, 0], [1, 1, 1, np.nan])

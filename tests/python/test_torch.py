@@ -299,6 +299,36 @@ def test_formulas_follow_the_options(upper, flag):
     check_every_derivative(lambda A, B: lt.gemm(A, B, upper, flag), floats(3, 3), floats(3, 3))
 
 
+@pytest.mark.parametrize(
+    "kernel", ["linear", "polynomial", "rbf", "laplacian", "matern32", "matern52"]
+)
+def test_derivatives_of_each_kernel(kernel):
+    check_every_derivative(
+        lambda A, B: lt.kernel_matrix(A, B, kernel, 0.1, 0.5), floats(3, 18), floats(4, 18)
+    )
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "matern52"])
+def test_derivatives_of_a_smooth_kernel_at_equal_rows(kernel):
+    check_every_derivative(lambda X: lt.kernel_matrix(X, X, kernel), floats(3, 2))
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_derivatives_of_a_downdate_and_an_inverse(upper):
+    check_every_derivative(
+        lambda L, v: lt.cholesky_update(L, v, upper, True), definite(1)[0], floats(3) / 4
+    )
+    check_every_derivative(lambda L: lt.cholesky_inverse(L, upper), definite(2))
+
+
+def test_a_low_rank_gaussian_process_has_a_likelihood():
+    H, noise, y = floats(9, 3).requires_grad_(), floats(9).exp().requires_grad_(), floats(9)
+    L, K = lt.cholesky(lt.capacitance(H, 1 / noise)), H @ H.T + noise.diag()
+    got = y @ lt.woodbury_solve(H, noise, y) + 2 * L.diagonal().log().sum() + noise.log().sum()
+    wanted = y @ torch.linalg.solve(K, y) + K.logdet()
+    assert_close(*((x, *torch.autograd.grad(x, (H, noise))) for x in (got, wanted)))
+
+
 def test_second_derivatives_at_the_corners():
     """Equal rows, a zero vector, a failed factor and a huge activation all have finite ones."""
     cases = [

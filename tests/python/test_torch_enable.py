@@ -15,7 +15,13 @@ from torch_samples import definite, floats
 import layerops.torch
 from layerops.torch import _routing
 
-NAMES = ["linalg.cholesky", "linalg.cholesky_ex", "cholesky_solve", "linalg.solve_triangular"]
+NAMES = [
+    "linalg.cholesky",
+    "linalg.cholesky_ex",
+    "cholesky_solve",
+    "cholesky_inverse",
+    "linalg.solve_triangular",
+]
 OPS = {op.name: op for op in op_db if op.name in NAMES}
 
 

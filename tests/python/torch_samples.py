@@ -170,6 +170,18 @@ SAMPLES = {
         lambda L, B: torch.cholesky_solve(B, L.tril()),
     ),
     "triangular_inverse": (lambda n: {"T": definite(n)}, lambda T: T.tril().inverse()),
+    "cholesky_inverse": (
+        lambda n: {"L": definite(n)},
+        lambda L: (L.tril() @ L.tril().mT).inverse(),
+    ),
+    "cholesky_update": (
+        lambda n: {"L": definite(n), "V": floats(n, 3, 2)},
+        lambda L, V: torch.linalg.cholesky(L.tril() @ L.tril().mT + V @ V.mT),
+    ),
+    "kernel_matrix": (
+        lambda n: {"A": floats(n, 3), "B": floats(5, 3), "gamma": 0.25},
+        lambda A, B, gamma: (-gamma * (A[:, None] - B).square().sum(-1)).exp(),
+    ),
     "pack_triangle": (lambda n: {"L": definite(n)}, lambda L: L[:, *torch.tril_indices(3, 3)]),
     "unpack_triangle": (lambda n: {"flat": floats(n, 6), "n": 3}, plain_unpack),
     "cosine_similarity": (pairs, plain_cosine),

@@ -19,7 +19,7 @@ from spacy.training import Example
 import layerops
 import spacy
 
-PUBLIC_MODULES = ["", ".gpy", ".mpi", ".spacy", ".thinc", ".torch", ".torch.nn"]
+PUBLIC_MODULES = ["", ".gpy", ".mpi", ".sklearn", ".spacy", ".thinc", ".torch", ".torch.nn"]
 C_SOURCES = ["include", "examples/pooling.c", "examples/row_norm.c"]
 C_SOURCES += ["tests/c/mpi_test.c", "tests/c/check.h"]
 ANNOTATIONS = ["TAG", "HEAD", "DEP", "ENT_IOB", "ENT_TYPE"]

@@ -27,7 +27,7 @@ __all__ = [
 
 def __getattr__(name: str) -> _ModuleType:
     """Imports an adapter, and with it its framework, on first mention."""
-    if name in ("gpy", "mpi", "spacy", "thinc", "torch"):
+    if name in ("gpy", "mpi", "sklearn", "spacy", "thinc", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

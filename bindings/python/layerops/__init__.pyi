@@ -6,6 +6,7 @@ import numpy as np
 
 from . import gpy as gpy
 from . import mpi as mpi
+from . import sklearn as sklearn
 from . import spacy as spacy
 from . import thinc as thinc
 from . import torch as torch
@@ -334,6 +335,22 @@ def capacitance(H: _Tensor, d: _Tensor, *, out: Any = None) -> Any:
         C: floats [rank, rank]
     """
 
+def capacitance_backward(
+    dC: _Tensor, H: _Tensor, d: _Tensor, *, out: tuple[Any, Any] | None = None
+) -> tuple[Any, Any]:
+    """The gradients of capacitance. Over several processes, each gives its own rows.
+
+    Args:
+        dC: floats [rank, rank]
+        H: floats [n, rank]
+        d: floats [n]
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dH: floats [n, rank]
+        dd: floats [n]
+    """
+
 def cholesky(A: _Tensor, upper: bool = False, *, out: Any = None) -> Any:
     """The lower triangle L with A = L @ L.T, or with upper the upper one with A = L.T @ L.
     Only that triangle of A is read. It is an error if a matrix is not positive definite, as
@@ -363,6 +380,35 @@ def cholesky_backward(
 
     Returns:
         dA: floats [..., n, n]
+    """
+
+def cholesky_inverse(L: _Tensor, upper: bool = False, *, out: Any = None) -> Any:
+    """The inverse of A, whole and exactly symmetric, given cholesky's factor of A. A zero on
+    its diagonal is an error.
+
+    Args:
+        L: floats [..., n, n]
+        upper: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [..., n, n]
+    """
+
+def cholesky_inverse_backward(
+    dY: _Tensor, L: _Tensor, Y: _Tensor, upper: bool = False, *, out: Any = None
+) -> Any:
+    """The gradient of cholesky_inverse.
+
+    Args:
+        dY: floats [..., n, n]
+        L: floats [..., n, n]
+        Y: floats [..., n, n]
+        upper: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dL: floats [..., n, n]
     """
 
 def cholesky_solve(L: _Tensor, B: _Tensor, upper: bool = False, *, out: Any = None) -> Any:
@@ -401,6 +447,50 @@ def cholesky_solve_backward(
     Returns:
         dL: floats [...?, n, n]
         dB: floats [..., n, k?]
+    """
+
+def cholesky_update(
+    L: _Tensor, V: _Tensor, upper: bool = False, downdate: bool = False, *, out: Any = None
+) -> Any:
+    """cholesky's factor of A + V @ V.T, or with downdate of A - V @ V.T, given that of A. It
+    takes time in proportion to k * n**2. It is an error if a downdate is not positive
+    definite.
+
+    Args:
+        L: floats [..., n, n]
+        V: floats [..., n, k?]
+        upper: bool
+        downdate: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        M: floats [..., n, n]
+    """
+
+def cholesky_update_backward(
+    dM: _Tensor,
+    L: _Tensor,
+    V: _Tensor,
+    M: _Tensor,
+    upper: bool = False,
+    downdate: bool = False,
+    *,
+    out: tuple[Any, Any] | None = None,
+) -> tuple[Any, Any]:
+    """The gradients of cholesky_update. They take time in proportion to n**3.
+
+    Args:
+        dM: floats [..., n, n]
+        L: floats [..., n, n]
+        V: floats [..., n, k?]
+        M: floats [..., n, n]
+        upper: bool
+        downdate: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dL: floats [..., n, n]
+        dV: floats [..., n, k?]
     """
 
 def cosine_similarity(
@@ -719,28 +809,89 @@ def incomplete_cholesky(
     coef0: float = 0.0,
     degree: SupportsIndex = 3,
     threshold: float = 0.0,
+    pivoting: str = "greedy",
+    seed: SupportsIndex = 0,
     *,
     out: tuple[Any, Any, Any] | None = None,
 ) -> tuple[Any, Any, Any]:
-    """pivoted_cholesky of the kernel matrix of X's rows, which is never formed. Its entries
-    are negated where labels differ. The kernels are scikit-learn's: x @ y, (gamma * x @ y +
-    coef0)**degree, exp(-gamma * sum((x - y)**2)) and exp(-gamma * sum(abs(x - y))).
+    """pivoted_cholesky of kernel_matrix(X, X), which is never formed. Its entries are negated
+    where labels differ. gamma is 1 by default, and not 1 / width as in scikit-learn.
 
     Args:
         X: floats [n, width]
         max_rank: int, at least 0
         labels: integers [n]
-        kernel: 'linear' or 'polynomial' or 'rbf' or 'laplacian'
+        kernel: 'linear' or 'polynomial' or 'rbf' or 'laplacian' or 'matern32' or 'matern52'
         gamma: float, at least 0
         coef0: float
         degree: int, at least 1
         threshold: float, at least 0
+        pivoting: 'greedy' or 'random'
+        seed: int, at least 0
         out: where to put the results; a tuple if there are several
 
     Returns:
         H: floats [n, max_rank]
         pivots: int64 [max_rank]
         rank: int64 []
+    """
+
+def kernel_matrix(
+    A: _Tensor,
+    B: _Tensor,
+    kernel: str = "rbf",
+    gamma: float = 1.0,
+    coef0: float = 0.0,
+    degree: SupportsIndex = 3,
+    *,
+    out: Any = None,
+) -> Any:
+    """The kernel's value for each row a of A and b of B. linear is a @ b, polynomial (gamma *
+    a @ b + coef0)**degree, rbf exp(-gamma * sum((a - b)**2)) and laplacian exp(-gamma *
+    sum(abs(a - b))). With r = gamma * norm(a - b), matern32 is (1 + s) * exp(-s) for s =
+    sqrt(3) * r, and matern52 is (1 + s + s**2 / 3) * exp(-s) for s = sqrt(5) * r. Equal
+    rows give exactly 1 in the last four. The defaults differ from scikit-learn's, where
+    gamma is 1 / width and coef0 is 1.
+
+    Args:
+        A: floats [n_a, width]
+        B: floats [n_b, width]
+        kernel: 'linear' or 'polynomial' or 'rbf' or 'laplacian' or 'matern32' or 'matern52'
+        gamma: float, at least 0
+        coef0: float
+        degree: int, at least 1
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_a, n_b]
+    """
+
+def kernel_matrix_backward(
+    dY: _Tensor,
+    A: _Tensor,
+    B: _Tensor,
+    kernel: str = "rbf",
+    gamma: float = 1.0,
+    coef0: float = 0.0,
+    degree: SupportsIndex = 3,
+    *,
+    out: tuple[Any, Any] | None = None,
+) -> tuple[Any, Any]:
+    """The gradients of kernel_matrix for A and B. In laplacian, equal coordinates add nothing.
+
+    Args:
+        dY: floats [n_a, n_b]
+        A: floats [n_a, width]
+        B: floats [n_b, width]
+        kernel: 'linear' or 'polynomial' or 'rbf' or 'laplacian' or 'matern32' or 'matern52'
+        gamma: float, at least 0
+        coef0: float
+        degree: int, at least 1
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dA: floats [n_a, width]
+        dB: floats [n_b, width]
     """
 
 def layer_norm(
@@ -839,18 +990,22 @@ def nearest(
     B: _Tensor,
     k: SupportsIndex,
     metric: str = "cosine",
+    allowed: _Tensor | None = None,
     *,
     out: tuple[Any, Any] | None = None,
 ) -> tuple[Any, Any]:
-    """For each row of A, the k rows of B with the largest cosine similarity or the smallest
-    Euclidean distance, best first. The lowest index wins a tie, and NaN ranks last. It
-    never holds all the pairs.
+    """For each row of A, the k rows of B with the largest cosine similarity, the smallest
+    Euclidean distance or the largest dot product, best first. The lowest index wins a tie,
+    and NaN ranks last. It never holds all the pairs. With allowed, only the rows where it
+    is true count, and places that are left over get the index -1 and the worst score, -inf
+    or for distances inf.
 
     Args:
         A: floats [n_a?, width]
         B: floats [n_b?, width]
         k: int, at least 0
-        metric: 'cosine' or 'euclidean'
+        metric: 'cosine' or 'euclidean' or 'dot'
+        allowed: booleans [n_b]
         out: where to put the results; a tuple if there are several
 
     Returns:
@@ -885,19 +1040,24 @@ def pivoted_cholesky(
     Q: _Tensor,
     max_rank: SupportsIndex,
     threshold: float = 0.0,
+    pivoting: str = "greedy",
+    seed: SupportsIndex = 0,
     *,
     out: tuple[Any, Any, Any] | None = None,
 ) -> tuple[Any, Any, Any]:
-    """H with H @ H.T close to the symmetric, positive semidefinite Q, column by column. Each
-    pivot is the row with the largest residual, Q[i, i] - H[i] @ H[i], and the lowest wins a
-    tie. It stops early when the other rows' residuals add up to less than threshold, or the
-    largest has sunk to rounding level. Columns from rank on are 0, and their pivots -1. A
-    NaN or an infinity is an error.
+    """H with H @ H.T close to the symmetric, positive semidefinite Q, column by column. A
+    row's residual is Q[i, i] - H[i] @ H[i]. A greedy pivot is the row with the largest, and
+    the lowest wins a tie. A random pivot is drawn in proportion to its residual, which
+    usually approximates better. It stops early when the other rows' residuals add up to
+    less than threshold, or the largest has sunk to rounding level. Columns from rank on are
+    0, and their pivots -1. A NaN or an infinity is an error.
 
     Args:
         Q: floats [..., n, n]
         max_rank: int, at least 0
         threshold: float, at least 0
+        pivoting: 'greedy' or 'random'
+        seed: int, at least 0
         out: where to put the results; a tuple if there are several
 
     Returns:

@@ -55,7 +55,7 @@ def from_list(values: Any, arg: Argument, floats: str, home: Library) -> Any:
         array = np.asarray(values)
     except ValueError:
         raise ValueError("must have rows of one length") from None
-    if array.dtype.kind not in "iuf":
+    if array.dtype.kind not in "iuf" + "b" * arg.is_mask:
         raise TypeError(f"must be an array or a list of numbers, but is {values!r:.60}")
     if arg.kind == Kind.FLOATS:
         return home.from_numpy(array, floats)

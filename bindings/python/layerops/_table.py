@@ -73,6 +73,10 @@ class Argument(NamedTuple):
         return self.kind == Kind.FLOATS and self.choices is not None
 
     @property
+    def is_mask(self) -> bool:
+        return self.kind == Kind.INT32S and self.choices is not None
+
+    @property
     def default(self) -> float | str | None:
         if self.presence != Presence.DEFAULTED:
             return None
@@ -147,6 +151,8 @@ def describe(arg: Argument, is_result: bool) -> str:
     """An argument's type, shape and domain in a phrase."""
     if arg.choices and not arg.is_tensor:
         return " or ".join(map(repr, arg.choices.split()))
+    if arg.is_mask:
+        return f"booleans [{arg.shape}]"
     if not arg.is_tensor:
         parts = [{Kind.INTEGER: "int", Kind.REAL: "float", Kind.FLAG: "bool"}[arg.kind]]
     elif arg.kind == Kind.FLOATS:

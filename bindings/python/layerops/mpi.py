@@ -30,6 +30,8 @@ def incomplete_cholesky(
     degree: int = 3,
     threshold: float = 0.0,
     row_ids: Any = None,
+    pivoting: str = "greedy",
+    seed: int = 0,
     *,
     out: Any = None,
 ) -> Any:
@@ -37,7 +39,7 @@ def incomplete_cholesky(
 
     `row_ids` gives each row's number among all; by default they follow the processes' order.
     """
-    inputs = (X, max_rank, labels, kernel, gamma, coef0, degree, threshold)
+    inputs = (X, max_rank, labels, kernel, gamma, coef0, degree, threshold, pivoting, seed)
     return _call(comm, "incomplete_cholesky", inputs, out, row_ids)
 
 

@@ -174,7 +174,8 @@ static int64_t room_for_all(recipe_needs needs, bool in_lanes) {
     int64_t sides = room_bytes(in_lanes, needs.n, needs.k);
     int64_t operands =
         needs.n_squares * room_bytes(in_lanes, needs.n, needs.n) + needs.n_sides * sides;
-    return (ELEM_IS_REAL && !in_lanes ? 0 : operands) + needs.n_spare_sides * sides + VECTOR_BYTES;
+    return (ELEM_IS_REAL && !in_lanes ? 0 : operands) + needs.n_spare_sides * sides +
+           needs.n_spare_squares * room_bytes(in_lanes, needs.n, needs.n) + VECTOR_BYTES;
 }
 
 /* Whether to interleave the matrices. That costs the same however many lanes are idle, so a small

@@ -1,4 +1,4 @@
-/* The cosine or distance of one pair of rows, straight from its definition.
+/* The cosine, distance or dot product of one pair of rows, straight from its definition.
  *
  * This is the accurate way, to which the matrix product of tiled.c falls back. If a sum of
  * squares overflows or underflows even here, the pair is summed again in a wider type. */
@@ -76,8 +76,16 @@ static extended distance_of(measure m, const elem *a, const elem *b) {
     return root_of(careful_sums(m, a, b).ab);
 }
 
+static real dot_of(measure m, const elem *a, const elem *b) {
+    double sums[3] = {0};
+    sum_pair(sums, (measure){DOT, m.width}, a, b);
+    return (real)(isfinite(sums[0]) ? sums[0] : careful_sums(m, a, b).ab);
+}
+
 INLINE real score_of(measure m, const elem *a, const elem *b) {
-    return m.metric == COSINE ? cosine_of(m, a, b) : (real)distance_of(m, a, b);
+    return m.metric == COSINE ? cosine_of(m, a, b)
+           : m.metric == DOT  ? dot_of(m, a, b)
+                              : (real)distance_of(m, a, b);
 }
 
 #endif

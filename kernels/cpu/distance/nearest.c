@@ -15,7 +15,8 @@ typedef struct {
     lops_env *env;
 } nearest_job;
 
-static void rank_row(const distance_plan *p, scored_tile t, int64_t i, candidate *heap, int64_t k) {
+static void rank_row(const distance_plan *p, scored_tile t, int64_t i, candidate *heap, int64_t k,
+                     const int32_t *allowed) {
     const real *scores = t.scores + i * p->tile_columns;
     int64_t metric = p->m.metric;
     real sign = (real)key_of(metric, 1), limit = (real)cutoff_above(metric, heap->key);
@@ -23,6 +24,8 @@ static void rank_row(const distance_plan *p, scored_tile t, int64_t i, candidate
         FOR_SET_LANES (lane, ~(load_reals(scores + j, n) * sign > limit) &
                                  (lane_numbers() < (lane_int)smaller(n, LANES))) {
             int64_t index = t.left + j + lane;
+            if (allowed && !allowed[index])
+                continue;
             real score = p->uses_products ? score_of(p->m, p->A + (t.top + i) * p->m.width,
                                                      p->B + index * p->m.width)
                                           : scores[j + lane];
@@ -40,7 +43,8 @@ TASK(search_shard, nearest_job) {
          column < across * (shard + 1) / f.n_shards && !f.env->is_cancelled(f.env); column++) {
         scored_tile t = score_tile(&f.p, top, column * f.p.tile_columns, workspace);
         for (int64_t i = 0; i < t.n_rows; i++)
-            rank_row(&f.p, t, i, f.heaps + ((top + i) * f.n_shards + shard) * k, k);
+            rank_row(&f.p, t, i, f.heaps + ((top + i) * f.n_shards + shard) * k, k,
+                     f.frame.allowed);
     }
 }
 
@@ -50,18 +54,19 @@ TASK(report_rankings, nearest_job) {
         finish_ranking(best, f.n_shards, k);
         if (f.frame.metric == EUCLIDEAN && !(best[k - 1].key < INFINITY) &&
             !f.env->is_cancelled(f.env))
-            rank_beyond_range(best, k, f.p.A + query * f.p.m.width, f.p.B, f.p.n_b, f.p.m.width);
+            rank_beyond_range(best, k, f.p.A + query * f.p.m.width, f.p.B, f.p.n_b, f.p.m.width,
+                              f.frame.allowed);
         for (int64_t i = 0; i < k; i++) {
-            store(f.frame.scores + query * k + i, splat((real)key_of(f.frame.metric, best[i].key)),
-                  1);
-            f.frame.indices[query * k + i] = best[i].index;
+            candidate found = as_reported(f.frame.metric, best[i]);
+            store(f.frame.scores + query * k + i, splat((real)found.key), 1);
+            f.frame.indices[query * k + i] = found.index;
         }
     }
 }
 
 KERNEL(nearest) {
     enum { HEAP_BYTES_PER_THREAD = 2 << 20 };
-    int64_t n_b = rows_to_search(f->n_b, f->width, f->k);
+    int64_t n_b = rows_to_search(f->n_b, f->width, f->k, f->allowed);
     nearest_job job = {*f, {{f->metric, f->width}, f->A, f->B, f->n_a, n_b}, .env = env};
     TRY(plan_distances(&job.p, false, env));
     int64_t n_bands = divide_up(f->n_a, job.p.tile_rows), n_threads = env->n_threads;

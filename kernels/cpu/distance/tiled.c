@@ -79,14 +79,15 @@ lops_status plan_distances(distance_plan *p, bool needs_factors, lops_env *env) 
     }
     if (p->m.weights)
         TRY(take_roots(p, env));
-    return p->uses_products || (needs_factors && p->n_b) ? choose_origin(p, env) : LOPS_OK;
+    bool has_factors = p->uses_products || (needs_factors && p->n_b);
+    return has_factors && p->m.metric != DOT ? choose_origin(p, env) : LOPS_OK;
 }
 
 /* ---- A tile ---- */
 
 typedef struct {
     real panel[(MOST_DEPTH + LANES) * PANEL_WIDTH];
-    real of_b[MOST_TILE_COLUMNS], of_a[MOST_TILE_ROWS]; /* Σx², or for cosines its inverse root */
+    real of_b[MOST_TILE_COLUMNS], of_a[MOST_TILE_ROWS]; /* Σx², until take_norms */
     const real *rows[MOST_TILE_ROWS];
     real slice_of_a[];
 } product_room;
@@ -171,14 +172,17 @@ static void multiply_factors(const distance_plan *p, product_room *room, scored_
     }
 }
 
-/* Turns each Σx² into 1/|x|. One that is out of range becomes NaN, so that the row's pairs are
- * computed directly. */
-static void invert_norms(const distance_plan *p, real *squares, const elem *rows, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        const elem *row = rows + i * p->m.width;
-        squares[i] = is_safe_sum(squares[i]) ? (real)(1 / sqrt(squares[i]))
-                     : squares[i] == 0 && cosine_of(p->m, row, row) == 0 ? 0
-                                                                         : NAN;
+/* Turns each Σx² into |x| for dot products, and into 1/|x| for cosines. One that is out of range
+ * becomes NaN, so that the row's pairs are computed directly. */
+static void take_norms(const distance_plan *p, real *squares, const elem *rows, int64_t count) {
+    FOR_LANES (i, n, count) {
+        vec sums = load_reals(squares + i, n), norms = square_root(sums);
+        store_reals(squares + i, p->m.metric == DOT ? norms : 1 / norms, n);
+        FOR_SET_LANES (lane, ~((sums >= (real)LEAST_SUM(real)) & (sums <= (real)MOST_SUM(real))) &
+                                 (lane_numbers() < (lane_int)smaller(n, LANES))) {
+            const elem *row = rows + (i + lane) * p->m.width;
+            squares[i + lane] = sums[lane] == 0 && cosine_of(p->m, row, row) == 0 ? 0 : NAN;
+        }
     }
 }
 
@@ -193,6 +197,8 @@ INLINE void finish_row(const distance_plan *p, const product_room *room, scored_
         if (metric == COSINE) {
             score = product * own * other;
             score = pick(score > 1, splat(1), pick(score < -1, splat(-1), score));
+        } else if (metric == DOT) {
+            score = mul_add(other * own, splat((real)DOT_SLACK), product);
         } else {
             vec both = own + other, squares = mul_add(product, splat(-2), both);
             score = pick(is_trusted(squares, both, fraction), square_root(squares) * unscale,
@@ -222,14 +228,16 @@ scored_tile score_tile(const distance_plan *p, int64_t top, int64_t left, void *
     }
     product_room *room = (product_room *)((char *)workspace + score_bytes(p));
     multiply_factors(p, room, t);
-    if (p->m.metric == COSINE) {
-        invert_norms(p, room->of_a, A, t.n_rows);
-        invert_norms(p, room->of_b, B, t.n_columns);
+    if (p->m.metric != EUCLIDEAN) {
+        take_norms(p, room->of_a, A, t.n_rows);
+        take_norms(p, room->of_b, B, t.n_columns);
     }
     real fraction = (real)least_trusted_fraction(p->m.width, sizeof(real) == sizeof(double));
     for (int64_t i = 0; i < t.n_rows; i++)
         if (p->m.metric == COSINE)
             finish_row(p, room, t, i, fraction, COSINE);
+        else if (p->m.metric == DOT)
+            finish_row(p, room, t, i, fraction, DOT);
         else
             finish_row(p, room, t, i, fraction, EUCLIDEAN);
     return t;

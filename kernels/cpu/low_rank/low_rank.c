@@ -68,9 +68,9 @@ static lops_status check_labels(const int64_t *labels, int64_t n, lops_env *env)
 }
 
 static lops_status check_definite(const factoring *f, lops_env *env) {
-    extended largest = shifted(f->largest_diagonal, 2 * f->q.shift);
+    extended largest = shifted(f->largest_diagonal, 2 * f->q.kernel.shift);
     for (int64_t row = 0; row < f->q.n; row++)
-        if (exceeds_diagonal(f->q.kernel, f->q.X + row * f->q.kernel.width,
+        if (exceeds_diagonal(f->q.kernel.function, f->q.X + row * width_of(f),
                              f->H + row * f->max_rank, f->rank, largest))
             return env->fail(env, LOPS_ERROR_VALUE, INDEFINITE_KERNEL);
     return LOPS_OK;
@@ -80,12 +80,15 @@ KERNEL(incomplete_cholesky) {
     TRY(check_kernel_options(f->gamma, f->coef0, env));
     if (f->labels)
         TRY(check_labels(f->labels, f->n, env));
-    factoring job = {{KERNEL_FUNCTION(*f), f->n, NULL, f->X, f->labels},
+    factoring job = {{{KERNEL_FUNCTION(*f)}, f->n, NULL, f->X, f->labels},
                      f->max_rank,
                      f->threshold,
+                     f->pivoting == RANDOM,
+                     f->seed,
                      f->H,
                      f->pivots};
-    job.q.is_careful = !has_plain_gamma(job.q.kernel, sizeof(real) == sizeof(double));
+    job.q.kernel.is_careful =
+        !has_plain_gamma(job.q.kernel.function, sizeof(real) == sizeof(double));
     int64_t all_rows = 0, bad_row = -1;
     TRY(number_rows(&job, &all_rows, env));
     void *room = env->scratch(env, lay_out(&job, all_rows, env->group->n_processes, NULL), 1);
@@ -94,7 +97,7 @@ KERNEL(incomplete_cholesky) {
     lay_out(&job, all_rows, env->group->n_processes, room);
     lops_status status = factor_in_passes(&job, &bad_row, env);
     *f->rank = job.rank;
-    if (status == LOPS_OK && may_be_indefinite(job.q.kernel))
+    if (status == LOPS_OK && may_be_indefinite(job.q.kernel.function))
         return check_definite(&job, env);
     return bad_row < 0 ? status : env->fail(env, status, BAD_POINT, bad_row);
 }
@@ -123,9 +126,11 @@ static lops_status go_on_unless_cancelled(lops_env *env, int64_t done, int64_t t
  * report. */
 static lops_status factor_stored(const pivoted_cholesky_frame *f, int64_t index, void *room,
                                  lops_env *env) {
-    factoring job = {{{GIVEN}, f->n, .Q = f->Q + index * f->n * f->n},
+    factoring job = {{{{GIVEN}}, f->n, .Q = f->Q + index * f->n * f->n},
                      f->max_rank,
                      f->threshold,
+                     f->pivoting == RANDOM,
+                     f->seed,
                      f->H + index * f->n * f->max_rank,
                      f->pivots + index * f->max_rank};
     int64_t bad_row = -1;
@@ -150,7 +155,7 @@ TASK(factor_each_alone, stored_job) {
 }
 
 KERNEL(pivoted_cholesky) {
-    factoring sizes = {{{GIVEN}, f->n}, f->max_rank};
+    factoring sizes = {{{{GIVEN}}, f->n}, f->max_rank, .is_random = f->pivoting == RANDOM};
     stored_job job = {*f, env, lay_out(&sizes, f->n, 1, NULL)};
     if (f->batch >= env->n_threads && f->n <= 1024) {
         TRY(env->parallel(env, factor_each_alone, &job, f->batch,

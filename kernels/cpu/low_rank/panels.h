@@ -4,24 +4,23 @@
 #ifndef CPU_LOW_RANK_PANELS_H
 #define CPU_LOW_RANK_PANELS_H
 
-#include "kernels/cpu/product/microkernel.h"
-#include "kernels/shared/kernel_function.h"
+#include "kernels/cpu/kernel_matrix/kernel_values.h"
+#include "kernels/shared/low_rank.h"
 
 enum { MOST_PIVOTS = 64 }; /* in one pass */
 
 /* The matrix to be factored: Q itself, or a kernel on the rows of X. */
 typedef struct {
-    kernel_function kernel;
+    scaled_kernel kernel;
     int64_t n;
     const real *Q, *X;
     const int64_t *labels;
-    bool is_careful; /* its entries are computed in extended range, and divided by 4^shift */
-    int shift;
 } gram_matrix;
 
 typedef struct {
     real *points, *H, *residuals; /* each a number of rows of PANEL_WIDTH */
     int64_t *tags;                /* labels, or the rows' numbers in Q */
+    double *budgets;              /* for random pivots; otherwise NULL */
 } row_panel;
 
 /* The pivots of the columns from `first` on. */
@@ -30,13 +29,8 @@ typedef struct {
     real *points[MOST_PIVOTS], *negated_rows[MOST_PIVOTS]; /* of X and of H */
     int64_t tags[MOST_PIVOTS];
     real roots[MOST_PIVOTS];
+    double waits[MOST_PIVOTS], rate_per_residual; /* for random pivots: the time before each */
 } pivot_block;
-
-/* Between rows in memory and the lanes of a panel. Spare lanes repeat the last row. */
-void rows_to_lanes(real *panel, const real *rows, int64_t n_rows, int64_t width)
-    IN_REALS(rows_to_lanes);
-void lanes_to_rows(real *rows, int64_t n_rows, int64_t width, const real *panel, int64_t n_columns)
-    IN_REALS(lanes_to_rows);
 
 /* Sets the residuals to Q's diagonal, or to NaN where a point is not finite. */
 void start_panel(const gram_matrix *q, row_panel panel) IN_REALS(start_panel);

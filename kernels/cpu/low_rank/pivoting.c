@@ -6,12 +6,13 @@
  * every process, and factors only those. A residual never grows, so a candidate that beats the
  * old residual of every other row is the true pivot, and the pass ends when none does. Each
  * process then adds the new columns to its own rows. The pivots are those of the textbook
- * method. */
+ * method. Random pivots work the same way, with the urgency of kernels/shared/low_rank.h, which
+ * never grows either, in place of the residual. */
 #include "kernels/cpu/low_rank/pivoting.h"
 
 #include <stdlib.h>
 
-enum { MOST_CANDIDATES = 480, PANELS_PER_TASK = 16, TAG_WORDS = 2 };
+enum { MOST_CANDIDATES = 480, PANELS_PER_TASK = 16, HEAD_WORDS = 4 };
 
 INLINE int64_t id_of(const factoring *f, int64_t row) {
     return f->row_ids ? f->row_ids[row] : f->first_id + row;
@@ -34,29 +35,51 @@ INLINE real *row_of_H(const factoring *f, int64_t row) {
 }
 
 size_t panel_workspace_bytes(const factoring *f) {
-    return PANEL_WIDTH *
-           (sizeof(int64_t) + larger(f->q.kernel.width, f->most_columns) * sizeof(real));
+    return PANEL_WIDTH * (sizeof(int64_t) + larger(width_of(f), f->most_columns) * sizeof(real));
 }
 
 static row_panel open_panel(const factoring *f, int64_t panel, void *workspace) {
     int64_t top = panel * PANEL_WIDTH, *tags = workspace;
-    row_panel p = {(real *)(tags + PANEL_WIDTH), row_of_H(f, top), f->residuals + top, tags};
+    row_panel p = {(real *)(tags + PANEL_WIDTH), row_of_H(f, top), f->residuals + top, tags,
+                   f->is_random ? f->budgets + top : NULL};
     for (int64_t lane = 0; lane < PANEL_WIDTH; lane++)
         tags[lane] = tag_of(f, smaller(top + lane, f->q.n - 1));
     if (f->q.X)
-        rows_to_lanes(p.points, f->q.X + top * f->q.kernel.width, rows_in_panel(f, panel),
-                      f->q.kernel.width);
+        rows_to_lanes(p.points, f->q.X + top * width_of(f), rows_in_panel(f, panel), width_of(f));
     return p;
 }
 
 static row_panel candidate_panel(const factoring *f, int64_t panel) {
     int64_t top = panel * PANEL_WIDTH;
-    return (row_panel){f->candidates.points + top * f->q.kernel.width,
+    return (row_panel){f->candidates.points + top * width_of(f),
                        f->candidates.H + top * f->most_columns, f->candidates.residuals + top,
-                       f->candidates.tags + top};
+                       f->candidates.tags + top, f->is_random ? f->candidates.budgets + top : NULL};
 }
 
 /* ---- The candidates ---- */
+
+INLINE bool is_noise(const factoring *f, double residual, int64_t n_columns) {
+    return !(residual >
+             f->largest_diagonal * rounding_level(n_columns, sizeof(real) == sizeof(double)));
+}
+
+/* At that time into the pass. A row that has only noise left is never drawn. */
+INLINE real priority_of(const factoring *f, const row_panel *rows, int64_t i, double elapsed,
+                        int64_t n_columns) {
+    real residual = rows->residuals[i];
+    if (!f->is_random || residual < 0)
+        return residual;
+    return is_noise(f, residual, n_columns)
+               ? 0
+               : (real)urgency_of(rows->budgets[i], residual * f->block->rate_per_residual,
+                                  elapsed);
+}
+
+TASK(find_priorities, factoring) {
+    row_panel all = {.residuals = f.residuals, .budgets = f.budgets};
+    for (int64_t row = begin; row < end; row++)
+        f.priorities[row] = priority_of(&f, &all, row, 0, f.rank);
+}
 
 static int compare_candidates(const void *a, const void *b) {
     return ranks_before(*(const candidate *)b, *(const candidate *)a) -
@@ -67,10 +90,13 @@ static int compare_candidates(const void *a, const void *b) {
 static lops_status rank_rows(const factoring *f, lops_env *env) {
     int64_t count = f->n_candidates + 1;
     real least = 0;
+    if (f->is_random)
+        TRY(env->parallel(env, find_priorities, f, f->n_panels * PANEL_WIDTH, ELEMENTS_PER_TASK / 4,
+                          0));
     clear_ranking(f->best, count);
     FOR_LANES (i, n, f->n_panels * PANEL_WIDTH)
-        FOR_SET_LANES (lane, load_reals(f->residuals + i, LANES) >= least) {
-            offer(f->best, count, (candidate){-f->residuals[i + lane], id_of(f, i + lane)});
+        FOR_SET_LANES (lane, load_reals(f->priorities + i, LANES) >= least) {
+            offer(f->best, count, (candidate){-f->priorities[i + lane], id_of(f, i + lane)});
             least = isnan(f->best->key) ? 0 : (real)-f->best->key;
         }
     TRY(env->all_gather(env, f->best, f->gathered, (int32_t)(count * sizeof(candidate))));
@@ -89,8 +115,8 @@ static void find_own_candidates(const factoring *f) {
     real least = isnan(outside.key) ? 0 : (real)-outside.key;
     memset(f->own_rows, 0xFF, f->n_candidates * sizeof(int64_t));
     FOR_LANES (i, n, f->n_panels * PANEL_WIDTH)
-        FOR_SET_LANES (lane, load_reals(f->residuals + i, LANES) >= least) {
-            candidate row = {-f->residuals[i + lane], id_of(f, i + lane)};
+        FOR_SET_LANES (lane, load_reals(f->priorities + i, LANES) >= least) {
+            candidate row = {-f->priorities[i + lane], id_of(f, i + lane)};
             const candidate *found =
                 ranks_before(row, outside)
                     ? bsearch(&row, f->best, f->n_candidates, sizeof row, compare_candidates)
@@ -101,7 +127,7 @@ static void find_own_candidates(const factoring *f) {
 }
 
 INLINE int64_t exchanged_width(const factoring *f) {
-    return TAG_WORDS + f->q.kernel.width + f->rank;
+    return HEAD_WORDS + width_of(f) + f->rank;
 }
 
 /* Each process writes its own candidates and zeros for the rest, so a sum over the processes gives
@@ -117,8 +143,10 @@ TASK(send_candidates, factoring) {
         const real *h = row_of_H(&f, row);
         *out++ = (uint32_t)((uint64_t)tag_of(&f, row) >> 32);
         *out++ = (uint32_t)tag_of(&f, row);
-        for (int64_t k = 0; k < f.q.kernel.width; k++)
-            *out++ = f.q.X[row * f.q.kernel.width + k];
+        *out++ = f.residuals[row];
+        *out++ = f.is_random ? f.budgets[row] : 0;
+        for (int64_t k = 0; k < width_of(&f); k++)
+            *out++ = f.q.X[row * width_of(&f) + k];
         for (int64_t k = 0; k < f.rank; k++)
             *out++ = h[k * PANEL_WIDTH];
     }
@@ -130,10 +158,12 @@ TASK(receive_candidates, factoring) {
         int64_t lane = slot % PANEL_WIDTH;
         const double *in = f.exchanged + smaller(slot, f.n_candidates - 1) * exchanged_width(&f);
         p.residuals[lane] =
-            slot < f.n_candidates && !isnan(f.best[slot].key) ? (real)-f.best[slot].key : CHOSEN;
+            slot < f.n_candidates && !isnan(f.best[slot].key) ? (real)in[2] : CHOSEN;
+        if (f.is_random)
+            p.budgets[lane] = in[3];
         p.tags[lane] = (int64_t)((uint64_t)in[0] << 32 | (uint64_t)in[1]);
-        in += TAG_WORDS;
-        for (int64_t k = 0; k < f.q.kernel.width; k++)
+        in += HEAD_WORDS;
+        for (int64_t k = 0; k < width_of(&f); k++)
             p.points[k * PANEL_WIDTH + lane] = (real)*in++;
         for (int64_t k = 0; k < f.rank; k++)
             p.H[k * PANEL_WIDTH + lane] = (real)*in++;
@@ -151,23 +181,19 @@ static lops_status share_candidates(const factoring *f, lops_env *env) {
 
 /* ---- The pivots of a pass ---- */
 
-static bool is_noise(const factoring *f, double residual, int64_t n_columns) {
-    return !(residual >
-             f->largest_diagonal * rounding_level(n_columns, sizeof(real) == sizeof(double)));
-}
-
-/* The slot of the next pivot, or -1 if a row that is no candidate may have a larger residual. */
-static int64_t next_pivot(const factoring *f) {
+/* The slot of the next pivot, or -1 if a row that is no candidate may come first. */
+static int64_t next_pivot(const factoring *f, double elapsed) {
     candidate winner = f->best[f->n_candidates];
-    int64_t found = -1;
+    int64_t found = -1, n_columns = f->rank + f->block->count;
     for (int64_t slot = 0; slot < f->n_candidates; slot++) {
-        candidate row = {-f->candidates.residuals[slot], f->best[slot].index};
+        candidate row = {-priority_of(f, &f->candidates, slot, elapsed, n_columns),
+                         f->best[slot].index};
         if (row.key <= 0 && !(row.key > winner.key) && ranks_before(row, winner)) {
             winner = row;
             found = slot;
         }
     }
-    return is_noise(f, -winner.key, f->rank + f->block->count) ? -1 : found;
+    return found < 0 || is_noise(f, f->candidates.residuals[found], n_columns) ? -1 : found;
 }
 
 TASK(extend_candidates, factoring) {
@@ -181,16 +207,20 @@ static lops_status pivot_among_candidates(const factoring *f, int64_t *own_rows,
     pivot_block *block = f->block;
     block->first = f->rank;
     block->count = 0;
+    double elapsed = 0;
     for (int64_t slot; block->count < smaller(MOST_PIVOTS, f->most_columns - f->rank) &&
-                       (slot = next_pivot(f)) >= 0;) {
+                       (slot = next_pivot(f, elapsed)) >= 0;) {
         row_panel p = candidate_panel(f, slot / PANEL_WIDTH);
         int64_t j = block->count++, lane = slot % PANEL_WIDTH;
-        for (int64_t k = 0; k < f->q.kernel.width; k++)
+        for (int64_t k = 0; k < width_of(f); k++)
             block->points[j][k] = p.points[k * PANEL_WIDTH + lane];
         for (int64_t k = 0; k < f->rank + j; k++)
             block->negated_rows[j][k] = -p.H[k * PANEL_WIDTH + lane];
         block->tags[j] = p.tags[lane];
         block->roots[j] = (real)sqrt(p.residuals[lane]);
+        if (f->is_random)
+            elapsed += block->waits[j] =
+                p.budgets[lane] / (p.residuals[lane] * block->rate_per_residual);
         f->pivots[f->rank + j] = f->best[slot].index;
         p.residuals[lane] = CHOSEN;
         if ((own_rows[j] = f->own_rows[slot]) >= 0)
@@ -249,6 +279,8 @@ static lops_status add_columns(factoring *f, bool *is_done, lops_env *env) {
 TASK(start_own_rows, factoring) {
     for (int64_t panel = begin; panel < end; panel++)
         start_panel(&f.q, open_panel(&f, panel, workspace));
+    for (int64_t row = begin * PANEL_WIDTH; f.is_random && row < end * PANEL_WIDTH; row++)
+        f.budgets[row] = first_budget(f.seed, id_of(&f, smaller(row, f.q.n - 1)));
 }
 
 TASK(restore_rows, factoring) {
@@ -257,8 +289,8 @@ TASK(restore_rows, factoring) {
         lanes_to_rows(f.H + panel * PANEL_WIDTH * f.max_rank, rows_in_panel(&f, panel), f.max_rank,
                       workspace, f.rank);
         real *rows = f.H + panel * PANEL_WIDTH * f.max_rank;
-        for (int64_t i = 0; f.q.shift && i < rows_in_panel(&f, panel) * f.max_rank; i++)
-            set_real(rows, i, shifted(rows[i], f.q.shift));
+        for (int64_t i = 0; f.q.kernel.shift && i < rows_in_panel(&f, panel) * f.max_rank; i++)
+            set_real(rows, i, shifted(rows[i], f.q.kernel.shift));
     }
 }
 
@@ -279,24 +311,24 @@ static lops_status bring_into_range(factoring *f, lops_env *env) {
     for (int lane = 0; lane < LANES; lane++)
         largest = fmax(largest, isnan(most[lane]) ? INFINITY : most[lane]);
     TRY(env->all_reduce(env, &largest, 1, LOPS_MAX));
-    if (!f->q.is_careful && is_plain_binade(ilogb(largest), is_double))
+    if (!f->q.kernel.is_careful && is_plain_binade(ilogb(largest), is_double))
         return LOPS_OK;
     for (int64_t row = 0; row < f->q.n; row++) {
-        const real *x = f->q.X + row * f->q.kernel.width;
-        extended diagonal = kernel_at_any_scale(f->q.kernel, x, 1, x, 1);
+        const real *x = f->q.X + row * width_of(f);
+        extended diagonal = kernel_at_any_scale(f->q.kernel.function, x, 1, x, 1);
         binade = is_finite(diagonal) && diagonal != 0 ? fmax(binade, binade_of(diagonal)) : binade;
     }
     TRY(env->all_reduce(env, &binade, 1, LOPS_MAX));
-    f->q.is_careful = true;
-    f->q.shift = shift_for_binade((int64_t)binade, is_double);
-    f->threshold = ldexp(f->threshold, -2 * f->q.shift);
+    f->q.kernel.is_careful = true;
+    f->q.kernel.shift = shift_for_binade((int64_t)binade, is_double);
+    f->threshold = ldexp(f->threshold, -2 * f->q.kernel.shift);
     return start_residuals(f, env);
 }
 
 lops_status factor_in_passes(factoring *f, int64_t *bad_row, lops_env *env) {
     double trace = 0;
     TRY(start_residuals(f, env));
-    if (f->q.kernel.kind < RBF)
+    if (f->q.kernel.function.kind < RBF)
         TRY(bring_into_range(f, env));
     for (int64_t row = 0; row < f->n_panels * PANEL_WIDTH; row++) {
         if (row < f->q.n && !isfinite(f->residuals[row])) {
@@ -305,13 +337,16 @@ lops_status factor_in_passes(factoring *f, int64_t *bad_row, lops_env *env) {
         }
         f->residuals[row] = row >= f->q.n ? CHOSEN : f->residuals[row] > 0 ? f->residuals[row] : 0;
         trace += row < f->q.n ? f->residuals[row] : 0;
+        f->largest_diagonal =
+            f->residuals[row] > f->largest_diagonal ? f->residuals[row] : f->largest_diagonal;
     }
     TRY(env->all_reduce(env, &trace, 1, LOPS_SUM));
+    TRY(env->all_reduce(env, &f->largest_diagonal, 1, LOPS_MAX));
+    f->block->rate_per_residual = rate_per_residual(f->largest_diagonal);
     for (bool is_done = trace < f->threshold || f->most_columns == 0; !is_done;) {
         TRY(env->progress(env, f->rank, f->most_columns));
         TRY(rank_rows(f, env));
-        f->largest_diagonal = f->rank ? f->largest_diagonal : -f->best->key;
-        if (is_noise(f, -f->best->key, f->rank))
+        if (f->is_random ? !(f->best->key < 0) : is_noise(f, -f->best->key, f->rank))
             break;
         TRY(add_columns(f, &is_done, env));
     }
@@ -330,21 +365,25 @@ int64_t lay_out(factoring *f, int64_t all_rows, int64_t n_processes, void *room)
     f->n_panels = divide_up(f->q.n, PANEL_WIDTH);
     f->most_columns = smaller(f->max_rank, all_rows);
     f->n_candidates = smaller(smaller(larger(all_rows / 32, 48), MOST_CANDIDATES), all_rows);
-    int64_t n_slots = round_up(f->n_candidates, PANEL_WIDTH),
-            width = all_rows ? f->q.kernel.width : 0, row = width + f->most_columns;
+    int64_t n_slots = round_up(f->n_candidates, PANEL_WIDTH), width = all_rows ? width_of(f) : 0,
+            row = width + f->most_columns;
     uintptr_t next = (uintptr_t)room;
     f->residuals = take_room(&next, f->n_panels * PANEL_WIDTH, sizeof(real));
+    int64_t n_budgets = f->is_random ? f->n_panels * PANEL_WIDTH : 0;
+    f->budgets = take_room(&next, n_budgets, sizeof(double));
+    f->priorities = f->is_random ? take_room(&next, n_budgets, sizeof(real)) : f->residuals;
     f->last_panel = take_room(&next, f->most_columns * PANEL_WIDTH, sizeof(real));
     f->sums =
         take_room(&next, divide_up(f->n_panels, PANELS_PER_TASK) * MOST_PIVOTS, sizeof(double));
     f->gathered = take_room(&next, n_processes * (f->n_candidates + 1), sizeof(candidate));
     f->best = take_room(&next, f->n_candidates + 1, sizeof(candidate));
     f->own_rows = take_room(&next, f->n_candidates, sizeof(int64_t));
-    f->exchanged = take_room(&next, f->n_candidates * (TAG_WORDS + row), sizeof(double));
+    f->exchanged = take_room(&next, f->n_candidates * (HEAD_WORDS + row), sizeof(double));
     f->candidates.points = take_room(&next, n_slots * width, sizeof(real));
     f->candidates.H = take_room(&next, n_slots * f->most_columns, sizeof(real));
     f->candidates.residuals = take_room(&next, n_slots, sizeof(real));
     f->candidates.tags = take_room(&next, n_slots, sizeof(int64_t));
+    f->candidates.budgets = take_room(&next, n_slots, sizeof(double));
     f->block = take_room(&next, 1, sizeof(pivot_block));
     for (int64_t j = 0; j < smaller(MOST_PIVOTS, f->most_columns); j++) {
         real *point = take_room(&next, row, sizeof(real));

@@ -9,6 +9,8 @@ typedef struct {
     gram_matrix q;
     int64_t max_rank;
     double threshold;
+    bool is_random;
+    int64_t seed;
     real *H; /* holds its panels in place until the end, but for a short last one */
     int64_t *pivots;
     const int64_t *row_ids; /* or NULL to count from first_id */
@@ -17,15 +19,22 @@ typedef struct {
     int64_t n_panels, most_columns, n_candidates, rank;
     double largest_diagonal;
     real *residuals, *last_panel;
+    real *priorities; /* by which rows rank: the residuals themselves, or for random pivots
+                         urgencies */
+    double *budgets;
     double *sums; /* for each task of a pass, its rows' residuals after each pivot */
 
     candidate *gathered,
-        *best;            /* each process's ranking, then all merged; keys are negated residuals */
+        *best;            /* each process's ranking, then all merged; keys are negated priorities */
     int64_t *own_rows;    /* of each candidate, or -1 if it is another process's */
-    double *exchanged;    /* of each: its tag, its point and its row of H */
+    double *exchanged;    /* of each: its tag, residual and budget, its point and its row of H */
     row_panel candidates; /* the first of several that lie end to end */
     pivot_block *block;
 } factoring;
+
+INLINE int64_t width_of(const factoring *f) {
+    return f->q.kernel.function.width;
+}
 
 /* Returns the bytes that it takes; with a room of NULL it only counts them. */
 int64_t lay_out(factoring *f, int64_t all_rows, int64_t n_processes, void *room) IN_REALS(lay_out);

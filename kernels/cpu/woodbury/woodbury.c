@@ -2,6 +2,7 @@
  * this file its passes over the rows. Everything is computed in double, a slab of rows at a time.
  * Processes exchange only the small sums over their rows, and the stiff rows. */
 #include "kernels/cpu/cholesky/steps.h"
+#include "kernels/cpu/product/tiled_blas.h"
 #include "kernels/cpu/reduce/row_sum.h"
 
 #define IN_DOUBLE(step) step##_doubles
@@ -174,6 +175,32 @@ KERNEL(capacitance) {
         for (int64_t j = 0; j <= i; j++)
             f->C[i * f->rank + j] = f->C[j * f->rank + i] = (real)job.sums[i * f->rank + j];
     return LOPS_OK;
+}
+
+/* dH holds H·(dC + dCᵀ) so far. */
+TASK(finish_capacitance_gradients, capacitance_backward_frame) {
+    for (int64_t row = begin; row < end; row++) {
+        running_sum sum = {0};
+        FOR_LANES (j, n, f.rank) {
+            vec product = load(f.dH + row * f.rank + j, n);
+            add_along(&sum, j, product * load(f.H + row * f.rank + j, n));
+            store(f.dH + row * f.rank + j, product * f.d[row], n);
+        }
+        f.dd[row] = sum_lanes(sum.total + sum.block)[0] / 2;
+    }
+}
+
+KERNEL(capacitance_backward) {
+    real *both = env->scratch(env, f->rank * f->rank, sizeof(real));
+    for (int64_t i = 0; both && i < f->rank; i++)
+        for (int64_t j = 0; j < f->rank; j++)
+            both[i * f->rank + j] = f->dC[i * f->rank + j] + f->dC[j * f->rank + i];
+    if (!both)
+        return LOPS_ERROR_MEMORY;
+    TRY(blas_multiply(
+        &(blas_product){sizeof(real), f->H, both, f->dH, false, false, f->n, f->rank, f->rank},
+        env));
+    return env->parallel(env, finish_capacitance_gradients, f, f->n, rows_per_task(f->rank), 0);
 }
 
 /* ---- The stiff rows ---- */

@@ -10,7 +10,7 @@ enum { SHARED_BYTES = 40 << 10 };
 
 static int64_t room_for_all(recipe_needs needs, int64_t item_bytes,
                             int64_t (*room_bytes)(int64_t, int64_t, int64_t)) {
-    return needs.n_squares * room_bytes(needs.n, needs.n, item_bytes) +
+    return (needs.n_squares + needs.n_spare_squares) * room_bytes(needs.n, needs.n, item_bytes) +
            (needs.n_sides + needs.n_spare_sides) * room_bytes(needs.n, needs.k, item_bytes) +
            PACK_BYTES;
 }

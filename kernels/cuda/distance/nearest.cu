@@ -10,7 +10,7 @@ enum { TILE_PAIRS = 1 << 22, MOST_TILE_ROWS = 1024, MOST_SHARDS = 64 };
 // The tile's columns start at the row `left` of all of B.
 template <class T, int N, class R>
 static lops_status sift(lops_env *env, distance_plan<T, N> tile, const R *scores, int64_t left,
-                        candidate *heaps, int64_t n_shards, int64_t k) {
+                        candidate *heaps, int64_t n_shards, int64_t k, const int32_t *allowed) {
     measure<T> m = tile.m;
     return each_warp(env, tile.n_a * n_shards, [=] __device__(int64_t index) {
         team t = warp_over(m.width);
@@ -18,8 +18,9 @@ static lops_status sift(lops_env *env, distance_plan<T, N> tile, const R *scores
         int64_t i = index / n_shards;
         for (int64_t first = index % n_shards * WARP; first < tile.n_b; first += n_shards * WARP) {
             int64_t j = first + t.member;
-            bool may_enter = j < tile.n_b && !(key_of(m.metric, scores[i * tile.n_b + j]) >
-                                               cutoff_above(m.metric, heap->key));
+            bool may_enter =
+                j < tile.n_b && (!allowed || allowed[left + j]) &&
+                !(key_of(m.metric, scores[i * tile.n_b + j]) > cutoff_above(m.metric, heap->key));
             for (unsigned lanes = __ballot_sync(ALL_LANES, may_enter); lanes; lanes &= lanes - 1) {
                 j = first + __ffs(lanes) - 1;
                 R score = R(m.template score<N>(t, tile.A + i * m.width, tile.B + j * m.width));
@@ -32,7 +33,7 @@ static lops_status sift(lops_env *env, distance_plan<T, N> tile, const R *scores
 }
 
 KERNEL(nearest, f.width) {
-    f.n_b = rows_to_search(f.n_b, f.width, f.k);
+    f.n_b = rows_to_search(f.n_b, f.width, f.k, f.allowed);
     distance_plan<T, N> all = {{f.metric, f.width}, f.A, f.B, f.n_a, f.n_b};
     bool uses_products = suits_products(f.n_a, f.n_b, f.width);
     int64_t most_rows = TILE_PAIRS / (uses_products ? f.width : 1),
@@ -67,7 +68,7 @@ KERNEL(nearest, f.width) {
                 TRY(make_factors(env, tile, tile.B, b));
             TRY(uses_products ? score_by_product(blas, tile, a, b, scores, scores)
                               : score_directly(env, tile, scores));
-            TRY(sift(env, tile, scores, left, heaps, n_shards, f.k));
+            TRY(sift(env, tile, scores, left, heaps, n_shards, f.k, f.allowed));
         }
         if (env->is_cancelled(env))
             return LOPS_ERROR_CANCELLED;
@@ -75,11 +76,11 @@ KERNEL(nearest, f.width) {
             candidate *best = heaps + i * n_shards * f.k;
             finish_ranking(best, n_shards, f.k);
             if (f.metric == EUCLIDEAN && !(best[f.k - 1].key < INFINITY))
-                rank_beyond_range(best, f.k, tile.A + i * f.width, f.B, f.n_b, f.width);
+                rank_beyond_range(best, f.k, tile.A + i * f.width, f.B, f.n_b, f.width, f.allowed);
         }));
         TRY(each_cell<1>(env, tile.n_a, f.k, [=] __device__(int64_t i, int64_t place) {
-            candidate best = heaps[i * n_shards * f.k + place];
-            f.scores[(top + i) * f.k + place] = T(R(key_of(f.metric, best.key)));
+            candidate best = as_reported(f.metric, heaps[i * n_shards * f.k + place]);
+            f.scores[(top + i) * f.k + place] = T(R(best.key));
             f.indices[(top + i) * f.k + place] = best.index;
         }));
     }

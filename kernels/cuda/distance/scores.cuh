@@ -56,7 +56,7 @@ template <class T> struct measure {
             reals<T, N> x = load<N>(a + column), y = load<N>(b + column),
                         w = weights ? load<N>(weights + column) : x;
             FOR_PACK (k) {
-                R p = metric == COSINE ? x[k] : x[k] - y[k], q = metric == COSINE ? y[k] : p,
+                R p = metric == EUCLIDEAN ? x[k] - y[k] : x[k], q = metric == EUCLIDEAN ? p : y[k],
                   weight = weights ? w[k] : 1;
                 parts += {{weight * p * q, weight * p * p, weight * q * q}};
             }
@@ -78,6 +78,8 @@ template <class T> struct measure {
         if (metric == EUCLIDEAN)
             return is_safe_sum<R>(s[0]) ? std::sqrt(s[0])
                                         : double(root_of(careful_sum(s[0], a, b)));
+        if (metric == DOT)
+            return std::isfinite(s[0]) ? s[0] : double(careful_sums(a, b).ab);
         double cosine = is_safe_sum<R>(s[1]) && is_safe_sum<R>(s[2])
                             ? s[0] / (std::sqrt(s[1]) * std::sqrt(s[2]))
                             : cosine_from(careful_sums(a, b));
@@ -88,7 +90,7 @@ template <class T> struct measure {
 // Rows as a product takes them, each followed by a 1: of unit length, or less the centre.
 template <class R> struct factors {
     R *rows;
-    R *sizes; // cosines: 1/√|x|, which is always in range; distances: |factor|²
+    R *sizes; // cosines: 1/√|x|, which is always in range; otherwise |factor|²
     int64_t count, width;
 
     matrix all() const {
@@ -118,7 +120,7 @@ template <class T, int N, class R = real_of<T>>
 static lops_status find_centre(lops_env *env, distance_plan<T, N> *pairs) {
     TRY(allocate(env, &pairs->centre, pairs->m.width));
     distance_plan<T, N> p = *pairs;
-    return each(env, p.m.metric == COSINE ? 0 : p.m.width, [=] __device__(int64_t k) {
+    return each(env, p.m.metric == EUCLIDEAN ? p.m.width : 0, [=] __device__(int64_t k) {
         R sample[CENTRE_ROWS];
         for (int i = 0; i < CENTRE_ROWS; i++) {
             R x = p.n_b ? R(p.B[sampled_row(i, p.n_b) * p.m.width + k]) : 0;
@@ -146,6 +148,7 @@ static lops_status make_factors(lops_env *env, distance_plan<T, N> p, const T *r
         }
         for (int64_t k = t.member; k < t.width; k += t.size) {
             R x = m.metric == COSINE ? R(row[k]) * size * m.root_at(k) * size
+                  : m.metric == DOT  ? R(row[k])
                                      : (R(row[k]) - p.centre[k]) * m.root_at(k);
             squares += x * x;
             factor[k] = m.metric == COSINE || std::isfinite(x) ? x : 0;
@@ -190,6 +193,10 @@ static lops_status score_by_product(multiplier &blas, distance_plan<T, N> p, fac
         R score = is_real ? products[pair] : 0;
         if (p.m.metric == COSINE) {
             score = score > 1 ? 1 : score < -1 ? -1 : score;
+        } else if (p.m.metric == DOT) {
+            R of_a = a.sizes[i], of_b = b.sizes[pair - i * p.n_b];
+            needs_direct = is_real && !(is_safe_sum<R>(of_a) && is_safe_sum<R>(of_b));
+            score += R(DOT_SLACK) * std::sqrt(of_a) * std::sqrt(of_b);
         } else {
             R both = a.sizes[i] + b.sizes[pair - i * p.n_b], squares = both - 2 * score;
             needs_direct = is_real && !is_trusted(squares, both, fraction);

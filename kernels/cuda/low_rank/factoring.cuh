@@ -2,8 +2,8 @@
 #ifndef CUDA_LOW_RANK_FACTORING_CUH
 #define CUDA_LOW_RANK_FACTORING_CUH
 
-#include "kernels/cuda/kernel.cuh"
-#include "kernels/shared/kernel_function.h"
+#include "kernels/cuda/kernel_matrix/tiles.cuh"
+#include "kernels/shared/low_rank.h"
 
 // What the diagonal of a product's kernel says of its range. Both start as all ones.
 struct diagonal_range {
@@ -35,17 +35,10 @@ template <class T> struct factoring {
         return range && is_careful() ? shift_for_binade(range->binade(), IS_DOUBLE) : 0;
     }
 
-    // What one coordinate adds to the product or the distance of two points.
-    __device__ T term(T x, T y) const {
-        return f.kernel == RBF         ? (x - y) * (x - y)
-               : f.kernel == LAPLACIAN ? std::fabs(x - y)
-                                       : x * y;
-    }
-
     __device__ T compare(team t, int64_t i, int64_t j) const {
         blocked_sum<T> sum;
         for (int64_t k = t.member; t.width && k < f.width; k += t.size)
-            sum += term(f.X[i * f.width + k], f.X[j * f.width + k]);
+            sum += term_of(f.kernel, f.X[i * f.width + k], f.X[j * f.width + k]);
         return t.sum(sum.value());
     }
 
@@ -53,12 +46,7 @@ template <class T> struct factoring {
     __device__ T entry(int64_t index, int64_t i, int64_t j, T sum) const {
         if (f.kernel == GIVEN)
             return Q[(index * f.n + j) * f.n + i];
-        T value = f.kernel == LINEAR                       ? sum
-                  : f.kernel == POLYNOMIAL || f.gamma == 0 ? 1
-                                                           : std::exp(-T(f.gamma) * sum);
-        T base = T(f.gamma) * sum + T(f.coef0);
-        for (int64_t left = f.kernel == POLYNOMIAL ? f.degree : 0; left; left >>= 1, base *= base)
-            value = left & 1 ? value * base : value;
+        T value = value_of_sum(kernel, sum);
         if (is_careful())
             value = T(double(
                 shifted(kernel_at_any_scale(kernel, f.X + i * f.width, 1, f.X + j * f.width, 1),

@@ -84,6 +84,8 @@ WIDE_KERNEL(pivoted_cholesky) {
     given.n = f.n;
     given.max_rank = f.max_rank;
     given.threshold = f.threshold;
+    given.pivoting = f.pivoting;
+    given.seed = f.seed;
     given.H = f.H;
     given.pivots = f.pivots;
     given.rank = f.rank;

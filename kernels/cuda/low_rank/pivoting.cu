@@ -1,7 +1,9 @@
 // Blocked pivoted Cholesky, for all the matrices of a batch at once.
 // kernels/cpu/low_rank/pivoting.c explains the method. A pass is three launches:
 //
-//   1. Rows are dealt out to many groups, and each group finds its two largest residuals.
+//   1. Rows are dealt out to many groups, and each group finds its two largest priorities:
+//   residuals,
+//      or for random pivots urgencies.
 //   2. A block takes the best of the groups' winners as candidates, and pivots among them for as
 //      long as it beats every row outside.
 //   3. Every row gets its entries in all the new columns, as one tiled product.
@@ -14,10 +16,10 @@
 #include "kernels/shared/top_k.h"
 
 // With so many groups, the two best rows of one are seldom both among the candidates.
-enum { MOST_GROUPS = 2048, N_CANDIDATES = 64, MOST_PIVOTS = WARP };
+enum { MOST_GROUPS = 2048, N_CANDIDATES = 64, MOST_PIVOTS = TILE_COLUMNS };
 
 struct survey {
-    candidate best, second; // their keys are negated residuals
+    candidate best, second; // their keys are negated priorities
     double sum;
 
     __device__ survey merged_with(survey other) const {
@@ -47,8 +49,28 @@ template <class T> struct pivoter {
     int64_t n_groups, most_pivots; // the second is for a pass
     survey *surveys;
     pass_state<T> *states;
-    T *triangles;  // for each matrix, the pivots' own entries in the new columns
-    verdict *news; // null if the host does not listen
+    T *triangles;            // for each matrix, the pivots' own entries in the new columns
+    verdict *news;           // null if the host does not listen
+    double *budgets, *waits; // for random pivots: each row's, and the time before each of a pass's
+
+    __device__ bool is_noise(int64_t index, T residual, int64_t n_columns) const {
+        return !(residual >
+                 states[index].largest_diagonal * rounding_level(n_columns, job.IS_DOUBLE));
+    }
+    __device__ double rate_of(int64_t index, T residual) const {
+        return residual * rate_per_residual(states[index].largest_diagonal);
+    }
+    // At that time into the pass. A row that has only noise left is never drawn.
+    __device__ double priority(int64_t index, T residual, double budget, double elapsed,
+                               int64_t n_columns) const {
+        return !budgets ? residual
+               : is_noise(index, residual, n_columns)
+                   ? 0
+                   : urgency_of(budget, rate_of(index, residual), elapsed);
+    }
+    __device__ double budget_of(int64_t index, int64_t row) const {
+        return budgets ? budgets[index * job.f.n + row] : 0;
+    }
 
     __device__ double threshold() const {
         return std::ldexp(job.f.threshold, -2 * job.shift());
@@ -68,9 +90,12 @@ template <class T> static lops_status survey_groups(lops_env *env, pivoter<T> p)
             t.width = t.width && !p.states[index].is_finished ? t.width : 0;
             survey found = survey_of(t, [&](int64_t i) {
                 int64_t row = i * p.n_groups + t.row % p.n_groups;
-                double residual = row < n ? p.job.residuals[index * n + row] : T(CHOSEN);
-                return residual < 0 ? survey{vacancy(), vacancy(), 0}
-                                    : survey{{-residual, row}, vacancy(), residual};
+                T residual = row < n ? p.job.residuals[index * n + row] : T(CHOSEN);
+                if (residual < 0)
+                    return survey{vacancy(), vacancy(), 0};
+                double priority =
+                    p.priority(index, residual, p.budget_of(index, row), 0, p.job.f.rank[index]);
+                return survey{{-priority, row}, vacancy(), residual};
             });
             if (t.width && t.member == 0)
                 p.surveys[t.row] = found;
@@ -124,31 +149,38 @@ template <class T> DEVICE void choose_pivots(const pivoter<T> &p, int64_t index)
         T columns[MOST_PIVOTS][N_CANDIDATES];
     } room;
     __shared__ unsigned seat_of_pivot;
+    __shared__ T residual_of_pivot;
+    __shared__ double wait;
     const incomplete_cholesky_frame<T> &f = p.job.f;
     pass_state<T> state = p.states[index];
     int64_t rank = f.rank[index], most = smaller(p.most_pivots, f.max_rank - rank), n_pivots = 0;
     team t = {TEAM, int(threadIdx.x % TEAM), threadIdx.x / TEAM};
     candidate own;
     survey outside = draw_candidates(p, index, t, &own, room.winners);
-    bool goes_on = outside.sum >= p.threshold();
+    bool goes_on = outside.sum >= p.threshold(), is_seated = !std::isnan(own.key);
+    T residual = is_seated ? p.job.residuals[index * f.n + own.index] : 0;
+    double budget = is_seated ? p.budget_of(index, own.index) : 0, elapsed = 0;
     for (; goes_on && n_pivots < most; n_pivots++) {
         candidate pivot = block_over(0).merged(
             own, [](candidate a, candidate b) { return ranks_before(a, b) ? a : b; });
         if (n_pivots && !ranks_before(pivot, outside.best))
             break;
-        T residual = T(-pivot.key), root = std::sqrt(residual);
-        state.largest_diagonal = rank + n_pivots ? state.largest_diagonal : residual;
-        goes_on =
-            residual > state.largest_diagonal * rounding_level(rank + n_pivots, p.job.IS_DOUBLE);
+        goes_on = p.budgets ? pivot.key < 0 : !p.is_noise(index, T(-pivot.key), rank + n_pivots);
         if (!goes_on)
             break;
         if (own.index == pivot.index && t.member == 0) {
             seat_of_pivot = unsigned(t.row);
+            residual_of_pivot = residual;
+            wait = p.waits[index * p.most_pivots + n_pivots] = budget / p.rate_of(index, residual);
             f.pivots[index * f.max_rank + rank + n_pivots] = pivot.index;
             for (int64_t k = 0; k <= n_pivots; k++)
-                p.triangle_at(index, n_pivots, k) = k < n_pivots ? room.columns[k][t.row] : root;
+                p.triangle_at(index, n_pivots, k) =
+                    k < n_pivots ? room.columns[k][t.row] : std::sqrt(residual);
         }
         __syncthreads();
+        T root = std::sqrt(residual_of_pivot);
+        budget = budget_after(budget, p.rate_of(index, residual), wait);
+        elapsed += wait;
         t.width = own.index != pivot.index && !std::isnan(own.key);
         blocked_sum<T> known;
         for (int64_t k = t.member; t.width && k < rank; k += TEAM)
@@ -157,8 +189,12 @@ template <class T> DEVICE void choose_pivots(const pivoter<T> &p, int64_t index)
             known += room.columns[k][t.row] * room.columns[k][seat_of_pivot];
         T sum = p.job.compare(t, own.index, pivot.index), all_known = t.sum(known.value());
         T h = t.width ? (p.job.entry(index, own.index, pivot.index, sum) - all_known) / root : 0,
-          rest = T(-own.key) - h * h;
-        own = t.width ? candidate{rest > 0 ? -rest : 0, own.index} : vacancy();
+          rest = residual - h * h;
+        residual = rest > 0 ? rest : 0;
+        own = t.width
+                  ? candidate{-p.priority(index, residual, budget, elapsed, rank + n_pivots + 1),
+                              own.index}
+                  : vacancy();
         if (t.member == 0)
             room.columns[n_pivots][t.row] = h;
     }
@@ -175,43 +211,10 @@ template <class T> DEVICE void choose_pivots(const pivoter<T> &p, int64_t index)
 
 // ---- 3. The new columns ----
 
-enum { ROWS_PER_WARP = 8, TILE_ROWS = BLOCK / WARP * ROWS_PER_WARP, TILE_DEPTH = WARP };
-
-// The pivots' rows are an odd number of entries apart, so that the lanes read different banks.
-template <class T> struct tile_room {
-    alignas(PACK_BYTES) T rows[TILE_ROWS][TILE_DEPTH];
-    T pivots[MOST_PIVOTS][TILE_DEPTH + 1];
-};
-
 struct tile {
     int64_t index, top, n_rows, n_pivots;
     const int64_t *pivots;
 };
-
-// For this warp's rows of the tile and this lane's pivot, the sums of term(x, y) along two rows of
-// M.
-template <class T, class Term>
-DEVICE pack<T, ROWS_PER_WARP> sums_along(tile_room<T> &room, tile at, const T *M, int64_t stride,
-                                         int64_t length, Term term) {
-    constexpr int N = ROWS_PER_WARP;
-    unsigned lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
-    pack<double, N> totals = {};
-    for (int64_t k = lane; k - lane < length; k += TILE_DEPTH) {
-        for (unsigned i = warp; i < TILE_ROWS; i += BLOCK / WARP)
-            room.rows[i][lane] = i < at.n_rows && k < length ? M[(at.top + i) * stride + k] : 0;
-        for (unsigned j = warp; j < MOST_PIVOTS; j += BLOCK / WARP)
-            room.pivots[j][lane] = j < at.n_pivots && k < length ? M[at.pivots[j] * stride + k] : 0;
-        __syncthreads();
-        pack<T, N> sums = {};
-        UNROLL_BY(8)
-        for (int step = 0; step < TILE_DEPTH && lane < at.n_pivots; step++)
-            for (int i = 0; i < N; i++)
-                sums[i] += term(room.rows[warp * N + i][step], room.pivots[lane][step]);
-        totals += convert<double>(sums);
-        __syncthreads();
-    }
-    return convert<T>(totals);
-}
 
 template <class T> DEVICE void add_columns(const pivoter<T> &p, tile at, int64_t rank) {
     __shared__ tile_room<T> room;
@@ -219,30 +222,41 @@ template <class T> DEVICE void add_columns(const pivoter<T> &p, tile at, int64_t
     const factoring<T> &job = p.job;
     unsigned lane = threadIdx.x % WARP, first = threadIdx.x / WARP * ROWS_PER_WARP;
     T *H = job.row_of_H(at.index, 0);
-    auto known = sums_along(room, at, H, job.f.max_rank, rank, [](T x, T y) { return x * y; });
-    auto sums = sums_along(room, at, job.f.X, job.f.width, job.f.width,
-                           [&](T x, T y) { return job.term(x, y); });
+    auto against_pivots = [&](const T *M, int64_t stride, int64_t length, int64_t kind) {
+        return sums_along(
+            room, at.n_rows, [&](int64_t i) { return M + (at.top + i) * stride; }, at.n_pivots,
+            [&](int64_t j) { return M + at.pivots[j] * stride; }, length,
+            [&](T x, T y) { return term_of(kind, x, y); });
+    };
+    auto known = against_pivots(H, job.f.max_rank, rank, LINEAR);
+    auto sums = against_pivots(job.f.X, job.f.width, job.f.width, job.f.kernel);
     UNROLL
     for (int i = 0; i < ROWS_PER_WARP; i++)
         if (first + i < at.n_rows && lane < at.n_pivots)
             columns[first + i][lane] =
                 job.entry(at.index, at.top + first + i, at.pivots[lane], sums[i]) - known[i];
     for (unsigned j = threadIdx.x / WARP; j < at.n_pivots; j += BLOCK / WARP)
-        room.pivots[j][lane] = lane <= j ? p.triangle_at(at.index, j, lane) : 0;
+        room.columns[j][lane] = lane <= j ? p.triangle_at(at.index, j, lane) : 0;
     __syncthreads();
 
     if (int64_t row = at.top + threadIdx.x;
         threadIdx.x < at.n_rows) { // a triangular solve for each row
         T *h = columns[threadIdx.x], residual = job.residuals[at.index * job.f.n + row];
+        double budget = p.budget_of(at.index, row);
         for (int j = 0; j < at.n_pivots; j++) {
-            T rest = h[j], root = room.pivots[j][j];
+            if (p.budgets)
+                budget = budget_after(budget, p.rate_of(at.index, residual),
+                                      p.waits[at.index * p.most_pivots + j]);
+            T rest = h[j], root = room.columns[j][j];
             for (int k = 0; k < j; k++)
-                rest -= h[k] * room.pivots[j][k];
+                rest -= h[k] * room.columns[j][k];
             h[j] = residual < 0 ? 0 : row == at.pivots[j] ? root : rest / root;
             rest = residual - h[j] * h[j];
             residual = residual < 0 || row == at.pivots[j] ? T(CHOSEN) : rest > 0 ? rest : 0;
         }
         job.residuals[at.index * job.f.n + row] = residual;
+        if (p.budgets)
+            p.budgets[at.index * job.f.n + row] = budget;
     }
     __syncthreads();
     for (unsigned i = first; i < first + ROWS_PER_WARP && i < at.n_rows && lane < at.n_pivots; i++)
@@ -301,6 +315,20 @@ template <class T> static lops_status cut_back_to_threshold(lops_env *env, pivot
     });
 }
 
+template <class T> static lops_status start_passes(lops_env *env, pivoter<T> p) {
+    int64_t n = p.job.f.n;
+    TRY(each(env, p.budgets ? p.job.batch * n : 0,
+             [=] __device__(int64_t i) { p.budgets[i] = first_budget(p.job.f.seed, i % n); }));
+    return each_row<1>(env, p.job.batch, larger(n, 1), [=] __device__(team t) {
+        T largest = 0;
+        for (int64_t i = t.member; t.width && i < n; i += t.size)
+            largest = std::fmax(largest, p.job.residuals[t.row * n + i]);
+        largest = t.merged(largest, [](T a, T b) { return std::fmax(a, b); });
+        if (t.width && t.member == 0)
+            p.states[t.row] = {0, 0, false, largest};
+    });
+}
+
 template <class T> lops_status factor_in_blocks(lops_env *env, factoring<T> job) {
     int64_t batch = job.batch, n = job.f.n, most_columns = smaller(job.f.max_rank, n);
     TRY(clear(env, job.f.H, batch * n * job.f.max_rank));
@@ -312,7 +340,10 @@ template <class T> lops_status factor_in_blocks(lops_env *env, factoring<T> job)
     TRY(allocate(env, &p.surveys, batch * p.n_groups));
     TRY(allocate(env, &p.triangles, batch * p.most_pivots * p.most_pivots));
     TRY(allocate(env, &p.states, batch));
-    TRY(clear(env, p.states, batch));
+    TRY(allocate(env, &p.waits, batch * p.most_pivots));
+    if (job.f.pivoting == RANDOM)
+        TRY(allocate(env, &p.budgets, batch * n));
+    TRY(start_passes(env, p));
     for (int64_t pass = 0; pass < most_columns; pass++) {
         if (p.news && int64_t(__atomic_load_n(&p.news->n_finished, __ATOMIC_RELAXED)) == batch)
             break;

@@ -89,6 +89,26 @@ WIDE_KERNEL(capacitance) {
     });
 }
 
+WIDE_KERNEL(capacitance_backward) {
+    multiplier blas = {env};
+    T *both;
+    TRY(allocate(env, &both, f.rank * f.rank));
+    TRY(each_cell<1>(env, f.rank, f.rank, [=] __device__(int64_t i, int64_t j) {
+        both[i * f.rank + j] = f.dC[i * f.rank + j] + f.dC[j * f.rank + i];
+    }));
+    TRY(multiply(blas, {f.n, f.rank, f.rank, false, false, false}, f.H, both, f.dH));
+    return each_row<1>(env, f.n, f.rank, [=] __device__(team t) {
+        blocked_sum<T> sum;
+        for (int64_t j = t.member; j < t.width; j += t.size) {
+            sum += f.dH[t.row * f.rank + j] * f.H[t.row * f.rank + j];
+            f.dH[t.row * f.rank + j] *= f.d[t.row];
+        }
+        T total = t.sum(sum.value());
+        if (t.member == 0 && t.row < f.n)
+            f.dd[t.row] = total / 2;
+    });
+}
+
 // ---- The stiff rows ----
 
 template <class T> static lops_status find_stiff_rows(lops_env *env, woodbury_job<T> f) {

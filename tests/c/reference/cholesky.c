@@ -27,8 +27,9 @@ static void make_well_conditioned(trial *t) {
     int64_t n = SIZE(n);
     EACH (arg, t->op->decl.n_inputs) {
         const char *name = t->op->args[arg].name;
-        bool is_matrix = is_square(t->op, (int)arg);
-        bool is_upper = SIZE(upper) != (strcmp(name, "dY") == 0 && SIZE(transpose));
+        bool is_whole = strstr(t->op->decl.name, "cholesky_inverse") && strchr(name, 'Y');
+        bool is_matrix = is_square(t->op, (int)arg) && !is_whole;
+        bool is_upper = SIZE(upper) != (is_matrix && strcmp(name, "dY") == 0 && SIZE(transpose));
         EACH (i, t->args[arg].values ? t->args[arg].count : 0) {
             double *x = &t->args[arg].values[i];
             int64_t row = is_matrix ? i / n % n : 0, column = is_matrix ? i % n : 0;
@@ -93,25 +94,26 @@ REFERENCE(try_cholesky, ROUNDS(8), .range = PLAIN_SUMS, .prepare = spoil_some, .
 }
 
 /* S = sym(L⁻ᵀ·Φ(Lᵀ·dL)·L⁻¹), where Φ keeps the lower triangle and halves the diagonal. */
+static void factor_gradient(matrix dA, matrix factor, matrix gradient, bool is_symmetric) {
+    matrix L = new_lower(factor), dL = new_lower(gradient), M = new_matrix(L.n_rows, L.n_rows);
+    add_product(M, transposed(L), dL);
+    keep_lower(M, 1, M);
+    EACH (i, M.n_rows)
+        *entry(M, i, i) /= 2;
+    substitute(transposed(L), true, M);
+    substitute(transposed(L), true, transposed(M));
+    EACH (i, isnan(L.values[0]) ? 0 : M.n_rows)
+        EACH (j, M.n_rows)
+            *entry(dA, i, j) =
+                (*entry(M, i, j) + *entry(M, j, i)) * (is_symmetric || i == j ? 0.5 : i > j);
+    free(L.values);
+    free(dL.values);
+    free(M.values);
+}
+
 static void factor_gradients(const trial *t) {
-    EACH (b, SIZE(n) ? SIZE(batch) : 0) {
-        matrix L = new_lower(SQUARE(L)), dL = new_lower(SQUARE(dL)),
-               M = new_matrix(L.n_rows, L.n_rows), dA = SQUARE(dA);
-        bool is_symmetric = SIZE(symmetric);
-        add_product(M, transposed(L), dL);
-        keep_lower(M, 1, M);
-        EACH (i, M.n_rows)
-            *entry(M, i, i) /= 2;
-        substitute(transposed(L), true, M);
-        substitute(transposed(L), true, transposed(M));
-        EACH (i, isnan(L.values[0]) ? 0 : M.n_rows)
-            EACH (j, M.n_rows)
-                *entry(dA, i, j) =
-                    (*entry(M, i, j) + *entry(M, j, i)) * (is_symmetric || i == j ? 0.5 : i > j);
-        free(L.values);
-        free(dL.values);
-        free(M.values);
-    }
+    EACH (b, SIZE(n) ? SIZE(batch) : 0)
+        factor_gradient(SQUARE(dA), SQUARE(L), SQUARE(dL), SIZE(symmetric));
 }
 
 REFERENCE(cholesky_backward, ROUNDS(8, "dA: n"), FAMILY) {
@@ -191,5 +193,65 @@ REFERENCE(triangular_inverse_backward, ROUNDS(8, "dT: n"), FAMILY) {
         solve_with(SQUARE(T), true, SQUARE(dT));
         solve_with(SQUARE(T), false, transposed(SQUARE(dT)));
         keep_lower(SQUARE(dT), -1, SQUARE(dT));
+    }
+}
+
+#define WHOLE_SQUARE(name) transposed_unless_lower(t, SQUARE(name))
+
+static matrix transposed_unless_lower(const trial *t, matrix m) {
+    return SIZE(upper) ? transposed(m) : m;
+}
+
+REFERENCE(cholesky_inverse, ROUNDS(8, "Y: n"), FAMILY) {
+    EACH (b, SIZE(batch)) {
+        EACH (i, SIZE(n))
+            *entry(SQUARE(Y), i, i) = 1;
+        solve_twice(SQUARE(L), SQUARE(Y), SQUARE(Y));
+    }
+}
+
+/* Y·dY can leave the range before dL does only if Y is not the inverse that L gives. */
+REFERENCE(cholesky_inverse_backward, ROUNDS(16, "dL: n"), .range = PLAIN_PRODUCTS,
+          .prepare = make_well_conditioned, .cubed = "n") {
+    EACH (b, SIZE(batch)) {
+        add_product(SQUARE(dL), WHOLE_SQUARE(Y), SQUARE(dY));
+        add_product(SQUARE(dL), WHOLE_SQUARE(Y), transposed(SQUARE(dY)));
+        solve_with(SQUARE(L), false, transposed(SQUARE(dL)));
+        keep_lower(SQUARE(dL), -1, SQUARE(dL));
+    }
+}
+
+/* Small enough that a downdate stays positive definite. */
+static void shrink_sides(trial *t) {
+    make_well_conditioned(t);
+    double scale = 0.2 / sqrt((double)((SIZE(n) + 1) * (SIZE(k) + 1)));
+    EACH (i, array_named(t, "V")->count)
+        ARRAY(V)[i] = round_to(t->dtype, ARRAY(V)[i] * scale);
+}
+
+REFERENCE(cholesky_update, ROUNDS(8, "M: k + n"), .range = PLAIN_SUMS, .prepare = shrink_sides,
+          .cubed = "n") {
+    EACH (b, SIZE(batch)) {
+        matrix L = new_lower(SQUARE(L)), A = new_matrix(SIZE(n), SIZE(n));
+        add_product(A, SIDES(V), transposed(SIDES(V)));
+        keep_lower(A, SIZE(downdate) ? -1 : 1, A);
+        add_product(A, L, transposed(L));
+        factorize(SQUARE(M), A, 0);
+        free(L.values);
+        free(A.values);
+    }
+}
+
+REFERENCE(cholesky_update_backward, ROUNDS(16, "dL dV: n"), FAMILY) {
+    EACH (b, SIZE(n) ? SIZE(batch) : 0) {
+        matrix L = new_lower(SQUARE(L)), S = new_matrix(SIZE(n), SIZE(n)), dV = SIDES(dV);
+        factor_gradient(S, SQUARE(M), SQUARE(dM), true);
+        add_product(SQUARE(dL), S, L);
+        keep_lower(SQUARE(dL), 2, SQUARE(dL));
+        add_product(dV, S, SIDES(V));
+        EACH (i, dV.n_rows * dV.n_columns)
+            dV.values[i] *= SIZE(downdate) ? -2 : 2;
+        free(L.values);
+        free(S.values);
     }
 }

@@ -131,22 +131,27 @@ static bool is_near_tie(const trial *t, const double *keys, const bool *is_taken
 REFERENCE(nearest, ROUNDS(8), .prepare = bring_some_close, .has_near_ties = true) {
     int64_t n_b = SIZE(n_b), k = SIZE(k), width = SIZE(width);
     const double *B = ARRAY(B);
-    double sign = SIZE(metric) ? 1 : -1, *keys = calloc(n_b + 1, sizeof(double));
+    const double *allowed = ARRAY(allowed);
+    double sign = SIZE(metric) == 1 ? 1 : -1, *keys = calloc(n_b + 1, sizeof(double));
     EACH (i, SIZE(n_a)) {
         const double *a = ROW(A, i);
         bool *is_taken = calloc(n_b + 1, 1);
-        EACH (j, n_b)
-            keys[j] = sign * (sign > 0 ? distance : cosine)(a, B + j * width, NULL, width);
+        EACH (j, n_b) {
+            keys[j] = sign * (sign > 0       ? distance
+                              : SIZE(metric) ? dot
+                                             : cosine)(a, B + j * width, NULL, width);
+            is_taken[j] = allowed && !allowed[j];
+        }
         for (int64_t place = i * k; place < (i + 1) * k; place++) {
             int64_t best = -1, claim = (int64_t)CLAIMED(indices)[place];
             EACH (j, n_b)
                 if (!is_taken[j] &&
                     (best < 0 || keys[j] < keys[best] || (isnan(keys[best]) && !isnan(keys[j]))))
                     best = j;
-            best = is_near_tie(t, keys, is_taken, best, claim) ? claim : best;
-            is_taken[best] = true;
+            if (best >= 0)
+                is_taken[best = is_near_tie(t, keys, is_taken, best, claim) ? claim : best] = true;
             ARRAY(indices)[place] = (double)best;
-            ARRAY(scores)[place] = sign * keys[best];
+            ARRAY(scores)[place] = sign * (best < 0 ? INFINITY : keys[best]);
         }
         free(is_taken);
     }

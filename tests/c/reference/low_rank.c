@@ -1,6 +1,8 @@
 /* Column by column, as the ops are defined. The matrices are well-conditioned, or rounding would
  * grow from column to column. */
+#include "kernels/shared/low_rank.h"
 #include "tests/c/conformance/tensor.h"
+#include "tests/c/reference/kernel_function.h"
 
 #include <stdlib.h>
 
@@ -15,10 +17,28 @@ SHAPES("max_rank=12 n~1v,3v,48",       /* a vector, a panel, and the fewest cand
        "cuda n=2100 width=33 max_rank=5"                      /* MOST_GROUPS and TILE_DEPTH */
 );
 
+/* Runs the race to its next winner. A claim wins if its budget is then within rounding of 0. */
+static int64_t draw_pivot(const trial *t, const double *residuals, double *budgets, int64_t claim) {
+    int64_t n = SIZE(n), p = -1;
+    EACH (i, n)
+        if (residuals[i] > 0 && (p < 0 || budgets[i] / residuals[i] < budgets[p] / residuals[p]))
+            p = i;
+    if (claim >= 0 && claim < n && residuals[claim] > 0 &&
+        budgets[claim] - residuals[claim] * (budgets[p] / residuals[p]) <=
+            1024 * epsilon_of(t->dtype) * first_budget(SIZE(seed), claim))
+        p = claim;
+    double time = budgets[p] / residuals[p];
+    EACH (i, n)
+        budgets[i] -= fmax(residuals[i], 0) * time;
+    return p;
+}
+
 static void factor_by_columns(const trial *t, const double *Q, int64_t index) {
     int64_t n = SIZE(n), most = SIZE(max_rank), rank = 0;
     double *H = ARRAY(H) + index * n * most, *pivots = ARRAY(pivots) + index * most,
-           *residuals = calloc(n + 1, sizeof(double)), slack = 0;
+           *residuals = calloc(2 * n + 1, sizeof(double)), *budgets = residuals + n, slack = 0;
+    EACH (i, n)
+        budgets[i] = first_budget(SIZE(seed), i);
     EACH (i, n)
         slack = fmax(slack, 64 * epsilon_of(t->dtype) * (residuals[i] = Q[i * n + i]));
     EACH (c, most)
@@ -38,6 +58,8 @@ static void factor_by_columns(const trial *t, const double *Q, int64_t index) {
         p = claim >= 0 && claim < n && residuals[claim] >= residuals[p] - slack && !is_exact_tie
                 ? claim
                 : p;
+        if (SIZE(pivoting) == RANDOM && residuals[p] > 0)
+            p = draw_pivot(t, residuals, budgets, claim);
         double root = sqrt(residuals[p]);
         EACH (i, n) {
             double rest = Q[p * n + i];
@@ -90,18 +112,13 @@ static void spread_points(trial *t) {
 
 REFERENCE(incomplete_cholesky, ROUNDS(16, "H: width + max_rank"), .finite = "X",
           .prepare = spread_points, .cubed = "n", .has_near_ties = true) {
-    int64_t n = SIZE(n), width = SIZE(width), kernel = SIZE(kernel);
+    int64_t n = SIZE(n);
+    defined_kernel k = kernel_of_trial(t);
     const double *X = ARRAY(X), *labels = ARRAY(labels);
-    double *Q = calloc(n * n + 1, sizeof(double)), gamma = NUMBER(gamma);
+    double *Q = calloc(n * n + 1, sizeof(double));
     EACH (pair, n * n) {
-        const double *x = X + pair / n * width, *y = X + pair % n * width;
-        double sum = 0;
-        EACH (k, width)
-            sum += kernel < 2 ? x[k] * y[k] : kernel == 2 ? pow(x[k] - y[k], 2) : fabs(x[k] - y[k]);
-        Q[pair] = kernel == 0   ? sum
-                  : kernel == 1 ? pow(gamma * sum + NUMBER(coef0), (double)SIZE(degree))
-                                : exp(-gamma * sum);
-        Q[pair] = formed_entry(t, Q[pair]);
+        double sum = kernel_sum(k, X + pair / n * k.width, X + pair % n * k.width);
+        Q[pair] = formed_entry(t, kernel_value(k, sum));
         Q[pair] *= labels && labels[pair / n] != labels[pair % n] ? -1 : 1;
     }
     factor_by_columns(t, Q, 0);

@@ -26,6 +26,19 @@ REFERENCE(capacitance, ROUNDS(16, "C: n")) {
         }
 }
 
+REFERENCE(capacitance_backward, ROUNDS(16, "dH: rank; dd: rank*rank"), .range = PLAIN_PRODUCTS,
+          .cubed = "rank") {
+    matrix H = FACTOR(H), dH = FACTOR(dH), dC = matrix_of(ARRAY(dC), SIZE(rank), SIZE(rank), false);
+    double *d = ARRAY(d), *dd = ARRAY(dd);
+    EACH (row, H.n_rows)
+        EACH (i, H.n_columns)
+            EACH (j, H.n_columns) {
+                dd[row] += *entry(H, row, i) * *entry(dC, i, j) * *entry(H, row, j);
+                *entry(dH, row, i) +=
+                    d[row] * (*entry(dC, i, j) + *entry(dC, j, i)) * *entry(H, row, j);
+            }
+}
+
 static void keep_diagonal_dominant(trial *t) {
     double *H = ARRAY(H), *diagonal = ARRAY(diagonal),
            scale = 1 / sqrt((double)(SIZE(n) + SIZE(rank) + 1));

@@ -8,10 +8,15 @@ from .. import argmax as argmax
 from .. import biluo_decode as biluo_decode
 from .. import biluo_explore as biluo_explore
 from .. import capacitance as capacitance
+from .. import capacitance_backward as capacitance_backward
 from .. import cholesky as cholesky
 from .. import cholesky_backward as cholesky_backward
+from .. import cholesky_inverse as cholesky_inverse
+from .. import cholesky_inverse_backward as cholesky_inverse_backward
 from .. import cholesky_solve as cholesky_solve
 from .. import cholesky_solve_backward as cholesky_solve_backward
+from .. import cholesky_update as cholesky_update
+from .. import cholesky_update_backward as cholesky_update_backward
 from .. import cosine_similarity as cosine_similarity
 from .. import cosine_similarity_backward as cosine_similarity_backward
 from .. import dropout as dropout
@@ -28,6 +33,8 @@ from .. import hash_embed as hash_embed
 from .. import hash_embed_backward as hash_embed_backward
 from .. import hash_rows as hash_rows
 from .. import incomplete_cholesky as incomplete_cholesky
+from .. import kernel_matrix as kernel_matrix
+from .. import kernel_matrix_backward as kernel_matrix_backward
 from .. import layer_norm as layer_norm
 from .. import layer_norm_backward as layer_norm_backward
 from .. import maxout as maxout

@@ -174,12 +174,36 @@ def triangular_inverse_backward(dY: Tensor, T: Tensor, upper: bool, transpose: b
 
 
 @formula
+def cholesky_inverse_backward(dY: Tensor, L: Tensor, Y: Tensor, upper: bool) -> Gradients:
+    dL = layerops.torch.triangular_solve(_flipped(L, upper), (Y @ (dY + dY.mT)).tril().mT).mT
+    return {"dL": -_flipped(dL.tril(), upper)}
+
+
+@formula
+def cholesky_update_backward(
+    dM: Tensor, L: Tensor, V: Tensor, M: Tensor, upper: bool, downdate: bool
+) -> Gradients:
+    S = 2 * layerops.torch.cholesky_backward(dM, M, upper)
+    dL = _flipped((S @ _flipped(L, upper).tril()).tril(), upper)
+    return {"dL": dL, "dV": -S @ V if downdate else S @ V}
+
+
+# ---- Low rank ----
+
+
+@formula
+def capacitance_backward(dC: Tensor, H: Tensor, d: Tensor) -> Gradients:
+    both = H @ (dC + dC.T)
+    return {"dH": d[:, None] * both, "dd": (both * H).sum(1) / 2}
+
+
+@formula
 def woodbury_solve_backward(dX: Tensor, H: Tensor, diagonal: Tensor, X: Tensor) -> Gradients:
     dB = layerops.torch.woodbury_solve(H, diagonal, dX)
     return {"dH": -dB @ (X.T @ H) - X @ (dB.T @ H), "ddiagonal": -(dB * X).sum(1), "dB": dB}
 
 
-# ---- Distances ----
+# ---- Distances and kernels ----
 
 
 def _unit_rows(A: Tensor, weights: Any) -> tuple[Tensor, Tensor]:
@@ -205,17 +229,57 @@ def cosine_similarity_backward(
     }
 
 
+def _by_differences(A: Tensor, B: Tensor, of_gaps: Callable[..., Any]) -> list[Tensor]:
+    """A product would cancel for points that are close. `of_gaps` gets some columns at a time."""
+    parts = [
+        of_gaps(a[..., :, None, :] - b[..., None, :, :])
+        for a, b in zip(A.split(COLUMNS_AT_ONCE, -1), B.split(COLUMNS_AT_ONCE, -1), strict=True)
+    ]
+    return [torch.cat(columns, -1) for columns in zip(*parts, strict=True)]
+
+
 @formula
 def euclidean_distance_backward(
     dY: Tensor, A: Tensor, B: Tensor, weights: Tensor | None
 ) -> Gradients:
-    """From differences, since a product would cancel for points that are close."""
     inverse = _power_or_zero(layerops.torch.euclidean_distance(A, B, weights), -1)[..., None]
-    parts = []
-    for a, b in zip(A.split(COLUMNS_AT_ONCE, -1), B.split(COLUMNS_AT_ONCE, -1), strict=True):
-        gaps = a[..., :, None, :] - b[..., None, :, :]
+
+    def of_gaps(gaps: Tensor) -> tuple[Tensor, ...]:
         pull = dY[..., None] * (gaps * inverse)
-        parts.append((pull.sum(-2), -pull.sum(-3), _sum_rows(pull * gaps) / 2))
-    dA, dB, dweights = (torch.cat(columns, -1) for columns in zip(*parts, strict=True))
+        return pull.sum(-2), -pull.sum(-3), _sum_rows(pull * gaps) / 2
+
+    dA, dB, dweights = _by_differences(A, B, of_gaps)
     w = 1 if weights is None else weights
     return {"dA": w * dA, "dB": w * dB, "dweights": dweights}
+
+
+@formula
+def kernel_matrix_backward(
+    dY: Tensor, A: Tensor, B: Tensor, kernel: str, gamma: float, coef0: float, degree: int
+) -> Gradients:
+    if kernel in ("linear", "polynomial"):
+        slope = (
+            1 if kernel == "linear" else gamma * degree * (gamma * A @ B.T + coef0) ** (degree - 1)
+        )
+        return {"dA": dY * slope @ B, "dB": (dY * slope).T @ A}
+    if kernel in ("rbf", "laplacian"):
+        slope = (
+            -gamma
+            * (2 if kernel == "rbf" else 1)
+            * layerops.torch.kernel_matrix(A, B, kernel, gamma)
+        )
+    elif kernel == "matern32":
+        slope = -3 * gamma**2 * (-(3**0.5) * gamma * layerops.torch.euclidean_distance(A, B)).exp()
+    else:
+        slope = (
+            -5
+            / 3
+            * gamma**2
+            * layerops.torch.kernel_matrix(A, B, "matern32", (5 / 3) ** 0.5 * gamma)
+        )
+
+    def of_gaps(gaps: Tensor) -> tuple[Tensor, ...]:
+        pull = (dY * slope)[..., None] * (gaps.sign() if kernel == "laplacian" else gaps)
+        return pull.sum(-2), -pull.sum(-3)
+
+    return dict(zip(("dA", "dB"), _by_differences(A, B, of_gaps), strict=True))

@@ -20,7 +20,7 @@ from . import _host
 
 aten = torch.ops.aten
 BELOW_US = _host.keys_below(torch.DispatchKey.BackendSelect)
-# With fewer elements than these in A, or in B, PyTorch is as fast.
+# With fewer elements than these in the matrix, or in a solve's B, PyTorch is as fast.
 FEWEST_TO_FACTOR, FEWEST_TO_SOLVE_ONCE, FEWEST_TO_SOLVE_TWICE = 8192, 4096, 1024
 
 _libraries: list[Any] = []
@@ -71,6 +71,14 @@ def _cholesky_solve(B: Tensor, L: Tensor, upper: bool = False) -> Any:
     return None if X is None else _by_columns(X)
 
 
+def _cholesky_inverse(L: Tensor, upper: bool = False) -> Any:
+    if L.numel() < FEWEST_TO_SOLVE_ONCE or not _is_covered(L):
+        return None
+    L, is_transposed = _by_rows(L)
+    Y = _run("cholesky_inverse", L, upper != is_transposed)
+    return None if Y is None else Y.mT.detach()
+
+
 def _solve_triangular(
     T: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Any:
@@ -115,6 +123,7 @@ def _record_cholesky_ex(keys: Any, A: Tensor, **options: bool) -> Any:
 ROUTES: dict[Any, Callable[..., Any]] = {
     aten.linalg_cholesky_ex.default: _cholesky_ex,
     aten.cholesky_solve.default: _cholesky_solve,
+    aten.cholesky_inverse.default: _cholesky_inverse,
     aten.linalg_solve_triangular.default: _solve_triangular,
 }
 
@@ -123,7 +132,7 @@ def enable() -> None:
     """Speeds up PyTorch's Cholesky factorization and solves on the CPU, in the whole process.
 
     That is `torch.linalg.cholesky`, `cholesky_ex` and `solve_triangular`, and
-    `torch.cholesky_solve`. Their results differ only by rounding.
+    `torch.cholesky_solve` and `cholesky_inverse`. Their results differ only by rounding.
     """
     with _changing:
         if _libraries:
