@@ -233,6 +233,9 @@ bench: .venv/has-group-mpi .venv/has-group-bench
 	$(BENCH) bench/cholesky.py
 	$(BENCH) bench/distances.py
 	$(BENCH) bench/low_rank.py
+	$(BENCH) bench/pivots.py docs/pivots.svg
+	$(BENCH) examples/kernel_classifier.py --compare
+	$(BENCH) bench/corners.py
 	$(BENCH) bench/scratch.py
 	python bench/chart.py docs/speedups.svg
 

@@ -77,7 +77,7 @@ def outcome(contenders: Contenders, rounds: int, headline: str = "") -> str:
     peer = min(times, key=times.__getitem__)
     if headline:
         record(headline, peer, times[peer] / ours)
-    return f"{1e3 * ours:.3g} ms, {times[peer] / ours:.1f}× {peer}"
+    return f"{1e3 * ours:.3g} ms, {times[peer] / ours:.2f}× {peer}"
 
 
 def main() -> None:

@@ -104,9 +104,6 @@ def main() -> None:
         compare("2000×2000", metric, A, B, product)
         compare("1×100,000", metric, A[:1], table, partial(np.matmul, table, A[0]))
     compare("2000×2000, offset by 1000", "euclidean", A + 1000, B + 1000, product)
-    outliers = np.zeros_like(B)
-    outliers[np.arange(27) * len(B) // 27] = 1e6  # just the rows that the centre is taken from
-    compare("2000×2000, every pair redone", "euclidean", A, B + outliers, product)
     print_header(
         "nearest: 1000 queries in 100,000, k = 10; ms (wrong among 500)",
         ["metric", "layerops", "faiss", "× faiss"],

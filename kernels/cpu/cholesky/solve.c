@@ -88,10 +88,19 @@ INLINE void move_strip(strip_row *strip, matrix X, const bool moves_out) {
     }
 }
 
-static void solve_leaf(matrix T, matrix X) {
+/* Not inlined, so that its room is not on the stack all through the recursion. */
+static __attribute__((noinline)) void solve_leaf(matrix T, matrix X) {
     int64_t n = T.n_rows;
     bool goes_up = T.part == UPPER;
     T = goes_up ? reversed(T) : T;
+    real room[SOLVE_LEAF * SOLVE_LEAF];
+    if (X.n_columns >= 4 * STRIP) { /* a large matrix's rows may evict one another from the cache */
+        matrix copy = row_major(room, n, n, sizeof(real));
+        for (int64_t i = 0; i < n; i++)
+            for (int64_t j = 0; j <= i; j++)
+                REAL_AT(copy, i, j) = REAL_AT(T, i, j);
+        T = copy;
+    }
     vec inverses[SOLVE_LEAF];
     strip_row strip[SOLVE_LEAF];
     for (int64_t i = 0; i < n; i++)

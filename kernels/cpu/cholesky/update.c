@@ -8,7 +8,7 @@
 typedef double wide_vec __attribute__((vector_size(LANES * sizeof(double)), aligned(8), may_alias));
 #define WIDE_AT(place) (*(wide_vec *)(place))
 
-enum { VECTORS_AT_ONCE = sizeof(real) / 2, ROTATED_SPAN = VECTORS_AT_ONCE * LANES };
+enum { ROTATED_VECTORS = sizeof(real) / 2, ROTATED_SPAN = ROTATED_VECTORS * LANES };
 
 typedef struct {
     cholesky_update_frame op;
@@ -50,19 +50,19 @@ INLINE void move_row(double *copy, elem *row, int64_t count, const bool moves_ba
 INLINE void rotate_below(const update_job *f, double *column, double *sides, int64_t j, double sign,
                          const rotation *rotations, const bool downdates) {
     for (int64_t top = (j + 1) / LANES * LANES; top < f->op.n; top += ROTATED_SPAN) {
-        wide_vec l[VECTORS_AT_ONCE];
+        wide_vec l[ROTATED_VECTORS];
         UNROLL
-        for (int i = 0; i < VECTORS_AT_ONCE; i++)
+        for (int i = 0; i < ROTATED_VECTORS; i++)
             l[i] = sign * WIDE_AT(column + top + i * LANES);
         for (int64_t k = 0; k < f->op.k; k++) {
             rotation r = rotations[k];
             UNROLL
-            for (int i = 0; i < VECTORS_AT_ONCE; i++)
+            for (int i = 0; i < ROTATED_VECTORS; i++)
                 ROTATE(wide_vec, l[i], WIDE_AT(sides + k * f->stride + top + i * LANES), r,
                        downdates);
         }
         UNROLL
-        for (int i = 0; i < VECTORS_AT_ONCE; i++)
+        for (int i = 0; i < ROTATED_VECTORS; i++)
             WIDE_AT(column + top + i * LANES) = l[i];
     }
 }

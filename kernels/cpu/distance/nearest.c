@@ -15,11 +15,37 @@ typedef struct {
     lops_env *env;
 } nearest_job;
 
+/* An empty heap would let in each row that is the best so far, and against few rows of B, scoring
+ * those again is most of the work. So a small k starts from the tile's own kth best key. Either
+ * score of a pair may err, so the margin is taken twice. */
+INLINE real first_limit(const distance_plan *p, const real *scores, int64_t count, int64_t k) {
+    real sign = (real)key_of(p->m.metric, 1);
+    vec kth = splat(-INFINITY);
+    for (int64_t place = 0; place < k; place++) {
+        vec least = splat(INFINITY);
+        FOR_LANES (j, n, count) {
+            vec key = load_reals(scores + j, LANES) * sign;
+            least =
+                pick((key > kth) & (key < least) & (lane_numbers() < (lane_int)smaller(n, LANES)),
+                     key, least);
+        }
+        UNROLL
+        for (lane_int apart = 1; apart < LANES; apart *= 2) {
+            vec other = permute(least, lane_numbers() ^ apart);
+            least = pick(other < least, other, least);
+        }
+        kth = least;
+    }
+    return (real)cutoff_above(p->m.metric, cutoff_above(p->m.metric, kth[0]));
+}
+
 static void rank_row(const distance_plan *p, scored_tile t, int64_t i, candidate *heap, int64_t k,
                      const int32_t *allowed) {
     const real *scores = t.scores + i * p->tile_columns;
     int64_t metric = p->m.metric;
     real sign = (real)key_of(metric, 1), limit = (real)cutoff_above(metric, heap->key);
+    if (isnan(limit) && k <= 8 && p->uses_products && metric != DOT && !allowed)
+        limit = first_limit(p, scores, t.n_columns, k);
     FOR_LANES (j, n, t.n_columns)
         FOR_SET_LANES (lane, ~(load_reals(scores + j, n) * sign > limit) &
                                  (lane_numbers() < (lane_int)smaller(n, LANES))) {
@@ -30,7 +56,7 @@ static void rank_row(const distance_plan *p, scored_tile t, int64_t i, candidate
                                                      p->B + index * p->m.width)
                                           : scores[j + lane];
             offer(heap, k, (candidate){key_of(metric, score), index});
-            limit = (real)cutoff_above(metric, heap->key);
+            limit = isnan(heap->key) ? limit : (real)cutoff_above(metric, heap->key);
         }
 }
 

@@ -3,7 +3,9 @@
  * The product is many times faster than subtracting each pair, but the formula cancels when two
  * rows are close compared with their lengths. So the rows are first moved to a common centre,
  * which shortens them. A bound on the rounding error (kernels/shared/distance.h) then tells
- * which results may still be inaccurate, and those pairs are computed directly. */
+ * which results may still be inaccurate, and those pairs are computed directly. If a sample
+ * shows that they would be many, as in clusters that are far apart, the micro-kernel subtracts
+ * instead, which cannot cancel and takes up to twice as long as its product. */
 #include "kernels/cpu/distance/tiled.h"
 
 #include "kernels/cpu/product/microkernel.h"
@@ -62,6 +64,29 @@ static lops_status choose_origin(distance_plan *p, lops_env *env) {
     return LOPS_OK;
 }
 
+static double squared_factor(const distance_plan *p, const elem *row) {
+    vec squares = splat(0);
+    FOR_LANES (k, n, p->m.width)
+        squares += as_factor(p, row, k, n) * as_factor(p, row, k, n);
+    return sum_lanes(squares)[0];
+}
+
+/* The rows are spread by irrational steps, so that they follow no period of the data. */
+static bool would_often_cancel(const distance_plan *p) {
+    enum { N_SAMPLES = 128, LEAST_PAIRS = 256 * N_SAMPLES };
+    if (p->m.metric != EUCLIDEAN || p->m.weights || p->n_a * p->n_b < LEAST_PAIRS)
+        return false;
+    double fraction = least_trusted_fraction(p->m.width, sizeof(real) == sizeof(double));
+    int n_close = 0;
+    for (int i = 1; i <= N_SAMPLES; i++) {
+        const elem *a = p->A + (int64_t)(fmod(i * 0.6180339887, 1) * (double)p->n_a) * p->m.width,
+                   *b = p->B + (int64_t)(fmod(i * 0.4142135624, 1) * (double)p->n_b) * p->m.width;
+        extended distance = distance_of(p->m, a, b) * p->scale;
+        n_close += distance * distance <= fraction * (squared_factor(p, a) + squared_factor(p, b));
+    }
+    return n_close > N_SAMPLES / 24;
+}
+
 lops_status plan_distances(distance_plan *p, bool needs_factors, lops_env *env) {
     int64_t width = p->m.width, n_a = larger(p->n_a, 1);
     p->uses_products = suits_products(p->n_a, p->n_b, width);
@@ -80,7 +105,11 @@ lops_status plan_distances(distance_plan *p, bool needs_factors, lops_env *env) 
     if (p->m.weights)
         TRY(take_roots(p, env));
     bool has_factors = p->uses_products || (needs_factors && p->n_b);
-    return has_factors && p->m.metric != DOT ? choose_origin(p, env) : LOPS_OK;
+    if (has_factors && p->m.metric != DOT)
+        TRY(choose_origin(p, env));
+    p->subtracts = p->uses_products && !needs_factors && would_often_cancel(p);
+    p->centre = p->subtracts ? NULL : p->centre;
+    return LOPS_OK;
 }
 
 /* ---- A tile ---- */
@@ -164,10 +193,10 @@ static void multiply_factors(const distance_plan *p, product_room *room, scored_
             int64_t n_columns = round_up(smaller(PANEL_WIDTH, t.n_columns - left), LANES);
             for (int64_t j = left; j < left + n_columns; j += LANES)
                 slice_columns(*p, room, t, j, from, depth);
-            add_panel_product(&(panel_product){room->rows, t.n_rows, 0, 1, room->panel, n_columns,
-                                               depth, from ? t.scores + left : zeros,
-                                               t.scores + left, from ? p->tile_columns : 0,
-                                               p->tile_columns});
+            (p->subtracts ? add_panel_differences : add_panel_product)(
+                &(panel_product){room->rows, t.n_rows, 0, 1, room->panel, n_columns, depth,
+                                 from ? t.scores + left : zeros, t.scores + left,
+                                 from ? p->tile_columns : 0, p->tile_columns});
         }
     }
 }
@@ -200,7 +229,8 @@ INLINE void finish_row(const distance_plan *p, const product_room *room, scored_
         } else if (metric == DOT) {
             score = mul_add(other * own, splat((real)DOT_SLACK), product);
         } else {
-            vec both = own + other, squares = mul_add(product, splat(-2), both);
+            vec both = p->subtracts ? product : own + other,
+                squares = p->subtracts ? product : mul_add(product, splat(-2), both);
             score = pick(is_trusted(squares, both, fraction), square_root(squares) * unscale,
                          splat(NAN));
         }

@@ -10,7 +10,7 @@ typedef struct {
     measure m;
     const elem *A, *B;
     int64_t n_a, n_b;
-    bool uses_products;
+    bool uses_products, subtracts; /* with the second, the micro-kernel squares differences */
     int64_t tile_rows, tile_columns;
     const real *centre, *roots; /* NULL for 0 and for 1 */
     real scale;                 /* a power of two */

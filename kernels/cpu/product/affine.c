@@ -15,6 +15,7 @@ typedef struct {
     elem *Y;
     int64_t n_rows, block_rows, block_columns;
     bool copies_rows;
+    const real *widened; /* X, if it has few rows */
 } affine_job;
 
 typedef struct {
@@ -50,8 +51,63 @@ TASK(affine_blocks, affine_job) {
     }
 }
 
+/* With so few rows, the time goes into reading W. So it is read along its whole rows, and each
+ * block is multiplied as it comes out of the transposition. The sums are the micro-kernel's, in its
+ * order. */
+enum { FEW_AFFINE_ROWS = 2 };
+
+INLINE void add_block_of_w(vec *sums, const elem *const *rows, const real *x, int64_t x_stride,
+                           int64_t k, int64_t n, const int n_rows) {
+    vec block[LANES];
+    UNROLL
+    for (int r = 0; r < LANES; r++)
+        block[r] = load(rows[r] + k, n);
+    transpose(block);
+    UNROLL
+    for (int step = 0; step < LANES; step++)
+        for (int i = 0; i < n_rows && step < n; i++)
+            sums[i] = mul_add(splat(x[i * x_stride + k + step]), block[step], sums[i]);
+}
+
+INLINE void multiply_few_rows(const affine_job *f, int64_t left, const int n_rows) {
+    int64_t n_in = f->w.depth, n_columns = smaller(f->w.n_out - left, LANES),
+            step = depth_block_of(&f->w);
+    const elem *rows[LANES];
+    vec totals[FEW_AFFINE_ROWS];
+    for (int r = 0; r < LANES; r++)
+        rows[r] = f->w.W + (left + smaller(r, n_columns - 1)) * n_in;
+    for (int i = 0; i < n_rows; i++)
+        totals[i] = f->w.bias ? load(f->w.bias + left, n_columns) : splat(0);
+    for (int64_t from = 0; from < n_in; from += step) {
+        vec sums[FEW_AFFINE_ROWS] = {0};
+        int64_t k = from, limit = smaller(from + step, n_in);
+        for (; k + LANES <= limit; k += LANES)
+            add_block_of_w(sums, rows, f->widened, n_in, k, LANES, n_rows);
+        if (k < limit)
+            add_block_of_w(sums, rows, f->widened, n_in, k, limit - k, n_rows);
+        for (int i = 0; i < n_rows; i++)
+            totals[i] = sums[i] + totals[i];
+    }
+    for (int i = 0; i < n_rows; i++)
+        store(f->Y + i * f->w.n_out + left, totals[i], n_columns);
+}
+
+TASK(affine_few_rows, affine_job) {
+    for (int64_t left = begin * LANES; left < end * LANES; left += LANES)
+        if (f.n_rows == 1)
+            multiply_few_rows(&f, left, 1);
+        else
+            multiply_few_rows(&f, left, FEW_AFFINE_ROWS);
+}
+
 KERNEL(affine) {
     affine_job job = {{f->W, f->b, f->n_out, 1, f->n_in}, f->X, f->Y, f->n_rows};
+    if (f->n_rows <= FEW_AFFINE_ROWS && f->n_in) {
+        job.widened = as_reals(f->X, f->n_rows * f->n_in, env);
+        return job.widened ? env->parallel(env, affine_few_rows, &job, vectors_in(f->n_out),
+                                           rows_per_task(f->n_in * LANES / 4), 0)
+                           : LOPS_ERROR_MEMORY;
+    }
     job.block_rows = even_part(f->n_rows, BLOCK_ROWS, TILE_ROWS);
     int64_t blocks_down = divide_up(f->n_rows, job.block_rows);
     /* With few rows, the threads can only share out the columns. */

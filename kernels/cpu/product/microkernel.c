@@ -4,5 +4,13 @@
 void add_panel_product(const panel_product *given) {
     panel_product p = *given;
     p.row_step = 1;
+    p.squares_differences = false;
+    multiply_panel(p);
+}
+
+void add_panel_differences(const panel_product *given) {
+    panel_product p = *given;
+    p.row_step = 1;
+    p.squares_differences = true;
     multiply_panel(p);
 }

@@ -22,6 +22,7 @@ typedef struct {
     const real *addend;
     real *out;
     int64_t addend_stride, out_stride;
+    bool squares_differences; /* then a term is (row - panel)² and no product */
 } panel_product;
 
 INLINE void multiply_tile(panel_product p, int64_t top, const int n_rows, const int n_vectors) {
@@ -44,7 +45,8 @@ INLINE void multiply_tile(panel_product p, int64_t top, const int n_rows, const 
             vec x = splat(rows[r][k * p.row_step]);
             UNROLL
             for (int v = 0; v < n_vectors; v++)
-                sums[r][v] = mul_add(x, panel[v], sums[r][v]);
+                sums[r][v] = p.squares_differences ? mul_add(x - panel[v], x - panel[v], sums[r][v])
+                                                   : mul_add(x, panel[v], sums[r][v]);
         }
     }
     UNROLL
@@ -60,11 +62,13 @@ INLINE void multiply_tile(panel_product p, int64_t top, const int n_rows, const 
 
 INLINE void multiply_tiles(panel_product p, const int n_vectors) {
     int64_t top = 0;
-    for (; top + TILE_ROWS <= p.n_rows; top += TILE_ROWS)
-        multiply_tile(p, top, TILE_ROWS, n_vectors);
+    const int most =
+        p.squares_differences ? TILE_ROWS - 1 : TILE_ROWS; /* they take registers too */
+    for (; top + most <= p.n_rows; top += most)
+        multiply_tile(p, top, most, n_vectors);
     UNROLL
     for (int n_rows = TILE_ROWS / 2; n_rows > 0; n_rows /= 2)
-        if (p.n_rows & n_rows) {
+        if (top + n_rows <= p.n_rows) {
             multiply_tile(p, top, n_rows, n_vectors);
             top += n_rows;
         }
@@ -82,5 +86,6 @@ INLINE void multiply_panel(panel_product p) {
 
 /* The same as a call, for a row_step of 1. */
 void add_panel_product(const panel_product *p) IN_REALS(add_panel_product);
+void add_panel_differences(const panel_product *p) IN_REALS(add_panel_differences);
 
 #endif

@@ -57,23 +57,24 @@ INLINE row_group group_at(row_list list, int64_t first, int64_t end) {
     return group;
 }
 
-INLINE vec load_from_group(row_group group, int r, int64_t column, int64_t n) {
-    __builtin_prefetch(group.upcoming[r] + column);
+INLINE vec load_from_group(row_group group, int r, int64_t column, int64_t n, bool prefetches) {
+    if (prefetches)
+        __builtin_prefetch(group.upcoming[r] + column);
     return load(group.rows[r] + column, n);
 }
 
-INLINE vec sum_of_group(row_group group, int64_t column, int64_t n) {
-    vec sum = load_from_group(group, 0, column, n);
+INLINE vec sum_of_group(row_group group, int64_t column, int64_t n, bool prefetches) {
+    vec sum = load_from_group(group, 0, column, n, prefetches);
     UNROLL
     for (int r = 1; r < ROWS_AT_ONCE; r++)
         if (r < group.count)
-            sum += load_from_group(group, r, column, n);
+            sum += load_from_group(group, r, column, n, prefetches);
     return sum;
 }
 
 INLINE void add_group(vec *sums, bool is_first, row_group group, int64_t width) {
     FOR_LANES (column, n, width) {
-        vec added = sum_of_group(group, column, n);
+        vec added = sum_of_group(group, column, n, true);
         *sums = is_first ? added : *sums + added;
         sums++;
     }
@@ -112,8 +113,18 @@ INLINE void totals_to_sums(vec *sums, const double *totals, int64_t width) {
 }
 
 INLINE void store_group(elem *out, const elem *plus, row_group group, int64_t width) {
-    FOR_LANES (column, n, width) {
-        vec sum = sum_of_group(group, column, n);
+    enum { LINE = 64 / sizeof(elem) };
+    int64_t left = 0;
+    for (; left + LINE <= width; left += LINE) { /* so that each line is prefetched only once */
+        __builtin_prefetch(ahead_of(out + left), 1);
+        UNROLL
+        for (int64_t column = left; column < left + LINE; column += LANES) {
+            vec sum = sum_of_group(group, column, LANES, column == left);
+            store(out + column, plus ? sum + load(plus + column, LANES) : sum, LANES);
+        }
+    }
+    for (int64_t column = left, n = width - left; n > 0; column += LANES, n -= LANES) {
+        vec sum = sum_of_group(group, column, n, true);
         stream_out(out + column, plus ? sum + load(plus + column, n) : sum, n);
     }
 }

@@ -147,10 +147,12 @@ INLINE ivec left_blocks(lane_int size) {
     return lane_numbers() + (((lane_numbers() & size) != 0) & (lane_int)(LANES - size));
 }
 
-/* Swaps the off-diagonal blocks of each size in turn. */
+/* Swaps the off-diagonal blocks of each size in turn. Floats end with squares of four by
+ * interleaving, for which x86 has single instructions. */
 INLINE void transpose(vec rows[LANES]) {
+    const lane_int least = sizeof(real) == sizeof(float) ? 4 : 1;
     UNROLL
-    for (lane_int size = LANES / 2; size > 0; size /= 2) {
+    for (lane_int size = LANES / 2; size >= least; size /= 2) {
         UNROLL
         for (int row = 0; row < LANES; row++)
             if (!(row & size)) {
@@ -158,6 +160,16 @@ INLINE void transpose(vec rows[LANES]) {
                 rows[row] = shuffle(a, b, left_blocks(size));
                 rows[row + size] = shuffle(a, b, left_blocks(size) + size);
             }
+    }
+    ivec i = lane_numbers(), low = (i & ~3) + (i >> 1 & 1) + (i & 1) * (lane_int)LANES;
+    UNROLL
+    for (vec *r = rows; least == 4 && r < rows + LANES; r += 4) {
+        vec first = shuffle(r[0], r[1], low), second = shuffle(r[2], r[3], low),
+            third = shuffle(r[0], r[1], low + 2), fourth = shuffle(r[2], r[3], low + 2);
+        r[0] = shuffle(first, second, left_blocks(2));
+        r[1] = shuffle(first, second, left_blocks(2) + 2);
+        r[2] = shuffle(third, fourth, left_blocks(2));
+        r[3] = shuffle(third, fourth, left_blocks(2) + 2);
     }
 }
 
