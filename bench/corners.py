@@ -1,4 +1,4 @@
-"""Shapes at which a peer comes closest: corners.py [WORD], for the rows whose name has that word."""
+"""Shapes at which a peer comes closest: corners.py [WORD], for the rows that have that word."""
 
 import sys
 from collections.abc import Callable, Iterator

@@ -87,7 +87,7 @@ class IncompleteCholesky(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
                 "and so as many features",
                 stacklevel=4,
             )
-        degree = 3 if self.degree is None else self.degree
+        degree: Any = 3 if self.degree is None else self.degree
         options: dict[str, Any] = {
             "kernel": "polynomial" if self.kernel == "poly" else self.kernel,
             "gamma": 1 / X.shape[1] if self.gamma is None else self.gamma,
