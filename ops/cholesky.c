@@ -77,13 +77,14 @@ OP(cholesky_inverse_backward, ALL_FLOATS, TRAITS(0), .doc = "The gradient of cho
 
 #define DOWNDATE {"downdate", LOPS_FLAG, LOPS_DEFAULT(false)}
 
-OP(cholesky_update, ALL_FLOATS, .backward = "cholesky_update_backward", TRAITS(0),
+OP(cholesky_update, ALL_FLOATS, .backward = "cholesky_update_backward", TRAITS(LOPS_FOLDS),
    .doc = "cholesky's factor of A + V @ V.T, or with downdate of A - V @ V.T, given that of A. It "
           "takes time in proportion to k * n**2. It is an error if a downdate is not positive "
           "definite.",
-   LOPS_INPUTS(SQUARE("L"), SIDES("V"), UPPER, DOWNDATE), LOPS_RESULTS(SQUARE("M")));
+   LOPS_INPUTS(SQUARE("L"), BROADCAST_SIDES("V"), UPPER, DOWNDATE), LOPS_RESULTS(SQUARE("M")));
 
-OP(cholesky_update_backward, ALL_FLOATS, TRAITS(0),
-   .doc = "The gradients of cholesky_update. They take time in proportion to n**3.",
-   LOPS_INPUTS(SQUARE("dM"), SQUARE("L"), SIDES("V"), SQUARE("M"), UPPER, DOWNDATE),
+OP(cholesky_update_backward, ALL_FLOATS, TRAITS(LOPS_FOLDS),
+   .doc = "The gradients of cholesky_update. They take time in proportion to n**3. dV has L's "
+          "batch axes: sum it over those along which V was broadcast.",
+   LOPS_INPUTS(SQUARE("dM"), SQUARE("L"), BROADCAST_SIDES("V"), SQUARE("M"), UPPER, DOWNDATE),
    LOPS_RESULTS(SQUARE("dL"), SIDES("dV")));

@@ -192,8 +192,15 @@ static lops_status check_folding(const lops_op *op, int i) {
             : parsed->optional_axes)
         return MALFORMED(op, "only plain floats with batch axes can be folded, which %s is not",
                          op->args[i].name);
+    /* An input that does not broadcast varies along every batch axis, so it must have the size. */
+    symbol_set foldable = ~(symbol_set)0;
+    for (int input = 0; input < op->decl.n_inputs; input++)
+        if (op->parsed[input].batched && !op->parsed[input].broadcasts &&
+            op->args[input].presence == LOPS_REQUIRED)
+            foldable &= op->parsed[input].optional_sizes;
     for (int input = 0; i >= op->decl.n_inputs && !parsed->broadcasts && input < i; input++)
-        if (parsed->batched && op->parsed[input].optional_sizes & ~parsed->optional_sizes)
+        if (parsed->batched &&
+            op->parsed[input].optional_sizes & foldable & ~parsed->optional_sizes)
             return MALFORMED(op, "%s lacks an axis into which the batch may be folded",
                              op->args[i].name);
     if (parsed->broadcasts && i >= op->decl.n_inputs && primal_of(op, i) < 0)

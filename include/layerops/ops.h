@@ -268,7 +268,8 @@ static inline lops_status lops_cholesky_update(const DLTensor *L, const DLTensor
     return lops_call(lops_op_find("cholesky_update"), inputs, 4, results, 1, context);
 }
 
-/* The gradients of cholesky_update. They take time in proportion to n**3. */
+/* The gradients of cholesky_update. They take time in proportion to n**3. dV has L's batch axes:
+ * sum it over those along which V was broadcast. */
 static inline lops_status lops_cholesky_update_backward(const DLTensor *dM, const DLTensor *L,
                                                         const DLTensor *V, const DLTensor *M,
                                                         bool upper, bool downdate,

@@ -164,6 +164,7 @@ def test_updates_and_downdates(lo):
     assert_allclose(lo.cholesky_update(L, v), [[2, 0], [1, 5]], rtol=1e-15)
     assert_allclose(lo.cholesky_update(-L.T, v, upper=True), [[2, 1], [0, 5]], rtol=1e-15)
     assert_allclose(lo.cholesky_update(lo.cholesky_update(L, v), v, downdate=True), L, rtol=1e-15)
+    assert_allclose(lo.cholesky_update(np.stack([L, 0 * L]), v)[:, 1], [[1, 5], [0, 4]], rtol=1e-15)
     assert_allclose(lo.cholesky_update(0 * L, L), L, rtol=1e-15)
     for bad in v, np.array([0.0, 3]), np.array([0, np.nan]):
         with pytest.raises(np.linalg.LinAlgError, match=r"matrix 0 is not positive .* row 1"):

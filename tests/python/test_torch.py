@@ -318,6 +318,7 @@ def test_derivatives_of_a_downdate_and_an_inverse(upper):
     check_every_derivative(
         lambda L, v: lt.cholesky_update(L, v, upper, True), definite(1)[0], floats(3) / 4
     )
+    check_every_derivative(lambda L, v: lt.cholesky_update(L, v, upper), definite(3), floats(3))
     check_every_derivative(lambda L: lt.cholesky_inverse(L, upper), definite(2))
 
 

@@ -5,6 +5,7 @@ import io
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import train_tagger
@@ -139,7 +140,7 @@ def test_other_forms_of_a_batch(make, form):
     is_encoder = len(wanted) == len(rows)
     if form in ("padded", "compiled"):
         run = torch.compile(module, backend="aot_eager") if form == "compiled" else module
-        got = run(padded(rows, torch.nan), LENGTHS)
+        got = run(padded(rows, torch.nan), LENGTHS if form == "compiled" else np.uint64(LENGTHS))
         wanted = padded(wanted, 0) if is_encoder else wanted
     else:
         X = torch.nested.nested_tensor_from_jagged(rows, torch.tensor([0, 3, 3, 7, 8]))

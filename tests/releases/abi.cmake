@@ -14,11 +14,14 @@ foreach(record IN LISTS records)
     list(FILTER recorded EXCLUDE REGEX "^lops_mpi_")
   endif()
   foreach(line IN LISTS recorded)
-    # An op may have gained leading axes, leave to omit an axis, and optional inputs at the end.
+    # An op may have gained leading axes, leave to omit an axis, a backward, and at the end of
+    # their lists, choices and optional inputs.
     string(REGEX REPLACE "[][.*+?()]" "[\\0]" grown "${line}")
     string(REGEX REPLACE ",|\\[\\)\\]" "[?]?\\0" grown "${grown}")
+    string(REGEX REPLACE ":19\\[\\(\\][a-z0-9 ]+" "\\0( [a-z0-9]+)*" grown "${grown}")
+    string(REPLACE "backward none" "backward [a-z_]+" grown "${grown}")
     string(REPLACE "[(]" "[(][.?, ]*" grown "${grown}")
-    string(REPLACE " ->" "( [^ ]+=[^ ]+)* ->" grown "${grown}")
+    string(REPLACE " ->" "( [^ ]+[(][^)]*[)]=[^ ]+)* ->" grown "${grown}")
     if(NOT line IN_LIST built AND NOT (line MATCHES " -> " AND printed MATCHES "\n${grown}\n"))
       message(SEND_ERROR "removed or changed since ${record}: ${line}")
     endif()

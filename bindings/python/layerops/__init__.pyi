@@ -458,7 +458,7 @@ def cholesky_update(
 
     Args:
         L: floats [..., n, n]
-        V: floats [..., n, k?]
+        V: floats [...?, n, k?]
         upper: bool
         downdate: bool
         out: where to put the results; a tuple if there are several
@@ -477,12 +477,13 @@ def cholesky_update_backward(
     *,
     out: tuple[Any, Any] | None = None,
 ) -> tuple[Any, Any]:
-    """The gradients of cholesky_update. They take time in proportion to n**3.
+    """The gradients of cholesky_update. They take time in proportion to n**3. dV has L's batch
+    axes: sum it over those along which V was broadcast.
 
     Args:
         dM: floats [..., n, n]
         L: floats [..., n, n]
-        V: floats [..., n, k?]
+        V: floats [...?, n, k?]
         M: floats [..., n, n]
         upper: bool
         downdate: bool

@@ -33,13 +33,23 @@ class Ragged:
     def _read_padded(self, X: Tensor) -> None:
         n_sequences, longest, _ = X.shape
         lengths = [longest] * n_sequences if self.lengths is None else self.lengths
-        lengths = lengths if isinstance(lengths, Tensor) else torch.tensor(list(lengths))
+        if not isinstance(lengths, Tensor):
+            lengths = torch.tensor(lengths.tolist() if hasattr(lengths, "tolist") else lengths)
         if lengths.shape != (n_sequences,):
             raise ValueError(
                 f"lengths must have one item for each of X's {n_sequences} sequences, "
                 f"but has the shape {list(lengths.shape)}"
             )
-        # The op that gets them refuses lengths that are negative, too long or not integers.
+        # The op that gets them refuses lengths that are negative or not integers. It refuses long
+        # ones too, but only by their sum.
+        if (
+            lengths.is_cpu
+            and not torch.compiler.is_compiling()
+            and (lengths.long() > longest).any()
+        ):
+            raise IndexError(
+                f"lengths must be at most X's {longest} rows, but one is {lengths.long().max()}"
+            )
         self.lengths = lengths if lengths.numel() else lengths.long()
         is_row = torch.arange(longest, device=X.device) < lengths.to(X.device, torch.int64)[:, None]
         self.places = is_row.flatten().nonzero()[:, 0]
