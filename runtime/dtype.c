@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 
+enum { DLPACK_BOOL = 6 }; /* kDLBool, which headers before DLPack 0.8 lack */
+
 static const struct {
     const char *name;
     uint8_t code;
@@ -10,7 +12,7 @@ static const struct {
     [LOPS_FLOAT16] = {"float16", kDLFloat}, [LOPS_BFLOAT16] = {"bfloat16", kDLBfloat},
     [LOPS_INT32] = {"int32", kDLInt},       [LOPS_INT64] = {"int64", kDLInt},
     [LOPS_UINT32] = {"uint32", kDLUInt},    [LOPS_UINT64] = {"uint64", kDLUInt},
-    [LOPS_BOOL] = {"bool", kDLBool},
+    [LOPS_BOOL] = {"bool", DLPACK_BOOL},
 };
 
 const char *lops_dtype_name(lops_dtype dtype) {
