@@ -68,11 +68,9 @@ if(MPI_C_FOUND)
   set_target_properties(layerops_mpi PROPERTIES EXPORT_NAME mpi VERSION ${PROJECT_VERSION} SOVERSION 1)
 endif()
 
+include(cmake/Install.cmake)
 if(LAYEROPS_PYTHON)
   add_subdirectory(bindings/python)
-else()
-  set_target_properties(layerops PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
-  include(cmake/Install.cmake)
 endif()
 
 set(openblas_path "${OPENBLAS_LIBRARY}")

@@ -10,16 +10,12 @@ PIP := $(BIN)/python -m pip install --quiet
 export PATH := $(BIN):$(PATH)
 export LAYEROPS_TREEBANK := $(if $(TREEBANK),$(abspath $(TREEBANK)))
 
-# What pyproject.toml lists under the given keys, one requirement a line.
-requirements = $(BIN)/python -c "import tomllib; \
-	print(*tomllib.load(open('pyproject.toml', 'rb'))$(1), sep='\n')"
-
 FOLDERS := include base ops kernels runtime bindings tools
 SOURCES := $(shell find CMakeLists.txt cmake $(FOLDERS) -name __pycache__ -prune -o -print)
 C_FILES := $(shell find $(FOLDERS) tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
 .PHONY: demo check test test-all test-c test-python test-sanitized test-fuzz test-races test-neon
-.PHONY: test-old-torch test-system test-coverage test-wheel test-large gpu-kit test-gpu bench-gpu rehearse-gpu
+.PHONY: test-oldest test-newest test-system test-coverage test-wheel test-large gpu-kit test-gpu bench-gpu rehearse-gpu
 .PHONY: lint format generate bench clean
 .NOTPARALLEL:
 
@@ -30,20 +26,21 @@ test: test-c test-python
 	@test -f $(EMULATOR) || echo "The CUDA kernels were not tested: their emulator needs CUDA's headers and x86-64."
 
 test-all: test lint test-coverage test-sanitized test-fuzz test-races test-neon test-system test-wheel \
-	test-old-torch test-large
+	test-oldest test-newest test-large
 
 # ---- The environment ----
 
+# pip reads dependency groups from 25.1 on.
 .venv/has-build-tools: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(call requirements,['build-system']['requires']) > $@.txt
-	$(call requirements,['dependency-groups']['build']) >> $@.txt
-	$(PIP) -r $@.txt
+	$(BIN)/python -c "import tomllib; \
+		print(*tomllib.load(open('pyproject.toml', 'rb'))['build-system']['requires'], sep='\n')" > $@.txt
+	$(PIP) 'pip>=25.1' -r $@.txt
+	$(PIP) --group build
 	touch $@
 
 .venv/has-group-%: .venv/has-build-tools
-	$(call requirements,['dependency-groups']['$*']) > $@.txt
-	$(PIP) -r $@.txt
+	$(PIP) --group $*
 	touch $@
 
 # ---- The everyday build: this CPU's instruction set, file by file, for C and Python alike ----
@@ -81,9 +78,10 @@ test-c: build/native/build.ninja
 	$(call build,native)
 	$(call ctest,native)
 
+PYTEST := pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
 test-python: .venv/has-layerops .venv/has-group-test
 	$(call build,native)
-	LAYEROPS_EMULATOR=$(EMULATOR) OMP_WAIT_POLICY=passive python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
+	LAYEROPS_EMULATOR=$(EMULATOR) OMP_WAIT_POLICY=passive python -m $(PYTEST)
 
 # ---- Other builds. With SLICE=1, as in CI, each takes fewer instruction sets and trials ----
 
@@ -146,34 +144,66 @@ test-coverage: .venv/has-build-tools
 	$(call ctest,coverage)
 	python tools/check_coverage.py build/coverage
 
-# The wheel is built from the source distribution, so this tries both.
-dist: .venv/has-group-dist $(SOURCES)
-	rm -rf dist build/dist
-	python -m build --outdir build/dist $(call slice,-Ccmake.define.LAYEROPS_ISA=baseline -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=90-real)
-	auditwheel repair --wheel-dir dist build/dist/*.whl
-	mv build/dist/*.tar.gz dist
+# ---- Packages ----
+
+# $(call conda,PACKAGES) makes an environment in the target's folder.
+conda = rm -rf $(@D) && micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) -c conda-forge $(1)
+conda_platform = linux-$(subst x86_64,64,$(1))
+
+# conda-forge's compilers link against glibc 2.28, whatever this machine has.
+build/compilers/%/is-ready:
+	$(call conda,gxx_impl_$(call conda_platform,$*)=14 sysroot_$(call conda_platform,$*)=2.28)
+	touch $@
+
+# The wheels are built from the source distribution, so this tries both.
+MACHINES := x86_64 $(call slice,,aarch64)
+dist: .venv/has-group-dist $(SOURCES) $(MACHINES:%=build/compilers/%/is-ready) build/arm-packages/scipy_openblas32
+	rm -rf dist
+	python -m build --sdist
+	for machine in $(MACHINES); do tools/build_wheel.sh $$machine \
+		$(call slice,-Ccmake.define.LAYEROPS_ISA=native -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=90-real) || exit; done
 
 # Only this build has the real CUDA module, so its list of ops and its machine code are checked here.
-test-wheel: dist .venv/has-group-machine-code
+test-wheel: dist .venv/has-group-machine-code $(MACHINES:%=build/old-glibc/%/is-ready)
 	elsewhere=$$(mktemp -d) && trap 'rm -rf $$elsewhere' EXIT && cd $$elsewhere && $(PYTHON) -m venv . && \
-		bin/pip install --quiet "$$(ls $(CURDIR)/dist/*.whl)[spacy]" && bin/python -m layerops compare && \
+		bin/pip install --quiet "$$(ls $(CURDIR)/dist/*x86_64.whl)[spacy]" && bin/python -m layerops compare && \
 		bin/python -m layerops info | tee info && if command -v nvcc; then \
 		! grep float32 info | grep -v 'cpu cuda' && \
 		python $(CURDIR)/tests/cuda/check_machine_code.py lib/*/site-packages/layerops/lib/liblayerops_cuda.so; fi
+	for machine in $(MACHINES); do tests/wheel/on_old_glibc.sh $$machine || exit; done
 
-# The oldest PyTorch that we claim. PyPI's brings 3 GB of CUDA, and conda-forge's none.
-# Every other package is .venv's, except for its Triton, which only a newer PyTorch can use.
-build/old-torch/is-ready: .venv/has-build-tools
-	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) -c conda-forge 'pytorch=2.8.0=cpu_generic*' \
-		python=$$(python -c 'import sysconfig; print(sysconfig.get_python_version())')
-	{ $(call site_packages,$(BIN)); echo 'import sys; sys.modules["triton"] = None'; } \
-		> "$$($(call site_packages,$(@D)/bin))/venv.pth"
+build/old-glibc/%/is-ready:
+	$(call conda,--platform $(call conda_platform,$*) python=3.11)
 	touch $@
 
-site_packages = $(1)/python -c 'import site; print(site.getsitepackages()[0])'
+# ---- The wheel at both ends of the versions that we claim ----
 
-test-old-torch: build/old-torch/is-ready .venv/has-layerops .venv/has-group-test
-	OMP_WAIT_POLICY=passive $(<D)/bin/python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal tests/python/test_torch*.py
+# The models that .venv has, and the wheel, go into the environment of the first prerequisite.
+# $(call test_in,TESTS)
+define test_in
+	$(<D)/bin/python -m pip install --quiet --force-reinstall --no-deps dist/*x86_64.whl
+	find $(call site_packages,$(BIN)) -maxdepth 1 -name 'spacy-models.pth' -exec cp {} $(call site_packages,$(<D)/bin) \;
+	OMP_WAIT_POLICY=passive $(<D)/bin/python -m $(PYTEST) -m 'not gpu and not large and not emulated' $(1:%=tests/python/test_%.py)
+endef
+site_packages = "$$($(1)/python -c 'import site; print(site.getsitepackages()[0])')"
+
+# PyPI's PyTorch brings 3 GB of CUDA, and conda-forge's none.
+build/oldest/is-ready: .venv/has-build-tools
+	$(call conda,python=3.11 pip numpy=1.25 'pytorch=2.8.0=cpu_generic*')
+	$(@D)/bin/python -m pip install --quiet --group oldest --group test --group mpi
+	touch $@
+
+build/newest/is-ready: .venv/has-build-tools
+	$(call conda,python=3.15 pip)
+	$(@D)/bin/python -m pip install --quiet spacy --group test-without-torch --group mpi
+	touch $@
+
+test-oldest: build/oldest/is-ready dist
+	$(call test_in,$(call slice,torch* binding sklearn spacy_results spacy_training,))
+
+test-newest: build/newest/is-ready dist
+	$(if $(SLICE),,$(<D)/bin/python -m pip install --quiet --group test)
+	$(call test_in,$(call slice,cases package sklearn spacy_results,))
 
 test-large: .venv/has-layerops .venv/has-group-test
 	python -m pytest -m large
@@ -221,12 +251,12 @@ BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python
 # Benchmarks run on the build that users get, in which a call's small functions are inlined.
 bench: .venv/has-group-mpi .venv/has-group-bench
 	$(if $(TREEBANK),,$(error Name a CoNLL-U file: make bench TREEBANK=en_ewt-ud-dev.conllu))
-	rm -f .venv/has-layerops
+	rm -f .venv/has-layerops build/speedups.json
 	$(call install,bench,LAYEROPS_CUDA=OFF)
 	$(BENCH) bench/overhead.py
 	$(BENCH) bench/layers.py
 	$(BENCH) bench/products.py
-	$(BENCH) bench/annotating.py $(TREEBANK)
+	$(BENCH) bench/annotating.py $(TREEBANK) $(LANGUAGES)
 	$(BENCH) bench/training.py $(TREEBANK)
 	PYTHONPATH=examples $(BENCH) bench/pytorch.py $(TREEBANK)
 	PYTHONPATH=examples $(BENCH) bench/enabled.py

@@ -1,10 +1,12 @@
-"""spaCy's speed and memory when annotating: annotating.py TREEBANK.conllu[.gz] [PIPELINE ...]
+"""spaCy's speed, latency and memory: annotating.py TREEBANK.conllu[.gz] [PIPELINE=TEXT_FILE ...]
 
 spaCy caches what it has done for each word. So every timing is of a newly loaded pipeline, which
-warms up on every fourth document of the treebank and is then given other text.
+warms up on every fourth document and is then given the others. A text file is prose in the
+pipeline's language, with an empty line between paragraphs.
 """
 
 import gc
+import itertools
 import multiprocessing
 import sys
 import time
@@ -27,6 +29,7 @@ from layerops._compare.texts import conllu_documents, read_lines
 SMALL = "en_core_web_sm"
 ROUNDS = 3
 LONG_WORDS = 100_000
+N_PARAGRAPHS = 400
 Work = Callable[[Language], list[Doc]]
 
 
@@ -48,9 +51,16 @@ class Texts(NamedTuple):
         return cls(list(map(" ".join, warm_up)), documents, sentences, long)
 
 
-def warmed_up(contender: str, model: str, texts: Texts) -> Language:
+def read_paragraphs(path: Path) -> list[str]:
+    """Each one once, and without headings, tables of contents or listings."""
+    runs = itertools.groupby(read_lines(path), key=lambda line: bool(line.strip()))
+    texts = dict.fromkeys(" ".join(" ".join(lines).split()) for _, lines in runs)
+    return [text for text in texts if text.count(" ") >= 30 and text.endswith(".")][:N_PARAGRAPHS]
+
+
+def warmed_up(contender: str, model: str, warm_up: list[str]) -> Language:
     nlp = CONTENDERS[contender](spacy.load(model))
-    list(nlp.pipe(texts.warm_up))
+    list(nlp.pipe(warm_up))
     gc.collect()
     return nlp
 
@@ -60,15 +70,15 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
     return work(), time.perf_counter() - start
 
 
-def measure(title: str, model: str, texts: Texts, work: Work, n_threads: int = 2) -> None:
+def measure(title: str, model: str, warm_up: list[str], work: Work, n_threads: int = 2) -> None:
     use_threads(n_threads)
     best, docs = dict.fromkeys(CONTENDERS, float("inf")), {}
     for name in [*CONTENDERS] * ROUNDS:
-        docs[name], seconds = timed(partial(work, warmed_up(name, model, texts)))
+        docs[name], seconds = timed(partial(work, warmed_up(name, model, warm_up)))
         best[name] = min(best[name], seconds)
     n_words, (*peers, ours) = sum(map(len, docs["stock"])), best.values()
-    if n_threads == 2 and model.startswith("en_"):
-        record(f"spaCy: {model}, {title}", "the faster spaCy backend", min(peers) / ours)
+    if n_threads == 2:
+        record(f"{model}, {title}", peers[0] / ours)
     print_row(
         f"`{model}`, {title}",
         str(n_threads),
@@ -94,7 +104,7 @@ def profile(texts: Texts) -> None:
     use_threads(2)
     rows: dict[str, Any] = {"stock": np.inf, "layerops": np.inf}
     for name in [*rows] * ROUNDS:
-        nlp = warmed_up(name, SMALL, texts)
+        nlp = warmed_up(name, SMALL, texts.warm_up)
         docs, seconds = timed(partial(list, map(nlp.make_doc, texts.documents)))
         times = [timed(partial(list, each.pipe(docs)))[1] for _, each in nlp.pipeline]
         rows[name] = np.minimum(rows[name], np.array([seconds, *times]) / sum(map(len, docs)))
@@ -104,9 +114,18 @@ def profile(texts: Texts) -> None:
         print_row(name, *(f"{1e6 * seconds:.1f}" for seconds in [*row, sum(row)]))
 
 
+def latency(texts: Texts) -> None:
+    use_threads(2)
+    print_header("ms for a call on one sentence", ["", "median", "99th percentile"])
+    for name in CONTENDERS:
+        nlp = warmed_up(name, SMALL, texts.warm_up)
+        seconds = [timed(partial(nlp, sentence))[1] for sentence in texts.sentences]
+        print_row(name, *(f"{1e3 * each:.1f}" for each in np.percentile(seconds, [50, 99])))
+
+
 def memory_added(contender: str, texts: Texts) -> float:
     use_threads(2)
-    nlp = warmed_up(contender, SMALL, texts._replace(warm_up=texts.warm_up[:1]))
+    nlp = warmed_up(contender, SMALL, texts.warm_up[:1])
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
     before = peak_megabytes()
     nlp(texts.long)
@@ -121,14 +140,19 @@ def main() -> None:
         ["work", "threads", *CONTENDERS, "× stock", "× use_blis=False", "differences"],
     )
 
-    def pipe(nlp: Language) -> list[Doc]:
-        return list(nlp.pipe(texts.documents))
+    def pipe(documents: list[str]) -> Work:
+        return lambda nlp: list(nlp.pipe(documents))
 
-    for model in sys.argv[2:] or [SMALL, "en_core_web_md"]:
-        measure("documents", model, texts, pipe)
-    measure("documents", SMALL, texts, pipe, n_threads=1)
-    measure("a sentence a call", SMALL, texts, lambda nlp: list(map(nlp, texts.sentences)))
-    measure("one long document", SMALL, texts, lambda nlp: [nlp(texts.long)])
+    for model in (SMALL, "en_core_web_md"):
+        measure("documents", model, texts.warm_up, pipe(texts.documents))
+    measure("documents", SMALL, texts.warm_up, pipe(texts.documents), n_threads=1)
+    measure("one long document", SMALL, texts.warm_up, lambda nlp: [nlp(texts.long)])
+    measure("a sentence a call", SMALL, texts.warm_up, lambda nlp: list(map(nlp, texts.sentences)))
+    for model, _, file in (argument.partition("=") for argument in sys.argv[2:]):
+        paragraphs = read_paragraphs(Path(file))
+        others = [text for i, text in enumerate(paragraphs) if i % 4]
+        measure("paragraphs", model, paragraphs[::4], pipe(others))
+    latency(texts)
     profile(texts)
 
     print_header("Memory that the long document adds", ["", "MB"])

@@ -1,4 +1,4 @@
-"""Draws the speed-ups that the other benchmarks have recorded: chart.py CHART.svg"""
+"""Draws the speed-ups that the spaCy benchmarks have recorded: chart.py CHART.svg"""
 
 import json
 import sys
@@ -9,22 +9,16 @@ from timing import SPEEDUPS, machine
 
 if __name__ == "__main__":
     matplotlib.rcParams["svg.fonttype"] = "none"
-    rows = sorted(
-        json.loads(SPEEDUPS.read_text()).items(),
-        key=lambda row: (not row[0].startswith("spaCy"), row[0].lower()),
-    )
-    figure = Figure((8, 0.8 + 0.24 * len(rows)), layout="constrained")
+    speedups = json.loads(SPEEDUPS.read_text())
+    over_stock = list(speedups.values())
+    figure = Figure((8, 0.8 + 0.26 * len(speedups)), layout="constrained")
     axes = figure.subplots()
-    ratios = [ratio for _, (_, ratio) in rows]
-    bars = axes.barh([work for work, _ in rows], ratios, color="#3b7dbd")
-    axes.bar_label(
-        bars, [f"{ratio:.1f}× {peer}" for _, (peer, ratio) in rows], padding=4, fontsize=9
-    )
+    axes.bar_label(axes.barh(list(speedups), over_stock, color="#3b7dbd"), fmt="%.1f×", padding=4)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(
-        xlabel=f"times as fast as the fastest peer ({machine()})",
-        xlim=(0, 1.5 * max(ratios)),
-        ylim=(len(rows) - 0.4, -0.6),
+        xlabel=f"times as fast as stock spaCy ({machine()})",
+        xlim=(0, 1.1 * max(over_stock)),
+        ylim=(len(speedups) - 0.4, -0.6),
     )
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(sys.argv[1], metadata={"Date": None, "Creator": None})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 import torch
-from timing import machine, print_header, print_row, race, record
+from timing import machine, print_header, print_row, race
 
 import layerops
 
@@ -71,12 +71,10 @@ def inverting(A: Any) -> Contenders:
     }
 
 
-def outcome(contenders: Contenders, rounds: int, headline: str = "") -> str:
+def outcome(contenders: Contenders, rounds: int) -> str:
     times = race(contenders, rounds)
     ours = times.pop("layerops")
     peer = min(times, key=times.__getitem__)
-    if headline:
-        record(headline, peer, times[peer] / ours)
     return f"{1e3 * ours:.3g} ms, {times[peer] / ours:.2f}× {peer}"
 
 
@@ -95,11 +93,7 @@ def main() -> None:
     for dtype in (np.float64, np.float32):
         for batch, n in HEADLINE:
             A = definite(batch, n, dtype)
-            charted = {factoring: f"cholesky, {batch} of {n}×{n}"} if A.dtype == "float64" else {}
-            print_row(
-                f"{batch} of {n}, {A.dtype}",
-                *(outcome(work(A), 3, charted.get(work, "")) for work in works),
-            )
+            print_row(f"{batch} of {n}, {A.dtype}", *(outcome(work(A), 3) for work in works))
     print_header("A sweep in float64", ["N", "one", "its backward", "a batch", "its backward"])
     for n in SWEEP:
         batches = [

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
-from timing import machine, print_header, print_row, race, record
+from timing import machine, print_header, print_row, race
 
 import layerops
 
@@ -50,8 +50,6 @@ def compare(title: str, metric: str, A: Any, B: Any, limit: Callable[[], object]
         )
         cells.append(f"{1e3 * times[name]:.1f} ({error.max():.0e})")
     peer = min(times["scikit-learn"], times["PyTorch"])
-    if metric == "euclidean" and ", " not in title:
-        record(f"distances, {title}", "scikit-learn or PyTorch", peer / times["layerops"])
     print_row(
         f"{title}, {metric}",
         *cells,

@@ -8,7 +8,7 @@ from functools import partial
 
 import torch
 from gpytorch_regression import make_step
-from timing import machine, print_header, print_row, race, record
+from timing import machine, print_header, print_row, race
 
 import layerops.torch
 
@@ -72,7 +72,7 @@ def main() -> None:
     print_header(
         "ms before and after `enable()`", ["work", "float32", "faster by", "float64", "faster by"]
     )
-    for i, (name, make) in enumerate(WORKS.items()):
+    for name, make in WORKS.items():
         pairs = [before_and_after(partial(make, dtype=t)) for t in (torch.float32, torch.float64)]
         print_row(
             name,
@@ -82,8 +82,6 @@ def main() -> None:
                 for cell in (f"{1e3 * a:.3g} → {1e3 * b:.3g}", f"{a / b:.2f}×")
             ),
         )
-        if i == 0:
-            record("GPyTorch: a step on 1,500 points", "stock GPyTorch", pairs[0][0] / pairs[0][1])
 
 
 if __name__ == "__main__":

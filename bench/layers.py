@@ -13,7 +13,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from thinc.api import NumpyOps
-from timing import machine, print_header, print_row, race, record
+from timing import machine, print_header, print_row, race
 
 import layerops
 
@@ -191,12 +191,6 @@ def main() -> None:
         speedups = [
             measure(case) for case in cases(n_rows) if case.op in sys.argv[1:] or not sys.argv[1:]
         ]
-        if not sys.argv[1:]:
-            record(
-                f"layer ops, {n_rows:,} rows (mean)",
-                "thinc or PyTorch",
-                statistics.geometric_mean(speedups),
-            )
         print(f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(speedups):.1f}")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from timing import machine, peak_megabytes, print_header, print_row, race, record
+from timing import machine, peak_megabytes, print_header, print_row, race
 
 import layerops
 
@@ -66,7 +66,6 @@ def beside_peers() -> None:
             {"GPyTorch": partial(pivoted_cholesky, kernel, RANK, error_tol=0.0)},
             1,
         )
-        record(f"incomplete_cholesky, {X.dtype}", "a NumPy loop", times["loop"] / times["ours"])
         cells = [f"{1e3 * seconds:.0f}" for seconds in times.values()]
         print_row(
             X.dtype.name,

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from plain_tagger import PlainTagger
-from timing import machine, print_header, print_row, race, record
+from timing import machine, print_header, print_row, race
 from train_tagger import Batch, Tagger, accuracy, make_optimizer, read_corpus, train_step
 
 import layerops.torch
@@ -95,7 +95,6 @@ def measure_tagger(path: Path) -> None:
             f"{accuracy(model, held_out):.1%}",
         ]
     times = race(epochs)
-    record("PyTorch: training a tagger", "eager PyTorch", times["PyTorch"] / times["layerops"])
     print_header(
         "Training the tagger",
         [

@@ -44,11 +44,11 @@ def machine() -> str:
     return f"{cpu}, {_core.cpu_isa()}, {layerops.get_num_threads()} threads"
 
 
-def record(work: str, peer: str, ratio: float) -> None:
-    """Keeps a headline speed-up for the chart."""
+def record(work: str, ratio: float) -> None:
+    """Keeps a speed-up over stock spaCy, for the chart."""
     SPEEDUPS.parent.mkdir(exist_ok=True)
     kept = json.loads(SPEEDUPS.read_text()) if SPEEDUPS.exists() else {}
-    SPEEDUPS.write_text(json.dumps(kept | {work: [peer, ratio]}))
+    SPEEDUPS.write_text(json.dumps(kept | {work: ratio}))
 
 
 def print_row(*cells: str) -> None:

@@ -136,7 +136,7 @@ def main() -> None:
         ratios = (f"{ours / peer:.1f}" for peer in peers)
         print_row(title, str(work.n_steps), *(f"{speed:,.0f}" for speed in speeds), *ratios)
         if work.scores:
-            record(f"spaCy: training, {title}", "the faster spaCy backend", ours / max(peers))
+            record(f"training: {title}", ours / peers[0])
             found = [
                 [run.nlp.evaluate(run.held_out) for run in runs[name, 2]]
                 for name in ("stock", "layerops")

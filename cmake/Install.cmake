@@ -1,14 +1,20 @@
-# What `cmake --install` gives. The wheel has rules of its own, in bindings/python.
+# The library, its headers and its packages for CMake and pkg-config: for a prefix, or in the wheel.
 
+if(LAYEROPS_PYTHON)
+  set(CMAKE_INSTALL_LIBDIR layerops/lib)
+  set(CMAKE_INSTALL_INCLUDEDIR layerops/include)
+  set(dlpack_folder .) # get_include() is one folder
+else()
+  set(dlpack_folder layerops/external) # where it hides no other copy
+  set_target_properties(layerops PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
+endif()
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# DLPack's header goes in a folder of ours, where it hides no other copy.
-set(dlpack_folder "${CMAKE_INSTALL_INCLUDEDIR}/layerops/external")
-install(DIRECTORY include/layerops TYPE INCLUDE)
-install(FILES "${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h" DESTINATION "${dlpack_folder}/dlpack")
+install(DIRECTORY include/layerops TYPE INCLUDE PATTERN mpi.h EXCLUDE)
+install(FILES "${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/${dlpack_folder}/dlpack")
 target_include_directories(layerops_headers INTERFACE "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>"
-                                                      "$<INSTALL_INTERFACE:${dlpack_folder}>")
+                                                      "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/${dlpack_folder}>")
 set_target_properties(layerops_headers PROPERTIES EXPORT_NAME headers)
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/layerops")
@@ -17,7 +23,10 @@ install(EXPORT layeropsTargets NAMESPACE layerops:: DESTINATION "${package_folde
 if(TARGET layerops_cuda)
   install(TARGETS layerops_cuda DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 endif()
-if(TARGET layerops_mpi)
+if(NOT LAYEROPS_PYTHON) # the wheel reaches MPI through mpi4py
+  install(FILES include/layerops/mpi.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/layerops")
+endif()
+if(TARGET layerops_mpi AND NOT LAYEROPS_PYTHON)
   set_target_properties(layerops_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS layerops_mpi EXPORT layeropsMpiTargets)
   install(EXPORT layeropsMpiTargets NAMESPACE layerops:: DESTINATION "${package_folder}")

@@ -11,6 +11,11 @@ static inline int dtype_bytes(int dtype) {
     return bytes[dtype];
 }
 
+/* The type in which a kernel sees an integer tensor of that kind. */
+static inline lops_dtype integer_dtype(lops_kind kind) {
+    return kind == LOPS_INT32S || kind == LOPS_POSITIONS ? LOPS_INT32 : LOPS_INT64;
+}
+
 /* A lops_dtype, or NO_DTYPE. */
 int dtype_from_dlpack(DLDataType type);
 void append_dlpack_dtype(DLDataType type);

@@ -33,14 +33,66 @@ static lops_status register_library(void *library, const char *path, const char 
     return status;
 }
 
+/* ---- Plugins ---- */
+
+/* dlopen answers a path that it has seen with the library that it loaded then, even if the file has
+ * been rebuilt since. Only the contents tell that from the same plugin loaded twice. */
+typedef struct loaded_plugin {
+    void *library;
+    uint64_t contents;
+    struct loaded_plugin *next;
+} loaded_plugin;
+
+static loaded_plugin *plugins;
+
+/* Fowler, Noll and Vo's FNV-1a. */
+static uint64_t hash_of_file(const char *path) {
+    uint64_t hash = 0xcbf29ce484222325;
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return hash;
+    for (int byte; (byte = getc_unlocked(file)) != EOF;)
+        hash = (hash ^ (uint64_t)byte) * 0x100000001b3;
+    fclose(file);
+    return hash;
+}
+
+static lops_status load_plugin_once(const char *path, const char *subject) {
+    loaded_plugin opened = {.contents = hash_of_file(path)};
+    TRY(open_library(path, subject, &opened.library));
+    for (const loaded_plugin *known = plugins; known; known = known->next) {
+        if (known->library != opened.library)
+            continue;
+        dlclose(opened.library);
+        if (known->contents == opened.contents)
+            return LOPS_OK;
+        return fail(LOPS_ERROR_VALUE, subject,
+                    "%s has changed since it was loaded: start a new process to use it", path);
+    }
+    loaded_plugin *kept = malloc(sizeof *kept);
+    if (!kept) {
+        dlclose(opened.library);
+        return fail(LOPS_ERROR_MEMORY, subject, "out of memory");
+    }
+    lops_status status = register_library(opened.library, path, subject);
+    if (status != LOPS_OK) {
+        free(kept);
+        return status;
+    }
+    *kept = (loaded_plugin){opened.library, opened.contents, plugins};
+    plugins = kept;
+    return LOPS_OK;
+}
+
 lops_status lops_load_plugin(const char *path) {
     if (!path)
         return fail(LOPS_ERROR_VALUE, __func__, "the path is NULL");
-    void *library;
+    /* A plugin may load another as it starts. */
+    static pthread_mutex_t loading = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     hold_off_forks();
-    lops_status status = open_library(path, __func__, &library);
-    if (status == LOPS_OK)
-        status = register_library(library, path, __func__);
+    pthread_mutex_lock(&loading);
+    lops_status status = load_plugin_once(path, __func__);
+    pthread_mutex_unlock(&loading);
     allow_forks();
     return status;
 }

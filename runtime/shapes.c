@@ -183,7 +183,7 @@ lops_status check_input_sizes(call *c) {
 lops_status result_shape(call *c, int arg, lops_shape *shape) {
     const parsed_arg *parsed = &c->op->parsed[arg];
     const lops_arg *declared = &c->op->args[arg];
-    lops_dtype integers = declared->kind == LOPS_INT32S ? LOPS_INT32 : LOPS_INT64;
+    lops_dtype integers = integer_dtype(declared->kind);
     shape->device = c->env.device;
     shape->dtype = lops_is_state(declared)         ? dtype_of_states(c)
                    : declared->kind == LOPS_FLOATS ? (lops_dtype)c->dtype

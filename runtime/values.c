@@ -83,7 +83,7 @@ static uint32_t allowed_dtypes(const call *c, int arg) {
     if (kind == LOPS_FLOATS)
         return LOPS_DTYPE_BIT(c->dtype);
     if (arg >= c->op->decl.n_inputs)
-        return LOPS_DTYPE_BIT(kind == LOPS_INT32S ? LOPS_INT32 : LOPS_INT64);
+        return LOPS_DTYPE_BIT(integer_dtype(kind));
     bool is_mask = kind == LOPS_INT32S && c->op->args[arg].choices;
     return LOPS_DTYPE_BIT(LOPS_BOOL + is_mask) - 1 - LOPS_ALL_FLOATS;
 }

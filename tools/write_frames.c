@@ -13,7 +13,7 @@
 static const char *element_type(const lops_arg *arg) {
     if (arg->kind == LOPS_FLOATS)
         return lops_is_state(arg) ? "void" : "elem";
-    return arg->kind == LOPS_INT32S || arg->kind == LOPS_POSITIONS ? "int32_t" : "int64_t";
+    return integer_dtype(arg->kind) == LOPS_INT32 ? "int32_t" : "int64_t";
 }
 
 static char *fields_of(const lops_op *op) {

@@ -68,8 +68,11 @@ struct lops_env {
  *   an integer, flag, choice or size of the declaration: an int64_t
  *   batch         the product of the `...` axes
  *   wide_state    1 if the states of a 16-bit call are float32
- *   offsets       the row at which each sequence starts, then the number of rows;
- *                 absent lengths count as one sequence
+ *   offsets       a pointer to int64_t: the row at which each sequence starts, then the number
+ *                 of rows; absent lengths count as one sequence
+ *
+ * A pointer to a standard type that is not the tensor's is refused. It may be to void, to bytes,
+ * or to unsigned integers of the element's size.
  */
 #define LOPS_FRAME(name, ...)                                                                      \
     typedef __VA_ARGS__ name;                                                                      \
@@ -103,7 +106,8 @@ typedef struct lops_module {
 /* Adds all of the module or, on an error, none of it. */
 LOPS_API lops_status lops_register(const lops_module *module);
 
-/* Registers the module that a shared library's lops_plugin returns. */
+/* Registers the module that a shared library's lops_plugin returns. Loading it again does nothing,
+ * unless the file has changed, which is an error. */
 LOPS_API lops_status lops_load_plugin(const char *path);
 
 /* The one function that a plugin defines and exports. */

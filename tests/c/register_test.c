@@ -6,7 +6,8 @@
 static void test_plugin(const char *path) {
     CHECK_FAILS(lops_load_plugin("no-such-file.so"), LOPS_ERROR_SYSTEM, "no-such-file.so");
     CHECK(lops_load_plugin(path) == LOPS_OK);
-    CHECK_FAILS(lops_load_plugin(path), LOPS_ERROR_VALUE, "norm: the table already has");
+    int32_t count = lops_op_count();
+    CHECK(lops_load_plugin(path) == LOPS_OK && lops_op_count() == count);
 
     const lops_op *op = lops_op_find("norm");
     double x[] = {3, -4, 5, 12}, y[2];
@@ -94,6 +95,54 @@ static void test_refusals_change_nothing(void) {
     CHECK(lops_op_count() == count && !lops_op_find("trial"));
 }
 
+/* A module of one op with every kind of tensor, and a kernel whose frame has one pointer. */
+static lops_status add_with_field(lops_dtype dtype, const char *fields) {
+    static char names[64][16];
+    static int n_added;
+    char *name = names[n_added++];
+    snprintf(name, sizeof *names, "typed%d", n_added);
+    return add(&(lops_decl){LOPS_NAMED(name), .doc = "", .dtypes = LOPS_ALL_FLOATS,
+                            LOPS_INPUTS({"X", LOPS_FLOATS, "n"}, {"narrow", LOPS_INT32S, "n"},
+                                        {"wide", LOPS_INT64S, "n"},
+                                        {"lengths", LOPS_LENGTHS, "m", .total = "n"}),
+                            LOPS_RESULTS({"Y", LOPS_FLOATS, "n"})},
+               &(lops_kernel){sizeof(lops_kernel), name, kDLCPU, dtype, fields, sizeof(void *),
+                              do_nothing});
+}
+
+static void test_what_fields_point_to(void) {
+    static const struct {
+        lops_dtype dtype;
+        const char *fields, *refusal;
+    } cases[] = {
+        {LOPS_FLOAT32, "struct { const int32_t *offsets; }", "int32_t *offsets, but"},
+        {LOPS_FLOAT32, "struct { int const *restrict offsets; }", "will point to int64"},
+        {LOPS_FLOAT32, "struct { std::int64_t *narrow; }", "will point to int32"},
+        {LOPS_FLOAT32, "struct { unsigned int *wide; }", "will point to int64"},
+        {LOPS_FLOAT64, "struct { double *wide; }", "will point to int64"},
+        {LOPS_FLOAT32, "struct { double *Y; }", "will point to float32"},
+        {LOPS_FLOAT32, "struct { int32_t *X; }", "will point to float32"},
+        {LOPS_FLOAT64, "struct { long double *X; }", "will point to float64"},
+        {LOPS_FLOAT16, "struct { float *X; }", "will point to float16"},
+        {LOPS_BFLOAT16, "struct { _Float16 *X; }", "will point to bfloat16"},
+        {LOPS_FLOAT32, "struct { float **X; }", "field X"},
+        {LOPS_FLOAT32, "struct { const long long *offsets; }"},
+        {LOPS_FLOAT32, "struct { uint64_t *wide; }"},
+        {LOPS_FLOAT32, "struct { uint32_t *X; }"},
+        {LOPS_FLOAT64, "struct { const char *X; }"},
+        {LOPS_BFLOAT16, "struct { uint16_t *X; }"},
+        {LOPS_FLOAT16, "struct { my_half *X; }"},
+        {LOPS_FLOAT16, "struct { void *Y; }"},
+    };
+    for (int i = 0; i < LOPS_COUNT(cases); i++) {
+        lops_status status = add_with_field(cases[i].dtype, cases[i].fields);
+        if (cases[i].refusal)
+            CHECK_FAILS(status, LOPS_ERROR_VALUE, cases[i].refusal);
+        else
+            CHECK(status == LOPS_OK);
+    }
+}
+
 static void test_kernel_after_op(void) {
     CHECK(add_shaped("n", "-(1 - n)*2 + 2", NULL) == LOPS_OK);
     const lops_op *op = lops_op_find("trial");
@@ -148,6 +197,7 @@ static void test_a_kernel_older_than_its_op(void) {
 int main(int argc, char **argv) {
     test_plugin(argv[argc - 1]);
     test_refusals_change_nothing();
+    test_what_fields_point_to();
     test_kernel_after_op();
     test_a_kernel_older_than_its_op();
     return report_checks();

@@ -7,6 +7,7 @@ import re
 import sys
 import threading
 import time
+from pathlib import Path
 
 import array_api_strict
 import numpy as np
@@ -197,20 +198,9 @@ def test_set_num_threads():
                 function(n)
 
 
-JAX = """
-import jax.numpy as jnp, layerops, pytest
-X = jnp.array([1.0, -2.0])
-with pytest.raises(ValueError, match="Y must be writable, but its library's arrays are immutable"):
-    layerops.relu(X, out=X)
-Y = layerops.relu(X.astype(jnp.bfloat16))
-scaled = layerops.layer_norm(Y, [2, 2], [0, 0])
-print(X, type(Y) is type(X), Y.dtype, Y, scaled.dtype, scaled)
-"""
-
-
-def test_jax_arrays_are_immutable_and_may_be_bfloat16(python):
+def test_jax(python):
     """In a process of its own, since JAX's threads do not survive other tests' forks."""
-    assert python("-c", JAX).stdout == "[ 1. -2.] True bfloat16 [1 0] bfloat16 [2 -2]\n"
+    python("-m", "pytest", "-q", Path(__file__).parent / "plugins/jax_checks.py", "--noconftest")
 
 
 def test_a_thread_needs_no_more_stack_than_the_manual_says(python):

@@ -1,4 +1,4 @@
-"""A third party's op, built outside the tree. A process can load it only once."""
+"""A third party's op, built outside the tree. A process keeps it, so each load has its own."""
 
 import pytest
 
@@ -26,6 +26,24 @@ def test_it_works_from_numpy_and_pytorch(python, build_plugin, before):
     )
 
 
+AS_IN_A_NOTEBOOK = """
+import os, shutil, layerops, layerops.torch, pytest
+for build in ("first", "first"):
+    shutil.copy(f"{build}.so", "new.so"), os.replace("new.so", "row_norm.so")
+    assert layerops.load_plugin("row_norm.so") == ("row_norm", "row_norm_backward")
+os.replace("second.so", "row_norm.so")
+with pytest.raises(ValueError, match="row_norm.so has changed since it was loaded"):
+    layerops.load_plugin("row_norm.so")
+print(layerops.row_norm([3, 4]))
+"""
+
+
+def test_loading_again_is_harmless_unless_the_file_has_changed(python, build_plugin, tmp_path):
+    build_plugin().rename(tmp_path / "first.so")
+    build_plugin("hypot(", "fmax(").rename(tmp_path / "second.so")
+    assert python("-c", AS_IN_A_NOTEBOOK).stdout == "5.0\n"
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -37,6 +55,7 @@ def test_it_works_from_numpy_and_pytorch(python, build_plugin, before):
             "the shape of dX",
         ),
         ('{"dX"', '{"dZ"', "what dZ is"),
+        ("double *Y;", "float *Y;", r"field float \*Y, but that will point to float64"),
         ("lops_plugin(", "other_name(", "does not export lops_plugin"),
     ],
 )

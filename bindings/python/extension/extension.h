@@ -2,8 +2,7 @@
 #ifndef EXTENSION_H
 #define EXTENSION_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "bindings/python/stable_abi.h"
 
 #include <layerops/plugin.h>
 

@@ -50,7 +50,7 @@ PyObject *meet_torch(PyObject *module, PyObject *args) {
         torch.exchange = NULL;
     if (n_bytes == sizeof torch.shim)
         memcpy(&torch.shim, addresses, sizeof torch.shim);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 /* Takes a new reference. An error counts as true. */

@@ -1,6 +1,7 @@
-"""python -m layerops: `info` and `compare`."""
+"""python -m layerops: `info`, `config` and `compare`."""
 
 import argparse
+import shlex
 import signal
 import sys
 from collections.abc import Callable
@@ -9,6 +10,13 @@ from pathlib import Path
 import layerops
 
 from . import _core
+
+LIBRARIES = Path(__file__).parent / "lib"
+CONFIG = {
+    "--cflags": ("the compiler's flags", [f"-I{layerops.get_include()}"]),
+    "--libs": ("the linker's flags", [f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-llayerops"]),
+    "--cmake-dir": ("the folder for CMake's layerops_DIR", [f"{LIBRARIES}/cmake/layerops"]),
+}
 
 
 def info() -> None:
@@ -35,6 +43,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m layerops")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="show the ops, devices, instruction set, threads and BLAS")
+    config = commands.add_parser("config", help="print what a C program needs to use layerops")
+    for flag, (meaning, words) in CONFIG.items():
+        config.add_argument(flag, dest="words", action="append_const", const=words, help=meaning)
     compare = commands.add_parser("compare", help="run a spaCy pipeline with and without layerops")
     compare.add_argument(
         "model",
@@ -76,6 +87,10 @@ def main() -> None:
     try:
         if options.command == "info":
             info()
+        elif options.command == "config":
+            if not options.words:
+                config.error(f"give at least one of {', '.join(CONFIG)}")
+            print(*map(shlex.join, options.words))
         else:
             from ._compare import run_command
 

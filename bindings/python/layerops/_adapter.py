@@ -1,6 +1,7 @@
 """Calls with anything but plain NumPy arrays: lists, unusual layouts, other libraries' arrays."""
 
 import functools
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _core
-from ._libraries import Library, NumPy, library_of
+from ._libraries import Library, NumPy, library_of, refuse_tracer
 from ._table import FLOAT_DTYPES, Argument, Entry, Kind, docstring, table
 
 SCRATCH = -1  # in place of a result's index
@@ -45,6 +46,7 @@ def refuse_losses(value: Any) -> None:
             if not isinstance(item, (int, float)):
                 refuse_losses(item)
     elif library := library_of(value):
+        refuse_tracer(value)
         library.readable(value)
 
 
@@ -77,6 +79,9 @@ def prepare(
 ) -> Callable[..., Any]:
     """Reads the arguments. What it returns runs the op."""
     args, given, n_inputs = entry._inputs + entry._results, inputs + outs, len(inputs)
+    if "jax" in sys.modules:
+        for arg, value in zip(args, given, strict=True):
+            refuse_tracer(value, f"{entry.name}: {arg.name} ")
     tensors = [i for i, arg in enumerate(args) if arg.is_tensor and given[i] is not None]
     libraries = {i: library for i in tensors if (library := library_of(given[i]))}
     home = next(iter(libraries.values()), NumPy(None))

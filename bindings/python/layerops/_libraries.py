@@ -243,6 +243,15 @@ class CuPy(Library):
         return result
 
 
+def refuse_tracer(value: Any, subject: str = "") -> None:
+    """JAX's transformations pass stand-ins that have no memory to lend."""
+    if "jax.core" in sys.modules and isinstance(value, sys.modules["jax.core"].Tracer):
+        raise TypeError(
+            f"{subject}is traced by JAX, but jit, grad and vmap are not supported: "
+            "call layerops outside them"
+        )
+
+
 def library_of(array: Any) -> Library | None:
     """None for what is no array, such as a list."""
     if isinstance(array, (np.ndarray, np.generic)):

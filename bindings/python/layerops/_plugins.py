@@ -11,6 +11,7 @@ from ._table import Entry, table
 Maker = Callable[[Entry], Callable[..., Any]]
 
 _mirrors: list[tuple[dict[str, Any], Maker]] = []
+_names_by_file: dict[str, tuple[str, ...]] = {}
 _changing = threading.RLock()
 
 
@@ -32,14 +33,16 @@ def mirror_table(namespace: dict[str, Any], make: Maker) -> None:
 def load_plugin(path: str | os.PathLike[str]) -> tuple[str, ...]:
     """Adds a shared library's ops to `layerops` and `layerops.torch`, and returns their names.
 
-    On an error the table stays as it was.
+    On an error the table stays as it was. Loading the same file again only returns the names.
     """
     with _changing:
-        before = table()
-        _core.load_plugin(os.fsencode(os.path.realpath(path, strict=True)))
+        before, file = table(), os.path.realpath(path, strict=True)
+        _core.load_plugin(os.fsencode(file))
         table.cache_clear()
         _define_new_functions()
-        return tuple(name for name in table() if name not in before)
+        return _names_by_file.setdefault(
+            file, tuple(name for name in table() if name not in before)
+        )
 
 
 def get_include() -> str:

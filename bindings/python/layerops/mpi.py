@@ -7,11 +7,18 @@ raises in all.
 from typing import Any
 
 import numpy as np
-from mpi4py import MPI
 
 import layerops
 
 from . import _adapter
+
+try:
+    from mpi4py import MPI
+except (ImportError, RuntimeError) as error:  # mpi4py's wheel brings no MPI library
+    raise ImportError(
+        "layerops.mpi needs mpi4py and an MPI library: pip install mpi4py mpich, "
+        "or on a cluster, install mpi4py and load the cluster's own MPI"
+    ) from error
 
 __all__ = ["capacitance", "incomplete_cholesky", "woodbury_solve"]
 

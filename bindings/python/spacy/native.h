@@ -3,7 +3,7 @@
 #ifndef SPACY_NATIVE_H
 #define SPACY_NATIVE_H
 
-#include <Python.h>
+#include "bindings/python/stable_abi.h"
 
 #include <stdbool.h>
 
