@@ -44,7 +44,8 @@ static int find_source(const lops_op *op, const field *f) {
 
 /* ---- What a pointer may point to ---- */
 
-/* C has no 16-bit floats of its own, and an unsigned integer is the usual way to any value's bits. */
+/* C has no 16-bit floats of its own, and an unsigned integer is the usual way to any value's bits.
+ */
 enum {
     F32 = LOPS_DTYPE_BIT(LOPS_FLOAT32),
     F64 = LOPS_DTYPE_BIT(LOPS_FLOAT64),
@@ -83,8 +84,8 @@ static bool may_point_to(const field *f, lops_dtype dtype) {
 static lops_status check_pointee(const lops_op *op, const lops_kernel *kernel, const field *f,
                                  const lops_arg *arg) {
     lops_dtype dtype = arg->kind == LOPS_FLOATS ? kernel->dtype : integer_dtype(arg->kind);
-    bool may_be_wide = lops_is_state(arg) && dtype_bytes(dtype) == 2 &&
-                       strstr(kernel->frame_fields, "wide_state");
+    bool may_be_wide =
+        lops_is_state(arg) && dtype_bytes(dtype) == 2 && strstr(kernel->frame_fields, "wide_state");
     if (may_point_to(f, dtype) || (may_be_wide && may_point_to(f, LOPS_FLOAT32)))
         return LOPS_OK;
     return fail(LOPS_ERROR_VALUE, op->decl.name,

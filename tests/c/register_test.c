@@ -97,7 +97,7 @@ static void test_refusals_change_nothing(void) {
 
 /* A module of one op with every kind of tensor, and a kernel whose frame has one pointer. */
 static lops_status add_with_field(lops_dtype dtype, const char *fields) {
-    static char names[64][16];
+    static char names[64][32];
     static int n_added;
     char *name = names[n_added++];
     snprintf(name, sizeof *names, "typed%d", n_added);

@@ -17,7 +17,8 @@ pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: fol
 
 
 def accepts_every_call(now, then):
-    """Old parameters keep their order, kind and default, and new ones may be left out."""
+    """Old parameters keep their order, kind and any default, and new ones may be left out."""
+    now = [required if (required := word.partition("=")[0]) in then else word for word in now]
     positional = [word for word in then if word.startswith("POSITIONAL")]
     return (
         now[: len(positional)] == positional
