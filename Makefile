@@ -150,9 +150,11 @@ test-coverage: .venv/has-build-tools
 conda = rm -rf $(@D) && micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) -c conda-forge $(1)
 conda_platform = linux-$(subst x86_64,64,$(1))
 
-# conda-forge's compilers link against glibc 2.28, whatever this machine has.
+# conda-forge's compilers link against glibc 2.28, whatever this machine has. Left as they come, they
+# would also make every library search their own folder.
 build/compilers/%/is-ready:
 	$(call conda,gxx_impl_$(call conda_platform,$*)=14 sysroot_$(call conda_platform,$*)=2.28)
+	sed -i 's/%{!static:-rpath [^}]*}//' $(@D)/lib/gcc/*/*/specs
 	touch $@
 
 # The wheels are built from the source distribution, so this tries both.

@@ -3,18 +3,18 @@
 if(LAYEROPS_PYTHON)
   set(CMAKE_INSTALL_LIBDIR layerops/lib)
   set(CMAKE_INSTALL_INCLUDEDIR layerops/include)
-  set(dlpack_folder .) # get_include() is one folder
+  set(dlpack_folder "") # get_include() is one folder
 else()
-  set(dlpack_folder layerops/external) # where it hides no other copy
+  set(dlpack_folder /layerops/external) # where it hides no other copy
   set_target_properties(layerops PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 endif()
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 install(DIRECTORY include/layerops TYPE INCLUDE PATTERN mpi.h EXCLUDE)
-install(FILES "${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/${dlpack_folder}/dlpack")
+install(FILES "${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}${dlpack_folder}/dlpack")
 target_include_directories(layerops_headers INTERFACE "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>"
-                                                      "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/${dlpack_folder}>")
+                                                      "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}${dlpack_folder}>")
 set_target_properties(layerops_headers PROPERTIES EXPORT_NAME headers)
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/layerops")

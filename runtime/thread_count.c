@@ -82,10 +82,10 @@ static int32_t parse_count(const char *text, const char *enders) {
 
 /* With OMP_PROC_BIND, an OpenMP library pins the first thread to one CPU as it loads. The CPUs that
  * the process had are then known only to that library, as its places. */
-static void add_openmp_places(cpu_list *cpus) {
-    int (*count_places)(void) = dlsym(RTLD_DEFAULT, "omp_get_num_places");
-    int (*count_cpus)(int) = dlsym(RTLD_DEFAULT, "omp_get_place_num_procs");
-    void (*list_cpus)(int, int *) = dlsym(RTLD_DEFAULT, "omp_get_place_proc_ids");
+static void add_openmp_places(void *library, cpu_list *cpus) {
+    int (*count_places)(void) = dlsym(library, "omp_get_num_places");
+    int (*count_cpus)(int) = dlsym(library, "omp_get_place_num_procs");
+    void (*list_cpus)(int, int *) = dlsym(library, "omp_get_place_proc_ids");
     for (int place = 0; count_places && count_cpus && list_cpus && place < count_places();
          place++) {
         int ids[MAX_THREADS], count = count_cpus(place);
@@ -100,8 +100,18 @@ static void add_openmp_places(cpu_list *cpus) {
 cpu_list usable_cpus(void) {
     cpu_list cpus = {0};
     sched_getaffinity(0, sizeof cpus, cpus.sets);
-    if (getenv("OMP_PROC_BIND") || getenv("OMP_PLACES") || getenv("GOMP_CPU_AFFINITY"))
-        add_openmp_places(&cpus);
+    if (!getenv("OMP_PROC_BIND") && !getenv("OMP_PLACES") && !getenv("GOMP_CPU_AFFINITY"))
+        return cpus;
+    add_openmp_places(RTLD_DEFAULT, &cpus);
+    /* That misses a library that was loaded privately, as conda's PyTorch loads its own. */
+    static const char *const names[] = {"libgomp.so.1", "libomp.so", "libomp.so.5", "libiomp5.so"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        void *library = dlopen(names[i], RTLD_LAZY | RTLD_NOLOAD);
+        if (library) {
+            add_openmp_places(library, &cpus);
+            dlclose(library);
+        }
+    }
     return cpus;
 }
 

@@ -1,6 +1,6 @@
 """What it means for two lists of documents to be annotated alike."""
 
-from numpy.testing import assert_allclose
+from array_checks import assert_close
 
 from layerops._compare.differences import count_differences
 
@@ -25,7 +25,7 @@ def assert_same(stock_docs, fast_docs):
     stock_docs, fast_docs = list(stock_docs), list(fast_docs)
     assert count_differences(stock_docs, fast_docs).total() <= sum(map(len, stock_docs)) // 10_000
     for a, b in zip(stock_docs, fast_docs, strict=True):
-        assert_allclose(b.tensor, a.tensor, atol=1e-4, strict=True)
+        assert_close(b.tensor, a.tensor, atol=1e-4)
         if not count_differences([a], [b]).total():
             assert_identical([a], [b])
             if a.has_annotation("DEP") and a.noun_chunks_iterator:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from array_checks import assert_close
 
 import layerops
 
@@ -33,7 +33,7 @@ def summed_to(shape, x):
 
 
 def assert_same(got, wanted):
-    assert_allclose(got, wanted, atol=1e-11, strict=True)
+    assert_close(got, wanted, atol=1e-11)
 
 
 @every_batch

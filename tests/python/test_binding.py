@@ -140,7 +140,8 @@ def test_another_dlpack_producer():
 def test_another_producers_read_only_array_is_not_written():
     frozen = X.copy()
     frozen.flags.writeable = False
-    with pytest.raises(ValueError, match="read-only"):
+    # Before NumPy 2.1 the producer itself refuses.
+    with pytest.raises((ValueError, BufferError), match=r"read-?only"):
         lo.relu(X, out=array_api_strict.asarray(frozen))
     assert_array_equal(frozen, X)
 

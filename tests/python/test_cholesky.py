@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import torch
+from array_checks import assert_close
 from ml_dtypes import bfloat16, finfo
 from numpy.linalg import LinAlgError, norm
 from numpy.testing import assert_allclose, assert_array_equal
@@ -141,7 +142,7 @@ def test_a_failed_matrix_gets_a_zero_gradient():
 
 
 def test_a_vector_on_the_right(lo):
-    assert_allclose(lo.triangular_solve(L2, np.array([2.0, 7])), [1.0, 2], strict=True)
+    assert_close(lo.triangular_solve(L2, np.array([2.0, 7])), np.array([1.0, 2]))
 
 
 def test_gpy_spellings():

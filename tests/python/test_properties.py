@@ -1,9 +1,9 @@
 """Seeded property tests against NumPy and thinc."""
 
 import numpy as np
+from array_checks import assert_close
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
 from thinc.api import NumpyOps
 
 import layerops as lo
@@ -21,7 +21,7 @@ def normal(dtype, *shape):
 def close(got, wanted, dtype):
     tolerance = 2e-5 if dtype == np.float32 else 1e-12
     for a, b in zip(*(r if isinstance(r, tuple) else [r] for r in (got, wanted)), strict=True):
-        assert_allclose(a, b, tolerance, tolerance, strict=True)
+        assert_close(a, b, tolerance, tolerance)
 
 
 def agree(method, *args, **options):

@@ -109,6 +109,7 @@ def test_given_entities_and_sentence_starts_are_kept(stock, fast):
     assert_same(prepared(stock), prepared(fast))
 
 
+@pytest.mark.skipif(spacy.__version__.startswith("3.7."), reason="memory zones came in spaCy 3.8")
 def test_memory_zones_free_their_strings(load_model, texts):
     stock, fast, sizes = load_model(), accelerate(load_model()), []
     for _ in range(2):

@@ -9,7 +9,14 @@ trap 'rm -rf "$site"' EXIT
 python -m pip install --quiet --target "$site" --platform "manylinux_2_28_$machine" --python-version 3.11 \
     --only-binary :all: dist/*"$machine".whl
 
+if readelf -d $(find "$site/layerops" -name '*.so') | grep 'PATH.*[[:]/'; then
+    echo "The wheel searches a folder of the machine that built it."
+    exit 1
+fi
+
+# NumPy needs a C++ library, and the compiler has one that suits this glibc.
+libraries=$sysroot/lib64:$(dirname "$(ls "$sysroot"/../../lib/gcc/*/*/libstdc++.so.6)")
 emulator=()
 [ "$machine" = "$(uname -m)" ] || emulator=("qemu-$machine" -cpu cortex-a72)
-PYTHONPATH=$site "${emulator[@]}" "$sysroot"/lib64/ld-linux-*.so.? --library-path "$sysroot/lib64" \
+PYTHONPATH=$site "${emulator[@]}" "$sysroot"/lib64/ld-linux-*.so.? --library-path "$libraries" \
     "$PWD/build/old-glibc/$machine/bin/python3.11" tests/wheel/on_old_glibc.py

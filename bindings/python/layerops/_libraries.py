@@ -88,7 +88,7 @@ class Library:
         )
         try:
             return array.__dlpack__(max_version=DLPACK_VERSION, **options)
-        except TypeError:  # a producer from before DLPack 1.0
+        except (TypeError, NotImplementedError):  # a producer from before DLPack 1.0
             return array.__dlpack__(**options)
 
     def write_back(self, array: Any, lent: Any) -> None:
