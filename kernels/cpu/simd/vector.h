@@ -156,9 +156,9 @@ INLINE void transpose(vec rows[LANES]) {
         UNROLL
         for (int row = 0; row < LANES; row++)
             if (!(row & size)) {
-                vec a = rows[row], b = rows[row + size];
+                vec a = rows[row], b = rows[row ^ size];
                 rows[row] = shuffle(a, b, left_blocks(size));
-                rows[row + size] = shuffle(a, b, left_blocks(size) + size);
+                rows[row ^ size] = shuffle(a, b, left_blocks(size) + size);
             }
     }
     ivec i = lane_numbers(), low = (i & ~3) + (i >> 1 & 1) + (i & 1) * (lane_int)LANES;
