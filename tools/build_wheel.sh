@@ -17,5 +17,7 @@ fi
 
 built=$(mktemp -d)
 trap 'rm -rf "$built"' EXIT
-python -m pip wheel --quiet --no-deps --no-cache-dir --wheel-dir "$built" "${settings[@]/#/-Ccmake.define.}" "$@" dist/*.tar.gz
-auditwheel repair --plat "manylinux_2_28_$machine" --only-plat --wheel-dir dist "$built"/*.whl
+python -m pip wheel --quiet --no-deps --no-cache-dir --no-build-isolation --wheel-dir "$built" \
+    "${settings[@]/#/-Ccmake.define.}" "$@" dist/*.tar.gz
+# This tags the wheel with the oldest glibc that has its symbols, which may be older still.
+auditwheel repair --wheel-dir dist "$built"/*.whl

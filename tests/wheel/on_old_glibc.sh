@@ -6,10 +6,10 @@ sysroot=$PWD/build/compilers/$machine/$machine-conda-linux-gnu/sysroot
 
 site=$(mktemp -d)
 trap 'rm -rf "$site"' EXIT
-python -m pip install --quiet --target "$site" --platform "manylinux_2_28_$machine" --python-version 3.11 \
+python -m pip install --quiet --target "$site" --platform=manylinux_2_{17..28}_"$machine" --python-version 3.11 \
     --only-binary :all: dist/*"$machine".whl
 
-if readelf -d $(find "$site/layerops" -name '*.so') | grep 'PATH.*[[:]/'; then
+if readelf -d $(find "$site/layerops" -name '*.so') | grep -E 'PATH.*(\[|:)/'; then
     echo "The wheel searches a folder of the machine that built it."
     exit 1
 fi

@@ -6,7 +6,9 @@
  * is (Higham, Accuracy and Stability of Numerical Algorithms, ch. 8). */
 #include "kernels/cpu/cholesky/microtile.h"
 
-enum { SOLVE_LEAF = 64, STRIP = MICROTILE_COLUMNS * LANES };
+/* A leaf is copied to the stack, where 64 rows of doubles and of 64-byte vectors would not fit. */
+enum { SOLVE_LEAF = sizeof(real) == 8 && sizeof(vec) == 64 ? 48 : 64 };
+enum { STRIP = MICROTILE_COLUMNS * LANES };
 
 /* The rows from `top` of X's first columns, once those in [from, top) are done. T is lower. */
 INLINE void solve_microtile(matrix T, const bool in_lanes, const vec *inverses, matrix X,
@@ -116,7 +118,7 @@ static __attribute__((noinline)) void solve_leaf(matrix T, matrix X) {
 }
 
 static void solve_by_halves(linalg_context *ctx, matrix T, matrix X) {
-    int64_t n = T.n_rows, half = middle_of(n, SOLVE_LEAF / 4);
+    int64_t n = T.n_rows, half = middle_of(n, 16);
     if (n <= SOLVE_LEAF) {
         solve_leaf(T, X);
         return;

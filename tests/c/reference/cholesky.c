@@ -4,18 +4,18 @@
 
 #include <string.h>
 
-SHAPES(
-    "cpu batch=1v n~4,8,2v",       /* interleaved: a micro-tile, a leaf, long rows */
-    "cpu batch=1v n~96",           /* MOST_IN_LANES */
-    "cpu n=7 batch~1v",            /* a full vector of matrices */
-    "cpu batch=1 n~16,32,64,128",  /* plain: a leaf, DIAGONAL_BLOCK, SOLVE_LEAF, all the threads */
-    "cpu batch=3 n=140",           /* a matrix for each thread, and one left over */
-    "coarse batch=4 n=100",        /* failures in plain matrices */
-    "cpu batch=1v n=9 k~4,2v,40",  /* right-hand sides of interleaved matrices */
-    "cpu batch=1 n=70 k~1v,4v,8v", /* and of a plain one: strips, and stripes for threads */
-    "cpu batch=1 n=200 k=150", "cuda batch=1 n~32,64", /* a warp, a block, and cuSOLVER */
-    "cuda batch=9 n=20",                               /* more than one block of warps */
-    "cuda batch=1 n=5 k~256");
+SHAPES("cpu batch=1v n~4,8,2v",         /* interleaved: a micro-tile, a leaf, long rows */
+       "cpu batch=1v n~96",             /* MOST_IN_LANES */
+       "cpu n=7 batch~1v",              /* a full vector of matrices */
+       "cpu batch=1 n~16,32,48,64,128", /* plain: a leaf, DIAGONAL_BLOCK, SOLVE_LEAF, all the
+                                           threads */
+       "cpu batch=3 n=140",             /* a matrix for each thread, and one left over */
+       "coarse batch=4 n=100",          /* failures in plain matrices */
+       "cpu batch=1v n=9 k~4,2v,40",    /* right-hand sides of interleaved matrices */
+       "cpu batch=1 n=70 k~1v,4v,8v",   /* and of a plain one: strips, and stripes for threads */
+       "cpu batch=1 n=200 k=150", "cuda batch=1 n~32,64", /* a warp, a block, and cuSOLVER */
+       "cuda batch=9 n=20",                               /* more than one block of warps */
+       "cuda batch=1 n=5 k~256");
 
 #define SQUARE(name) matrix_of(ARRAY(name) + b * SIZE(n) * SIZE(n), SIZE(n), SIZE(n), SIZE(upper))
 #define SIDES(name) matrix_of(ARRAY(name) + b * SIZE(n) * SIZE(k), SIZE(n), SIZE(k), false)
