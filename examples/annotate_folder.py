@@ -3,6 +3,7 @@
     python annotate_folder.py TEXTS OUTPUT [--model NAME] [--workers N | --scheduler ADDRESS]
 
 Only texts and results travel, so the workers need layerops and the model, but no shared disk.
+It needs spaCy 3.8, for `memory_zone`.
 """
 
 import argparse

@@ -145,7 +145,7 @@ static void test_new_tensors(void) {
     made->deleter(made);
     shape.dims[0] = -1;
     CHECK_FAILS(lops_new_tensor(&shape, NULL, &made), LOPS_ERROR_VALUE, "the shape is impossible");
-    shape.dtype = (lops_dtype)99;
+    shape.dtype = (lops_dtype)99; // NOLINT(clang-analyzer-optin.core.EnumCastOutOfRange)
     CHECK_FAILS(lops_new_tensor(&shape, NULL, &made), LOPS_ERROR_TYPE, "the element type");
     CHECK_FAILS(lops_new_tensor(NULL, NULL, &made), LOPS_ERROR_VALUE, "is NULL");
 }

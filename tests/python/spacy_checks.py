@@ -1,8 +1,15 @@
 """What it means for two lists of documents to be annotated alike."""
 
-from array_checks import assert_close
+import pytest
+from array_checks import assert_alike
 
+import spacy
 from layerops._compare.differences import count_differences
+
+from_spacy_3_8 = pytest.mark.skipif(
+    spacy.__version__.startswith("3.7."),
+    reason="spaCy 3.7 has no memory zones, and cannot read a later spaCy's pickles",
+)
 
 
 def structure(doc):
@@ -25,7 +32,7 @@ def assert_same(stock_docs, fast_docs):
     stock_docs, fast_docs = list(stock_docs), list(fast_docs)
     assert count_differences(stock_docs, fast_docs).total() <= sum(map(len, stock_docs)) // 10_000
     for a, b in zip(stock_docs, fast_docs, strict=True):
-        assert_close(b.tensor, a.tensor, atol=1e-4)
+        assert_alike(b.tensor, a.tensor, atol=1e-4)
         if not count_differences([a], [b]).total():
             assert_identical([a], [b])
             if a.has_annotation("DEP") and a.noun_chunks_iterator:

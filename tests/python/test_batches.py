@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from array_checks import assert_close
+from array_checks import assert_alike
 
 import layerops
 
@@ -33,7 +33,7 @@ def summed_to(shape, x):
 
 
 def assert_same(got, wanted):
-    assert_close(got, wanted, atol=1e-11)
+    assert_alike(got, wanted, atol=1e-11)
 
 
 @every_batch
@@ -51,7 +51,7 @@ def test_solves(lo, name, batches):
 
 def test_one_vector_for_a_batch(lo):
     L, b = np.tril(rng.random((3, 3, 3))) + np.eye(3), rng.random(3)
-    assert_same(lo.triangular_solve(L, b), np.linalg.solve(L, b[:, None])[..., 0])
+    assert_same(lo.triangular_solve(L, b), np.linalg.solve(L, b[None, :, None])[..., 0])
 
 
 @every_batch

@@ -134,7 +134,9 @@ def test_results_are_of_the_first_inputs_library(dtype):
 def test_another_dlpack_producer():
     Y = lo.relu_backward(array_api_strict.asarray(X), [[1, 0]] * 3)
     assert Y.__array_namespace__() is array_api_strict
-    assert_array_equal(np.from_dlpack(Y), X * np.float32([1, 0]), strict=True)
+    wanted = array_api_strict.asarray(X * np.float32([1, 0]))
+    assert (Y.shape, Y.dtype) == (wanted.shape, wanted.dtype)
+    assert array_api_strict.all(wanted == Y)
 
 
 def test_another_producers_read_only_array_is_not_written():

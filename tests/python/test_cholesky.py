@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import torch
-from array_checks import assert_close
+from array_checks import assert_alike
 from ml_dtypes import bfloat16, finfo
 from numpy.linalg import LinAlgError, norm
 from numpy.testing import assert_allclose, assert_array_equal
@@ -24,8 +24,8 @@ EDGES = [n + step for n in (8, 16, 32, 64, 96, 128, 256, 512) for step in (-1, 0
 
 def definite(batch, n, condition=100, dtype=np.float64):
     Q = np.linalg.qr(np.random.default_rng(n).standard_normal((batch, n, n)))[0]
-    A = Q * np.geomspace(1, 1 / condition, n) @ Q.mT
-    return ((A + A.mT) / 2).astype(dtype)
+    A = Q * np.geomspace(1, 1 / condition, n) @ Q.swapaxes(-1, -2)
+    return ((A + A.swapaxes(-1, -2)) / 2).astype(dtype)
 
 
 def sizes(M):
@@ -53,11 +53,11 @@ def test_residuals_are_at_rounding_level(lo, batch, n, dtype, condition):
     B = np.random.default_rng(0).standard_normal((batch, n, 3)).astype(dtype)
     factor = lo.cholesky(A)
     L = factor.astype(np.float64)
-    assert (sizes(L @ L.mT - A) <= limit * sizes(A)).all()
+    assert (sizes(L @ L.swapaxes(-1, -2) - A) <= limit * sizes(A)).all()
     X = lo.triangular_solve(factor, B, transpose=True)
-    assert (sizes(L.mT @ X - B) <= limit * sizes(L) * sizes(X)).all()
+    assert (sizes(L.swapaxes(-1, -2) @ X - B) <= limit * sizes(L) * sizes(X)).all()
     X = lo.cholesky_solve(factor, B)
-    assert (sizes(L @ (L.mT @ X) - B) <= limit * sizes(A) * sizes(X)).all()
+    assert (sizes(L @ (L.swapaxes(-1, -2) @ X) - B) <= limit * sizes(A) * sizes(X)).all()
     Y = lo.triangular_inverse(factor)
     assert (sizes(L @ Y - np.eye(n)) <= limit * sizes(L) * sizes(Y)).all()
 
@@ -142,7 +142,7 @@ def test_a_failed_matrix_gets_a_zero_gradient():
 
 
 def test_a_vector_on_the_right(lo):
-    assert_close(lo.triangular_solve(L2, np.array([2.0, 7])), np.array([1.0, 2]))
+    assert_alike(lo.triangular_solve(L2, np.array([2.0, 7])), np.array([1.0, 2]))
 
 
 def test_gpy_spellings():

@@ -31,6 +31,7 @@ print(is_loaded(), layerops.table()["relu"].devices, is_loaded())
     assert python("-c", code).stdout == "False ('cpu', 'cuda') True\n"
 
 
+@pytest.mark.emulated
 @pytest.mark.parametrize("first_fields", ["16, 0", "sizeof(device_backend), BACKEND_VERSION + 1"])
 def test_a_module_of_another_version_is_refused(python, tmp_path, first_fields):
     source = (

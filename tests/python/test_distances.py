@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from array_checks import assert_close
+from array_checks import assert_alike
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
@@ -226,4 +226,4 @@ def test_most_similar_gives_what_spacy_gives():
     keys, best_rows, scores = vectors.most_similar(queries, n=30)
     assert_array_equal(ours[0], keys, strict=True)
     assert_array_equal(ours[1], best_rows, strict=True)
-    assert_close(ours[2], scores, atol=1.01e-4)  # both round to four places
+    assert_alike(ours[2], scores, atol=1.01e-4)  # both round to four places

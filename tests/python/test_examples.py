@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from spacy.tokens import DocBin
+from spacy_checks import from_spacy_3_8
 
 from layerops._compare.differences import count_differences
 from layerops.spacy import accelerate
@@ -38,6 +39,7 @@ def test_the_svm_matches_scikit_learns_alone_and_over_mpi(python):
     assert ours == pytest.approx(exact, abs=0.5)
 
 
+@from_spacy_3_8
 def test_two_dask_workers_annotate_as_one_process_does(
     python_without_torch, load_model, texts, tmp_path
 ):

@@ -1,7 +1,7 @@
 """Seeded property tests against NumPy and thinc."""
 
 import numpy as np
-from array_checks import assert_close
+from array_checks import assert_alike
 from hypothesis import given
 from hypothesis import strategies as st
 from thinc.api import NumpyOps
@@ -21,7 +21,7 @@ def normal(dtype, *shape):
 def close(got, wanted, dtype):
     tolerance = 2e-5 if dtype == np.float32 else 1e-12
     for a, b in zip(*(r if isinstance(r, tuple) else [r] for r in (got, wanted)), strict=True):
-        assert_close(a, b, tolerance, tolerance)
+        assert_alike(a, b, tolerance, tolerance)
 
 
 def agree(method, *args, **options):

@@ -218,8 +218,8 @@ def test_a_constant_row_in_float16(lo, inverse_std_type):
 
 def test_large_pieces_in_float16(lo):
     X, W, dY = (
-        3000 * normal(4, 8, dtype=f16),
-        3000 * normal(16, 1, 8, dtype=f16),
+        f16(3000) * normal(4, 8, dtype=f16),
+        f16(3000) * normal(16, 1, 8, dtype=f16),
         normal(4, 16, dtype=f16),
     )
     wanted = encoder_gradients(lo, f32(X), f32(W), f32(dY))[0]

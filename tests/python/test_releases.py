@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import record
 import torch
+from spacy_checks import from_spacy_3_8
 
 import layerops
 
@@ -45,6 +46,7 @@ def test_pickled_modules_and_their_state_dicts(release):
         torch.testing.assert_close(pickled(*inputs), wanted)
 
 
+@from_spacy_3_8
 def test_a_pickled_pipeline(release):
     nlp, annotations = pickle.loads(gzip.decompress((release / "pipeline.pickle.gz").read_bytes()))
     assert {text: nlp(text).to_array(record.ANNOTATIONS).tolist() for text in annotations} == (

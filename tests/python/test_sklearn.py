@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from array_checks import assert_close
+from array_checks import assert_alike
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_digits
@@ -40,7 +40,7 @@ def test_at_full_rank_it_means_what_nystroem_does(options):
     ours, theirs = (
         kind(n_components=60, **options).fit(X) for kind in (IncompleteCholesky, Nystroem)
     )
-    assert_close(*(f.transform(NEW) @ f.transform(X).T for f in (ours, theirs)), atol=1e-6)
+    assert_alike(*(f.transform(NEW) @ f.transform(X).T for f in (ours, theirs)), atol=1e-6)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "matern52", "linear"])

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from spacy.vectors import Vectors
-from spacy_checks import assert_same
+from spacy_checks import assert_same, from_spacy_3_8
 from thinc.api import Model, NumpyOps, get_current_ops
 
 import layerops
@@ -109,7 +109,7 @@ def test_given_entities_and_sentence_starts_are_kept(stock, fast):
     assert_same(prepared(stock), prepared(fast))
 
 
-@pytest.mark.skipif(spacy.__version__.startswith("3.7."), reason="memory zones came in spaCy 3.8")
+@from_spacy_3_8
 def test_memory_zones_free_their_strings(load_model, texts):
     stock, fast, sizes = load_model(), accelerate(load_model()), []
     for _ in range(2):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from array_checks import assert_close
+from array_checks import assert_alike
 from numpy.testing import assert_array_equal
 from spacy.cli.init_config import init_config
 from spacy.tokens import DocBin
@@ -130,7 +130,7 @@ def build(component, vectors, prepare):
 
 
 def assert_close(got, wanted):
-    assert_close(got, wanted, rtol=0, atol=2e-4 * np.abs(wanted).max() + 1e-7)
+    assert_alike(got, wanted, rtol=0, atol=2e-4 * np.abs(wanted).max() + 1e-7)
 
 
 @pytest.mark.parametrize("dropout", [0.0, 0.3])
@@ -216,7 +216,7 @@ def test_updates_match_the_stock_optimizer(make_optimizer):
         ]
         states.append([node.get_param(name) for node, name in params] + kept)
     for got, wanted in zip(*states, strict=True):
-        assert_close(got, wanted, rtol=1e-5, atol=1e-6 * np.abs(wanted).max())
+        assert_alike(got, wanted, rtol=1e-5, atol=1e-6 * np.abs(wanted).max())
 
 
 def test_hash_embed_is_thincs():

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import thinc
 from numpy.testing import assert_allclose, assert_array_equal
 from thinc.api import NumpyOps, get_ops
 
@@ -13,6 +14,8 @@ from layerops.thinc import LayerOps
 HERE = Path(__file__).parent
 # These fail on thinc's own backends too: NumPy 2.4 and PyTorch 2.16 dropped what they call.
 BROKEN_ON_STOCK = ["test_compare_activations_to_torch", "test_pytorch_script"]
+# In thinc 8.2 this also compares the text of type annotations, which later releases gave up.
+LEFT_OUT = BROKEN_ON_STOCK + ["test_ops_consistency"] * thinc.__version__.startswith("8.2.")
 
 
 def test_it_is_a_registered_numpy_backend():
@@ -78,7 +81,7 @@ def test_thincs_own_suites_pass(python, suite, least):
         "no:cacheprovider",
         "--hypothesis-seed=0",
         "-k",
-        f"not ({' or '.join(BROKEN_ON_STOCK)})",
+        f"not ({' or '.join(LEFT_OUT)})",
         "--pyargs",
         f"thinc.tests.{suite}",
         PYTHONPATH=str(HERE / "plugins"),

@@ -48,8 +48,8 @@ cudaStream_t callers_stream; // while there is one, work on any other is a fault
 cudaGraph_t captured;
 
 bool is_card(const char *name) {
-    static const std::string card = getenv("EMULATOR_CARD") ? getenv("EMULATOR_CARD") : "";
-    return card == name;
+    static const char *const card = getenv("EMULATOR_CARD");
+    return card && strcmp(card, name) == 0;
 }
 
 // As in the real runtime, a thread without a context gets one on device 0 as soon as it needs any.
