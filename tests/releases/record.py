@@ -56,6 +56,8 @@ def modules_with_inputs():
         (nn.RaggedPool("max"), (X, lengths)),
         (nn.HashEmbed(20, 4, seed=3), (torch.tensor([7, -1, 2**40]),)),
         (nn.MaxoutWindowEncoder(4, depth=2), (X, lengths)),
+        (nn.AttentionPool(4), (X, lengths)),
+        (nn.HashEmbed(20, 4, seed=5, sparse=True), (torch.tensor([7, -1, 2**40]),)),
     ]
 
 
