@@ -16,8 +16,8 @@ if __name__ == "__main__":
     axes.bar_label(axes.barh(list(speedups), over_stock, color="#3b7dbd"), fmt="%.1f×", padding=4)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(
-        xlabel=f"times as fast as stock spaCy ({machine()})",
-        xlim=(0, 1.1 * max(over_stock)),
+        xlabel=f"times as fast as stock spaCy\n({machine()})",
+        xlim=(0, 1.12 * max(over_stock)),
         ylim=(len(speedups) - 0.4, -0.6),
     )
     axes.spines[["top", "right"]].set_visible(False)
