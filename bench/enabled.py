@@ -47,7 +47,7 @@ def product(n: int, dtype: torch.dtype) -> Work:
 
 WORKS: dict[str, Callable[..., Work]] = {
     "GPyTorch, a step on 1,500 points": partial(make_step, 1500),
-    "GPyTorch, a step of 256 processes on 24 points": partial(make_step, 256, 24),
+    "GPyTorch, a step of 256 Gaussian processes on 24 points": partial(make_step, 256, 24),
     "`MultivariateNormal.log_prob` and its gradient, n = 1,000": partial(normal_step, 1000),
     "the same for 256 of n = 24": partial(normal_step, 256, 24),
     "`cholesky`, n = 1,000": partial(factor, 1000),
