@@ -124,6 +124,8 @@ build/arm-packages/scipy_openblas32: .venv/has-build-tools
 
 # Clang, and the system's CMake, OpenBLAS and DLPack: no Python. Then a project outside uses what it installs.
 test-system: PATH := $(subst $(BIN):,,$(PATH))
+# On a CPU newer than itself, OpenBLAS takes its oldest kernels, whose bits depend on alignment.
+test-system: export OPENBLAS_CORETYPE := Haswell
 test-system:
 	cmake -S . -B build/system --log-level=WARNING -DCMAKE_C_COMPILER=clang -DCMAKE_COMPILE_WARNING_AS_ERROR=ON \
 		-DLAYEROPS_TRIALS=24 -DLAYEROPS_EMULATOR=OFF -DLAYEROPS_ISA='$(call slice,baseline;avx2,all)' \

@@ -67,6 +67,13 @@ ON_ANY_DEVICE kernel_function slope_kernel(kernel_function k) {
     return k;
 }
 
+/* A power of two that moves from the constant to the directions. Left to the end, a large gamma
+ * would magnify terms that had already underflowed. */
+static inline double direction_gain(kernel_function k, bool is_double) {
+    bool is_large = k.kind == POLYNOMIAL && k.gamma > 1;
+    return is_large ? fmin(ldexp(1.0, ilogb(k.gamma)), is_double ? 0x1p1000 : 0x1p120) : 1;
+}
+
 ON_EXTENDED extended slope_constant(kernel_function k) {
     extended gamma = k.gamma;
     if (is_matern(k.kind))

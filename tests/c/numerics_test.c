@@ -182,6 +182,38 @@ static void test_order_of_overflowed_distances(void) {
     free_trial(t);
 }
 
+/* So many pairs would cancel that the product squares differences instead. */
+static void test_distances_in_far_clusters(void) {
+    enum { N = 200, WIDTH = 24 };
+    trial pairs = trial_of("euclidean_distance", LOPS_FLOAT32, "n_a=200 n_b=200 width=24"),
+          *t = &pairs;
+    free(array_named(t, "weights")->values);
+    array_named(t, "weights")->values = NULL;
+    EACH (i, N)
+        ARRAY(A)[i * WIDTH] = ARRAY(B)[i * WIDTH] = (double)(i % 2 * 4000000 + i);
+    CHECK(compute_trial(t));
+    int n_right = 0;
+    EACH (i, N * N) {
+        double wanted = fabs(ARRAY(A)[i / N * WIDTH] - ARRAY(B)[i % N * WIDTH]);
+        n_right += fabs(ARRAY(Y)[i] - wanted) <= 1e-6 * wanted;
+    }
+    CHECK(n_right == N * N);
+    free_trial(t);
+}
+
+/* The slope is 3·gamma·(gamma·a·b)²·a, and without the first gamma that underflows. */
+static void test_a_polynomial_slope_with_a_large_gamma(void) {
+    trial slope = trial_of("kernel_matrix_backward", LOPS_FLOAT32,
+                           "n_a=1 n_b=1 width=1 kernel=1 degree=3"),
+          *t = &slope;
+    array_named(t, "gamma")->number = 0x1p60;
+    fill(t, "dY", 1);
+    fill(t, "A", 0x1p-60);
+    fill(t, "B", 0x1p-50);
+    CHECK(compute_trial(t) && ARRAY(dB)[0] == 3 * 0x1p-100 && ARRAY(dA)[0] == 3 * 0x1p-90);
+    free_trial(t);
+}
+
 static void test_a_row_whose_square_overflows(void) {
     trial system = trial_of("woodbury_solve", LOPS_FLOAT64, "n=1 rank=1 k=1"), *t = &system;
     fill(t, "H", 1e200);
@@ -241,6 +273,8 @@ int main(void) {
     test_long_sums();
     test_norm_of_an_offset_row();
     test_order_of_overflowed_distances();
+    test_distances_in_far_clusters();
+    test_a_polynomial_slope_with_a_large_gamma();
     test_a_row_whose_square_overflows();
     test_an_inverse_std_that_underflows();
     test_huge_empty_axes();

@@ -1,6 +1,9 @@
-/* Our calls into OpenBLAS, where no op of a bearable size can take them: openblas_test [shared]
- * LIBRARY With "shared", the host has loaded it first, and on an old glibc. If the library is
- * "absent", it must fail to load. */
+/* Our calls into OpenBLAS, where no op of a bearable size can take them.
+ *
+ *     openblas_test [shared] LIBRARY
+ *
+ * With "shared", the host has loaded it first, and on an old glibc. If the library is "absent", it
+ * must fail to load. */
 #include "tests/c/check.h"
 
 #include <gnu/libc-version.h>
@@ -29,6 +32,12 @@ static bool multiplies(matrix A, matrix B, float c00, float c01, float c10, floa
     return C[0] == c00 && C[1] == c01 && C[2] == c10 && C[3] == c11;
 }
 
+static int n_stops;
+
+static int count_stop(void) {
+    return ++n_stops;
+}
+
 int main(int argc, char **argv) {
     library_path = argv[argc - 1];
     if (strcmp(library_path, "absent") == 0) {
@@ -49,6 +58,8 @@ int main(int argc, char **argv) {
     CHECK(multiplies(transposed(far), near, 10, 14, 14, 20));
     CHECK(multiplies(near, transposed(far), 5, 11, 11, 25));
 
+    if (!stop_threads) /* not every build of OpenBLAS exports it */
+        stop_threads = count_stop;
     int status = -1;
     pid_t child = fork();
     if (child == 0) {
@@ -56,5 +67,6 @@ int main(int argc, char **argv) {
         exit(!multiplies(near, near, 7, 10, 15, 22));
     }
     CHECK(waitpid(child, &status, 0) == child && status == 0);
+    CHECK(n_stops == (stop_threads == count_stop));
     return report_checks();
 }

@@ -6,9 +6,9 @@
  * is (Higham, Accuracy and Stability of Numerical Algorithms, ch. 8). */
 #include "kernels/cpu/cholesky/microtile.h"
 
-/* A leaf is copied to the stack, where 64 rows of doubles and of 64-byte vectors would not fit. */
-enum { SOLVE_LEAF = sizeof(real) == 8 && sizeof(vec) == 64 ? 48 : 64 };
-enum { STRIP = MICROTILE_COLUMNS * LANES };
+#include <stdlib.h>
+
+enum { SOLVE_LEAF = 64, STRIP = MICROTILE_COLUMNS * LANES };
 
 /* The rows from `top` of X's first columns, once those in [from, top) are done. T is lower. */
 INLINE void solve_microtile(matrix T, const bool in_lanes, const vec *inverses, matrix X,
@@ -90,13 +90,15 @@ INLINE void move_strip(strip_row *strip, matrix X, const bool moves_out) {
     }
 }
 
-/* Not inlined, so that its room is not on the stack all through the recursion. */
+/* Not inlined, so that its arrays are not on the stack all through the recursion. */
 static __attribute__((noinline)) void solve_leaf(matrix T, matrix X) {
     int64_t n = T.n_rows;
     bool goes_up = T.part == UPPER;
     T = goes_up ? reversed(T) : T;
-    real room[SOLVE_LEAF * SOLVE_LEAF];
-    if (X.n_columns >= 4 * STRIP) { /* a large matrix's rows may evict one another from the cache */
+    /* A large matrix's rows may evict one another from the cache. A copy is too large for the
+     * stack, and gives the same bits, so a failure to allocate it costs only time. */
+    real *room = X.n_columns >= 4 * STRIP ? malloc(n * n * sizeof(real)) : NULL;
+    if (room) {
         matrix copy = row_major(room, n, n, sizeof(real));
         for (int64_t i = 0; i < n; i++)
             for (int64_t j = 0; j <= i; j++)
@@ -115,10 +117,11 @@ static __attribute__((noinline)) void solve_leaf(matrix T, matrix X) {
         substitute(T, false, inverses, goes_up ? upside_down(vectors) : vectors);
         move_strip(strip, columns, true);
     }
+    free(room);
 }
 
 static void solve_by_halves(linalg_context *ctx, matrix T, matrix X) {
-    int64_t n = T.n_rows, half = middle_of(n, 16);
+    int64_t n = T.n_rows, half = middle_of(n, SOLVE_LEAF / 4);
     if (n <= SOLVE_LEAF) {
         solve_leaf(T, X);
         return;

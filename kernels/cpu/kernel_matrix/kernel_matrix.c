@@ -19,6 +19,7 @@ typedef struct {
     int64_t others_per_task;
     const elem *dY;
     extended constant;
+    real gain;
     lops_env *env;
 } kernel_matrix_job;
 
@@ -76,22 +77,22 @@ KERNEL(kernel_matrix) {
 
 /* ---- Backward: kernels/shared/kernel_function.h says what a slope is made of ---- */
 
-INLINE vec direction_of(vec own, real other, const int64_t kind) {
+INLINE vec direction_of(vec own, real other, real gain, const int64_t kind) {
     vec gap = own - other;
     if (kind != LAPLACIAN)
-        return kind == RBF ? gap : splat(other);
+        return kind == RBF ? gap : splat(other * gain);
     return pick(gap > 0, splat(1), pick(gap < 0, splat(-1), gap));
 }
 
 INLINE void add_slopes(real *sums, const real *panel, real shares[TILE_ROWS][PANEL_WIDTH],
-                       const real *const *others, int64_t count, int64_t width,
+                       const real *const *others, int64_t count, int64_t width, real gain,
                        const int64_t kind) {
     for (int64_t k = 0; k < width; k++, panel += PANEL_WIDTH, sums += PANEL_WIDTH)
         FOR_PANEL (v) {
             vec sum = load_reals(sums + v, LANES), own = load_reals(panel + v, LANES);
             for (int64_t j = 0; j < count; j++)
                 sum = mul_add(load_reals(shares[j] + v, LANES),
-                              direction_of(own, others[j][k], kind), sum);
+                              direction_of(own, others[j][k], gain, kind), sum);
             store_reals(sums + v, sum, LANES);
         }
 }
@@ -115,11 +116,11 @@ static void sum_slopes(const kernel_matrix_job *f, real *sums, const real *panel
                             load_reals(shares[j] + v, LANES) * load(gathered + v, LANES), LANES);
         }
         if (kind == LAPLACIAN)
-            add_slopes(sums, panel, shares, others, count, width, LAPLACIAN);
+            add_slopes(sums, panel, shares, others, count, width, f->gain, LAPLACIAN);
         else if (is_of_distance(kind))
-            add_slopes(sums, panel, shares, others, count, width, RBF);
+            add_slopes(sums, panel, shares, others, count, width, f->gain, RBF);
         else
-            add_slopes(sums, panel, shares, others, count, width, LINEAR);
+            add_slopes(sums, panel, shares, others, count, width, f->gain, LINEAR);
     }
 }
 
@@ -144,7 +145,9 @@ TASK(write_point_gradients, kernel_matrix_job) {
 
 KERNEL(kernel_matrix_backward) {
     kernel_function k = KERNEL_FUNCTION(*f);
-    kernel_matrix_job job = {{k}, .result = f->dB, .dY = f->dY, slope_constant(k), env};
+    real gain = (real)direction_gain(k, sizeof(real) == sizeof(double));
+    kernel_matrix_job job = {{k}, .result = f->dB, .dY = f->dY, slope_constant(k) / gain, gain,
+                             env};
     TRY(plan_kernel_matrix(&job, f->A, f->n_a, f->B, f->n_b, env));
     job.kernel.function = slope_kernel(k);
     for (int side = 0; side < 2; side++) {

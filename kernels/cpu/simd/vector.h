@@ -118,7 +118,11 @@ INLINE vec square_root(vec v) {
 
 /* Lane i of the result is lane from[i] of a and b laid end to end. */
 INLINE vec shuffle(vec a, vec b, ivec from) {
-#ifdef __clang__
+#if defined(__clang__) && defined(__AVX512F__) /* where the loop below would fill the stack */
+    __m512i x = (__m512i)a, y = (__m512i)b, lanes = (__m512i)from;
+    return (vec)(sizeof(real) == sizeof(float) ? _mm512_permutex2var_epi32(x, lanes, y)
+                                               : _mm512_permutex2var_epi64(x, lanes, y));
+#elif defined(__clang__)
     vec result;
     UNROLL
     for (int lane = 0; lane < LANES; lane++)

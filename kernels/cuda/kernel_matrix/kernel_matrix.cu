@@ -45,12 +45,13 @@ static lops_status sum_slopes(lops_env *env, kernel_function k, const R *shares,
                               point_set<T> other, T *gradient) {
     if (other.count == 0)
         return clear(env, gradient, own.count * k.width);
+    double gain = direction_gain(k, sizeof(R) == sizeof(double));
     return reduce_segments<double, 1>(
         env, equal_segments{own.count, own.count * other.count, other.count}, k.width,
         [=] __device__(int64_t pair, int64_t column) {
             int64_t i = quotient(pair, other.count), j = pair - i * other.count;
             R y = R(other.rows[j * k.width + column]), gap = R(own.rows[i * k.width + column]) - y;
-            R direction = !is_of_distance(k.kind) ? y
+            R direction = !is_of_distance(k.kind) ? y * R(gain)
                           : k.kind != LAPLACIAN   ? gap
                           : gap > 0               ? 1
                           : gap < 0               ? -1
@@ -58,7 +59,8 @@ static lops_status sum_slopes(lops_env *env, kernel_function k, const R *shares,
             return double(shares[i * own.step + j * other.step] * direction);
         },
         [=] __device__(span s, int64_t column, double sum) {
-            gradient[s.sequence * k.width + column] = T(R(double(slope_constant(k) * sum)));
+            gradient[s.sequence * k.width + column] =
+                T(R(double(slope_constant(k) * (1 / gain) * sum)));
         });
 }
 

@@ -4,15 +4,15 @@
 
 #include <string.h>
 
-SHAPES("cpu batch=1v n~4,8,2v",         /* interleaved: a micro-tile, a leaf, long rows */
-       "cpu batch=1v n~96",             /* MOST_IN_LANES */
-       "cpu n=7 batch~1v",              /* a full vector of matrices */
-       "cpu batch=1 n~16,32,48,64,128", /* plain: a leaf, DIAGONAL_BLOCK, SOLVE_LEAF, all the
-                                           threads */
-       "cpu batch=3 n=140",             /* a matrix for each thread, and one left over */
-       "coarse batch=4 n=100",          /* failures in plain matrices */
-       "cpu batch=1v n=9 k~4,2v,40",    /* right-hand sides of interleaved matrices */
-       "cpu batch=1 n=70 k~1v,4v,8v",   /* and of a plain one: strips, and stripes for threads */
+SHAPES("cpu batch=1v n~4,8,2v",       /* interleaved: a micro-tile, a leaf, long rows */
+       "cpu batch=1v n~96",           /* MOST_IN_LANES */
+       "cpu n=7 batch~1v",            /* a full vector of matrices */
+       "cpu batch=1 n~16,32,64,128",  /* plain: a leaf, DIAGONAL_BLOCK, SOLVE_LEAF, all the
+                                            threads */
+       "cpu batch=3 n=140",           /* a matrix for each thread, and one left over */
+       "coarse batch=4 n=100",        /* failures in plain matrices */
+       "cpu batch=1v n=9 k~4,2v,40",  /* right-hand sides of interleaved matrices */
+       "cpu batch=1 n=70 k~1v,4v,8v", /* and of a plain one: strips, and stripes for threads */
        "cpu batch=1 n=200 k=150", "cuda batch=1 n~32,64", /* a warp, a block, and cuSOLVER */
        "cuda batch=9 n=20",                               /* more than one block of warps */
        "cuda batch=1 n=5 k~256");
@@ -229,14 +229,39 @@ static void shrink_sides(trial *t) {
         ARRAY(V)[i] = round_to(t->dtype, ARRAY(V)[i] * scale);
 }
 
+/* Gram-Schmidt on the rows of [V, L]. Factoring their product would square the condition number,
+ * and be less accurate than the kernels. */
+static void orthogonalize(matrix M, matrix L, matrix V) {
+    int64_t n = L.n_rows, k = V.n_columns, width = k + n;
+    matrix Q = new_matrix(n, width);
+    EACH (i, n) {
+        double *row = entry(Q, i, 0);
+        EACH (c, width)
+            row[c] = c < k ? *entry(V, i, c) : *entry(L, i, c - k);
+        EACH (j, i + 1) {
+            double *earlier = entry(Q, j, 0), product = 0;
+            EACH (c, width)
+                product += row[c] * earlier[c];
+            *entry(M, i, j) = j < i ? product : sqrt(product);
+            EACH (c, width)
+                row[c] = j < i ? row[c] - product * earlier[c] : row[c] / *entry(M, i, i);
+        }
+    }
+    free(Q.values);
+}
+
 REFERENCE(cholesky_update, ROUNDS(8, "M: k + n"), .range = PLAIN_SUMS, .prepare = shrink_sides,
           .cubed = "n") {
     EACH (b, SIZE(batch)) {
         matrix L = new_lower(SQUARE(L)), A = new_matrix(SIZE(n), SIZE(n));
-        add_product(A, SIDES(V), transposed(SIDES(V)));
-        keep_lower(A, SIZE(downdate) ? -1 : 1, A);
-        add_product(A, L, transposed(L));
-        factorize(SQUARE(M), A, 0);
+        if (SIZE(downdate)) {
+            add_product(A, SIDES(V), transposed(SIDES(V)));
+            keep_lower(A, -1, A);
+            add_product(A, L, transposed(L));
+            factorize(SQUARE(M), A, 0);
+        } else {
+            orthogonalize(SQUARE(M), L, SIDES(V));
+        }
         free(L.values);
         free(A.values);
     }
