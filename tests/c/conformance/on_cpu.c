@@ -28,7 +28,8 @@ static void call_on_small_stack(pending_call *c) {
     pthread_t thread;
     pthread_attr_init(&attributes);
 #ifndef IS_SANITIZED /* which makes frames larger */
-    pthread_attr_setstacksize(&attributes, 64 << 10);
+    /* The manual's limit. A system OpenBLAS may start threads, from a deep frame of its own. */
+    pthread_attr_setstacksize(&attributes, (OPENBLAS_IS_PRIVATE ? 64 : 80) << 10);
 #endif
     pthread_attr_setguardsize(&attributes, 1 << 20);
     if (pthread_create(&thread, &attributes, make_call, c) != 0 || pthread_join(thread, NULL) != 0)
