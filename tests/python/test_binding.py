@@ -221,11 +221,11 @@ threading.Thread(target=work).start()"""
     ("own", "openmp", "wanted"), [(None, None, 1), ("5", "3", 5), ("", "3,2", 3), (None, "many", 1)]
 )
 def test_default_threads(python, own, openmp, wanted):
-    code = f"""import os; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])
+    """The setting comes after NumPy has loaded, since LLVM's OpenMP may abort on a bad one."""
+    code = f"""import os, numpy; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])
+os.environ.update({ ({"OMP_NUM_THREADS": openmp} if openmp else {}) })
 import layerops; print(layerops.get_num_threads())"""
-    assert (
-        int(python("-c", code, LAYEROPS_NUM_THREADS=own, OMP_NUM_THREADS=openmp).stdout) == wanted
-    )
+    assert int(python("-c", code, LAYEROPS_NUM_THREADS=own, OMP_NUM_THREADS=None).stdout) == wanted
 
 
 UNSET = {"LAYEROPS_NUM_THREADS": None, "OMP_NUM_THREADS": None}
