@@ -99,11 +99,12 @@ test-sanitized: .venv/has-build-tools
 	$(call build,sanitized)
 	$(call ctest,sanitized)
 
+# Clang's UBSan knows faults that GCC's does not, so conformance runs here too.
 test-fuzz: .venv/has-build-tools
 	$(call configure,fuzz,$(ONLY_CPU) -DCMAKE_BUILD_TYPE=None -DLAYEROPS_ISA=baseline -DCMAKE_C_COMPILER=clang \
-		-DCMAKE_C_FLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link')
-	$(call build,fuzz,fuzz_calls fuzz_declarations)
-	$(UNRANDOMISED) $(call ctest,fuzz,-R fuzz)
+		-DCMAKE_C_FLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' -DLAYEROPS_TRIALS=4)
+	$(call build,fuzz,fuzz_calls fuzz_declarations conformance)
+	$(UNRANDOMISED) $(call ctest,fuzz,-R 'fuzz|$(call slice,oracle,conformance)')
 
 test-races: .venv/has-build-tools
 	$(call configure,races,$(ONLY_CPU) -DCMAKE_BUILD_TYPE=None -DLAYEROPS_ISA=native \

@@ -24,7 +24,8 @@ extern "C" {
 
 /* ---- Writing a kernel ---- */
 
-/* Handles items [begin, end). `workspace` is this thread's alone, and is not cleared. */
+/* Handles items [begin, end). `workspace` is this thread's alone, and is not cleared. It is NULL
+ * if it has no bytes. */
 typedef void lops_task(const void *job, int64_t begin, int64_t end, void *workspace);
 
 typedef struct lops_env lops_env;

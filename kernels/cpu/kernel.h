@@ -29,11 +29,13 @@
     static lops_status op##_body(const op##_frame *f, lops_env *env)
 
 /* Begins a task over the items [begin, end). It gets its own copy of the job, as `f`, so that the
- * compiler knows that no store changes the pointers and sizes in it. */
+ * compiler knows that no store changes the pointers and sizes in it. An empty workspace gets an
+ * address, since C forbids adding even 0 to NULL. */
 #define TASK(name, job)                                                                            \
     INLINE void name##_body(job f, int64_t begin, int64_t end, void *workspace);                   \
     static void name(const void *f, int64_t begin, int64_t end, void *workspace) {                 \
-        name##_body(*(const job *)f, begin, end, workspace);                                       \
+        static vec empty;                                                                          \
+        name##_body(*(const job *)f, begin, end, workspace ? workspace : &empty);                  \
     }                                                                                              \
     INLINE void name##_body(job f, int64_t begin, int64_t end, void *workspace)
 
