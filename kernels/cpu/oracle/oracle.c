@@ -128,7 +128,7 @@ static lops_status explore(exploration_job job, int64_t n_tokens, lops_env *env)
     for (int64_t round = 0;
          round < e->n_rounds && (job.n_used = plan_round(e, job.first)) > job.first; round++) {
         TRY(env->parallel(env, take_steps, &job, job.n_used - job.first, STEPS_PER_TASK,
-                          (job.moves.depth * job.n_pieces + 1) * sizeof(real)));
+                          job.moves.depth * job.n_pieces * sizeof(real)));
         spread_lowest(job.lowest + job.first, job.n_used - job.first);
         job.first = job.n_used;
     }
