@@ -8,8 +8,8 @@ OP(adam, ALL_FLOATS,
           "g at the rates 1 - beta1 and 1 - beta2; the weights lose learn_rate * mom1 / "
           "(sqrt(mom2) + eps), and then the fraction weight_decay of what is left. Bias correction "
           "belongs in learn_rate. A subnormal moment may become 0, since such arithmetic is slow. "
-          "Keep the moments of 16-bit weights in float32: it is an error if mom2 has lost a value "
-          "that would change the step.",
+          "The moments of 16-bit weights are float32. It is an error if mom2 has underflowed, and "
+          "eps is so small that this would change the step.",
    LOPS_INPUTS(EACH_WEIGHT("weights"), EACH_WEIGHT("gradient"), EACH_WEIGHT("mom1", LOPS_STATE),
                EACH_WEIGHT("mom2", LOPS_STATE), {"learn_rate", LOPS_REAL}, DECAY_RATE("beta1", 0.9),
                DECAY_RATE("beta2", 0.999), {"eps", LOPS_REAL, LOPS_DEFAULT(1e-8), .least = "0"},

@@ -32,7 +32,8 @@ OP(try_cholesky, ALL_FLOATS, .backward = "try_cholesky_backward", TRAITS(0),
           "minor that still fails, and then the factor is NaN.",
    LOPS_INPUTS(SQUARE("A"), UPPER, {"tries", LOPS_INTEGER, LOPS_DEFAULT(0), .least = "0"},
                {"jitter", LOPS_REAL, LOPS_DEFAULT(1e-6), .least = "0"}),
-   LOPS_RESULTS(SQUARE("L"), {"info", LOPS_INT32S, "..."}, {"added", LOPS_FLOATS, "..."}));
+   LOPS_RESULTS(SQUARE("L"), {"info", LOPS_INT32S, "..."},
+                {"added", LOPS_FLOATS, "...", LOPS_STATE}));
 
 OP(try_cholesky_backward, ALL_FLOATS, TRAITS(0),
    .doc = "The gradient of try_cholesky, with added as a constant. It is 0 for a matrix whose "

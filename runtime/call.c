@@ -75,12 +75,6 @@ static lops_status run_kernel(call *c) {
     if (!kernel)
         return CALL_FAILS(c, LOPS_ERROR_TYPE, "it has no %s kernel on this device",
                           lops_dtype_name((lops_dtype)c->dtype));
-    if (c->state_dtype != NO_DTYPE && c->state_dtype != c->dtype) {
-        if (!(kernel->symbols & symbol_bit(op->wide_state)))
-            return CALL_FAILS(c, LOPS_ERROR_TYPE,
-                              "its kernel on this device takes no float32 state");
-        c->sizes[op->wide_state] = true;
-    }
     for (int arg = 0; kernel->lacked_inputs && arg < op->decl.n_inputs; arg++) {
         int first_added = op->parsed[arg].first_added_choice;
         if ((kernel->lacked_inputs >> arg & 1 && is_option_set(c, arg)) ||

@@ -42,7 +42,7 @@ typedef struct call {
     const device_backend *backend; /* set while the device is entered */
     int placed_by;                 /* the argument that fixed the device, or -1 */
     const int64_t *host_offsets;   /* of lengths that were checked on the CPU for a GPU */
-    int dtype, state_dtype;
+    int dtype;
     bool group_knows_failure;
     struct {
         bool is_on; /* while the kernel of a cancellable op runs for a host that may cancel */
@@ -104,7 +104,6 @@ PRINTF_LIKE(3) lops_status kernel_fails(lops_env *env, lops_status status, const
 /* False if a size is negative or there would be more than MAX_ITEMS. */
 bool count_items(const int64_t *dims, int ndim, int64_t *count);
 void set_size(call *c, int symbol, int64_t size, int arg, int axis);
-lops_dtype dtype_of_states(const call *c);
 /* Whether it is an integer, flag or choice that was given, and not as its default. */
 bool is_option_set(const call *c, int arg);
 lops_status read_inputs(call *c, const lops_value *inputs, int32_t n_inputs);

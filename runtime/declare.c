@@ -173,9 +173,7 @@ static lops_status parse_arg(lops_op *op, int i) {
         return MALFORMED(op, "a bound of %s is malformed", arg->name);
     if (arg->kind == LOPS_FLOATS && (arg->least || arg->most))
         return MALFORMED(op, "%s is a floating tensor, which takes no bounds", arg->name);
-    if (lops_is_state(arg) &&
-        (strcmp(arg->choices, "float32") != 0 ||
-         (op->wide_state = add_symbol(&op->pool, "wide_state", (int)strlen("wide_state"))) < 0))
+    if (lops_is_state(arg) && strcmp(arg->choices, "float32") != 0)
         return MALFORMED(op, "%s is a floating tensor, whose only choice is LOPS_STATE", arg->name);
     return i < op->decl.n_inputs ? parse_input(op, i) : parse_result(op, i);
 }
@@ -281,8 +279,7 @@ static bool positions_fit_lengths(const lops_op *op, const parsed_arg *positions
 }
 
 static lops_status check_inputs_suffice(const lops_op *op) {
-    symbol_set known =
-        symbol_bit(BATCH_SYMBOL) | (op->wide_state < 0 ? 0 : symbol_bit(op->wide_state));
+    symbol_set known = symbol_bit(BATCH_SYMBOL);
     bool has_floats = false;
     for (int i = 0; i < op->decl.n_inputs; i++) {
         const lops_arg *arg = &op->args[i];
@@ -324,7 +321,7 @@ lops_status parse_decl(const lops_decl *decl, lops_op *op) {
         return fail(LOPS_ERROR_VALUE, "lops_register",
                     "a declaration must start with LOPS_NAMED and an identifier");
     memcpy(&op->decl, decl, decl->size < sizeof *decl ? decl->size : sizeof *decl);
-    op->lengths = op->wide_state = -1;
+    op->lengths = -1;
     if (is_among(PACKAGE_NAMES, decl->name))
         return MALFORMED(op, "the Python package has a use for this name");
     if (!decl->inputs || !decl->results || decl->n_inputs < 1 || decl->n_results < 1 ||

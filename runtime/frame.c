@@ -83,10 +83,8 @@ static bool may_point_to(const field *f, lops_dtype dtype) {
 
 static lops_status check_pointee(const lops_op *op, const lops_kernel *kernel, const field *f,
                                  const lops_arg *arg) {
-    lops_dtype dtype = arg->kind == LOPS_FLOATS ? kernel->dtype : integer_dtype(arg->kind);
-    bool may_be_wide =
-        lops_is_state(arg) && dtype_bytes(dtype) == 2 && strstr(kernel->frame_fields, "wide_state");
-    if (may_point_to(f, dtype) || (may_be_wide && may_point_to(f, LOPS_FLOAT32)))
+    lops_dtype dtype = dtype_in_frame(arg, kernel->dtype);
+    if (may_point_to(f, dtype))
         return LOPS_OK;
     return fail(LOPS_ERROR_VALUE, op->decl.name,
                 "the frame of a %s kernel has the field %s *%.*s, but that will point to %s",

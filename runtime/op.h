@@ -44,8 +44,7 @@ typedef struct {
 struct lops_op {
     lops_decl decl; /* points into `args` */
     int n_args;
-    int lengths;    /* the index of the lengths among the inputs, or -1 */
-    int wide_state; /* the symbol that says whether its states are float32, or -1 if it has none */
+    int lengths;           /* the index of the lengths among the inputs, or -1 */
     bool added_batch;      /* whether `decl.added` names it */
     uint32_t added_inputs; /* and a bit for each input that it names */
     int n_rules;
@@ -72,6 +71,13 @@ static inline device_slot slot_of(DLDeviceType type) {
 /* Such a tensor's rank does not tell which of its axes are absent, so the other inputs must. */
 static inline bool has_several_optional_axes(const parsed_arg *parsed) {
     return parsed->optional_axes & (parsed->optional_axes - 1);
+}
+
+/* The type in which a kernel sees a tensor, in a call of that floating type. */
+static inline lops_dtype dtype_in_frame(const lops_arg *arg, lops_dtype of_call) {
+    if (arg->kind != LOPS_FLOATS)
+        return integer_dtype(arg->kind);
+    return lops_is_state(arg) && of_call != LOPS_FLOAT64 ? LOPS_FLOAT32 : of_call;
 }
 
 /* The index of the argument of that name, or -1. */

@@ -183,11 +183,8 @@ lops_status check_input_sizes(call *c) {
 lops_status result_shape(call *c, int arg, lops_shape *shape) {
     const parsed_arg *parsed = &c->op->parsed[arg];
     const lops_arg *declared = &c->op->args[arg];
-    lops_dtype integers = integer_dtype(declared->kind);
     shape->device = c->env.device;
-    shape->dtype = lops_is_state(declared)         ? dtype_of_states(c)
-                   : declared->kind == LOPS_FLOATS ? (lops_dtype)c->dtype
-                                                   : integers;
+    shape->dtype = dtype_in_frame(declared, (lops_dtype)c->dtype);
     shape->ndim = -1;
     if (parsed->only_if >= 0 && !c->sizes[parsed->only_if])
         return LOPS_OK;
@@ -223,7 +220,6 @@ lops_status match_result(call *c, int arg, const DLTensor *tensor) {
     if (o->is_new) {
         o->tensor = c->context.make_result(c->context.user, arg - c->op->decl.n_inputs, &shape);
         o->dtype = shape.dtype;
-        c->state_dtype = lops_is_state(declared) ? o->dtype : c->state_dtype;
         count_items(shape.dims, shape.ndim, &o->count);
         return o->tensor ? LOPS_OK
                          : CALL_FAILS(c, LOPS_ERROR_MEMORY, "no memory for the result %s",

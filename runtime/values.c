@@ -33,10 +33,9 @@ static void append_device(DLDevice device) {
         append_error("cuda:%d", device.device_id);
 }
 
-static int first_floats(const call *c, bool is_state) {
+static int first_floats(const call *c) {
     int i = 0;
-    while (!c->operands[i].tensor || c->op->args[i].kind != LOPS_FLOATS ||
-           lops_is_state(&c->op->args[i]) != is_state)
+    while (!c->operands[i].tensor || c->op->args[i].kind != LOPS_FLOATS)
         i++;
     return i;
 }
@@ -67,23 +66,12 @@ static lops_status read_device(call *c, int arg, DLDevice device) {
     return LOPS_ERROR_TYPE;
 }
 
-lops_dtype dtype_of_states(const call *c) {
-    return c->state_dtype != NO_DTYPE ? (lops_dtype)c->state_dtype
-           : c->dtype == LOPS_FLOAT64 ? LOPS_FLOAT64
-                                      : LOPS_FLOAT32;
-}
-
 static uint32_t allowed_dtypes(const call *c, int arg) {
     lops_kind kind = c->op->args[arg].kind;
     if (kind == LOPS_FLOATS && c->dtype == NO_DTYPE)
         return c->op->decl.dtypes;
-    if (lops_is_state(&c->op->args[arg]))
-        return LOPS_DTYPE_BIT(dtype_of_states(c)) |
-               (c->state_dtype == NO_DTYPE ? LOPS_DTYPE_BIT(c->dtype) : 0);
-    if (kind == LOPS_FLOATS)
-        return LOPS_DTYPE_BIT(c->dtype);
-    if (arg >= c->op->decl.n_inputs)
-        return LOPS_DTYPE_BIT(integer_dtype(kind));
+    if (kind == LOPS_FLOATS || arg >= c->op->decl.n_inputs)
+        return LOPS_DTYPE_BIT(dtype_in_frame(&c->op->args[arg], (lops_dtype)c->dtype));
     bool is_mask = kind == LOPS_INT32S && c->op->args[arg].choices;
     return LOPS_DTYPE_BIT(LOPS_BOOL + is_mask) - 1 - LOPS_ALL_FLOATS;
 }
@@ -91,15 +79,15 @@ static uint32_t allowed_dtypes(const call *c, int arg) {
 static lops_status read_dtype(call *c, int arg, DLDataType type) {
     int dtype = dtype_from_dlpack(type);
     uint32_t allowed = allowed_dtypes(c, arg);
-    bool is_floats = c->op->args[arg].kind == LOPS_FLOATS,
-         is_state = lops_is_state(&c->op->args[arg]);
+    bool is_floats = c->op->args[arg].kind == LOPS_FLOATS;
     if (dtype != NO_DTYPE && allowed & LOPS_DTYPE_BIT(dtype)) {
         c->operands[arg].dtype = dtype;
-        if (is_floats)
-            *(is_state ? &c->state_dtype : &c->dtype) = dtype;
+        if (is_floats && c->dtype == NO_DTYPE)
+            c->dtype = dtype;
         return LOPS_OK;
     }
-    bool is_fixed = is_floats && c->dtype != NO_DTYPE && !(allowed & (allowed - 1));
+    bool is_fixed = is_floats && c->dtype != NO_DTYPE,
+         is_wider = is_fixed && allowed != LOPS_DTYPE_BIT(c->dtype);
     CALL_FAILS(c, LOPS_ERROR_TYPE, "%s must be ", c->op->args[arg].name);
     while (allowed) {
         append_error("%s", lops_dtype_name((lops_dtype)__builtin_ctz(allowed)));
@@ -107,11 +95,12 @@ static lops_status read_dtype(call *c, int arg, DLDataType type) {
         if (allowed)
             append_error(allowed & (allowed - 1) ? ", " : " or ");
     }
-    if (is_fixed)
-        append_error(" as %s is",
-                     c->op->args[first_floats(c, is_state && c->state_dtype != NO_DTYPE)].name);
+    if (is_fixed && !is_wider)
+        append_error(" as %s is", c->op->args[first_floats(c)].name);
     append_error(", but is ");
     append_dlpack_dtype(type);
+    if (is_wider)
+        append_error(": a 16-bit call keeps its states in float32, so cast it once");
     return LOPS_ERROR_TYPE;
 }
 
@@ -201,7 +190,7 @@ lops_status read_inputs(call *c, const lops_value *inputs, int32_t n_inputs) {
     if (n_inputs < 0 || n_inputs > op->decl.n_inputs || (n_inputs && !inputs))
         return CALL_FAILS(c, LOPS_ERROR_TYPE, "it takes up to %d inputs, but got %d",
                           op->decl.n_inputs, inputs ? n_inputs : 0);
-    c->dtype = c->state_dtype = NO_DTYPE;
+    c->dtype = NO_DTYPE;
     c->known = c->absent_axes = 0;
     memset(c->sizes, 0, op->pool.n_symbols * sizeof *c->sizes);
     for (int arg = 0; arg < op->decl.n_inputs; arg++) {

@@ -12,7 +12,7 @@
 
 static const char *element_type(const lops_arg *arg) {
     if (arg->kind == LOPS_FLOATS)
-        return lops_is_state(arg) ? "void" : "elem";
+        return lops_is_state(arg) ? "real" : "elem";
     return integer_dtype(arg->kind) == LOPS_INT32 ? "int32_t" : "int64_t";
 }
 

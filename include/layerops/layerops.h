@@ -88,8 +88,7 @@ typedef struct lops_arg {
     const char *only_if;      /* results: the flag without which there is no such result */
 } lops_arg;
 
-/* Marks a floating tensor that a later step depends on. In a 16-bit call, an op's states may all be
- * float32 instead. A result is as the inputs among them are, and float32 if there are none. */
+/* Marks a floating tensor that a later step depends on. In a 16-bit call it is float32. */
 #define LOPS_STATE .choices = "float32"
 
 static inline bool lops_is_state(const lops_arg *arg) {

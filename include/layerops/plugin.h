@@ -64,11 +64,11 @@ struct lops_env {
 
 /* A frame is the struct in which a kernel receives its call. The host fills each field by name:
  *
- *   a tensor      a pointer to checked, aligned, row-major elements; NULL if absent
+ *   a tensor      a pointer to checked, aligned, row-major elements; NULL if absent. A state of a
+ *                 16-bit call has floats.
  *   a real        a double
  *   an integer, flag, choice or size of the declaration: an int64_t
  *   batch         the product of the `...` axes
- *   wide_state    1 if the states of a 16-bit call are float32
  *   offsets       a pointer to int64_t: the row at which each sequence starts, then the number
  *                 of rows; absent lengths count as one sequence
  *

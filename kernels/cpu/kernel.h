@@ -83,22 +83,6 @@ INLINE void stream_out(elem *to, vec v, int64_t n) {
     store(to, v, n);
 }
 
-/* The same for a state, whose elements are reals if `is_wide`. */
-
-INLINE vec load_state(const void *state, bool is_wide, int64_t at, int64_t n) {
-    if (!is_wide)
-        return stream_in((const elem *)state + at, n);
-    __builtin_prefetch(ahead_of((const real *)state + at));
-    return load_reals((const real *)state + at, n);
-}
-
-INLINE void store_state(void *state, bool is_wide, int64_t at, vec v, int64_t n) {
-    if (is_wide)
-        store_reals((real *)state + at, v, n);
-    else
-        store((elem *)state + at, v, n);
-}
-
 /* Rows are often a few vectors long, and then a call to memcpy costs as much as the copy. */
 INLINE void copy_elems(elem *to, const elem *from, int64_t count) {
     for (int64_t at = 0, bytes = count * (int64_t)sizeof(elem); at < bytes; at += VECTOR_BYTES) {

@@ -9,6 +9,7 @@
  *   room_for(ctx, result, n_rows, n_columns, part)  memory for a result; with NULL, a temporary
  *   read_in(ctx, m, tensor)                 copies an input into m
  *   write_out(ctx, result, m)               copies m to a result, with 0 in the other triangle
+ *   write_state(ctx, state, m)              the same for a 1×1 temporary, without rounding it
  *   fill(ctx, m, value), fill_if_failed(ctx, m, value)
  *   assign(ctx, to, factor, from)           to = factor·from
  *   add_product(ctx, C, alpha, A, B, beta)  C = alpha·A·B + beta·C, with A and B whole
@@ -44,7 +45,7 @@ RECIPE(cholesky, INDEFINITE, 1) {
 }
 
 RECIPE(try_cholesky, NULL, 1, 0, 0, 0, f.info, f.tries > 0 && f.jitter > 0) {
-    matrix L = ROOM_FOR_TRIANGLE(f.L), added = room_for(ctx, f.added, 1, 1, WHOLE);
+    matrix L = ROOM_FOR_TRIANGLE(f.L), added = room_for(ctx, (elem *)0, 1, 1, WHOLE);
     fill(ctx, added, 0);
     read_in(ctx, L, f.A);
     factor(ctx, as_lower(L));
@@ -57,7 +58,7 @@ RECIPE(try_cholesky, NULL, 1, 0, 0, 0, f.info, f.tries > 0 && f.jitter > 0) {
     }
     fill_if_failed(ctx, L, NAN);
     write_out(ctx, f.L, L);
-    write_out(ctx, f.added, added);
+    write_state(ctx, f.added, added);
 }
 
 /* A matrix fails if its factor's diagonal has that value. */

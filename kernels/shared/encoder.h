@@ -5,7 +5,6 @@
 #include "kernels/shared/layer_norm.h"
 #include "kernels/shared/ragged.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 /* One output's maximum. The window is 0 but for `count` values, which start at `from` in it. */
@@ -66,27 +65,8 @@ RARELY void redo_encoder_row(FRAME_OF(encoder_block) f, int64_t row, int64_t fir
     /* Rounded toward 0, it would silently take the row's gradient with it. */
     if (m.inverse_std < (sizeof(real) == 4 ? 0x1p-136 : 0x1p-1040))
         m.inverse_std = NAN;
-    if (f.which && f.wide_state)
-        set_real((real *)f.inverse_std, result_row, m.inverse_std);
-    else if (f.which)
-        set_element((elem *)f.inverse_std, result_row, m.inverse_std);
+    if (f.which)
+        set_real(f.inverse_std, result_row, m.inverse_std);
 }
-
-ON_ANY_DEVICE bool is_lost_in_float16(float inverse_std) {
-    return fabsf(inverse_std) < 0x1p-18f || fabsf(inverse_std) == INFINITY;
-}
-
-RARELY bool needs_lost_inverse_std(const elem *dy, int64_t n_out, const elem *inverse_std) {
-    if (!is_lost_in_float16((float)(double)element_at(inverse_std, 0)))
-        return false;
-    for (int64_t i = 0; i < n_out; i++)
-        if (!(element_at(dy, i) == 0))
-            return true;
-    return false;
-}
-
-#define LOST_INVERSE_STD                                                                           \
-    "inverse_std[%" PRId64 "] is beyond the range of float16: keep it in float32, as "             \
-    "encoder_block returns it"
 
 #endif

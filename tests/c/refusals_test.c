@@ -76,32 +76,25 @@ static void test_kernel_matrices(void) {
     CHECK(factor_polynomial((int64_t[]){5, 0, 5}, -1e-30) == LOPS_OK);
 }
 
+#define FLOATS(values, ...) (&(DLTensor[]){LOPS_CPU_TENSOR(values, LOPS_FLOAT32, __VA_ARGS__)}[0])
 #define HALVES(values, ...) (&(DLTensor[]){LOPS_CPU_TENSOR(values, LOPS_FLOAT16, __VA_ARGS__)}[0])
-enum { HALF_ONE = 0x3C00, HALF_SMALL = 0x1000, HALF_LARGE = 0x6000, HALF_INFINITY = 0x7C00 };
 
-static lops_status step_with(uint16_t mom1, uint16_t mom2) {
-    uint16_t weight = HALF_ONE, gradient = 0;
-    return lops_adam(HALVES(&weight, 1), HALVES(&gradient, 1), HALVES(&mom1, 1), HALVES(&mom2, 1),
-                     1e-3, 0.9, 0.999, 1e-8, 1, 0, HALVES(&weight, 1), HALVES(&mom1, 1),
-                     HALVES(&mom2, 1), NULL);
+static lops_status step_with(const DLTensor *mom1, const DLTensor *mom2, double eps) {
+    uint16_t weight = 0x3C00 /* 1 */, gradient = 0;
+    return lops_adam(HALVES(&weight, 1), HALVES(&gradient, 1), mom1, mom2, 1e-3, 0.9, 0.999, eps, 1,
+                     0, HALVES(&weight, 1), mom1, mom2, NULL);
 }
 
-static lops_status encoder_gradient(uint16_t dY, uint16_t inverse_std) {
-    uint16_t one = HALF_ONE, results[5];
-    int64_t which = 0;
-    return lops_encoder_block_backward(
-        HALVES(&dY, 1, 1), HALVES(&one, 1, 1), HALVES(&one, 1, 1, 1), HALVES(&one, 1),
-        INT64S(&which, 1, 1), HALVES(&one, 1, 1), HALVES(&inverse_std, 1), 0, false, NULL, NULL,
-        HALVES(results, 1, 1), HALVES(results + 1, 1, 1, 1), HALVES(results + 2, 1, 1),
-        HALVES(results + 3, 1), HALVES(results + 4, 1), NULL);
-}
-
-static void test_lost_states(void) {
-    CHECK_FAILS(step_with(HALF_SMALL, 0), LOPS_ERROR_VALUE, "mom2 has lost");
-    CHECK_FAILS(step_with(HALF_LARGE, HALF_INFINITY), LOPS_ERROR_VALUE, "mom2 has lost");
-    CHECK(step_with(HALF_SMALL, HALF_SMALL) == LOPS_OK && step_with(0, 0) == LOPS_OK);
-    CHECK_FAILS(encoder_gradient(HALF_ONE, 1), LOPS_ERROR_VALUE, "inverse_std[0] is beyond");
-    CHECK(encoder_gradient(0, HALF_INFINITY) == LOPS_OK);
+static void test_moments(void) {
+    uint16_t halves[2] = {0};
+    float mom1 = 1e-26f, mom2 = 0;
+    CHECK_FAILS(step_with(HALVES(halves, 1), HALVES(halves + 1, 1), 1e-8), LOPS_ERROR_TYPE,
+                "cast it once");
+    CHECK_FAILS(step_with(FLOATS(&mom1, 1), FLOATS(&mom2, 1), 1e-30), LOPS_ERROR_VALUE,
+                "mom2 has lost a value to underflow");
+    CHECK(step_with(FLOATS(&mom1, 1), FLOATS(&mom2, 1), 1e-8) == LOPS_OK);
+    mom1 = 1; /* no gradient would have left these two */
+    CHECK(step_with(FLOATS(&mom1, 1), FLOATS(&mom2, 1), 1e-30) == LOPS_OK);
 }
 
 int main(void) {
@@ -109,6 +102,6 @@ int main(void) {
     test_woodbury();
     test_incomplete_cholesky();
     test_kernel_matrices();
-    test_lost_states();
+    test_moments();
     return report_checks();
 }

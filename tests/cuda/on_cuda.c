@@ -55,13 +55,11 @@ static int64_t count_waits(void) {
 #endif
 }
 
-/* docs/gpu.md names the two calls that may wait more often. */
+/* docs/gpu.md names the call that may wait more often. */
 static int64_t most_waits(const trial *t) {
     if (strcmp(t->op->decl.name, "try_cholesky") == 0 && SIZE(tries) > 0)
         return 1 + SIZE(tries);
-    bool has_float16_state =
-        t->dtype == LOPS_FLOAT16 && t->op->wide_state >= 0 && !t->sizes[t->op->wide_state];
-    return defers_checks ? 0 : 1 + (has_float16_state && t->op->lengths >= 0);
+    return defers_checks ? 0 : 1;
 }
 
 static lops_status call_directly(run *r, cudaStream_t stream) {

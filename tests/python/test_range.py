@@ -86,8 +86,8 @@ def test_mish_below_the_range_of_the_exponential(lo):
     assert_allclose(lo.mish_backward(f32([1e30]), f32([-128])), -127e30 * np.exp(-128.0), rtol=1e-6)
 
 
-def run_adam(lo, gradients, dtype, moments=None, weight=0, **options):
-    state = np.full(1, weight, dtype), *np.zeros((2, 1), moments or dtype)
+def run_adam(lo, gradients, dtype, weight=0, **options):
+    state = np.full(1, weight, dtype), *np.zeros((2, 1), f64 if dtype is f64 else f32)
     for gradient in gradients:
         state = lo.adam(state[0], np.full(1, gradient, dtype), *state[1:], 1e-3, **options)
     return state
@@ -142,77 +142,64 @@ def test_an_infinite_distance_has_no_direction(lo):
     assert np.isnan(lo.euclidean_distance_backward(f32([[1]]), f32([[np.inf]]), f32([[1]]))).all()
 
 
-# ---- 16-bit state ----
+# ---- States ----
 
 
 @pytest.mark.parametrize("dtype", [f16, bfloat16])
-def test_adam_takes_float32_moments_beside_16_bit_weights(dtype):
-    weights, mom1, mom2 = run_adam(layerops, [2**-8, 0, 0], dtype, f32, weight=1)
+def test_the_moments_of_16_bit_weights_are_float32_and_do_not_stall(dtype):
+    weights, mom1, mom2 = run_adam(layerops, [1] * 3000, dtype)
     assert (weights.dtype, mom1.dtype, mom2.dtype) == (dtype, f32, f32)
-    assert abs(float(weights[0]) - 0.9914) < (1e-3 if dtype is f16 else 4e-3)
-    with pytest.raises(TypeError, match=r"mom2 must be float32 as mom1 is, but is b?float16"):
-        layerops.adam(weights, weights, mom1, weights, 0.1)
-    with pytest.raises(TypeError, match=r"mom1 must be float32 or b?float16, but is float64"):
-        layerops.adam(weights, weights, f64(mom1).reshape(1), mom2, 0.1)
+    assert_allclose(mom2, 1 - 0.999**3000, rtol=1e-4)
+    with pytest.raises(TypeError, match=r"mom1 must be float32, but is b?float16: .* cast it once"):
+        layerops.adam(weights, weights, weights, weights, 0.1)
+    with pytest.raises(TypeError, match="new_mom2 must be float32"):
+        layerops.adam(weights, weights, mom1, mom2, 0.1, out=(None, None, weights.copy()))
 
 
-@pytest.mark.parametrize(
-    ("dtype", "gradient", "options"),
-    [
-        (f16, 2**-8, {"weight": 1}),
-        (f16, 2**-8, {"gradient_scale": 2**-15}),
-        (f16, 2**-23, {"weight_decay": 1e-60}),  # which takes the careful path
-        (f16, 2**14, {}),
-        (f32, 1e-25, {"eps": 1e-30}),
-    ],
-)
-def test_adam_refuses_a_step_that_needs_a_lost_moment(lo, dtype, gradient, options):
-    run_adam(lo, [gradient], dtype, **options)
-    with pytest.raises(ValueError, match="mom2 has lost a value"):
-        run_adam(lo, [gradient, 0], dtype, **options)
+@pytest.mark.parametrize("gradient", [2**-8, 2**-23, 2**14])
+def test_adam_in_float16_follows_float64(lo, gradient):
+    wanted = run_adam(layerops, [gradient, 0, 0], f64)[0]
+    assert_allclose(run_adam(lo, [gradient, 0, 0], f16)[0], wanted, rtol=2e-3)
 
 
-@pytest.mark.parametrize(
-    ("gradients", "options"),
-    [([2**-8, 0, 0], {"eps": 0.01}), ([2**-8, 1, 0], {}), ([0, 0], {}), ([0.5, 0, 0], {})],
-)
-def test_adam_goes_on_when_no_lost_moment_matters(lo, gradients, options):
-    wanted = run_adam(layerops, gradients, f64, **options)[0]
-    assert_allclose(run_adam(lo, gradients, f16, **options)[0], wanted, rtol=0.02)
+@pytest.mark.parametrize(("dtype", "gradient", "eps"), [(f32, 1e-25, 1e-30), (f64, 1e-200, 0)])
+def test_adam_refuses_a_step_that_needs_a_moment_that_underflowed(lo, dtype, gradient, eps):
+    run_adam(lo, [gradient], dtype, eps=eps)
+    with pytest.raises(ValueError, match="mom2 has lost a value to underflow"):
+        run_adam(lo, [gradient, 0], dtype, eps=eps)
 
 
-def test_adam_refuses_an_overflowed_bfloat16_moment():
-    with pytest.raises(ValueError, match="mom2 has lost a value"):
-        run_adam(layerops, [1e25, 1e25], bfloat16)
-
-
-def test_an_overflowed_moment_that_changes_no_step(lo):
-    weights, mom1 = f16([1, 100]), f16([0, 1000])
-    assert_array_equal(lo.adam(weights, 0 * mom1, mom1, f16([np.inf] * 2), 1e-3)[0], weights)
+@pytest.mark.parametrize(("gradients", "eps"), [([1e-25, 0], 1e-20), ([1e-25, 1, 0], 1e-30)])
+def test_adam_goes_on_when_no_underflow_matters(lo, gradients, eps):
+    wanted = run_adam(layerops, gradients, f64, eps=eps)[0]
+    assert_allclose(run_adam(lo, gradients, f32, eps=eps)[0], wanted, rtol=1e-5)
 
 
 def test_a_refused_step_changes_nothing():
-    weights, mom1, mom2 = np.ones((3, 50_000), f16)
-    mom1[-1], mom2[-1] = 4e-4, 0
+    weights, mom1, mom2 = np.ones((3, 50_000), f32)
+    mom1[-1], mom2[-1] = 1e-26, 0
     with pytest.raises(ValueError, match="mom2"):
-        layerops.adam(weights, 0 * weights, mom1, mom2, 1e-3, out=(weights, mom1, mom2))
+        layerops.adam(weights, 0 * weights, mom1, mom2, 1e-3, eps=0, out=(weights, mom1, mom2))
     assert (weights == 1).all()
     assert (mom1[:-1] == 1).all()
 
 
-def encoder_gradients(lo, X, W, dY, eps=1e-8, inverse_std_type=None):
-    n_out = len(W)
-    gain, b = np.ones(n_out, X.dtype), np.zeros(W.shape[:2], X.dtype)
+@pytest.mark.parametrize("n", [2, 100])
+def test_a_jitter_below_the_range_of_float16(lo, n):
+    _, info, added = lo.try_cholesky(np.full((3, n, n), 2**-6, f16), tries=3)
+    assert (added.dtype, info.tolist()) == (f32, [0, 0, 0])
+    assert np.isclose(added[:, None], 2**-6 * f32([1e-6, 1e-5, 1e-4]), atol=0).any(1).all()
+
+
+def encoder_gradients(lo, X, W, dY, eps=1e-8):
+    gain, b = np.ones(len(W), X.dtype), np.zeros(W.shape[:2], X.dtype)
     _, *saved = lo.encoder_block(X, W, b, gain, 0 * gain, eps=eps, for_backward=True)
-    with np.errstate(over="ignore"):
-        saved[-1] = saved[-1].astype(inverse_std_type or saved[-1].dtype)
     return lo.encoder_block_backward(dY, X, W, gain, *saved)
 
 
-@pytest.mark.parametrize("inverse_std_type", [None, f16])
-def test_a_constant_row_in_float16(lo, inverse_std_type):
+def test_a_constant_row_in_float16(lo):
     X, W, dY = f16([[1, 2], [0, 0]]), f16([[[0, 1]], [[2, 3]], [[1, 9]]]), f16([[1, 0, 0], [0] * 3])
-    dW = encoder_gradients(lo, X, W, dY, 1e-12, inverse_std_type)[1]
+    dW = encoder_gradients(lo, X, W, dY, 1e-12)[1]
     close(dW.ravel(), [0.0385, 0.0771, -0.0596, -0.119, 0.021, 0.042], 5e-3)
 
 
@@ -224,8 +211,12 @@ def test_large_pieces_in_float16(lo):
     )
     wanted = encoder_gradients(lo, f32(X), f32(W), f32(dY))[0]
     close(encoder_gradients(lo, X, W, dY)[0], wanted, 2e-3)
-    with pytest.raises(ValueError, match=r"inverse_std\[0\] is beyond the range of float16"):
-        encoder_gradients(lo, X, W, dY, inverse_std_type=f16)
+
+
+def test_a_16_bit_inverse_std_is_refused():
+    X, W, gain = np.ones((1, 1), f16), np.ones((1, 1, 1), f16), np.ones(1, f16)
+    with pytest.raises(TypeError, match="inverse_std must be float32, but is float16"):
+        layerops.encoder_block_backward(X, X, W, gain, [[0]], X, gain)
 
 
 def test_an_inverse_std_beyond_float32_is_not_taken_for_zero(lo):

@@ -10,7 +10,7 @@
 typedef struct {
     adam_frame op;
     adam_plan plan;
-    atomic_bool *is_lost;
+    atomic_bool *is_in_doubt;
 } adam_job;
 
 typedef struct ADAM_FIELDS(real) adam_reals;
@@ -19,10 +19,16 @@ typedef struct {
     vec weights, gradient, mom1, mom2;
 } adam_vectors;
 
-INLINE adam_vectors read_adam(const adam_frame *f, bool wide_state, int64_t at, int64_t n) {
-    return (adam_vectors){stream_in(f->weights + at, n), stream_in(f->gradient + at, n),
-                          load_state(f->mom1, wide_state, at, n),
-                          load_state(f->mom2, wide_state, at, n)};
+INLINE vec stream_moments_in(const real *from, int64_t n) {
+    __builtin_prefetch(ahead_of(from));
+    return load_reals(from, n);
+}
+
+INLINE adam_vectors read_adam(const adam_frame *f, int64_t at, int64_t n) {
+    return (adam_vectors){.weights = stream_in(f->weights + at, n),
+                          .gradient = stream_in(f->gradient + at, n),
+                          .mom1 = stream_moments_in(f->mom1 + at, n),
+                          .mom2 = stream_moments_in(f->mom2 + at, n)};
 }
 
 INLINE adam_values lane_of(adam_vectors v, int lane) {
@@ -35,9 +41,8 @@ INLINE vec normal_or_zero(vec v) {
 }
 
 /* Writes nothing, and returns false, if it cannot be sure of the vector. */
-INLINE bool take_plain_step(const adam_frame *f, const adam_reals *r, int64_t at, int64_t n,
-                            const bool wide_state) {
-    adam_vectors old = read_adam(f, wide_state, at, n);
+INLINE bool take_plain_step(const adam_frame *f, const adam_reals *r, int64_t at, int64_t n) {
+    adam_vectors old = read_adam(f, at, n);
     vec g = old.gradient * r->scale;
     vec mom1 = mul_add(old.mom1, splat(r->beta1), g * r->rate1);
     vec mom2 = normal_or_zero(mul_add(old.mom2, splat(r->beta2), g * r->rate2 * g));
@@ -45,31 +50,25 @@ INLINE bool take_plain_step(const adam_frame *f, const adam_reals *r, int64_t at
         (!LIKELY(!r->has_small_eps) && lanes_set((mom2 == 0) & (mom1 != 0))))
         return false;
     vec weights = mul_add(mom1 / (square_root(mom2) + r->eps), splat(-r->learn_rate), old.weights);
-    mom1 = normal_or_zero(mom1);
-    /* The trace of a gradient, as in `stepped`. */
-    if (ELEM_IS_FLOAT16 && !wide_state && lanes_below(magnitude(mom1), splat(0x1p-24f)))
-        mom1 = pick((magnitude(mom1) < 0x1p-24f) & (g != 0) & (mom1 != 0),
-                    pick(mom1 < 0, splat(-0x1p-24f), splat(0x1p-24f)), mom1);
     store(f->new_weights + at, mul_add(weights, splat(-r->decay), weights), n);
-    store_state(f->new_mom1, wide_state, at, mom1, n);
-    store_state(f->new_mom2, wide_state, at, mom2, n);
+    store_reals(f->new_mom1 + at, normal_or_zero(mom1), n);
+    store_reals(f->new_mom2 + at, mom2, n);
     return true;
 }
 
 /* Returns where it had to stop. */
-INLINE int64_t take_plain_steps(const adam_job *job, int64_t at, int64_t end,
-                                const bool wide_state) {
+INLINE int64_t take_plain_steps(const adam_job *job, int64_t at, int64_t end) {
     const adam_frame f = job->op;
     const adam_reals r = ADAM_REALS(real, job->plan);
     for (; at + LANES <= end; at += LANES)
-        if (!take_plain_step(&f, &r, at, LANES, wide_state))
+        if (!take_plain_step(&f, &r, at, LANES))
             return at;
-    return at < end && take_plain_step(&f, &r, at, end - at, wide_state) ? end : at;
+    return at < end && take_plain_step(&f, &r, at, end - at) ? end : at;
 }
 
 RARELY void take_careful_steps(const adam_job *job, int64_t at, int64_t n) {
     const adam_frame *f = &job->op;
-    adam_vectors v = read_adam(f, f->wide_state, at, n);
+    adam_vectors v = read_adam(f, at, n);
     for (int lane = 0; lane < smaller(n, LANES); lane++) {
         adam_values after = stepped(&job->plan, lane_of(v, lane));
         v.weights[lane] = (real)after.weight;
@@ -77,53 +76,38 @@ RARELY void take_careful_steps(const adam_job *job, int64_t at, int64_t n) {
         v.mom2[lane] = (real)after.mom2;
     }
     store(f->new_weights + at, v.weights, n);
-    store_state(f->new_mom1, f->wide_state, at, v.mom1, n);
-    store_state(f->new_mom2, f->wide_state, at, v.mom2, n);
+    store_reals(f->new_mom1 + at, v.mom1, n);
+    store_reals(f->new_mom2 + at, v.mom2, n);
 }
 
 TASK(adam_span, adam_job) {
     for (int64_t at = begin; at < end; at += LANES) {
         if (f.plan.is_plain)
-            at = !ELEM_IS_REAL && f.op.wide_state ? take_plain_steps(&f, at, end, true)
-                                                  : take_plain_steps(&f, at, end, false);
+            at = take_plain_steps(&f, at, end);
         if (at < end)
             take_careful_steps(&f, at, end - at);
     }
 }
 
-/* From least_sure_moment up, and finite. It goes by their bits, which is several times faster than
- * widening them. */
-INLINE bool are_sure_halves(const uint16_t *bits, int64_t count) {
-    enum { LEAST = 16, INFINITE = ELEM_IS_FLOAT16 ? 0x7C00 : 0x7F80 };
-    uint16_t most = 0;
-    for (int64_t i = 0; i < count; i++)
-        most = (uint16_t)(bits[i] - LEAST) > most ? (uint16_t)(bits[i] - LEAST) : most;
-    return most < INFINITE - LEAST;
-}
-
-TASK(find_lost_moments, adam_job) {
-    if (!ELEM_IS_REAL && !f.op.wide_state &&
-        are_sure_halves((const uint16_t *)f.op.mom2 + begin, end - begin))
-        return;
-    real least = (real)least_sure_moment(&f.plan);
+TASK(find_doubtful_steps, adam_job) {
+    vec least = splat((real)least_sure_moment(&f.plan));
     FOR_LANES (i, n, end - begin) {
-        vec mom2 = load_state(f.op.mom2, !ELEM_IS_REAL && f.op.wide_state, begin + i, n);
-        if (!lanes_below(mom2, splat(least)) && is_all_below(mom2, INFINITY))
+        if (!lanes_below(stream_moments_in(f.op.mom2 + begin + i, n), least))
             continue;
-        adam_vectors v = read_adam(&f.op, f.op.wide_state, begin + i, n);
-        FOR_SET_LANES (lane, ((mom2 < least) & (v.mom1 != 0)) | (mom2 == INFINITY))
-            if (is_moment_lost(&f.plan, lane_of(v, (int)lane)))
-                *f.is_lost = true;
+        adam_vectors v = read_adam(&f.op, begin + i, n);
+        FOR_SET_LANES (lane, (v.mom2 < least) & (v.mom1 != 0))
+            if (is_step_in_doubt(&f.plan, lane_of(v, (int)lane)))
+                *f.is_in_doubt = true;
     }
 }
 
 KERNEL(adam) {
-    atomic_bool is_lost = false;
-    adam_job job = {*f, ADAM_OPTIONS(*f), &is_lost};
-    plan_adam(&job.plan, KERNEL_DTYPE, f->wide_state);
-    if (job.plan.may_lose_moments) /* first, so that an error leaves the inputs as they were */
-        TRY(env->parallel(env, find_lost_moments, &job, f->batch, 2 * ELEMENTS_PER_TASK, 0));
-    if (is_lost)
-        return env->fail(env, LOPS_ERROR_VALUE, LOST_MOMENT);
+    atomic_bool is_in_doubt = false;
+    adam_job job = {.op = *f, .plan = ADAM_OPTIONS(*f), .is_in_doubt = &is_in_doubt};
+    plan_adam(&job.plan, KERNEL_DTYPE);
+    if (job.plan.has_tiny_eps) /* first, so that an error leaves the inputs as they were */
+        TRY(env->parallel(env, find_doubtful_steps, &job, f->batch, 2 * ELEMENTS_PER_TASK, 0));
+    if (is_in_doubt)
+        return env->fail(env, LOPS_ERROR_VALUE, MOMENT_UNDERFLOW);
     return env->parallel(env, adam_span, &job, f->batch, ELEMENTS_PER_TASK / 2, 0);
 }

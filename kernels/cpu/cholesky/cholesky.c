@@ -133,6 +133,10 @@ static void write_out(linalg_context *ctx, elem *result, matrix m) {
                      column_limit(m, i), size, ctx->n_matrices);
 }
 
+static void write_state(linalg_context *ctx, real *state, matrix m) {
+    memcpy(state + ctx->first, m.at, ctx->n_matrices * sizeof(real));
+}
+
 static matrix borrow(linalg_context *ctx, const elem *tensor, int64_t n_rows, int64_t n_columns,
                      matrix_part part) {
     matrix m = room_for(ctx, tensor, n_rows, n_columns, part);

@@ -43,7 +43,7 @@ static void finish_block(encoder_block_frame f, int64_t begin, const product_blo
                                      f.residual ? f.X + at : NULL, f.n_out);
         if (f.which) {
             round_reals(f.normalized + at, (const real *)values, f.n_out);
-            store_state(f.inverse_std, f.wide_state, row, inverse_std, 1);
+            f.inverse_std[row] = inverse_std[0];
         }
         if (!(is_in_range && IS_SAFE_INVERSE_STD(real, inverse_std[0], f.eps)) &&
             !env->is_cancelled(env)) {
@@ -110,10 +110,6 @@ typedef struct {
     int64_t block_rows, strip, n_at_once; /* the columns and the outputs that are taken together */
 } encoder_backward_job;
 
-INLINE bool has_float16_state(const encoder_block_backward_frame *f) {
-    return ELEM_IS_FLOAT16 && !f->wide_state;
-}
-
 TASK(find_dmaxima, encoder_backward_job) {
     int64_t n_out = f.op.n_out;
     vec *standard = workspace, *d = standard + vectors_in(n_out),
@@ -125,9 +121,7 @@ TASK(find_dmaxima, encoder_backward_job) {
             d[column / LANES] = f.op.mask ? dy * stream_in(f.op.mask + at, n) : dy;
             standard[column / LANES] = stream_in(f.op.normalized + at, n);
         }
-        real inverse_std = load_state(f.op.inverse_std, f.op.wide_state, row, 1)[0];
-        if (has_float16_state(&f.op) && is_lost_in_float16(inverse_std))
-            inverse_std = 0; /* as the row's gradient is */
+        real inverse_std = f.op.inverse_std[row];
         if (!standardize_backward(d, standard, splat(inverse_std), f.op.gain, n_out, sums))
             redo_standardize_backward((real *)d, f.op.dY + row * n_out,
                                       f.op.mask ? f.op.mask + row * n_out : NULL, f.op.gain,
@@ -244,10 +238,6 @@ static lops_status weight_gradients(encoder_backward_job job, lops_env *env) {
 }
 
 KERNEL(encoder_block_backward) {
-    for (int64_t row = 0; has_float16_state(f) && row < f->n_rows; row++)
-        if (needs_lost_inverse_std(f->dY + row * f->n_out, f->n_out,
-                                   (const elem *)f->inverse_std + row))
-            return env->fail(env, LOPS_ERROR_VALUE, LOST_INVERSE_STD, row);
     encoder_backward_job job = {
         *f,
         {f->n_out, .dgain = f->dgain, .dshift = f->dshift},

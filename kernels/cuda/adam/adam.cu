@@ -19,30 +19,26 @@ RARELY void take_careful_step(const adam_plan &p, elem gradient, elem *weight, e
     set_real(mom2, 0, after.mom2);
 }
 
-template <class T, class State>
-static lops_status refuse_lost_moments(lops_env *env, adam_frame<T> f, adam_plan p) {
-    auto *mom1 = static_cast<const State *>(f.mom1), *mom2 = static_cast<const State *>(f.mom2);
+template <class T>
+static lops_status refuse_doubtful_steps(lops_env *env, adam_frame<T> f, adam_plan p) {
     double least = least_sure_moment(&p);
-    TRY(refuse_first(env, f.batch, LOPS_ERROR_VALUE, LOST_MOMENT, [=] __device__(int64_t i) {
-        real_of<T> second = mom2[i];
-        return (second < least || second == INFINITY) &&
-               is_moment_lost(&p, {element_at(f.weights, i), element_at(f.gradient, i),
-                                   element_at(mom1, i), second});
+    TRY(refuse_first(env, f.batch, LOPS_ERROR_VALUE, MOMENT_UNDERFLOW, [=] __device__(int64_t i) {
+        return f.mom2[i] < least &&
+               is_step_in_doubt(
+                   &p, {element_at(f.weights, i), element_at(f.gradient, i), f.mom1[i], f.mom2[i]});
     }));
     return await_refusal(env); // the step is mostly in place
 }
 
-template <class T, int N, class State, class R = real_of<T>>
-static lops_status take_steps(lops_env *env, adam_frame<T> f) {
+FLAT_KERNEL(adam) {
     adam_plan p = ADAM_OPTIONS(f);
-    plan_adam(&p, DTYPE_OF<T>, f.wide_state);
-    if (p.may_lose_moments)
-        TRY((refuse_lost_moments<T, State>(env, f, p)));
+    plan_adam(&p, DTYPE_OF<T>);
+    if (p.has_tiny_eps)
+        TRY(refuse_doubtful_steps(env, f, p));
     adam_reals<R> r = ADAM_REALS(R, p);
     return each_pack<N>(env, f.batch, [=] __device__(int64_t i, int64_t n) {
         reals<T, N> weights = load<N>(f.weights + i, n), gradient = load<N>(f.gradient + i, n);
-        reals<T, N> mom1 = load<N>(static_cast<const State *>(f.mom1) + i, n),
-                    mom2 = load<N>(static_cast<const State *>(f.mom2) + i, n);
+        reals<T, N> mom1 = load<N>(f.mom1 + i, n), mom2 = load<N>(f.mom2 + i, n);
         FOR_PACK (k) {
             R g = gradient[k] * r.scale, first = mom1[k] * r.beta1 + g * r.rate1,
               second = normal_or_zero(mom2[k] * r.beta2 + g * r.rate2 * g);
@@ -51,8 +47,6 @@ static lops_status take_steps(lops_env *env, adam_frame<T> f) {
             if (p.is_plain && first * first + second < R(MOST_MOMENTS(R)) &&
                 !(r.has_small_eps && second == 0 && first != 0)) {
                 first = normal_or_zero(first);
-                if (std::is_same_v<State, __half> && g != 0 && first != 0)
-                    first = std::copysign(std::fmax(std::abs(first), R(0x1p-24)), first);
             } else { // through copies, so that the packs can stay in registers
                 R old[] = {weights[k], mom1[k], mom2[k]};
                 take_careful_step(p, gradient[k], old, old + 1, old + 2);
@@ -65,11 +59,7 @@ static lops_status take_steps(lops_env *env, adam_frame<T> f) {
             mom2[k] = second;
         }
         store(f.new_weights + i, weights, n);
-        store(static_cast<State *>(f.new_mom1) + i, mom1, n);
-        store(static_cast<State *>(f.new_mom2) + i, mom2, n);
+        store(f.new_mom1 + i, mom1, n);
+        store(f.new_mom2 + i, mom2, n);
     });
-}
-
-FLAT_KERNEL(adam) {
-    return f.wide_state ? take_steps<T, N, R>(env, f) : take_steps<T, N, T>(env, f);
 }

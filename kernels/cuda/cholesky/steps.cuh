@@ -90,6 +90,10 @@ template <class T> static void write_out(linalg_context *ctx, T *result, matrix 
         launch_step<real_of<T>>(ctx, m.n_rows * m.n_columns, write_out_step{}, result, m);
 }
 
+template <class R> static void write_state(linalg_context *ctx, R *state, matrix m) {
+    launch_step<R>(ctx, 1, write_out_step{}, state, m);
+}
+
 template <class T>
 static matrix borrow(linalg_context *ctx, const T *tensor, int64_t n_rows, int64_t n_columns,
                      matrix_part part) {

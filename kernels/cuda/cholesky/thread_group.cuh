@@ -64,6 +64,10 @@ template <class R, class T> DEVICE void write_out(thread_group<R> *ctx, T *resul
     });
 }
 
+template <class R> DEVICE void write_state(thread_group<R> *ctx, R *state, matrix m) {
+    write_out(ctx, state, m);
+}
+
 template <class R, class T>
 DEVICE matrix borrow(thread_group<R> *ctx, const T *tensor, int64_t n_rows, int64_t n_columns,
                      matrix_part part) {

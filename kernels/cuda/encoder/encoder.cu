@@ -68,10 +68,8 @@ static lops_status finish_chunk(encoder_block_frame<T> f, windowing w, R *pieces
             if (f.which)
                 store(f.normalized + at, standard);
         }
-        if (f.which && t.member == 0 && t.width && f.wide_state)
-            static_cast<R *>(f.inverse_std)[row] = m.inverse_std;
-        else if (f.which && t.member == 0 && t.width)
-            static_cast<T *>(f.inverse_std)[row] = T(m.inverse_std);
+        if (f.which && t.member == 0 && t.width)
+            f.inverse_std[row] = m.inverse_std;
         if (t.redoes(t.sum(has_overflowed) || !IS_SAFE_INVERSE_STD(R, m.inverse_std, f.eps))) {
             source = w.source_of(row, w.batch.around(row));
             redo_encoder_row(f, source.begin, source.first, source.limit, row, false);

@@ -51,17 +51,9 @@ template <class T, int N, class R = real_of<T>> struct through_norm {
     R *dmaxima, *dpieces;
     int64_t base;
 
-    __device__ R inverse_std_of(int64_t row) const {
-        if (f.wide_state)
-            return static_cast<const R *>(f.inverse_std)[row];
-        R stored = R(static_cast<const T *>(f.inverse_std)[row]);
-        bool is_lost = std::is_same_v<T, __half> && is_lost_in_float16(stored);
-        return is_lost ? 0 : stored; // as the row's gradient is, or the call is refused
-    }
-
     __device__ void operator()(team t) const {
         int64_t row = base + t.row, at = row * f.n_out, across = f.n_out * f.n_pieces;
-        R *dmaximum = dmaxima + t.row * f.n_out, inverse_std = t.width ? inverse_std_of(row) : 0;
+        R *dmaximum = dmaxima + t.row * f.n_out, inverse_std = t.width ? f.inverse_std[row] : 0;
         bool is_in_range = standardize_backward<N>(
             t, f.gain, inverse_std,
             [&](int64_t column) {
@@ -84,15 +76,6 @@ template <class T, int N, class R = real_of<T>> struct through_norm {
     }
 };
 
-template <class T>
-static lops_status refuse_lost_inverse_std(encoder_block_backward_frame<T> f, lops_env *env) {
-    return refuse_first(
-        env, f.n_rows, LOPS_ERROR_VALUE, LOST_INVERSE_STD, [=] __device__(int64_t row) {
-            return needs_lost_inverse_std(f.dY + row * f.n_out, f.n_out,
-                                          static_cast<const T *>(f.inverse_std) + row);
-        });
-}
-
 // dW is too small to fill the card, and its sums too long for one chain. So a chunk's rows are cut
 // into slabs, each with a partial result of its own. The last is padded with zeros.
 struct slabs {
@@ -111,9 +94,6 @@ static lops_status cut_into_slabs(lops_env *env, int64_t n_rows, int64_t n_units
 }
 
 KERNEL(encoder_block_backward, f.width | f.n_out) {
-    if constexpr (std::is_same_v<T, __half>)
-        if (!f.wide_state)
-            TRY(refuse_lost_inverse_std(f, env));
     windowing w = {{f.offsets, f.n_sequences}, reach_of(f.window, f.width), f.width};
     int64_t depth = w.n_columns(), stride = depth + N, across = f.n_out * f.n_pieces,
             n_units = N_TERMS<T> * across;

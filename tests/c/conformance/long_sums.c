@@ -16,7 +16,7 @@ static symbol_set axes_of(const lops_op *op, int arg) {
 }
 
 static symbol_set options_of(const lops_op *op) {
-    symbol_set all = op->wide_state < 0 ? 0 : symbol_bit(op->wide_state);
+    symbol_set all = 0;
     EACH (arg, op->decl.n_inputs)
         if (op->args[arg].kind > LOPS_REAL ||
             (op->args[arg].kind == LOPS_INTEGER && op->args[arg].presence != LOPS_REQUIRED &&

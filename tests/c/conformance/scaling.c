@@ -232,8 +232,8 @@ bool holds_at_any_scale(const reference *ref, int n_trials, worst_errors *worst)
             continue;
         trial t;
         law direction;
-        /* At the bottom of the range, a state of 0 may be refused as lost. */
-        flavour kind = random_below(4) || lops_op_find(ref->op)->wide_state >= 0 ? SMOOTH : COARSE;
+        /* At the bottom of the range, adam may refuse a mom2 of 0 as an underflow. */
+        flavour kind = random_below(4) || strcmp(ref->op, "adam") == 0 ? SMOOTH : COARSE;
         while (!draw_trial(&t, ref, dtype, kind, random_below(4) ? 3e3 : 1e5)) {
         }
         compute_reference(&t, ref);

@@ -108,8 +108,6 @@ static void draw_options(trial *t) {
             random_below(4))
             t->sizes[op->parsed[i].symbol] = random_below(3);
     }
-    if (op->wide_state >= 0)
-        t->sizes[op->wide_state] = dtype_bytes(t->dtype) == 2 && random_below(2);
     if (!is_batched)
         t->sizes[BATCH_SYMBOL] = 1;
 }
@@ -285,8 +283,8 @@ void free_trial(trial *t) {
 }
 
 lops_dtype stored_dtype(const trial *t, int arg) {
-    return lops_is_state(&t->op->args[arg]) && t->sizes[t->op->wide_state] ? LOPS_FLOAT32
-                                                                           : t->dtype;
+    return lops_is_state(&t->op->args[arg]) ? dtype_in_frame(&t->op->args[arg], t->dtype)
+                                            : t->dtype;
 }
 
 bool is_square(const lops_op *op, int arg) {

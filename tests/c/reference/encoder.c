@@ -112,9 +112,6 @@ static void keep_x_finite(trial *t) {
     double *X = ARRAY(X);
     EACH (i, SIZE(n_rows) * SIZE(width))
         X[i] = isnan(X[i]) ? 0 : X[i];
-    EACH (row, SIZE(n_rows)) /* which float16 would refuse, as lost */
-        if (fabs(ARRAY(inverse_std)[row]) < 0x1p-14)
-            ARRAY(inverse_std)[row] = 1;
 }
 
 REFERENCE(encoder_block_backward, ROUNDS(16, "dX: n_out; dW db dgain dshift: n_rows"),

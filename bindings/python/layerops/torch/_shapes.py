@@ -82,8 +82,7 @@ def fake_results(entry: Entry, inputs: Sequence[Any]) -> list[torch.Tensor]:
                 f"{entry.name}: {arg.name} is on {x.device}, but {first.name} is on {device}"
             )
     like = next(x for arg, x in tensors if arg.kind == Kind.FLOATS)
-    wide = torch.float64 if like.dtype == torch.float64 else torch.float32
-    state_dtype = next((x.dtype for arg, x in tensors if arg.is_state), wide)
+    state_dtype = torch.float64 if like.dtype == torch.float64 else torch.float32
     for arg in entry._inputs:
         if arg.total and arg.total not in sizes:  # only the lengths' values say
             sizes[arg.total] = torch.library.get_ctx().new_dynamic_size()
