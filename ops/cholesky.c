@@ -11,7 +11,8 @@
 #define UPPER {"upper", LOPS_FLAG, LOPS_DEFAULT(false)}
 #define TRANSPOSE {"transpose", LOPS_FLAG, LOPS_DEFAULT(false)}
 #define FACTOR_GRADIENT                                                                            \
-    LOPS_INPUTS(SQUARE("dL"), SQUARE("L"), UPPER, {"symmetric", LOPS_FLAG, LOPS_DEFAULT(true)}),   \
+    LOPS_INPUTS(SQUARE("dL"), SQUARE("L"), UPPER,                                                  \
+                {"symmetric", LOPS_FLAG, LOPS_DEFAULT(true), .is_own = true}),                     \
         LOPS_RESULTS(SQUARE("dA"))
 
 OP(cholesky, ALL_FLOATS, .backward = "cholesky_backward", TRAITS(LOPS_MAY_FAIL),

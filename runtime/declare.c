@@ -316,8 +316,8 @@ static lops_status copy_args(lops_op *op, const lops_arg *args, int count) {
 }
 
 lops_status parse_decl(const lops_decl *decl, lops_op *op) {
-    if (!decl || decl->size < offsetof(lops_decl, added) || decl->arg_size < sizeof(lops_arg) ||
-        !is_name(decl->name))
+    if (!decl || decl->size < offsetof(lops_decl, added) ||
+        decl->arg_size < offsetof(lops_arg, is_own) || !is_name(decl->name))
         return fail(LOPS_ERROR_VALUE, "lops_register",
                     "a declaration must start with LOPS_NAMED and an identifier");
     memcpy(&op->decl, decl, decl->size < sizeof *decl ? decl->size : sizeof *decl);
@@ -348,21 +348,42 @@ lops_status parse_decl(const lops_decl *decl, lops_op *op) {
     return check_inputs_suffice(op);
 }
 
-/* Frameworks link a backward to its forward by names alone. */
+/* Whether a value means the same to both, be it given or left to its default. */
+static bool is_declared_alike(const lops_arg *a, const lops_arg *b) {
+    if (lops_is_tensor(a->kind) && lops_is_tensor(b->kind))
+        return (a->kind == LOPS_FLOATS) == (b->kind == LOPS_FLOATS);
+    bool have_defaults = a->presence == LOPS_DEFAULTED && b->presence == LOPS_DEFAULTED;
+    return a->kind == b->kind && (!have_defaults || a->preset == b->preset) &&
+           (a->kind != LOPS_CHOICE || strcmp(a->choices, b->choices) == 0);
+}
+
+static bool is_gradient_for(const lops_op *forward, const lops_arg *arg, bool of_result) {
+    const char *name = arg->name;
+    int primal = name[0] == 'd' ? find_arg(forward, name + 1, (int)strlen(name + 1)) : -1;
+    return primal >= 0 && arg->kind == LOPS_FLOATS && forward->args[primal].kind == LOPS_FLOATS &&
+           of_result == (primal >= forward->decl.n_inputs);
+}
+
+/* Frameworks link a backward to its forward by names alone, so a misspelt input that may be left
+ * out would silently keep its default. */
 lops_status check_backward(const lops_op *forward, const lops_op *backward) {
     for (int i = 0; i < backward->n_args; i++) {
         const lops_arg *arg = &backward->args[i];
-        int length = (int)strlen(arg->name),
-            primal = arg->name[0] == 'd' ? find_arg(forward, arg->name + 1, length - 1) : -1;
         bool is_input = i < backward->decl.n_inputs;
-        bool is_gradient = primal >= 0 && forward->args[primal].kind == LOPS_FLOATS &&
-                           is_input == (primal >= forward->decl.n_inputs);
-        bool is_known =
-            find_arg(forward, arg->name, length) >= 0 ||
-            (arg->kind == LOPS_INTEGER && find_symbol(&forward->pool, arg->name, length) >= 0);
-        if (!is_gradient && !(is_input && (is_known || arg->presence != LOPS_REQUIRED)))
-            return MALFORMED(backward, "its name does not tell what %s is to %s", arg->name,
-                             forward->decl.name);
+        if (is_gradient_for(forward, arg, is_input))
+            continue;
+        int length = (int)strlen(arg->name), same = find_arg(forward, arg->name, length);
+        if (is_input && same >= 0 && !is_declared_alike(arg, &forward->args[same]))
+            return MALFORMED(backward,
+                             "%s must have the kind, choices and default that it has in %s",
+                             arg->name, forward->decl.name);
+        bool is_size =
+                 arg->kind == LOPS_INTEGER && find_symbol(&forward->pool, arg->name, length) >= 0,
+             may_be_own = is_input && arg->presence != LOPS_REQUIRED;
+        if (!(is_input && (same >= 0 || is_size)) && !(may_be_own && arg->is_own))
+            return MALFORMED(backward, "its name does not tell what %s is to %s%s", arg->name,
+                             forward->decl.name,
+                             may_be_own ? ": mend the name, or mark it with .is_own = true" : "");
     }
     return LOPS_OK;
 }

@@ -86,6 +86,7 @@ typedef struct lops_arg {
     const char *choices;      /* words, separated by spaces; for tensors, see the macros below */
     const char *in_place;     /* results: the input whose memory this one may be */
     const char *only_if;      /* results: the flag without which there is no such result */
+    bool is_own;              /* a backward's inputs: its forward knowingly lacks this one */
 } lops_arg;
 
 /* Marks a floating tensor that a later step depends on. In a 16-bit call it is float32. */

@@ -95,6 +95,33 @@ static void test_refusals_change_nothing(void) {
     CHECK(lops_op_count() == count && !lops_op_find("trial"));
 }
 
+/* An op with the option `scale`, and its backward with this one. */
+static lops_status add_with_backward(lops_arg option) {
+    lops_decl forward = {
+        LOPS_NAMED("scaled"),
+        .doc = "",
+        .dtypes = LOPS_ALL_FLOATS,
+        .backward = "scaled_backward",
+        LOPS_INPUTS({"X", LOPS_FLOATS, "n"}, {"scale", LOPS_REAL, LOPS_DEFAULT(1)}),
+        LOPS_RESULTS({"Y", LOPS_FLOATS, "n"})};
+    lops_decl backward = {LOPS_NAMED("scaled_backward"), .doc = "", .dtypes = LOPS_ALL_FLOATS,
+                          LOPS_INPUTS({"dY", LOPS_FLOATS, "n"}, option),
+                          LOPS_RESULTS({"dX", LOPS_FLOATS, "n"})};
+    const lops_decl *both[] = {&forward, &backward};
+    return lops_register(&(lops_module){sizeof(lops_module), LOPS_ABI_VERSION, both, 2});
+}
+
+static void test_a_backward_has_its_forwards_options(void) {
+    CHECK_FAILS(add_with_backward((lops_arg){"scal", LOPS_REAL, LOPS_DEFAULT(1)}), LOPS_ERROR_VALUE,
+                "does not tell what scal is to scaled");
+    CHECK_FAILS(add_with_backward((lops_arg){"scale", LOPS_REAL, LOPS_DEFAULT(2)}),
+                LOPS_ERROR_VALUE, "scale must have the kind, choices and default");
+    CHECK_FAILS(add_with_backward((lops_arg){"scale", LOPS_FLAG, LOPS_DEFAULT(1)}),
+                LOPS_ERROR_VALUE, "scale must have the kind, choices and default");
+    CHECK(add_with_backward((lops_arg){"clip", LOPS_REAL, LOPS_DEFAULT(1), .is_own = true}) ==
+          LOPS_OK);
+}
+
 /* A module of one op with every kind of tensor, and a kernel whose frame has one pointer. */
 static lops_status add_with_field(lops_dtype dtype, const char *fields) {
     static char names[64][32];
@@ -197,6 +224,7 @@ static void test_a_kernel_older_than_its_op(void) {
 int main(int argc, char **argv) {
     test_plugin(argv[argc - 1]);
     test_refusals_change_nothing();
+    test_a_backward_has_its_forwards_options();
     test_what_fields_point_to();
     test_kernel_after_op();
     test_a_kernel_older_than_its_op();

@@ -100,6 +100,7 @@ static void print_layouts(void) {
     FIELD(lops_arg, choices);
     FIELD(lops_arg, in_place);
     FIELD(lops_arg, only_if);
+    FIELD(lops_arg, is_own);
     FIELD(lops_decl, size);
     FIELD(lops_decl, arg_size);
     FIELD(lops_decl, name);
