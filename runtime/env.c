@@ -189,6 +189,10 @@ lops_status enter_device(call *c) {
         return LOPS_ERROR_SYSTEM;
     TRY(backend->enter(&c->env));
     c->backend = backend;
+    if (c->notes.is_captured && c->context.allocator_ignores_graphs) {
+        c->context.allocate = NULL;
+        c->context.release = NULL;
+    }
     return LOPS_OK;
 }
 

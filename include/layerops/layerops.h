@@ -235,6 +235,9 @@ typedef struct lops_context {
     bool trust_indices;
     /* On a GPU, return only when the results are written. */
     bool synchronize;
+    /* `allocate` would hand released memory out again though a CUDA graph still uses it. A call
+     * that is being captured then takes its scratch memory from the graph. */
+    bool allocator_ignores_graphs;
 } lops_context;
 
 /* In both functions inputs may be left off the end, and the context may be NULL. */

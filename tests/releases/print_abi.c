@@ -145,6 +145,7 @@ static void print_layouts(void) {
     FIELD(lops_context, allow_tf32);
     FIELD(lops_context, trust_indices);
     FIELD(lops_context, synchronize);
+    FIELD(lops_context, allocator_ignores_graphs);
     FIELD(lops_env, size);
     FIELD(lops_env, device);
     FIELD(lops_env, stream);

@@ -48,6 +48,8 @@ void lend_gpu(call *c, DLDevice device, void *stream, bool lends_memory) {
     c->context.defer_checks = n_deferring_blocks > 0;
     c->context.allocate = lends_memory ? allocate : NULL;
     c->context.release = lends_memory ? release : NULL;
+    /* CuPy's pool does not know that a graph will use a freed block again. */
+    c->context.allocator_ignores_graphs = true;
     c->scratch.device = device;
     c->scratch.next = c->scratch.end = NULL;
     c->n_elements = INT32_MAX; /* however small, it may wait, and must not hold the GIL then */

@@ -163,6 +163,7 @@ static bool lend_gpu_context(call *c, DLDevice device) {
     else if (torch.exchange->current_work_stream(kDLCUDA, device.device_id, &stream) != 0)
         return false;
     lend_gpu(c, device, stream, true);
+    c->context.allocator_ignores_graphs = false; /* PyTorch's gives each graph a pool */
     c->context.allow_tf32 = !PyErr_Occurred() && is_true(PyObject_CallNoArgs(torch.allows_tf32));
     return !PyErr_Occurred();
 }
