@@ -13,7 +13,9 @@ OP(arc_eager_decode, WIDE_FLOATS, .rules = NETWORK_RULES, .traits = LOPS_CANCELL
           "shift, 1 reduce, 2 left arc, 3 right arc, 4 sentence break, and 5 and 6 for left and "
           "right arcs between neighbours only. sentence_starts is 1 where one must start and -1 "
           "where none may. heads counts from the start of the sequence, arcs has the move that "
-          "attached each token, and both are -1 for a root.",
+          "attached each token, and both are -1 for a root. A state with several valid, seen moves "
+          "is scored, and it is an error if a piece of its hidden layer or one of those scores is "
+          "not finite.",
    LOPS_INPUTS(SCORER, PARSE_KINDS, BATCH), LOPS_RESULTS(EACH_TOKEN("heads"), EACH_TOKEN("arcs")));
 
 OP(biluo_decode, WIDE_FLOATS, .rules = NETWORK_RULES, .traits = LOPS_CANCELLABLE,
@@ -22,8 +24,9 @@ OP(biluo_decode, WIDE_FLOATS, .rules = NETWORK_RULES, .traits = LOPS_CANCELLABLE
           "unit and 5 out, and the label 0 means none. An iob is 0 for unknown, 1 inside, 2 "
           "outside and 3 at an entity's start. Preset entities are kept, and a preset start with "
           "no label bars its token from entities. No other entity starts on whitespace or crosses "
-          "a sentence start of 1. probabilities has, for each token, the softmax of its move among "
-          "the valid ones.",
+          "a sentence start of 1. Where no move is valid, the rest of the sequence keeps its "
+          "presets, and a preset inside that continues nothing starts an entity. probabilities "
+          "has, for each token, the softmax of its move among the valid ones.",
    LOPS_INPUTS(SCORER, ENTITY_KINDS, MOVE_LABELS, BATCH, ENTITY_PRESETS,
                {"with_probabilities", LOPS_FLAG, LOPS_DEFAULT(false)}),
    LOPS_RESULTS(EACH_TOKEN("iob"), EACH_TOKEN("types"),

@@ -25,7 +25,9 @@ OP(arc_eager_explore, WIDE_FLOATS, RULES, .traits = LOPS_CANCELLABLE,
           "features; each move's cost, 2147483647 if invalid; and dscores, the softmax of all "
           "scores minus that of the cheapest moves, or 0 if those cost more than 1. There an "
           "unseen move has the round's lowest score. fronts has seven places a token: the front of "
-          "the buffer, or -1, at the start and after each skipped move, and then -2.",
+          "the buffer, or -1, at the start and after each skipped move, and then -2. It is an "
+          "error if a gold head is beyond its sequence, if gold heads form a cycle, or if a step "
+          "has a score or a piece of its hidden layer that is not finite.",
    LOPS_INPUTS(EXPLORER, PARSE_KINDS, MOVE_LABELS, EACH_TOKEN("gold_heads", .least = "-1"),
                GOLD_LABELS, EACH_TOKEN("gold_starts", .least = "-1", .most = "1"), UNSEEN,
                SENTENCE_STARTS, {"with_fronts", LOPS_FLAG, LOPS_DEFAULT(false)}),
@@ -35,7 +37,8 @@ OP(biluo_explore, WIDE_FLOATS, RULES, .traits = LOPS_CANCELLABLE,
    .doc = "What arc_eager_explore does, for the system of biluo_decode. gold_kinds and gold_labels "
           "give each token's right move, with the kind 0 if it is unknown. A move costs 1 if it "
           "opens a false entity or spoils a true one, and 1 more if it makes one of negatives, "
-          "each a first row, a last row and a label.",
+          "each a first row, a last row and a label. It is an error if a known gold move cannot "
+          "follow the one before it.",
    LOPS_INPUTS(EXPLORER, ENTITY_KINDS, MOVE_LABELS,
                EACH_TOKEN("gold_kinds", .least = "0", .most = "5"), GOLD_LABELS, UNSEEN,
                SENTENCE_STARTS, ENTITY_PRESETS,

@@ -27,6 +27,22 @@ ON_ANY_DEVICE const int32_t *find_reaches(int32_t *reach, const int32_t *heads, 
     return reach;
 }
 
+/* The first token whose heads lead out of the sequence or into a cycle, or NO_TOKEN. Each path is
+ * followed only until it meets an earlier one, and `paths` is room to note whose a token is on. */
+ON_ANY_DEVICE int32_t first_bad_head(int32_t *paths, const int32_t *heads, int32_t length) {
+    for (int32_t i = 0; i < length; i++)
+        paths[i] = NO_TOKEN;
+    for (int32_t start = 0; start < length; start++)
+        for (int32_t token = start; paths[token] == NO_TOKEN; token = heads[token]) {
+            paths[token] = start;
+            if (heads[token] == token || heads[token] == NO_TOKEN)
+                break;
+            if (heads[token] >= length || paths[heads[token]] == start)
+                return start;
+        }
+    return NO_TOKEN;
+}
+
 typedef struct {
     int32_t to_head, to_children;
 } gold_arcs;

@@ -109,8 +109,8 @@ ON_ANY_DEVICE void finish_entities(entity_state *s) {
     for (int32_t i = 0; i < s->length; i++)
         if (s->iob[i] == IOB_UNKNOWN)
             s->iob[i] = IOB_OUTSIDE;
-        else if (i > 0 && s->iob[i] == IOB_INSIDE &&
-                 (s->iob[i - 1] == IOB_OUTSIDE || s->types[i - 1] != s->types[i]))
+        else if (s->iob[i] == IOB_INSIDE &&
+                 (i == 0 || s->iob[i - 1] == IOB_OUTSIDE || s->types[i - 1] != s->types[i]))
             s->iob[i] = IOB_START;
 }
 

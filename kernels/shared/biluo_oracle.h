@@ -15,6 +15,21 @@ typedef struct {
     int64_t n_negatives;
 } gold_entities;
 
+/* The first token whose known move cannot follow the one before, or leaves an entity open at the
+ * end; or NO_TOKEN. */
+ON_ANY_DEVICE int32_t first_bad_move(const int32_t *kinds, const int32_t *labels, int32_t length) {
+    for (int32_t i = 0; i < length; i++) {
+        int32_t before = i ? kinds[i - 1] : (int32_t)OUT;
+        bool is_open = before == BEGIN || before == IN,
+             goes_on = kinds[i] == IN || kinds[i] == LAST;
+        bool follows = is_open ? goes_on && labels[i] == labels[i - 1] : !goes_on;
+        if ((before != UNKNOWN_KIND && kinds[i] != UNKNOWN_KIND && !follows) ||
+            (i + 1 == length && (kinds[i] == BEGIN || kinds[i] == IN)))
+            return i;
+    }
+    return NO_TOKEN;
+}
+
 ON_ANY_DEVICE kind_cost cost_of_opening(const gold_entities *gold, int32_t token, int32_t kind) {
     int32_t wanted = gold->kinds[token];
     kind_cost cost = {wanted != UNKNOWN_KIND && wanted != kind,

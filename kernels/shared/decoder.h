@@ -36,6 +36,9 @@ typedef struct {
     bool is_at_negative; /* an entity that is known to be wrong starts or ends here */
 } state_costs;
 
+#define SCORES_NOT_FINITE                                                                          \
+    "the scores are not finite: a weight or an input is NaN or infinite, or the network overflows"
+
 /* An optional input for each token: its part from `first` on, and its value, which is 0 if absent.
  */
 

@@ -6,6 +6,8 @@
 #include "kernels/shared/arc_eager_oracle.h"
 #include "kernels/shared/biluo_oracle.h"
 
+#include <inttypes.h>
+
 enum { INVALID_COST = INT32_MAX, INTEGERS_PER_TOKEN = 3 };
 
 /* What a batch's walks start from. The macros below take it from a frame. */
@@ -47,6 +49,24 @@ typedef union {
         gold_entities gold;
     } entities;
 } walk;
+
+/* The first token of a sequence whose gold is impossible, or NO_TOKEN. It uses the walk's room. */
+ON_ANY_DEVICE int32_t first_bad_gold(const gold_batch *b, int64_t sequence) {
+    int64_t first = b->offsets[sequence];
+    int32_t length = (int32_t)(b->offsets[sequence + 1] - first);
+    return b->is_parse ? first_bad_head(b->integers + INTEGERS_PER_TOKEN * first,
+                                        b->gold_heads + first, length)
+                       : first_bad_move(b->gold_kinds + first, b->gold_labels + first, length);
+}
+
+/* A format for that sequence and token. */
+#define BAD_GOLD(b) ((b).is_parse ? BAD_HEADS : BAD_MOVES)
+#define BAD_HEADS                                                                                  \
+    "gold_heads must form trees, but in sequence %" PRId64 " those from token %" PRId64            \
+    " lead beyond its end or into a cycle"
+#define BAD_MOVES                                                                                  \
+    "gold_kinds and gold_labels must form whole entities, but in sequence %" PRId64                \
+    " do not at token %" PRId64
 
 ON_ANY_DEVICE void start_walk(const gold_batch *b, walk *w, int64_t sequence) {
     int64_t first = b->offsets[sequence], length = b->offsets[sequence + 1] - first;

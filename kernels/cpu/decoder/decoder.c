@@ -6,6 +6,8 @@
 #include "kernels/shared/arc_eager.h"
 #include "kernels/shared/biluo.h"
 
+#include <stdatomic.h>
+
 typedef struct decoding decoding;
 struct decoding {
     void (*decode)(const decoding *job, scoring *at, int64_t first);
@@ -16,6 +18,7 @@ struct decoding {
     parse_node *nodes;
     lops_env *env;
     bool is_alone;
+    atomic_bool *has_failed;
 };
 
 #define SCORER(move_labels, eager)                                                                 \
@@ -28,23 +31,29 @@ TASK(decode_sequences, decoding) {
         scoring at = {&f.scorer, f.X + first * f.scorer.width, (int32_t)(f.offsets[s + 1] - first),
                       f.is_alone ? f.env : NULL, workspace};
         f.decode(&f, &at, first);
+        if (at.has_failed)
+            *f.has_failed = true;
     }
 }
 
 static lops_status decode_batch(decoding job, int64_t n_sequences, lops_env *env) {
     enum { TOKENS_PER_TASK = 32 };
+    atomic_bool has_failed = false;
     job.env = env;
+    job.has_failed = &has_failed;
     TRY(prepare_scorer(&job.scorer, env));
     size_t room_bytes = scoring_bytes(&job.scorer);
-    if (n_sequences > 1)
-        return env->parallel(env, decode_sequences, &job, n_sequences,
-                             TOKENS_PER_TASK * n_sequences / job.offsets[n_sequences], room_bytes);
-    void *room = env->scratch(env, 1, room_bytes);
-    if (!room)
-        return LOPS_ERROR_MEMORY;
-    job.is_alone = true;
-    decode_sequences(&job, 0, 1, room);
-    return LOPS_OK;
+    if (n_sequences > 1) {
+        TRY(env->parallel(env, decode_sequences, &job, n_sequences,
+                          TOKENS_PER_TASK * n_sequences / job.offsets[n_sequences], room_bytes));
+    } else {
+        void *room = env->scratch(env, 1, room_bytes);
+        if (!room)
+            return LOPS_ERROR_MEMORY;
+        job.is_alone = true;
+        decode_sequences(&job, 0, 1, room);
+    }
+    return has_failed ? env->fail(env, LOPS_ERROR_VALUE, SCORES_NOT_FINITE) : LOPS_OK;
 }
 
 INLINE bool stops_before(const decoding *job, int64_t move) {

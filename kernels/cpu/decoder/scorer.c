@@ -144,7 +144,8 @@ static void advance_ring(scoring *at, int32_t token) {
             fill_ring(at, 0, at->s->n_eager, NULL);
 }
 
-INLINE void compute_hidden(scoring *at, scoring_room room, const int32_t *tokens) {
+/* Returns zeros, with a NaN among them if a piece is not finite. The maximum could hide that. */
+INLINE vec compute_hidden(scoring *at, scoring_room room, const int32_t *tokens) {
     const scorer *s = at->s;
     int32_t latest = NO_TOKEN;
     for (int64_t feature = 0; feature < s->n_eager; feature++)
@@ -163,15 +164,17 @@ INLINE void compute_hidden(scoring *at, scoring_room room, const int32_t *tokens
         if (rows[feature] == late)
             compute_rows(at, feature, token, 1, late);
     }
+    vec nan_if_not_finite = splat(0);
     for (int64_t v = 0, unit = 0; v < s->row_vectors; unit++)
         for (int64_t piece = 0; piece < s->n_pieces; piece++, v++) {
             vec sum = splat(0);
             for (int64_t feature = 0; feature < s->n_features; feature++)
                 sum += rows[feature][v];
             sum += s->packed_b[v];
-            room.hidden[unit] =
-                piece ? pick(beats(sum, room.hidden[unit]), sum, room.hidden[unit]) : sum;
+            nan_if_not_finite = mul_add(sum, splat(0), nan_if_not_finite);
+            room.hidden[unit] = piece ? pick(sum > room.hidden[unit], sum, room.hidden[unit]) : sum;
         }
+    return nan_if_not_finite;
 }
 
 /* ---- The moves ---- */
@@ -244,12 +247,19 @@ int32_t choose_move(scoring *at, const int32_t *tokens, move_set valid, real *pr
             *probability = 1 / (real)listed.n_moves;
         return listed.first;
     }
-    compute_hidden(at, room, tokens);
+    vec nan_if_not_finite = compute_hidden(at, room, tokens);
     compute_scores(s, room, listed.n_vectors);
     running_max best = {splat(-INFINITY), splat_int(listed.first)};
-    for (int64_t i = 0; i < listed.n_vectors; i++)
+    for (int64_t i = 0; i < listed.n_vectors; i++) {
+        nan_if_not_finite =
+            mul_add(zero_unless(room.is_valid[i], room.scores[i]), splat(0), nan_if_not_finite);
         best = update_max(best, pick(room.is_valid[i], room.scores[i], splat(-INFINITY)),
                           lane_numbers() + (lane_int)(room.vectors[i] * LANES));
+    }
+    if (!is_all_below(nan_if_not_finite, 1)) {
+        at->has_failed = true;
+        return NO_MOVE;
+    }
     best = max_of_lanes(best);
     if (probability)
         *probability = softmax_of_best(room, listed.n_vectors, best.value);

@@ -28,12 +28,13 @@ typedef struct {
     lops_env *env; /* whose threads to use, or NULL for this one alone: the bits are the same */
     void *room;    /* of scoring_bytes */
     int32_t n_ready;
+    bool has_failed; /* a score or a piece of the hidden layer was not finite */
 } scoring;
 
 size_t scoring_bytes(const scorer *s) IN_REALS(scoring_bytes);
 
 /* The best of the valid moves in the state whose features are `tokens`, or NO_MOVE. Also gives
- * its probability among them, unless that is NULL. */
+ * its probability among them, unless that is NULL. After a failure it gives NO_MOVE. */
 int32_t choose_move(scoring *at, const int32_t *tokens, move_set valid, real *probability)
     IN_REALS(choose_move);
 

@@ -5,6 +5,8 @@
 #include "kernels/cpu/product/packed_weights.h"
 #include "kernels/shared/exploration.h"
 
+#include <stdatomic.h>
+
 typedef struct {
     exploration e;
     const real *added, *b, *padding, *mask;
@@ -13,6 +15,7 @@ typedef struct {
     real *dscores;
     int64_t first, n_used; /* the first step of this round, and the steps of all rounds */
     real *lowest;          /* each step's lowest score, and then its round's */
+    atomic_bool *has_failed;
 } exploration_job;
 
 #define NETWORK                                                                                    \
@@ -24,10 +27,12 @@ TASK(start_walks, exploration_job) {
         skip_to_start(&f.e, sequence);
 }
 
-/* `hidden` has room for all the pieces, and ends up with one value for each unit. */
-INLINE void hidden_of_step(const exploration_job *f, int64_t step, real *hidden) {
+/* `hidden` has room for all the pieces, and ends up with one value for each unit. Returns zeros,
+ * with a NaN among them if a piece is not finite. */
+INLINE vec hidden_of_step(const exploration_job *f, int64_t step, real *hidden) {
     int64_t n_hidden = f->moves.depth, width = n_hidden * f->n_pieces, count = f->e.n_features;
     const int32_t *rows = f->e.features + step * count;
+    vec nan_if_not_finite = splat(0);
     FOR_LANES (i, n, width) {
         vec sum = splat(0);
         for (int64_t feature = 0; feature < count; feature++) {
@@ -35,22 +40,25 @@ INLINE void hidden_of_step(const exploration_job *f, int64_t step, real *hidden)
                 rows[feature] == NO_TOKEN ? f->padding : f->added + rows[feature] * count * width;
             sum += load(of_token + feature * width + i, n);
         }
-        store(hidden + i, sum + load(f->b + i, n), n);
+        sum += load(f->b + i, n);
+        nan_if_not_finite = mul_add(sum, splat(0), nan_if_not_finite);
+        store(hidden + i, sum, n);
     }
     for (int64_t unit = 0; unit < n_hidden; unit++) {
         const real *pieces = hidden + unit * f->n_pieces;
         real best = f->n_pieces == 1 ? 0 : pieces[0];
         for (int64_t piece = 0; piece < f->n_pieces; piece++)
-            best = pieces[piece] > best || isnan(pieces[piece]) ? pieces[piece] : best;
+            best = pieces[piece] > best ? pieces[piece] : best;
         hidden[unit] = best * f->mask[step * n_hidden + unit];
     }
+    return nan_if_not_finite;
 }
 
 TASK(take_steps, exploration_job) {
     for (int64_t step = f.first + begin; step < f.first + end; step++) {
         real *scores = f.dscores + step * f.moves.n_out, lowest = INFINITY;
         describe_step(&f.e, step);
-        hidden_of_step(&f, step, workspace);
+        bool has_finite_pieces = is_all_finite(hidden_of_step(&f, step, workspace));
         product_block block;
         block.rows[0] = workspace;
         block.n_rows = 1;
@@ -58,6 +66,8 @@ TASK(take_steps, exploration_job) {
         block.right = block.out_stride = f.moves.n_out;
         block.out = scores;
         multiply_block(&f.moves, &block, NULL);
+        if (!has_finite_pieces || !all_finite(scores, f.moves.n_out))
+            *f.has_failed = true;
         MAKE_BEST_MOVE(&f.e, step, scores);
         for (int64_t move = 0; move < f.moves.n_out; move++)
             lowest = scores[move] < lowest ? scores[move] : lowest;
@@ -123,12 +133,21 @@ static lops_status explore(exploration_job job, int64_t n_tokens, lops_env *env)
     job.lowest = env->scratch(env, e->n_steps, sizeof(real));
     if (!e->batch.nodes || !e->batch.integers || !e->walks || !job.lowest)
         return LOPS_ERROR_MEMORY;
+    for (int64_t sequence = 0; sequence < e->n_sequences; sequence++) {
+        int64_t token = first_bad_gold(&e->batch, sequence);
+        if (token != NO_TOKEN)
+            return env->fail(env, LOPS_ERROR_VALUE, BAD_GOLD(e->batch), sequence, token);
+    }
+    atomic_bool has_failed = false;
+    job.has_failed = &has_failed;
     TRY(pack_weights(&job.moves, env));
     TRY(env->parallel(env, start_walks, &job, e->n_sequences, 1, 0));
     for (int64_t round = 0;
          round < e->n_rounds && (job.n_used = plan_round(e, job.first)) > job.first; round++) {
         TRY(env->parallel(env, take_steps, &job, job.n_used - job.first, STEPS_PER_TASK,
                           job.moves.depth * job.n_pieces * sizeof(real)));
+        if (has_failed)
+            return env->fail(env, LOPS_ERROR_VALUE, SCORES_NOT_FINITE);
         spread_lowest(job.lowest + job.first, job.n_used - job.first);
         job.first = job.n_used;
     }

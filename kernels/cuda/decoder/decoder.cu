@@ -38,8 +38,15 @@ template <class T> struct scorer {
         __syncwarp();
         for (int32_t is_unseen = 0; is_unseen < 2; is_unseen++) {
             running_max<T> best = {-INFINITY, INT64_MAX};
-            each_valid(t, q.valid, units, is_unseen,
-                       [&](int64_t move, T x) { best = best.merged_with({x, move}); });
+            T nan_if_not_finite = 0;
+            int32_t n_rivals = 0;
+            each_valid(t, q.valid, units, is_unseen, [&](int64_t move, T x) {
+                best = best.merged_with({x, move});
+                nan_if_not_finite += 0 * x;
+                n_rivals++;
+            });
+            if (t.sum(n_rivals) > 1) // a move that is alone needs no score
+                net.refuse_unless_finite(nan_if_not_finite);
             best =
                 t.merged(best, [](running_max<T> x, running_max<T> y) { return x.merged_with(y); });
             if (best.position == INT64_MAX)
@@ -65,7 +72,8 @@ static lops_status prepare_scorer(lops_env *env, Frame f, const int32_t *labels,
     multiplier blas = {env};
     T *added;
     TRY(allocate(env, &added, f.n_rows * across));
-    *s = {network_of<T>(f, added), f.kinds, labels, f.unseen};
+    *s = {{}, f.kinds, labels, f.unseen};
+    TRY(prepare_network(env, f, added, &s->net));
     TRY(allocate(env, &s->hidden, f.n_sequences * f.n_hidden));
     return multiply(blas, {f.n_rows, across, f.width, false, true, false}, f.X, f.W, added);
 }

@@ -2,6 +2,7 @@
 #ifndef CUDA_DECODER_NETWORK_CUH
 #define CUDA_DECODER_NETWORK_CUH
 
+#include "kernels/cuda/backend/checks.cuh"
 #include "kernels/cuda/kernel.cuh"
 #include "kernels/shared/decoder.h"
 
@@ -9,10 +10,18 @@ template <class T> struct network {
     const T *added; // [n_rows, n_features, n_hidden, n_pieces]
     const T *b, *padding, *move_W, *move_b;
     int64_t n_features, n_hidden, n_pieces, n_moves;
+    refuser refusal;
 
-    // The tokens count from the row `first`.
+    // The kernel goes on, with moves that are valid but arbitrary.
+    __device__ void refuse_unless_finite(T x) const {
+        if (!std::isfinite(x))
+            refusal(finding{});
+    }
+
+    // The tokens count from the row `first`. It is NaN if a piece is not finite, which the maximum
+    // could hide.
     __device__ T hidden_unit(const int32_t *tokens, int64_t first, int64_t unit) const {
-        T best = 0;
+        T best = 0, nan_if_not_finite = 0;
         for (int64_t piece = 0, at = unit * n_pieces; piece < n_pieces; piece++, at++) {
             T sum = 0;
             for (int64_t f = 0; f < n_features; f++) {
@@ -22,9 +31,10 @@ template <class T> struct network {
                 sum += row[f * n_hidden * n_pieces + at];
             }
             sum += b[at];
-            best = piece == 0 || beats(sum, best) ? sum : best;
+            nan_if_not_finite += 0 * sum;
+            best = piece == 0 || sum > best ? sum : best;
         }
-        return best;
+        return best + nan_if_not_finite;
     }
 
     __device__ T score(const T *units, int64_t move) const {
@@ -35,9 +45,12 @@ template <class T> struct network {
     }
 };
 
-template <class T, class Frame> static network<T> network_of(const Frame &f, const T *added) {
-    return {added,        f.b,        f.padding,  f.move_W, f.move_b,
+template <class T, class Frame>
+static lops_status prepare_network(lops_env *env, const Frame &f, const T *added, network<T> *net) {
+    *net = {added,        f.b,        f.padding,  f.move_W, f.move_b,
             f.n_features, f.n_hidden, f.n_pieces, f.n_moves};
+    net->refusal.wording = {env->op, SCORES_NOT_FINITE, LOPS_ERROR_VALUE};
+    return find_recipient(env, USUAL, &net->refusal.reader);
 }
 
 #endif

@@ -22,11 +22,14 @@ template <class T> struct explorer {
         __syncwarp();
         for (int64_t unit = t.member; unit < net.n_hidden; unit += WARP) {
             T x = net.hidden_unit(e.features + step * e.n_features, 0, unit);
+            net.refuse_unless_finite(x);
             units[unit] = (net.n_pieces == 1 && x < 0 ? 0 : x) * mask[step * net.n_hidden + unit];
         }
         __syncwarp();
-        for (int64_t move = t.member; move < net.n_moves; move += WARP)
+        for (int64_t move = t.member; move < net.n_moves; move += WARP) {
             least = std::fmin(least, scores[move] = net.score(units, move));
+            net.refuse_unless_finite(scores[move]);
+        }
         __syncwarp();
         least = t.merged(least, [](T a, T b) { return std::fmin(a, b); });
         if (t.member == 0) {
@@ -88,12 +91,15 @@ template <class T> struct explorer {
 };
 
 template <class T, class Frame> static lops_status explore(lops_env *env, Frame f, exploration e) {
-    explorer<T> job = {e, network_of<T>(f, f.added), f.mask, f.dscores};
+    explorer<T> job = {e, {}, f.mask, f.dscores};
+    TRY(prepare_network(env, f, f.added, &job.net));
     TRY(allocate(env, &job.e.batch.nodes, f.n_rows));
     TRY(allocate(env, &job.e.batch.integers, f.n_rows * INTEGERS_PER_TOKEN));
     TRY(allocate(env, &job.e.walks, f.n_sequences));
     TRY(allocate(env, &job.hidden, BLOCK / WARP * f.n_hidden));
     TRY(allocate(env, &job.lowest, f.n_steps));
+    TRY(refuse_first(env, f.n_sequences, LOPS_ERROR_VALUE, BAD_GOLD(e.batch),
+                     [=] __device__(int64_t i) { return first_bad_gold(&job.e.batch, i) + 1; }));
     TRY(each(env, f.n_sequences, [=] __device__(int64_t i) { skip_to_start(&job.e, i); }));
     TRY(each_block(env, 1, [=] __device__(int64_t) { job.make_all_moves(); }));
     return each_warp(env, f.n_steps, [=] __device__(int64_t step) { job.write_gradient(step); });

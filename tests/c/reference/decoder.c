@@ -38,7 +38,7 @@ static int64_t choose(const trial *t, int64_t first, const int64_t *tokens, cons
         EACH (move, n_moves) {
             scores[move] = is_unseen ? 0 : scores[move] + move_b[move];
             if (is_valid[move] && or_zero(unseen, move) == is_unseen &&
-                (best < 0 || (!isnan(scores[best]) && !(scores[move] <= scores[best]))))
+                (best < 0 || scores[move] > scores[best]))
                 best = move;
         }
         EACH (move, best < 0 ? 0 : n_moves)
@@ -103,7 +103,7 @@ static void recognize(const trial *t, int64_t first, int64_t length, bool *is_va
         }
     }
     EACH (i, length) {
-        bool continues = i == 0 || (iob[i - 1] != OUTSIDE && types[i - 1] == types[i]);
+        bool continues = i > 0 && iob[i - 1] != OUTSIDE && types[i - 1] == types[i];
         iob[i] = iob[i] == 0 ? OUTSIDE : iob[i] == INSIDE && !continues ? START : iob[i];
     }
 }

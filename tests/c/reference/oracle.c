@@ -219,20 +219,24 @@ static void explore(const trial *t, bool is_parse, double *fronts) {
 }
 
 static void prepare_walks(trial *t) {
-    EACH (arg, t->op->decl.n_inputs)
-        EACH (i, t->args[arg].values ? t->args[arg].count : 0)
-            t->args[arg].values[i] = isnan(t->args[arg].values[i]) ? 0 : t->args[arg].values[i];
     EACH (s, SIZE(n_sequences))
         ARRAY(skips)[s] = (double)(random_below(2) * random_below(20));
 }
 
-/* Most heads are near, and some are unknown or beyond the sequence. */
+/* Most heads are near, and some are unknown. One that would close a cycle makes a root. */
 static void prepare_trees(trial *t) {
     make_exact(t, 7);
     prepare_walks(t);
     home *homes = homes_of_rows(t);
-    EACH (i, SIZE(n_rows))
-        ARRAY(gold_heads)[i] = fmax((double)(i - homes[i].first + random_below(7) - 3), -1);
+    EACH (i, SIZE(n_rows)) {
+        double *heads = ARRAY(gold_heads) + homes[i].first;
+        int64_t token = i - homes[i].first, head = token + random_below(7) - 3;
+        head = head < 0 || head >= homes[i].limit - homes[i].first ? -1 : head;
+        int64_t above = head;
+        while (above >= 0 && above < token && heads[above] != (double)above)
+            above = (int64_t)heads[above];
+        heads[token] = (double)(above == token ? token : head);
+    }
     free(homes);
 }
 
@@ -241,8 +245,27 @@ REFERENCE(arc_eager_explore, ROUNDS(8, "dscores: n_moves"), .range = PLAIN_NETWO
     explore(t, true, ARRAY(fronts));
 }
 
+/* A move that cannot follow the one before is replaced by one that can, or by an unknown one. */
+static void make_entities_whole(trial *t) {
+    double *kinds = ARRAY(gold_kinds), *labels = ARRAY(gold_labels);
+    home *homes = homes_of_rows(t);
+    EACH (i, SIZE(n_rows)) {
+        double before = i > homes[i].first ? kinds[i - 1] : OUT;
+        if ((before == BEGIN || before == IN) && kinds[i] != 0) {
+            kinds[i] = random_below(2) ? IN : LAST;
+            labels[i] = labels[i - 1];
+        } else if (before != 0 && (kinds[i] == IN || kinds[i] == LAST)) {
+            kinds[i] = BEGIN;
+        }
+        if (i + 1 == homes[i].limit && (kinds[i] == BEGIN || kinds[i] == IN))
+            kinds[i] = 0;
+    }
+    free(homes);
+}
+
 static void prepare_spans(trial *t) {
     prepare_recognition(t);
+    make_entities_whole(t);
     prepare_walks(t);
     EACH (i, ARRAY(negatives) && SIZE(n_rows) ? SIZE(n_negatives) : 0) {
         int64_t last = random_below(SIZE(n_rows));

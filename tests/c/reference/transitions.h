@@ -16,7 +16,7 @@ static inline void make_exact(trial *t, int n_kinds) {
         EACH (i, t->args[arg].values ? t->args[arg].count : 0) {
             double *x = &t->args[arg].values[i];
             if (t->op->args[arg].kind == LOPS_FLOATS)
-                *x = round(2 * *x) / 4;
+                *x = isnan(*x) ? 0 : round(2 * *x) / 4;
             else if (is_label)
                 *x = (double)(random_below(6) ? 1 + random_below(2) : 0);
             else if (strcmp(name, "kinds") == 0)
@@ -155,6 +155,7 @@ static inline void move_parser(const trial *t, parser *p, int64_t move) {
 /* ---- BILUO ---- */
 
 enum { INSIDE = 1, OUTSIDE = 2, START = 3 };
+enum { BEGIN = 1, IN, LAST, UNIT, OUT };
 
 typedef struct {
     double preset, preset_label, next, open_label;
