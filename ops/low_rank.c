@@ -2,8 +2,8 @@
 
 #define MAX_RANK {"max_rank", LOPS_INTEGER, .least = "0"}
 #define THRESHOLD {"threshold", LOPS_REAL, LOPS_DEFAULT(0), .least = "0"}
-#define PIVOTING                                                                                   \
-    {"pivoting", LOPS_CHOICE, LOPS_DEFAULT(0), .choices = "greedy random"},                        \
+#define PIVOTING(preset)                                                                           \
+    {"pivoting", LOPS_CHOICE, LOPS_DEFAULT(preset), .choices = "greedy random"},                   \
         {"seed", LOPS_INTEGER, LOPS_DEFAULT(0), .least = "0"}
 
 OP(pivoted_cholesky, WIDE_FLOATS, .traits = LOPS_CANCELLABLE, .added = "pivoting seed",
@@ -12,17 +12,19 @@ OP(pivoted_cholesky, WIDE_FLOATS, .traits = LOPS_CANCELLABLE, .added = "pivoting
        "residual is Q[i, i] - H[i] @ H[i]. A greedy pivot is the row with the largest, and the "
        "lowest wins a tie. A random pivot is drawn in proportion to its residual, which "
        "usually approximates better. It stops early when the other rows' residuals add up to "
-       "less than threshold, or the largest has sunk to rounding level. Columns from rank on "
-       "are 0, and their pivots -1. A NaN or an infinity is an error.",
-   LOPS_INPUTS({"Q", LOPS_FLOATS, "..., n, n"}, MAX_RANK, THRESHOLD, PIVOTING),
+       "less than threshold, or each has sunk to the rounding level of its own diagonal entry. "
+       "Columns from rank on are 0, and their pivots -1. Only the lower triangle of Q is read. A "
+       "NaN or an infinity there is an error, and so is a residual that is clearly negative.",
+   LOPS_INPUTS({"Q", LOPS_FLOATS, "..., n, n"}, MAX_RANK, THRESHOLD, PIVOTING(0)),
    LOPS_RESULTS({"H", LOPS_FLOATS, "..., n, max_rank"}, {"pivots", LOPS_INT64S, "..., max_rank"},
                 {"rank", LOPS_INT64S, "..."}));
 
 OP(incomplete_cholesky, WIDE_FLOATS, .traits = LOPS_CANCELLABLE | LOPS_COLLECTIVE,
    .added = "pivoting seed matern32 matern52",
    .doc = "pivoted_cholesky of kernel_matrix(X, X), which is never formed. Its entries are negated "
-          "where labels differ. gamma is 1 by default, and not 1 / width as in scikit-learn.",
+          "where labels differ. Pivots are random by default. gamma is 1 by default, and not 1 / "
+          "width as in scikit-learn.",
    LOPS_INPUTS({"X", LOPS_FLOATS, "n, width"}, MAX_RANK, {"labels", LOPS_INT64S, "n", OPTIONAL},
-               KERNEL_OPTIONS, THRESHOLD, PIVOTING),
+               KERNEL_OPTIONS, THRESHOLD, PIVOTING(1)),
    LOPS_RESULTS({"H", LOPS_FLOATS, "n, max_rank"}, {"pivots", LOPS_INT64S, "max_rank"},
                 {"rank", LOPS_INT64S, ""}));

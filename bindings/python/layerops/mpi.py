@@ -37,7 +37,7 @@ def incomplete_cholesky(
     degree: int = 3,
     threshold: float = 0.0,
     row_ids: Any = None,
-    pivoting: str = "greedy",
+    pivoting: str = "random",
     seed: int = 0,
     *,
     out: Any = None,
