@@ -55,11 +55,13 @@ static int64_t count_waits(void) {
 #endif
 }
 
-/* docs/gpu.md names the call that may wait more often. */
+/* docs/gpu.md names the calls that may wait more often. */
 static int64_t most_waits(const trial *t) {
-    if (strcmp(t->op->decl.name, "try_cholesky") == 0 && SIZE(tries) > 0)
+    const char *name = t->op->decl.name;
+    if (strcmp(name, "try_cholesky") == 0 && SIZE(tries) > 0)
         return 1 + SIZE(tries);
-    return defers_checks ? 0 : 1;
+    bool checks_twice = strstr(name, "_decode") || strstr(name, "_explore");
+    return defers_checks ? 0 : checks_twice ? 2 : 1;
 }
 
 static lops_status call_directly(run *r, cudaStream_t stream) {

@@ -104,7 +104,8 @@ def test_annotations_are_stock_with_one_copy_back_for_each_component(saved):
     assert [doc.to_json() for doc in fast] == [doc.to_json() for doc in stock]
     assert_allclose(fast[0].tensor.get(), stock[0].tensor, atol=1e-4)
     if cost:
-        assert (cost.copies_back, cost.waits, cost.pool_allocations) == (len(COMPONENTS), 0, 0)
+        # The parser and the NER each wait to learn that their scores were finite.
+        assert (cost.copies_back, cost.waits, cost.pool_allocations) == (len(COMPONENTS), 2, 0)
 
 
 def train(folder, ops):
@@ -133,7 +134,8 @@ def test_training_takes_the_same_steps_as_on_the_cpu(saved):
         assert_allclose(found, expected, atol=2e-5)
     if cost:
         # Each component's loss, its part of tok2vec's, and where two of them cut long documents.
-        assert (cost.copies_back, cost.waits) == (4 + 4 + 2, 0)
+        # Those two make a pass for the cuts and one for the loss, and each checks its scores.
+        assert (cost.copies_back, cost.waits) == (4 + 4 + 2, 2 + 2)
 
 
 @pytest.mark.parametrize("name", ["reduce_sum", "reduce_mean", "reduce_max", "maxout", "seq2col"])
