@@ -28,7 +28,9 @@ static matrix two_by_two(int64_t stride) {
 
 static bool multiplies(matrix A, matrix B, float c00, float c01, float c10, float c11) {
     float C[4] = {0};
-    call_gemm(load_openblas(), sizeof(float), row_major(C, 2, 2, sizeof(float)), 1, A, B, 0);
+    const openblas *blas;
+    CHECK(prepare_openblas(&blas) == LOPS_OK);
+    call_gemm(blas, sizeof(float), row_major(C, 2, 2, sizeof(float)), 1, A, B, 0);
     return C[0] == c00 && C[1] == c01 && C[2] == c10 && C[3] == c11;
 }
 

@@ -236,3 +236,25 @@ def test_dropout_drops_independently_at_its_rate():
         assert abs(np.corrcoef(kept.ravel(), neighbour.ravel())[0, 1]) < 0.008
     assert_array_equal(lo.dropout(ones, 0, 0), ones)
     assert lo.dropout([INF, NAN, 1], 1, 0).tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_a_product_with_little_address_space_never_ends_the_process(python, is_warm):
+    """OpenBLAS would, if it could not map a buffer for a thread."""
+    code = f"""
+import resource, layerops, numpy as np
+A = np.ones((300, 300), np.float32)
+layerops.set_num_threads(4)
+if {is_warm}:
+    layerops.gemm(A[:2], A)
+for megabytes in 20, 100, 1000:
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + (megabytes << 20), resource.RLIM_INFINITY))
+    try:
+        print(layerops.gemm(A, A).min())
+    except MemoryError:
+        print("MemoryError")
+"""
+    *tight, ample = python("-c", code).stdout.split()
+    assert set(tight) <= {"300.0", "MemoryError"}
+    assert ample == "300.0"

@@ -196,8 +196,8 @@ static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), co
                               recipe_needs needs, lops_env *env) {
     _Atomic int64_t first_fault = INT64_MAX;
     batch_job job = {recipe, frame, needs, {suits_lanes(needs), NULL, env}, &first_fault};
-    if (!job.ctx.in_lanes && !(job.ctx.blas = load_openblas()))
-        return LOPS_ERROR_SYSTEM;
+    if (!job.ctx.in_lanes)
+        TRY(prepare_openblas(&job.ctx.blas));
     int64_t n_groups = divide_up(needs.batch, lanes_of(&job.ctx)),
             bytes = room_for_all(needs, job.ctx.in_lanes);
     bool is_large = !job.ctx.in_lanes && needs.n * (needs.n + needs.k) >= 128 * 128;
@@ -214,6 +214,7 @@ static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), co
         void *room = env->scratch(env, bytes, 1);
         if (!room)
             return LOPS_ERROR_MEMORY;
+        TRY(prepare_openblas(&job.ctx.blas));
         job.ctx.threads = has_own_threads ? NULL : env;
         run_on_groups(&job, n_groups - n_shared, n_groups, room);
     }

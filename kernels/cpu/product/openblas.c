@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/forks.h"
+#include "kernels/cpu/product/address_space.h"
 
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
@@ -13,12 +14,64 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
+#include <time.h>
+
+enum {
+    ROW_MAJOR = 101,
+    AS_IS = 111,
+    TRANSPOSED = 112,
+    LOWER_PART = 122,
+    NON_UNIT = 131,
+    ON_LEFT = 141
+};
 
 static openblas loaded;
-static char problem[512];
+static atomic_bool is_loaded;
 static int (*stop_threads)(void);
+
+/* ---- Buffers ----
+ *
+ * OpenBLAS maps a buffer whenever more threads multiply at once than ever before, and ends the
+ * process if it cannot. So the first buffer is mapped at the load, where a shortage can be an
+ * error. Further threads go in only as far as there is room for theirs, and otherwise take turns.
+ */
+
+/* A buffer has 32 MiB in the wheel's copy and 128 MiB by default. The rest is for what else a
+ * thread maps. */
+#define BYTES_PER_THREAD ((size_t)(OPENBLAS_IS_PRIVATE ? 64 : 160) << 20)
+
+static bool commits_strictly;
+static atomic_int n_inside;
+static atomic_int most_inside; /* 0 until an op needs to know, which spares the others the asking */
+
+static int count_threads_with_room(void) {
+    int count = MOST_HOLDERS;
+    if (commits_strictly || has_limit(RLIMIT_AS) || has_limit(RLIMIT_DATA))
+        while (count > 1 && !can_map((count - 1) * BYTES_PER_THREAD))
+            count /= 2;
+    return count;
+}
+
+static bool has_room_for(int n_threads) {
+    int most = most_inside;
+    if (most == 0)
+        most_inside = most = count_threads_with_room();
+    return n_threads <= most;
+}
+
+static void wait_for_a_buffer(void) {
+    for (int place; (place = ++n_inside) > 1 && !has_room_for(place);) {
+        n_inside--;
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    }
+}
+
+/* Small products bypass the buffer, but no triangular solve does. */
+static void map_first_buffer(void) {
+    float one = 1, x = 1;
+    loaded.strsm(ROW_MAJOR, ON_LEFT, LOWER_PART, AS_IS, NON_UNIT, 1, 1, 1, &one, 1, &x, 1);
+}
 
 /* ---- Loading ---- */
 
@@ -44,39 +97,55 @@ static void *open_without_threads(const char *path) {
 #define FIND(field, name) (*(void **)&(field) = dlsym(library, OPENBLAS_PREFIX name))
 
 /* A private copy runs on one thread, tiled by our pool. The system's may be the host's too, and so
- * is a file that is open already, so their threads are left alone. */
-static void load(void) {
-    void *library = dlopen(OPENBLAS_PATH, RTLD_NOW | (OPENBLAS_IS_PRIVATE ? RTLD_NOLOAD : 0));
-    bool is_private = OPENBLAS_IS_PRIVATE && !library;
+ * is a file that is open already, so their threads are left alone if there is room for them. */
+static lops_status load(void) {
+    size_t least_bytes = 2 * BYTES_PER_THREAD; /* its code and a buffer for itself, and our first */
+    if (!can_map(least_bytes))
+        return fail(LOPS_ERROR_MEMORY, "OpenBLAS does not load",
+                    "it needs %zu MiB of address space", least_bytes >> 20);
+    bool may_start_threads =
+        !OPENBLAS_IS_PRIVATE &&
+        can_map(least_bytes + sysconf(_SC_NPROCESSORS_CONF) * BYTES_PER_THREAD);
+    void *library = dlopen(OPENBLAS_PATH, RTLD_NOW | (may_start_threads ? 0 : RTLD_NOLOAD));
+    bool is_private = !may_start_threads && !library;
     if (is_private)
         library = open_without_threads(OPENBLAS_PATH);
     void (*set_num_threads)(int);
     if (!library || !FIND(loaded.sgemm, "cblas_sgemm") || !FIND(loaded.dgemm, "cblas_dgemm") ||
         !FIND(loaded.sgemv, "cblas_sgemv") || !FIND(loaded.dgemv, "cblas_dgemv") ||
+        !FIND(loaded.strsm, "cblas_strsm") ||
         !FIND(loaded.get_num_threads, "openblas_get_num_threads") ||
         !FIND(loaded.get_config, "openblas_get_config") ||
         !FIND(set_num_threads, "openblas_set_num_threads"))
-        snprintf(problem, sizeof problem, "%s", dlerror());
-    else if (is_private)
+        return fail(LOPS_ERROR_SYSTEM, "OpenBLAS does not load", "%s", dlerror());
+    if (is_private)
         set_num_threads(1);
     else
         *(void **)&stop_threads = dlsym(library, "blas_thread_shutdown_");
     wait_first_at_forks(); /* OpenBLAS's handler stops its threads, even during a product */
+    map_first_buffer();
+    commits_strictly = is_overcommit_off();
+    is_loaded = true;
+    return LOPS_OK;
 }
 
-const openblas *load_openblas(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    static atomic_bool was_tried;
-    if (!was_tried) {
-        hold_off_forks();
-        pthread_once(&once, load);
-        was_tried = true;
-        allow_forks();
-    }
-    if (!*problem)
-        return &loaded;
-    fail(LOPS_ERROR_SYSTEM, "OpenBLAS does not load", "%s", problem);
-    return NULL;
+/* After a failure it tries again, since memory may have been freed. */
+static lops_status load_once(void) {
+    static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+    if (is_loaded)
+        return LOPS_OK;
+    hold_off_forks();
+    pthread_mutex_lock(&loading);
+    lops_status status = is_loaded ? LOPS_OK : load();
+    pthread_mutex_unlock(&loading);
+    allow_forks();
+    return status;
+}
+
+lops_status prepare_openblas(const openblas **blas) {
+    *blas = &loaded;
+    atomic_store_explicit(&most_inside, 0, memory_order_relaxed);
+    return load_once();
 }
 
 /* A fork that began during the load runs no handler that the load registered, so this one stands in
@@ -94,16 +163,14 @@ __attribute__((constructor(101))) static void register_stopping_threads(void) {
  * begun, which in turn would be waiting for the load. So there it cannot be left for later. */
 __attribute__((constructor)) static void load_early_on_old_glibc(void) {
     if (strverscmp(gnu_get_libc_version(), "2.36") < 0)
-        load_openblas();
+        load_once();
 }
 
 const char *lops_blas_name(void) {
-    return load_openblas() ? loaded.get_config() : NULL;
+    return load_once() == LOPS_OK ? loaded.get_config() : NULL;
 }
 
 /* ---- Products ---- */
-
-enum { ROW_MAJOR = 101, AS_IS = 111, TRANSPOSED = 112 };
 
 /* BLAS counts in 32 bits. A step that is never taken need not fit. */
 static bool is_beyond_int(int64_t count, int64_t step, int item_bytes) {
@@ -171,6 +238,8 @@ static void multiply_in_int_sizes(const openblas *blas, int bytes, matrix C, dou
 void call_gemm(const openblas *blas, int bytes, matrix C, double alpha, matrix A, matrix B,
                double beta) {
     hold_off_forks();
+    wait_for_a_buffer();
     multiply_in_int_sizes(blas, bytes, C, alpha, A, B, beta);
+    n_inside--;
     allow_forks();
 }

@@ -4,6 +4,8 @@
 
 #include "kernels/shared/matrix.h"
 
+#include <layerops/layerops.h>
+
 #define GEMM_PARAMETERS(real)                                                                      \
     int order, int trans_a, int trans_b, int m, int n, int k, real alpha, const void *A, int lda,  \
         const void *B, int ldb, real beta, void *C, int ldc
@@ -14,12 +16,15 @@
 typedef struct {
     void (*sgemm)(GEMM_PARAMETERS(float)), (*dgemm)(GEMM_PARAMETERS(double));
     void (*sgemv)(GEMV_PARAMETERS(float)), (*dgemv)(GEMV_PARAMETERS(double));
+    void (*strsm)(int order, int side, int part, int trans, int diagonal, int m, int n, float alpha,
+                  const float *A, int lda, float *B, int ldb);
     int (*get_num_threads)(void);
     const char *(*get_config)(void);
 } openblas;
 
-/* NULL, with a message, if it does not load. */
-const openblas *load_openblas(void);
+/* Comes before an op's products, and again if it has since allocated much. It loads the library if
+ * need be. */
+lops_status prepare_openblas(const openblas **blas);
 
 /* C = alpha·A·B + beta·C on whole matrices of floats or doubles, each with a stride of one item. */
 void call_gemm(const openblas *blas, int item_bytes, matrix C, double alpha, matrix A, matrix B,

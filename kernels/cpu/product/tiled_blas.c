@@ -107,9 +107,8 @@ lops_status blas_multiply(const blas_product *product, lops_env *env) {
         memset(product->C, 0, size * product->item_bytes);
         return LOPS_OK;
     }
-    tiling t = {*product, load_openblas(), env};
-    if (!t.blas)
-        return LOPS_ERROR_SYSTEM;
+    tiling t = {.p = *product, .env = env};
+    TRY(prepare_openblas(&t.blas));
     choose_tiles(&t);
     if (t.n_slabs > 1 &&
         !(t.partials = env->scratch(env, (t.n_slabs - 1) * size, product->item_bytes)))

@@ -133,9 +133,8 @@ static lops_status plan_sums(woodbury_job *job, lops_env *env) {
     int64_t count;
     job->n_parts = larger(smaller(job->n / (4 * n_summed(job) + 2 * SLAB_ROWS), MOST_PARTS), 1);
     job->part_rows = larger(divide_up(job->n, job->n_parts), 1);
-    job->ctx = (linalg_context){false, load_openblas(), env};
-    if (!job->ctx.blas)
-        return LOPS_ERROR_SYSTEM;
+    job->ctx = (linalg_context){.env = env};
+    TRY(prepare_openblas(&job->ctx.blas));
     if (__builtin_mul_overflow(n_summed(job), job->rank, &count))
         count = INT64_MAX;
     job->sums = env->scratch(env, count, job->n_parts * sizeof(double));
