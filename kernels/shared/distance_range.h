@@ -6,8 +6,6 @@
 #include "kernels/shared/range.h"
 #include "kernels/shared/top_k.h"
 
-#include <float.h>
-
 /* Σwab, Σwa² and Σwb². For a distance, `ab` is Σw(a - b)² and the others are 0. */
 typedef struct {
     extended ab, aa, bb;
@@ -69,33 +67,49 @@ RARELY void redo_distance_gradient(int64_t metric, elem *gradient, const elem *a
     }
 }
 
-/* Distances that have overflowed all tie. This puts that end of a sorted ranking in their order. */
-RARELY void rank_beyond_range(candidate *best, int64_t k, const elem *a, const elem *B, int64_t n_b,
-                              int64_t width, const int32_t *allowed) {
-    int64_t n_sure = 0;
-    while (best[n_sure].key < INFINITY)
-        n_sure++;
-    if (best[n_sure].key != INFINITY || !all_finite(a, width))
-        return;
-    double edge = sizeof(real) == 4 ? FLT_MAX : DBL_MAX;
-    candidate *rest = best + n_sure;
-    clear_ranking(rest, k - n_sure);
-    for (int64_t j = 0; j < n_b; j++) {
-        extended distance =
-            root_of(sums_at_any_scale(EUCLIDEAN, a, B + j * width, (const elem *)0, width).ab);
-        /* Only at the very edge can the plain score have fallen on the other side. */
-        bool is_ranked = distance < edge * 0.9999;
-        for (int64_t place = n_sure - 1; !is_ranked && place >= 0 && best[place].key > edge * 0.999;
-             place--)
-            is_ranked = best[place].index == j;
-        if (is_ranked || (allowed && !allowed[j]))
-            continue;
-        candidate row = {(double)shifted(distance, -64), j};
-        offer(rest, k - n_sure, row);
+/* A dot product to rank by. One that underflows stays subnormal, since only a true 0 may tie. */
+RARELY double dot_at_any_scale(const elem *a, const elem *b, int64_t width) {
+    extended dot = sums_at_any_scale(DOT, a, b, (const elem *)0, width).ab;
+    double subnormal = LEAST_NORMAL_OF(real) / 2;
+    if (dot == 0 || !is_finite(dot) || size_of(dot) > subnormal)
+        return (double)dot;
+    return dot < 0 ? -subnormal : subnormal;
+}
+
+RARELY extended score_at_any_scale(int64_t metric, const elem *a, const elem *b, int64_t width) {
+    extended sum = sums_at_any_scale(metric, a, b, (const elem *)0, width).ab;
+    return metric == EUCLIDEAN ? root_of(sum) : sum;
+}
+
+/* Whether a sorted ranking has scores that overflowed or underflowed, and so may tie falsely. */
+ON_ANY_DEVICE bool leaves_range(int64_t metric, const candidate *best, int64_t k,
+                                double least_normal) {
+    for (int64_t place = 0; metric != COSINE && place < k; place++) {
+        double size = fabs(best[place].key);
+        if (size == INFINITY || (size > 0 && size < least_normal))
+            return true;
     }
-    finish_ranking(rest, 1, k - n_sure);
-    for (int64_t place = n_sure; place < k; place++)
-        best[place].key *= INFINITY;
+    return false;
+}
+
+/* Ranks all the rows again by the fourth root of their scores, which always fits in a key. */
+RARELY void rank_at_any_scale(int64_t metric, candidate *best, int64_t k, const elem *a,
+                              const elem *B, int64_t n_b, int64_t width, const int32_t *allowed) {
+    if (!all_finite(a, width))
+        return;
+    clear_ranking(best, k);
+    for (int64_t j = 0; j < n_b; j++) {
+        if (allowed && !allowed[j])
+            continue;
+        extended score = score_at_any_scale(metric, a, B + j * width, width);
+        double root = (double)root_of(root_of(size_of(score)));
+        candidate row = {key_of(metric, score < 0 ? -root : root), j};
+        offer(best, k, row);
+    }
+    finish_ranking(best, 1, k);
+    for (candidate *row = best; row < best + k && row->index != vacancy().index; row++)
+        row->key =
+            key_of(metric, (double)score_at_any_scale(metric, a, B + row->index * width, width));
 }
 
 /* A place that no allowed row has taken gets the index -1 and the worst score. */

@@ -67,11 +67,11 @@ ON_ANY_DEVICE kernel_function slope_kernel(kernel_function k) {
     return k;
 }
 
-/* A power of two that moves from the constant to the directions. Left to the end, a large gamma
- * would magnify terms that had already underflowed. */
-static inline double direction_gain(kernel_function k, bool is_double) {
-    bool is_large = k.kind == POLYNOMIAL && k.gamma > 1;
-    return is_large ? fmin(ldexp(1.0, ilogb(k.gamma)), is_double ? 0x1p1000 : 0x1p120) : 1;
+/* The slopes of distant pairs are tiny, and dY, the distance and gamma can bring them back into
+ * range. So they are divided by 4 to this power, which is negative, and the constant undoes that.
+ */
+ON_ANY_DEVICE int slope_shift(kernel_function k, size_t real_bytes) {
+    return !is_of_distance(k.kind) ? 0 : real_bytes == sizeof(float) ? -32 : -256;
 }
 
 ON_EXTENDED extended slope_constant(kernel_function k) {
@@ -96,16 +96,25 @@ ON_ANY_DEVICE int shift_for_binade(int64_t binade, bool is_double) {
     return (int)larger(smaller(binade / 2, is_double ? 512 : 64), is_double ? -1100 : -160);
 }
 
+/* e⁻ˢ, also where a double would underflow. */
+ON_EXTENDED extended decay_at(double s) {
+    if (s < 700)
+        return exp(-s);
+    extended eighth = exp(-s / 8), quarter = eighth * eighth, root = quarter * quarter;
+    return root * root;
+}
+
 /* From the product of two points, or their distance. */
 ON_EXTENDED extended kernel_of_sum(kernel_function k, extended sum) {
     if (k.kind == LINEAR)
         return sum;
     if (is_matern(k.kind)) {
         double s = (double)(root_of(sum) * k.gamma * matern_root(k.kind));
-        return s > 800 ? 0 : (1 + (k.degree > 0) * s + (k.degree > 1) * s * s / 3) * exp(-s);
+        return s > 6000 ? (extended)0
+                        : (1 + (k.degree > 0) * s + (k.degree > 1) * s * s / 3) * decay_at(s);
     }
     if (k.kind != POLYNOMIAL)
-        return exp(-(double)(sum * k.gamma));
+        return decay_at((double)(sum * k.gamma));
     extended base = sum * k.gamma + k.coef0, power = 1;
     for (int64_t left = k.degree; left; left >>= 1, base = base * base)
         power = left & 1 ? power * base : power;
@@ -123,6 +132,51 @@ RARELY extended kernel_at_any_scale(kernel_function k, const elem *x, int64_t x_
                                         : p * q;
     }
     return kernel_of_sum(k, sum);
+}
+
+/* One point's gradient, as the plain kernel has left it. */
+typedef struct {
+    extended constant;         /* by which its sums were multiplied */
+    extended largest;          /* of its sizes, or not finite if one of them is not */
+    double largest_dY;         /* among its pairs */
+    double largest_coordinate; /* of all the points */
+} plain_gradient;
+
+/* Whether it overflowed, or could show what its pairs have lost to underflow: each at most the
+ * least normal number, times dY and a direction. */
+ON_EXTENDED bool is_in_doubt(const plain_gradient *g, int64_t n_pairs, size_t real_bytes) {
+    bool is_float = real_bytes == sizeof(float);
+    extended least = is_float ? FLT_MIN : DBL_MIN, dY = g->largest_dY,
+             reach = g->largest_coordinate;
+    extended lost = size_of(g->constant) * least * (dY + 1) * (reach + reach + 1) * (double)n_pairs;
+    return !is_finite(g->largest) ||
+           (dY > 0 && lost > (g->largest + least) * (is_float ? FLT_EPSILON : DBL_EPSILON));
+}
+
+/* The gradient of the point a, whose pairs with the others are `step` apart in dY. If an input is
+ * not finite, the plain result stands. `totals` is room for a point. */
+RARELY void redo_point_gradient(kernel_function k, elem *gradient, const elem *a,
+                                const elem *others, int64_t n_others, const elem *dY, int64_t step,
+                                extended *totals) {
+    if (!all_finite(a, k.width) || !all_finite(others, n_others * k.width))
+        return;
+    for (int64_t i = 0; i < k.width; i++)
+        totals[i] = 0;
+    for (int64_t j = 0; j < n_others; j++) {
+        const elem *b = others + j * k.width;
+        extended d = element_at(dY, j * step);
+        if (!is_finite(d))
+            return;
+        extended share = d * kernel_at_any_scale(slope_kernel(k), a, 1, b, 1);
+        for (int64_t i = 0; i < k.width; i++) {
+            extended gap = element_at(a, i) - element_at(b, i), sign = (gap > 0) - (gap < 0);
+            totals[i] += share * (k.kind == LAPLACIAN      ? sign
+                                  : is_of_distance(k.kind) ? gap
+                                                           : element_at(b, i));
+        }
+    }
+    for (int64_t i = 0; i < k.width; i++)
+        set_element(gradient, i, slope_constant(k) * totals[i]);
 }
 
 /* No other kernel can give a matrix that is not positive semidefinite. */

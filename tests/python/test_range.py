@@ -138,6 +138,49 @@ def test_distances_beyond_the_range(lo, dtype, far):
     assert_array_equal(scores, np.array([[far, np.inf, np.inf, np.nan]], dtype))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [(f32, 1e20), (f32, 1e-30), (f64, 1e200), (f64, 1e-200)]
+)
+@pytest.mark.parametrize("n_queries", [1, 40])
+def test_dot_products_beyond_the_range_keep_their_order(lo, dtype, scale, n_queries):
+    A, B = np.full((n_queries, 1), scale, dtype), dtype([[-2], [1], [0], [2], [-1]]) * dtype(scale)
+    assert_array_equal(lo.nearest(A, B, 1, "dot")[1], [[3]] * n_queries)
+    assert_array_equal(lo.nearest(A, B, 5, "dot")[1], [[3, 1, 2, 4, 0]] * n_queries)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "dY", "gap"), [(f32, 1e30, 10.5), (f32, 1e38, 12.5), (f64, 1e300, 33.0)]
+)
+def test_a_gradient_that_undoes_a_kernels_underflow(lo, dtype, dY, gap):
+    dA, dB = lo.kernel_matrix_backward(dtype([[dY]]), dtype([[gap]]), dtype([[0]]))
+    wanted = -2 * gap * np.exp(np.log(dY) - gap**2)
+    assert_allclose([dA.item(), dB.item()], [wanted, -wanted], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "a", "b", "dY", "wanted"),
+    [
+        ("laplacian", 150, 0, 1e38, -1e38 * np.exp(-150.0)),
+        ("matern32", 80, 0, 1e38, -240e38 * np.exp(-80 * 3**0.5)),
+        ("polynomial", 1e-20, 1e-10, 1e38, 3e-32),
+        ("polynomial", 1e20, 1e5, 1e-30, 3e25),
+    ],
+)
+def test_every_kernels_gradient_at_the_ends_of_float32(lo, kernel, a, b, dY, wanted):
+    dA, _ = lo.kernel_matrix_backward(f32([[dY]]), f32([[a]]), f32([[b]]), kernel)
+    assert_allclose(dA, [[wanted]], rtol=1e-4)
+
+
+@pytest.mark.parametrize(("dtype", "tiny"), [(f32, 1e-39), (f64, 1e-309)])
+@pytest.mark.parametrize(("batch", "n"), [(1, 1), (20, 5), (1, 70)])
+@pytest.mark.parametrize("upper", [False, True])
+def test_a_diagonal_whose_reciprocal_overflows(lo, dtype, tiny, batch, n, upper):
+    T, B = np.full((batch, n, n), tiny, dtype), np.full((batch, n, 3), tiny, dtype)
+    wanted = np.zeros_like(B)
+    wanted[:, -1 if upper else 0] = 1
+    assert_array_equal(lo.triangular_solve(T, B, upper=upper), wanted)
+
+
 def test_an_infinite_distance_has_no_direction(lo):
     assert np.isnan(lo.euclidean_distance_backward(f32([[1]]), f32([[np.inf]]), f32([[1]]))).all()
 

@@ -37,7 +37,7 @@ INLINE adam_values lane_of(adam_vectors v, int lane) {
 
 /* The moments of a rare word's row decay until they are subnormal, and then arithmetic is slow. */
 INLINE vec normal_or_zero(vec v) {
-    return zero_unless(~(magnitude(v) < BY_PRECISION(FLT_MIN, DBL_MIN)), v);
+    return zero_unless(~(magnitude(v) < LEAST_NORMAL_REAL), v);
 }
 
 /* Writes nothing, and returns false, if it cannot be sure of the vector. */

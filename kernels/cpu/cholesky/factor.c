@@ -71,21 +71,27 @@ void factor(linalg_context *ctx, matrix A) {
     factor_by_halves(ctx, A, 0);
 }
 
-/* The steps of factor_backward_by_halves, taking one column at a time as the first half. */
+/* The steps of factor_backward_by_halves, with the column j as the first half. */
+INLINE void undo_column(matrix L, matrix D, int64_t j, const bool divides) {
+    vec root = VECTOR_AT(L, j, j), inverse = 1 / root, own = VECTOR_AT(D, j, j) * (real)0.5;
+    for (int64_t n = L.n_rows, i = j + 1; i < n; i++) {
+        vec d = VECTOR_AT(D, i, j) * (real)0.5;
+        for (int64_t k = n - 1; k > j; k--) /* the newest column last */
+            d = mul_add(-VECTOR_AT(D, i, k), VECTOR_AT(L, k, j), d);
+        VECTOR_AT(D, i, j) = VECTOR_AT(D, j, i) = d = divides ? d / root : d * inverse;
+        own = mul_add(-d, VECTOR_AT(L, i, j), own);
+    }
+    VECTOR_AT(D, j, j) = divides ? own / root : own * inverse;
+}
+
 static void factor_backward_leaf(linalg_context *ctx, matrix factor_block, matrix block) {
     leaf_room factor_room, room;
     matrix L = leaf_in_lanes(ctx, factor_block, factor_room), D = leaf_in_lanes(ctx, block, room);
-    for (int64_t n = L.n_rows, j = n - 1; j >= 0; j--) {
-        vec inverse = 1 / VECTOR_AT(L, j, j), own = VECTOR_AT(D, j, j) * (real)0.5;
-        for (int64_t i = j + 1; i < n; i++) {
-            vec d = VECTOR_AT(D, i, j) * (real)0.5;
-            for (int64_t k = n - 1; k > j; k--) /* the newest column last */
-                d = mul_add(-VECTOR_AT(D, i, k), VECTOR_AT(L, k, j), d);
-            VECTOR_AT(D, i, j) = VECTOR_AT(D, j, i) = d *= inverse;
-            own = mul_add(-d, VECTOR_AT(L, i, j), own);
-        }
-        VECTOR_AT(D, j, j) = own * inverse;
-    }
+    for (int64_t j = L.n_rows - 1; j >= 0; j--)
+        if (LIKELY(!lanes_set(is_subnormal(VECTOR_AT(L, j, j)))))
+            undo_column(L, D, j, false);
+        else /* the reciprocal may overflow */
+            undo_column(L, D, j, true);
     leaf_from_lanes(ctx, only(WHOLE, block), D);
 }
 

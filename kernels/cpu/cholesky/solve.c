@@ -49,15 +49,34 @@ INLINE void substitute(matrix T, const bool in_lanes, const vec *inverses, matri
     }
 }
 
+/* The reciprocal of a subnormal entry of the diagonal may overflow. */
+RARELY void substitute_by_dividing(matrix T, bool in_lanes, matrix X) {
+    for (int64_t j = 0; j < X.n_columns; j++) {
+        int64_t from = X.part == LOWER ? j : 0, to = X.part == UPPER ? j + 1 : X.n_rows;
+        for (int64_t i = from; i < to; i++) {
+            vec sum = splat(0);
+            for (int64_t k = from; k < i; k++)
+                sum = mul_add(spread(T, i, k, in_lanes), VECTOR_AT(X, k, j), sum);
+            VECTOR_AT(X, i, j) = (VECTOR_AT(X, i, j) - sum) / spread(T, i, i, in_lanes);
+        }
+    }
+}
+
 static void solve_in_lanes(matrix T, matrix X) {
     if (T.part == UPPER) {
         T = reversed(T);
         X = reversed(X);
     }
     vec inverses[MOST_IN_LANES];
-    for (int64_t i = 0; i < T.n_rows; i++)
+    ivec must_divide = splat_int(0);
+    for (int64_t i = 0; i < T.n_rows; i++) {
         inverses[i] = 1 / VECTOR_AT(T, i, i);
-    substitute(T, true, inverses, X);
+        must_divide |= is_subnormal(VECTOR_AT(T, i, i));
+    }
+    if (lanes_set(must_divide))
+        substitute_by_dividing(T, true, X);
+    else
+        substitute(T, true, inverses, X);
 }
 
 /* ---- One matrix ---- */
@@ -107,14 +126,21 @@ static __attribute__((noinline)) void solve_leaf(matrix T, matrix X) {
     }
     vec inverses[SOLVE_LEAF];
     strip_row strip[SOLVE_LEAF];
-    for (int64_t i = 0; i < n; i++)
+    bool must_divide = false;
+    for (int64_t i = 0; i < n; i++) {
         inverses[i] = splat(1 / REAL_AT(T, i, i));
+        must_divide |= isinf(inverses[i][0]);
+    }
     for (int64_t left = 0; left < X.n_columns; left += STRIP) {
         matrix columns = columns_in(X, left, smaller(left + STRIP, X.n_columns));
         matrix vectors = columns_in(row_major(strip, n, MICROTILE_COLUMNS, sizeof(vec)), 0,
                                     vectors_in(columns.n_columns));
+        vectors = goes_up ? upside_down(vectors) : vectors;
         move_strip(strip, columns, false);
-        substitute(T, false, inverses, goes_up ? upside_down(vectors) : vectors);
+        if (must_divide)
+            substitute_by_dividing(T, false, vectors);
+        else
+            substitute(T, false, inverses, vectors);
         move_strip(strip, columns, true);
     }
     free(room);

@@ -76,10 +76,22 @@ static extended distance_of(measure m, const elem *a, const elem *b) {
     return root_of(careful_sums(m, a, b).ab);
 }
 
+static bool has_product_that_underflows(const elem *a, const elem *b, int64_t width) {
+    ivec underflows = splat_int(0);
+    FOR_LANES (k, n, width) {
+        vec x = load(a + k, n), y = load(b + k, n);
+        underflows |= (magnitude(x * y) < LEAST_NORMAL_REAL) & (x != 0) & (y != 0);
+    }
+    return lanes_set(underflows);
+}
+
+/* Sparse rows often give a true 0, which must not cost the slow path. */
 static real dot_of(measure m, const elem *a, const elem *b) {
     double sums[3] = {0};
     sum_pair(sums, (measure){DOT, m.width}, a, b);
-    return (real)(isfinite(sums[0]) ? sums[0] : careful_sums(m, a, b).ab);
+    bool is_sure = fabs(sums[0]) < LEAST_SUM(real) ? !has_product_that_underflows(a, b, m.width)
+                                                   : isfinite(sums[0]);
+    return (real)(is_sure ? sums[0] : dot_at_any_scale(a, b, m.width));
 }
 
 INLINE real score_of(measure m, const elem *a, const elem *b) {

@@ -78,10 +78,9 @@ TASK(report_rankings, nearest_job) {
     for (int64_t query = begin, k = f.frame.k; query < end; query++) {
         candidate *best = f.heaps + query * f.n_shards * k;
         finish_ranking(best, f.n_shards, k);
-        if (f.frame.metric == EUCLIDEAN && !(best[k - 1].key < INFINITY) &&
-            !f.env->is_cancelled(f.env))
-            rank_beyond_range(best, k, f.p.A + query * f.p.m.width, f.p.B, f.p.n_b, f.p.m.width,
-                              f.frame.allowed);
+        if (leaves_range(f.frame.metric, best, k, LEAST_NORMAL_REAL) && !f.env->is_cancelled(f.env))
+            rank_at_any_scale(f.frame.metric, best, k, f.p.A + query * f.p.m.width, f.p.B, f.p.n_b,
+                              f.p.m.width, f.frame.allowed);
         for (int64_t i = 0; i < k; i++) {
             candidate found = as_reported(f.frame.metric, best[i]);
             store(f.frame.scores + query * k + i, splat((real)found.key), 1);

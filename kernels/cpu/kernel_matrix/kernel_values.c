@@ -34,22 +34,48 @@ void lanes_to_rows(real *rows, int64_t n_rows, int64_t width, const real *panel,
         }
 }
 
-/* From the product of two points, or their distance. It must be finite. */
-INLINE vec value_of_sum(kernel_function k, vec x) {
+/* From the product of two points, which must be finite. */
+INLINE vec value_of_product(kernel_function k, vec x) {
     if (k.kind == LINEAR)
         return x;
-    if (k.kind == POLYNOMIAL) {
-        vec base = mul_add(x, splat((real)k.gamma), splat((real)k.coef0)), power = splat(1);
-        for (int64_t left = k.degree; left; left >>= 1, base *= base)
-            power = left & 1 ? power * base : power;
-        return power;
-    }
-    vec s = is_matern(k.kind) ? square_root(x) * (real)(k.gamma * matern_root(k.kind))
-                              : x * (real)k.gamma;
-    ivec is_near = s < -EXP_LOWEST;
-    vec value = exponential(zero_unless(is_near, -s));
-    if (is_matern(k.kind) && k.degree > 0)
-        value *= mul_add(s, mul_add(s, splat(k.degree > 1 ? (real)1 / 3 : 0), splat(1)), splat(1));
+    vec base = mul_add(x, splat((real)k.gamma), splat((real)k.coef0)), power = splat(1);
+    for (int64_t left = k.degree; left; left >>= 1, base *= base)
+        power = left & 1 ? power * base : power;
+    return power;
+}
+
+/* The kernel of a distance, as a polynomial in s times exp(-s)·2^lift. */
+typedef struct {
+    bool takes_root, has_polynomial;
+    real rate;  /* s over the distance */
+    real reach; /* the s from which the value is subnormal, and counts as 0 */
+    int lift;
+    real unit, quadratic; /* the polynomial is unit·(1 + s) + quadratic·s² */
+} decay;
+
+INLINE decay decay_of(const scaled_kernel *scaled) {
+    enum { POLYNOMIAL_LIFT = 32 }; /* since it can bring a subnormal exponential back into range */
+    kernel_function k = scaled->function;
+    int degree = is_matern(k.kind) ? (int)k.degree : 0;
+    real unit = (real)1 / ((int64_t)1 << POLYNOMIAL_LIFT);
+    return (decay){.takes_root = is_matern(k.kind),
+                   .has_polynomial = degree > 0,
+                   .rate = (real)(is_matern(k.kind) ? k.gamma * matern_root(k.kind) : k.gamma),
+                   /* -ln of the least normal number, and then ln s for each degree */
+                   .reach = (real)(BY_PRECISION(87.3366, 708.3965) - 2 * M_LN2 * scaled->shift +
+                                   degree * BY_PRECISION(5, 7)),
+                   .lift = (degree > 0 ? POLYNOMIAL_LIFT : 0) - 2 * scaled->shift,
+                   .unit = unit,
+                   .quadratic = degree > 1 ? unit / 3 : 0};
+}
+
+/* From the sum over two points' differences, which must be finite. */
+INLINE vec value_of_distance(decay d, vec x) {
+    vec s = (d.takes_root ? square_root(x) : x) * d.rate;
+    ivec is_near = s < d.reach;
+    vec value = lifted_exponential(zero_unless(is_near, -s), d.lift);
+    if (d.has_polynomial)
+        value *= mul_add(s, mul_add(s, splat(d.quadratic), splat(d.unit)), splat(d.unit));
     return zero_unless(is_near, value);
 }
 
@@ -82,7 +108,7 @@ void diagonal_values(real *out, const scaled_kernel *k, const real *panel) {
             squares = end_block(totals, squares, from + POINT_BLOCK >= width);
         }
         vec diagonal =
-            is_of_distance(k->function.kind) ? splat(1) : value_of_sum(k->function, squares);
+            is_of_distance(k->function.kind) ? splat(1) : value_of_product(k->function, squares);
         for (int lane = 0; k->is_careful && lane < LANES; lane++)
             diagonal[lane] = careful_value(k, panel + v + lane, panel + v + lane, PANEL_WIDTH);
         store_reals(out + v, nan_if_not_finite + diagonal, LANES);
@@ -144,11 +170,15 @@ void kernel_values(real *out, const scaled_kernel *k, const real *panel, const r
                    int64_t count) {
     kernel_function function = k->function;
     real least = k->is_careful ? INFINITY : (real)least_plain_sum(function, sizeof(real));
+    decay falling = decay_of(k);
     compare_all(out, panel, others, count, function);
     for (int64_t j = 0; j < count; j++, out += PANEL_WIDTH)
         FOR_PANEL (v) {
             vec sum = load_reals(out + v, LANES), size = magnitude(sum);
-            store_reals(out + v, value_of_sum(function, sum), LANES);
+            store_reals(out + v,
+                        is_of_distance(function.kind) ? value_of_distance(falling, sum)
+                                                      : value_of_product(function, sum),
+                        LANES);
             FOR_SET_LANES (lane, ~((size >= least) & (size < INFINITY)))
                 out[v + lane] = careful_value(k, panel + v + lane, others[j], 1);
         }

@@ -5,6 +5,7 @@
 #include "kernels/cpu/simd/isa.h"
 #include "kernels/shared/activation.h"
 
+#include <float.h>
 #include <math.h>
 
 #ifdef ELEMENT_FLOAT64
@@ -21,6 +22,7 @@ typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 /* As many integers. A comparison gives one: all ones in the lanes where it holds. */
 typedef lane_int ivec __attribute__((vector_size(VECTOR_BYTES)));
 
+#define LEAST_NORMAL_REAL BY_PRECISION(FLT_MIN, DBL_MIN)
 #define LANES ((int64_t)(VECTOR_BYTES / sizeof(real)))
 
 /* Steps `i` over [0, count) a vector at a time. `n` is what is left, for counted moves. */
@@ -88,6 +90,10 @@ INLINE bool is_all_below(vec v, real limit) {
 
 INLINE bool is_all_finite(vec v) {
     return is_all_below(magnitude(v), INFINITY);
+}
+
+INLINE ivec is_subnormal(vec v) {
+    return (magnitude(v) < LEAST_NORMAL_REAL) & (v != 0);
 }
 
 #define FOR_SET_LANES(lane, where)                                                                 \
@@ -185,12 +191,11 @@ INLINE ivec beats(vec x, vec best) {
 
 #define EXP_LOWEST BY_PRECISION(EXP_LOWEST_FLOAT, EXP_LOWEST_DOUBLE)
 
-/* eˣ for x in [EXP_LOWEST, -EXP_LOWEST], where it is a normal number: 2ⁿ times Taylor's series
- * at x - n·ln 2. */
-INLINE vec exponential(vec x) {
+/* eˣ·2^lift, where that is a normal number: 2^(n + lift) times Taylor's series at x - n·ln 2. */
+INLINE vec lifted_exponential(vec x, int lift) {
     enum { MANTISSA_BITS = BY_PRECISION(23, 52), DEGREE = BY_PRECISION(7, 13) };
     /* Adding this rounds to a whole number, and leaves the biased exponent in the low bits. */
-    const real rounder = BY_PRECISION(0x1.8p23f + 127, 0x1.8p52 + 1023);
+    const real rounder = BY_PRECISION(0x1.8p23f + 127, 0x1.8p52 + 1023) + (real)lift;
     const real ln2_high = BY_PRECISION(0x1.62e4p-1f, 0x1.62e42feep-1); /* n times it is exact */
     const real ln2_low = BY_PRECISION(0x1.7f7d1cp-20f, 0x1.a39ef35793c76p-33);
     vec rounded = mul_add(x, splat((real)M_LOG2E), splat(rounder)), n = rounded - rounder;
@@ -208,6 +213,11 @@ INLINE vec exponential(vec x) {
     typedef BY_PRECISION(uint32_t, uint64_t) unsigned_vec
         __attribute__((vector_size(VECTOR_BYTES)));
     return series * (vec)((unsigned_vec)rounded << MANTISSA_BITS);
+}
+
+/* For x in [EXP_LOWEST, -EXP_LOWEST]. */
+INLINE vec exponential(vec x) {
+    return lifted_exponential(x, 0);
 }
 
 /* Loads and stores move min(n, LANES) items, for n >= 1. A load clears the other lanes. */

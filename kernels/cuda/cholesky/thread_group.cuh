@@ -162,11 +162,13 @@ template <class R> DEVICE void solve(thread_group<R> *ctx, matrix T, matrix X) {
         X = reversed(X);
     }
     for (int64_t k = 0; k + 1 < T.n_rows; k++) {
-        R inverse = 1 / ctx->at(T, k, k);
+        R diagonal = ctx->at(T, k, k),
+          inverse = 1 / diagonal; // which overflows if that is subnormal
         matrix below =
             block_of(X, k + 1, 0, T.n_rows - k - 1, X.part == LOWER ? k + 1 : X.n_columns);
         ctx->each_entry(below, [&](int64_t i, int64_t j) {
-            ctx->at(below, i, j) -= ctx->at(T, k + 1 + i, k) * (ctx->at(X, k, j) * inverse);
+            R x = std::isinf(inverse) ? ctx->at(X, k, j) / diagonal : ctx->at(X, k, j) * inverse;
+            ctx->at(below, i, j) -= ctx->at(T, k + 1 + i, k) * x;
         });
     }
     ctx->each_entry(X, [&](int64_t i, int64_t j) { ctx->at(X, i, j) /= ctx->at(T, i, i); });

@@ -75,8 +75,9 @@ KERNEL(nearest, f.width) {
         TRY(each(env, tile.n_a, [=] __device__(int64_t i) {
             candidate *best = heaps + i * n_shards * f.k;
             finish_ranking(best, n_shards, f.k);
-            if (f.metric == EUCLIDEAN && !(best[f.k - 1].key < INFINITY))
-                rank_beyond_range(best, f.k, tile.A + i * f.width, f.B, f.n_b, f.width, f.allowed);
+            if (leaves_range(f.metric, best, f.k, LEAST_NORMAL_OF(R)))
+                rank_at_any_scale(f.metric, best, f.k, tile.A + i * f.width, f.B, f.n_b, f.width,
+                                  f.allowed);
         }));
         TRY(each_cell<1>(env, tile.n_a, f.k, [=] __device__(int64_t i, int64_t place) {
             candidate best = as_reported(f.metric, heaps[i * n_shards * f.k + place]);

@@ -39,6 +39,15 @@ template <class T> struct measure {
         return is_exact ? extended(plain) : careful_sums(a, b).ab;
     }
 
+    // Sparse rows often give a true 0, which must not cost the slow path.
+    __device__ bool is_sure_dot(double plain, const T *a, const T *b) const {
+        for (int64_t k = 0; std::fabs(plain) < LEAST_SUM(R) && k < width; k++)
+            if (R x = R(a[k]), y = R(b[k]);
+                x != 0 && y != 0 && std::fabs(x * y) < LEAST_NORMAL_OF(R))
+                return false;
+        return std::isfinite(plain);
+    }
+
     // 1/√length from the plain value of the length's square, or 0 for 0. It is always in range.
     __device__ R inverse_root(double plain, const T *a, const T *b) const {
         if (is_safe_sum<R>(plain))
@@ -79,7 +88,7 @@ template <class T> struct measure {
             return is_safe_sum<R>(s[0]) ? std::sqrt(s[0])
                                         : double(root_of(careful_sum(s[0], a, b)));
         if (metric == DOT)
-            return std::isfinite(s[0]) ? s[0] : double(careful_sums(a, b).ab);
+            return is_sure_dot(s[0], a, b) ? s[0] : dot_at_any_scale(a, b, width);
         double cosine = is_safe_sum<R>(s[1]) && is_safe_sum<R>(s[2])
                             ? s[0] / (std::sqrt(s[1]) * std::sqrt(s[2]))
                             : cosine_from(careful_sums(a, b));

@@ -3,13 +3,14 @@
 #include "kernels/cuda/kernel_matrix/tiles.cuh"
 #include "kernels/cuda/reduce/segments.cuh"
 
-// write(pair, value) for every pair, a tile to a block.
+// write(pair, value / 4^shift) for every pair, a tile to a block.
 template <class T, class Write, class R = real_of<T>>
-static lops_status each_value(lops_env *env, kernel_function k, const T *A, int64_t n_a, const T *B,
-                              int64_t n_b, Write write) {
+static lops_status each_value(lops_env *env, kernel_function k, int shift, const T *A, int64_t n_a,
+                              const T *B, int64_t n_b, Write write) {
     TRY(check_kernel_options(k.gamma, k.coef0, env));
     bool is_careful = !has_plain_gamma(k, sizeof(R) == sizeof(double));
     double least = least_plain_sum(k, sizeof(R));
+    R lift = R(std::ldexp(1.0, -2 * shift));
     int64_t across = divide_up(n_b, TILE_COLUMNS);
     return each_block(env, divide_up(n_a, TILE_ROWS) * across, [=] __device__(int64_t block) {
         __shared__ tile_room<R> room;
@@ -23,15 +24,15 @@ static lops_status each_value(lops_env *env, kernel_function k, const T *A, int6
         for (int i = 0; i < ROWS_PER_WARP && first + i < n_a && j < n_b; i++) {
             bool is_plain = !is_careful && std::isfinite(sums[i]) && std::fabs(sums[i]) >= least;
             write((first + i) * n_b + j,
-                  is_plain ? value_of_sum(k, sums[i])
-                           : R(double(kernel_at_any_scale(k, A + (first + i) * k.width, 1,
-                                                          B + j * k.width, 1))));
+                  is_plain ? value_of_sum(k, sums[i], lift)
+                           : R(double(lift * kernel_at_any_scale(k, A + (first + i) * k.width, 1,
+                                                                 B + j * k.width, 1))));
         }
     });
 }
 
 FLAT_KERNEL(kernel_matrix) {
-    return each_value(env, KERNEL_FUNCTION(f), f.A, f.n_a, f.B, f.n_b,
+    return each_value(env, KERNEL_FUNCTION(f), 0, f.A, f.n_a, f.B, f.n_b,
                       [=] __device__(int64_t pair, R value) { f.Y[pair] = T(value); });
 }
 
@@ -40,18 +41,21 @@ template <class T> struct point_set {
     int64_t count, step; // between its points in a matrix of pairs
 };
 
+template <class R> DEVICE extended constant_for(kernel_function k) {
+    return shifted(slope_constant(k), 2 * slope_shift(k, sizeof(R)));
+}
+
 template <class T, class R>
 static lops_status sum_slopes(lops_env *env, kernel_function k, const R *shares, point_set<T> own,
                               point_set<T> other, T *gradient) {
     if (other.count == 0)
         return clear(env, gradient, own.count * k.width);
-    double gain = direction_gain(k, sizeof(R) == sizeof(double));
     return reduce_segments<double, 1>(
         env, equal_segments{own.count, own.count * other.count, other.count}, k.width,
         [=] __device__(int64_t pair, int64_t column) {
             int64_t i = quotient(pair, other.count), j = pair - i * other.count;
             R y = R(other.rows[j * k.width + column]), gap = R(own.rows[i * k.width + column]) - y;
-            R direction = !is_of_distance(k.kind) ? y * R(gain)
+            R direction = !is_of_distance(k.kind) ? y
                           : k.kind != LAPLACIAN   ? gap
                           : gap > 0               ? 1
                           : gap < 0               ? -1
@@ -59,19 +63,68 @@ static lops_status sum_slopes(lops_env *env, kernel_function k, const R *shares,
             return double(shares[i * own.step + j * other.step] * direction);
         },
         [=] __device__(span s, int64_t column, double sum) {
-            gradient[s.sequence * k.width + column] =
-                T(R(double(slope_constant(k) * (1 / gain) * sum)));
+            gradient[s.sequence * k.width + column] = T(R(double(constant_for<R>(k) * sum)));
         });
+}
+
+// Of the team's values, which are `step` apart. A NaN counts as infinite.
+template <class T>
+DEVICE double largest_size(team t, const T *values, int64_t count, int64_t step) {
+    double largest = 0;
+    for (int64_t i = t.member; t.width && i < count; i += t.size) {
+        double x = real_of<T>(values[i * step]);
+        largest = std::isnan(x) ? INFINITY : std::fmax(largest, std::fabs(x));
+    }
+    return t.merged(largest, [](double a, double b) { return std::fmax(a, b); });
+}
+
+// Sizes are in the order of their bits, so the least complement of those is the largest size's.
+template <class T>
+static lops_status note_largest(lops_env *env, point_set<T> points, int64_t width,
+                                unsigned long long *complement) {
+    return each_row<1>(env, points.count, width, [=] __device__(team t) {
+        double largest = largest_size(t, points.rows + t.row * width, width, 1);
+        unsigned long long bits;
+        memcpy(&bits, &largest, sizeof bits);
+        if (t.member == 0)
+            atomicMin(complement, ~bits);
+    });
+}
+
+template <class T, class R = real_of<T>>
+static lops_status redo_doubtful(lops_env *env, kernel_function k, const T *dY, point_set<T> own,
+                                 point_set<T> other, const unsigned long long *complement,
+                                 T *gradients) {
+    extended *totals;
+    TRY(allocate(env, &totals, own.count * k.width));
+    return each_row<1>(env, own.count, larger(other.count, k.width), [=] __device__(team t) {
+        T *gradient = gradients + t.row * k.width;
+        plain_gradient plain = {constant_for<R>(k), largest_size(t, gradient, k.width, 1),
+                                largest_size(t, dY + t.row * own.step, other.count, other.step)};
+        unsigned long long bits = ~*complement;
+        memcpy(&plain.largest_coordinate, &bits, sizeof bits);
+        if (t.width && t.member == 0 && is_in_doubt(&plain, other.count, sizeof(R)))
+            redo_point_gradient(k, gradient, own.rows + t.row * k.width, other.rows, other.count,
+                                dY + t.row * own.step, other.step, totals + t.row * k.width);
+    });
 }
 
 FLAT_KERNEL(kernel_matrix_backward) {
     kernel_function k = KERNEL_FUNCTION(f);
     R *shares;
+    unsigned long long *largest;
     TRY(allocate(env, &shares, f.n_a * f.n_b));
+    TRY(allocate(env, &largest, 1));
     TRY(each_value(
-        env, slope_kernel(k), f.A, f.n_a, f.B, f.n_b,
+        env, slope_kernel(k), slope_shift(k, sizeof(R)), f.A, f.n_a, f.B, f.n_b,
         [=] __device__(int64_t pair, R value) { shares[pair] = value * R(f.dY[pair]); }));
     point_set<T> a = {f.A, f.n_a, f.n_b}, b = {f.B, f.n_b, 1};
     TRY(sum_slopes(env, k, shares, a, b, f.dA));
-    return sum_slopes(env, k, shares, b, a, f.dB);
+    TRY(sum_slopes(env, k, shares, b, a, f.dB));
+
+    TRY_CUDA(cudaMemsetAsync(largest, 0xFF, sizeof *largest, stream_of(env)));
+    TRY(note_largest(env, a, f.width, largest));
+    TRY(note_largest(env, b, f.width, largest));
+    TRY(redo_doubtful(env, k, f.dY, a, b, largest, f.dA));
+    return redo_doubtful(env, k, f.dY, b, a, largest, f.dB);
 }

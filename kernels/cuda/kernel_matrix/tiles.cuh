@@ -10,7 +10,15 @@ template <class R> DEVICE R term_of(int64_t kind, R x, R y) {
     return kind == LAPLACIAN ? std::fabs(x - y) : is_of_distance(kind) ? (x - y) * (x - y) : x * y;
 }
 
-template <class R> DEVICE R value_of_sum(kernel_function k, R sum) {
+// factor·e⁻ˢ. An exponential that would be subnormal is taken in halves.
+template <class R> DEVICE R times_decay(R factor, R s) {
+    bool is_halved = s > (sizeof(R) == sizeof(float) ? 80 : 700);
+    R part = std::exp(is_halved ? -s / 2 : -s);
+    return is_halved ? factor * part * part : factor * part;
+}
+
+// The kernels of a distance are multiplied by `lift`.
+template <class R> DEVICE R value_of_sum(kernel_function k, R sum, R lift = 1) {
     if (k.kind == LINEAR)
         return sum;
     if (k.kind == POLYNOMIAL) {
@@ -20,11 +28,11 @@ template <class R> DEVICE R value_of_sum(kernel_function k, R sum) {
         return power;
     }
     if (k.gamma == 0)
-        return 1;
+        return lift;
     if (!is_matern(k.kind))
-        return std::exp(-R(k.gamma) * sum);
-    R s = std::fmin(R(k.gamma * matern_root(k.kind)) * std::sqrt(sum), R(800));
-    return (1 + R(k.degree > 0) * s + R(k.degree > 1) * s * s / 3) * std::exp(-s);
+        return times_decay(lift, R(k.gamma) * sum);
+    R s = std::fmin(R(k.gamma * matern_root(k.kind)) * std::sqrt(sum), R(2000));
+    return times_decay(lift * (1 + R(k.degree > 0) * s + R(k.degree > 1) * s * s / 3), s);
 }
 
 enum {
