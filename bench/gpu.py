@@ -201,7 +201,7 @@ def measure_factorizations() -> None:
 
     compare(
         f"incomplete_cholesky, {len(X):,} rows to rank {rank}",
-        partial(layerops.incomplete_cholesky, X, rank, gamma=1 / 32),
+        partial(layerops.incomplete_cholesky, X, rank, gamma=1 / 32, pivoting="greedy"),
         by_columns,
     )
 

@@ -60,7 +60,7 @@ def beside_peers() -> None:
         kernel = KernelLinearOperator(
             *[torch.from_numpy(X)] * 2, rbf
         )  # RBFKernel would form it all
-        ours = partial(layerops.incomplete_cholesky, X, RANK, gamma=GAMMA)
+        ours = partial(layerops.incomplete_cholesky, X, RANK, gamma=GAMMA, pivoting="greedy")
         times = race({"ours": ours, "loop": partial(column_by_column, X)}, 3)
         times |= race(
             {"GPyTorch": partial(pivoted_cholesky, kernel, RANK, error_tol=0.0)},
@@ -88,7 +88,7 @@ def measure(n: int, n_threads: int) -> None:
     for _ in range(7):
         comm.Barrier()
         start = time.perf_counter()
-        incomplete_cholesky(comm, X, RANK, gamma=GAMMA)
+        incomplete_cholesky(comm, X, RANK, gamma=GAMMA, pivoting="greedy")
         times.append(time.perf_counter() - start)
     if comm.rank == 0:
         print(min(times), (peak_megabytes() - before) * 1e6 / (8 * len(X) * (WIDTH + RANK)))

@@ -81,7 +81,7 @@ def train(X: Any, y: Any, max_rank: int) -> tuple[Any, Any, float]:
     """Returns landmarks, their weights in the decision function, and its bias."""
     rows = np.arange(COMM.rank, len(X), COMM.size)
     H, pivots, rank = layerops.mpi.incomplete_cholesky(
-        COMM, X[rows], max_rank, gamma=GAMMA, row_ids=rows, pivoting="random"
+        COMM, X[rows], max_rank, gamma=GAMMA, row_ids=rows
     )
     H = H[:, :rank] * y[rows, None]
     solution, landmarks = solve_dual(H, y[rows]), X[pivots[:rank]]

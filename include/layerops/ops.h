@@ -10,8 +10,9 @@
 /* One step of Adam. With g = gradient * gradient_scale, the moments move toward g and g * g at
  * the rates 1 - beta1 and 1 - beta2; the weights lose learn_rate * mom1 / (sqrt(mom2) + eps),
  * and then the fraction weight_decay of what is left. Bias correction belongs in learn_rate. A
- * subnormal moment may become 0, since such arithmetic is slow. Keep the moments of 16-bit
- * weights in float32: it is an error if mom2 has lost a value that would change the step. */
+ * subnormal moment may become 0, since such arithmetic is slow. The moments of 16-bit weights
+ * are float32. It is an error if mom2 has underflowed, and eps is so small that this would
+ * change the step. */
 static inline lops_status lops_adam(const DLTensor *weights, const DLTensor *gradient,
                                     const DLTensor *mom1, const DLTensor *mom2, double learn_rate,
                                     double beta1, double beta2, double eps, double gradient_scale,
@@ -50,7 +51,9 @@ static inline lops_status lops_affine_backward(const DLTensor *dY, const DLTenso
  * tie, and an unseen one only if no other is valid. The kinds are 0 shift, 1 reduce, 2 left arc,
  * 3 right arc, 4 sentence break, and 5 and 6 for left and right arcs between neighbours only.
  * sentence_starts is 1 where one must start and -1 where none may. heads counts from the start
- * of the sequence, arcs has the move that attached each token, and both are -1 for a root. */
+ * of the sequence, arcs has the move that attached each token, and both are -1 for a root. A
+ * state with several valid, seen moves is scored, and it is an error if a piece of its hidden
+ * layer or one of those scores is not finite. */
 static inline lops_status
 lops_arc_eager_decode(const DLTensor *X, const DLTensor *W, const DLTensor *b,
                       const DLTensor *padding, const DLTensor *move_W, const DLTensor *move_b,
@@ -76,7 +79,9 @@ lops_arc_eager_decode(const DLTensor *X, const DLTensor *W, const DLTensor *b,
  * taken; the rows of its features; each move's cost, 2147483647 if invalid; and dscores, the
  * softmax of all scores minus that of the cheapest moves, or 0 if those cost more than 1. There
  * an unseen move has the round's lowest score. fronts has seven places a token: the front of the
- * buffer, or -1, at the start and after each skipped move, and then -2. */
+ * buffer, or -1, at the start and after each skipped move, and then -2. It is an error if a gold
+ * head is beyond its sequence, if gold heads form a cycle, or if a step has a score or a piece
+ * of its hidden layer that is not finite. */
 static inline lops_status lops_arc_eager_explore(
     const DLTensor *added, const DLTensor *b, const DLTensor *padding, const DLTensor *move_W,
     const DLTensor *move_b, const DLTensor *mask, const DLTensor *rows, const DLTensor *lengths,
@@ -120,8 +125,10 @@ static inline lops_status lops_argmax(const DLTensor *X, const DLTensor *which,
  * in arc_eager_decode. The kinds are 0 never valid, 1 begin, 2 in, 3 last, 4 unit and 5 out, and
  * the label 0 means none. An iob is 0 for unknown, 1 inside, 2 outside and 3 at an entity's
  * start. Preset entities are kept, and a preset start with no label bars its token from
- * entities. No other entity starts on whitespace or crosses a sentence start of 1. probabilities
- * has, for each token, the softmax of its move among the valid ones. */
+ * entities. No other entity starts on whitespace or crosses a sentence start of 1. Where no move
+ * is valid, the rest of the sequence keeps its presets, and a preset inside that continues
+ * nothing starts an entity. probabilities has, for each token, the softmax of its move among the
+ * valid ones. */
 static inline lops_status
 lops_biluo_decode(const DLTensor *X, const DLTensor *W, const DLTensor *b, const DLTensor *padding,
                   const DLTensor *move_W, const DLTensor *move_b, const DLTensor *kinds,
@@ -152,7 +159,7 @@ lops_biluo_decode(const DLTensor *X, const DLTensor *W, const DLTensor *b, const
 /* What arc_eager_explore does, for the system of biluo_decode. gold_kinds and gold_labels give
  * each token's right move, with the kind 0 if it is unknown. A move costs 1 if it opens a false
  * entity or spoils a true one, and 1 more if it makes one of negatives, each a first row, a last
- * row and a label. */
+ * row and a label. It is an error if a known gold move cannot follow the one before it. */
 static inline lops_status
 lops_biluo_explore(const DLTensor *added, const DLTensor *b, const DLTensor *padding,
                    const DLTensor *move_W, const DLTensor *move_b, const DLTensor *mask,
@@ -474,7 +481,8 @@ static inline lops_status lops_hash_rows(const DLTensor *table, const DLTensor *
 }
 
 /* pivoted_cholesky of kernel_matrix(X, X), which is never formed. Its entries are negated where
- * labels differ. gamma is 1 by default, and not 1 / width as in scikit-learn. */
+ * labels differ. Pivots are random by default. gamma is 1 by default, and not 1 / width as in
+ * scikit-learn. */
 static inline lops_status lops_incomplete_cholesky(const DLTensor *X, int64_t max_rank,
                                                    const DLTensor *labels, const char *kernel,
                                                    double gamma, double coef0, int64_t degree,
@@ -629,9 +637,10 @@ static inline lops_status lops_pack_triangle_backward(const DLTensor *dflat, int
 /* H with H @ H.T close to the symmetric, positive semidefinite Q, column by column. A row's
  * residual is Q[i, i] - H[i] @ H[i]. A greedy pivot is the row with the largest, and the lowest
  * wins a tie. A random pivot is drawn in proportion to its residual, which usually approximates
- * better. It stops early when the other rows' residuals add up to less than threshold, or the
- * largest has sunk to rounding level. Columns from rank on are 0, and their pivots -1. A NaN or
- * an infinity is an error. */
+ * better. It stops early when the other rows' residuals add up to less than threshold, or each
+ * has sunk to the rounding level of its own diagonal entry. Columns from rank on are 0, and
+ * their pivots -1. Only the lower triangle of Q is read. A NaN or an infinity there is an error,
+ * and so is a residual that is clearly negative. */
 static inline lops_status lops_pivoted_cholesky(const DLTensor *Q, int64_t max_rank,
                                                 double threshold, const DLTensor *H,
                                                 const DLTensor *pivots, const DLTensor *rank,

@@ -12,9 +12,22 @@
 
 enum { CHOSEN = -1 }; /* in place of a pivot's residual; no other is negative */
 
-/* A residual up to this fraction of the largest diagonal is noise from the columns so far. */
+/* A residual up to this fraction of its row's scale is noise from the columns so far. It becomes 0,
+ * so the row is never a pivot. */
 ON_ANY_DEVICE double rounding_level(int64_t n_columns, bool is_double) {
     return (double)(16 + 4 * n_columns) * (is_double ? DBL_EPSILON : FLT_EPSILON);
+}
+
+/* A row's scale is its diagonal entry. Rounding errors shrink no further below the normal numbers.
+ */
+ON_ANY_DEVICE double scale_of_row(double diagonal, bool is_double) {
+    double least = is_double ? DBL_MIN : FLT_MIN;
+    return !(diagonal > 0) ? 0 : diagonal > least ? diagonal : least;
+}
+
+/* Where a stored matrix has an entry, in its lower triangle. */
+ON_ANY_DEVICE int64_t lower_place(int64_t i, int64_t j, int64_t n) {
+    return i > j ? i * n + j : j * n + i;
 }
 
 /* ---- Random pivots ----
@@ -47,9 +60,11 @@ ON_ANY_DEVICE double budget_after(double budget, double rate, double time) {
     return left > 0 ? left : 0;
 }
 
-/* The inverse of the time at which a row would run out. Rows with a higher one are chosen first. */
-ON_ANY_DEVICE double urgency_of(double budget, double rate, double elapsed) {
-    return 1 / (elapsed + budget / rate);
+/* The inverse of the time at which a row would run out. Rows with a higher one are chosen first.
+ * It never underflows, since 0 is for a row that is done. */
+ON_ANY_DEVICE double urgency_of(double budget, double rate, double elapsed, bool is_double) {
+    double urgency = 1 / (elapsed + budget / rate), least = is_double ? DBL_MIN : FLT_MIN;
+    return urgency > least ? urgency : least;
 }
 
 #define BAD_POINT                                                                                  \

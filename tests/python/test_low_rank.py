@@ -20,6 +20,7 @@ KERNELS = {
     "laplacian": {"gamma": 0.02},
 }
 every_type = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+every_pivoting = pytest.mark.parametrize("pivoting", ["greedy", "random"])
 
 
 def points(n, width, dtype=np.float64):
@@ -50,7 +51,9 @@ def test_pivots_are_lapacks_over_many_passes(kernel):
     )
     wanted, pivots = by_lapack(Q, rank)
     for H, ours, found in (
-        layerops.incomplete_cholesky(X, rank, labels * 1, kernel, **KERNELS[kernel]),
+        layerops.incomplete_cholesky(
+            X, rank, labels * 1, kernel, pivoting="greedy", **KERNELS[kernel]
+        ),
         layerops.pivoted_cholesky(Q, rank),
     ):
         assert found == rank
@@ -88,13 +91,56 @@ def test_a_lower_rank_stops_early(lo, dtype):
         )
 
 
+@every_type
+@every_pivoting
+def test_only_the_lower_triangle_is_read(lo, dtype, pivoting):
+    H = lo.pivoted_cholesky(dtype([[4, 0], [2, 3]]), 2, pivoting=pivoting)[0]
+    assert_allclose(H @ H.T, [[4, 2], [2, 3]], 1e-6)
+    X = points(90, 100, dtype)
+    Q = X @ X.T
+    spoilt = np.where(np.tri(90, dtype=bool), Q, np.nan)
+    assert_array_equal(*(lo.pivoted_cholesky(M, 70, pivoting=pivoting)[0] for M in (spoilt, Q)))
+
+
+@every_type
+@every_pivoting
+@pytest.mark.parametrize("Q", [[[1, 2], [2, 1]], [[1, 0], [0, -1]], [[1, 1e-2], [1e-2, 1e-6]]])
+def test_an_indefinite_matrix_is_refused(lo, dtype, pivoting, Q):
+    with pytest.raises(np.linalg.LinAlgError, match="matrix 1 of Q is not positive semidefinite"):
+        lo.pivoted_cholesky(dtype([np.eye(2), Q]), 2, pivoting=pivoting)
+
+
+@every_type
+@every_pivoting
+def test_rounding_does_not_make_a_matrix_indefinite(lo, dtype, pivoting):
+    X = points(120, 8, dtype) * np.geomspace(1, 1e-6, 120, dtype=dtype)[:, None]
+    for Q in X @ X.T, pairwise_kernels(points(120, 1), metric="rbf").astype(dtype):
+        H, _, rank = lo.pivoted_cholesky(Q, 120, pivoting=pivoting)
+        scale = np.sqrt(Q.diagonal())
+        assert rank < 40
+        assert abs((H @ H.T - Q) / np.outer(scale, scale)).max() < np.finfo(dtype).eps ** 0.4
+
+
+@every_type
+@every_pivoting
+@pytest.mark.parametrize("small", [1e-6, 1e-30])
+def test_a_small_row_counts(lo, dtype, pivoting, small):
+    Q = np.diag(dtype([1, small]))
+    for H, _, rank in (
+        lo.pivoted_cholesky(Q, 2, pivoting=pivoting),
+        lo.incomplete_cholesky(np.sqrt(Q), 2, kernel="linear", pivoting=pivoting),
+    ):
+        assert rank == 2
+        assert_allclose(H @ H.T, Q, 1e-6)
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_values_must_be_finite(lo, bad):
     X, Q = points(60, 3), np.stack([np.eye(4)] * 3)
-    X[57, 1] = Q[2, 1, 3] = bad
+    X[57, 1] = Q[2, 3, 1] = bad
     with pytest.raises(ValueError, match="row 57 has a NaN"):
         lo.incomplete_cholesky(X, 5)
-    with pytest.raises(ValueError, match=r"matrix 2 has a NaN .* row 1"):
+    with pytest.raises(ValueError, match=r"matrix 2 has a NaN .* row 3"):
         lo.pivoted_cholesky(Q, 1)
     with pytest.raises(np.linalg.LinAlgError, match="H has a NaN"):
         lo.woodbury_solve(X, np.ones(60), np.ones(60))
@@ -149,7 +195,7 @@ def test_threads_change_no_bit():
     X, results = points(20_000, 6, np.float32), []
     for n in (1, 3):
         layerops.set_num_threads(n)
-        results.append(layerops.incomplete_cholesky(X, 90, threshold=1)[0])
+        results.append(layerops.incomplete_cholesky(X, 90, threshold=1, pivoting="greedy")[0])
     assert_array_equal(*results)
 
 
@@ -207,11 +253,11 @@ def test_random_pivots_stop_as_greedy_ones_do(lo, dtype):
     assert 300 - np.sum(H[:, :rank] ** 2) < 30 <= 300 - np.sum(H[:, : rank - 1] ** 2)
 
 
-def test_random_pivots_are_not_drawn_to_outliers():
+def test_the_default_pivots_are_not_drawn_to_outliers():
     X = np.random.default_rng(0).standard_t(2, (3000, 5))
     greedy, random = (
-        3000 - np.sum(layerops.incomplete_cholesky(X, 100, gamma=0.1, pivoting=way)[0] ** 2)
-        for way in ("greedy", "random")
+        3000 - np.sum(layerops.incomplete_cholesky(X, 100, gamma=0.1, **options)[0] ** 2)
+        for options in ({"pivoting": "greedy"}, {})
     )
     assert random < greedy / 2
 

@@ -195,8 +195,8 @@ SAMPLES = {
     ),
     "pivoted_cholesky": (lambda n: {"Q": gram(floats(n, 3)), "max_rank": 2}, plain_pivoted),
     "incomplete_cholesky": (
-        lambda n: {"X": floats(n, 3), "max_rank": 2, "kernel": "linear"},
-        lambda X, max_rank, kernel: plain_pivoted(X @ X.T, max_rank),
+        lambda n: {"X": floats(n, 3), "max_rank": 2, "kernel": "linear", "pivoting": "greedy"},
+        lambda X, max_rank, kernel, pivoting: plain_pivoted(X @ X.T, max_rank),
     ),
     "capacitance": (
         lambda n: {"H": floats(n, 3), "d": floats(n)},

@@ -2,6 +2,7 @@
  * pivoting.c: over the processes' rows for the first, and for each matrix of a batch for the
  * second. */
 #include "kernels/cpu/low_rank/pivoting.h"
+#include "kernels/shared/semidefinite.h"
 
 /* ---- Kernel matrices ---- */
 
@@ -122,10 +123,41 @@ static lops_status go_on_unless_cancelled(lops_env *env, int64_t done, int64_t t
     return whole->is_cancelled(whole) ? LOPS_ERROR_CANCELLED : LOPS_OK;
 }
 
-/* If the matrix is not finite, its rank is set to -1 - (the row at fault), for the caller to
- * report. */
-static lops_status factor_stored(const pivoted_cholesky_frame *f, int64_t index, void *room,
+static double sum_of_squares(const real *h, int64_t count) {
+    vec squares = splat(0);
+    FOR_LANES (j, n, count)
+        squares = mul_add(load_reals(h + j, n), load_reals(h + j, n), squares);
+    return sum_lanes(squares)[0];
+}
+
+/* Or -1. The factorization has made such a residual 0. */
+static int64_t first_negative_row(const factoring *job, const pivoted_cholesky_frame *f,
+                                  int64_t index, extended *room) {
+    for (int64_t row = 0; row < f->n; row++)
+        if (job->residuals[row] == 0 &&
+            looks_negative(sum_of_squares(job->H + row * f->max_rank, job->rank),
+                           job->q.Q[row * f->n + row], job->largest_diagonal,
+                           sizeof(real) == sizeof(double)) &&
+            !is_due_to_rounding(*f, index, row, room))
+            return row;
+    return -1;
+}
+
+/* The first row of each kind of fault in a matrix, or -1. */
+typedef struct {
+    int64_t not_finite, negative;
+} bad_rows;
+
+typedef struct {
+    pivoted_cholesky_frame frame;
+    lops_env *env;
+    int64_t room_bytes, check_bytes; /* for a factorization, and after that for its check */
+    bad_rows *faults;
+} stored_job;
+
+static lops_status factor_stored(const stored_job *batch, int64_t index, char *room,
                                  lops_env *env) {
+    const pivoted_cholesky_frame *f = &batch->frame;
     factoring job = {{{{GIVEN}}, f->n, .Q = f->Q + index * f->n * f->n},
                      f->max_rank,
                      f->threshold,
@@ -133,41 +165,54 @@ static lops_status factor_stored(const pivoted_cholesky_frame *f, int64_t index,
                      f->seed,
                      f->H + index * f->n * f->max_rank,
                      f->pivots + index * f->max_rank};
-    int64_t bad_row = -1;
+    bad_rows *fault = &batch->faults[index];
+    *fault = (bad_rows){.not_finite = -1, .negative = -1};
     lay_out(&job, f->n, 1, room);
-    lops_status status = factor_in_passes(&job, &bad_row, env);
-    f->rank[index] = bad_row < 0 ? job.rank : -1 - bad_row;
-    return bad_row < 0 ? status : LOPS_OK;
+    lops_status status = factor_in_passes(&job, &fault->not_finite, env);
+    f->rank[index] = job.rank;
+    if (status == LOPS_OK)
+        fault->negative =
+            first_negative_row(&job, f, index, (extended *)(room + batch->room_bytes));
+    return fault->not_finite < 0 ? status : LOPS_OK;
 }
 
-typedef struct {
-    pivoted_cholesky_frame frame;
-    lops_env *env;
-    int64_t room_bytes;
-} stored_job;
-
 TASK(factor_each_alone, stored_job) {
-    lone_env lone = {*f.env, f.env, (char *)workspace + f.room_bytes};
+    lone_env lone = {*f.env, f.env, (char *)workspace + f.room_bytes + f.check_bytes};
     lone.env.parallel = run_here;
     lone.env.progress = go_on_unless_cancelled;
     for (int64_t index = begin; index < end; index++)
-        factor_stored(&f.frame, index, workspace, &lone.env); /* only a cancel can fail it */
+        factor_stored(&f, index, workspace, &lone.env); /* only a cancel can fail it */
+}
+
+static lops_status report_faults(const bad_rows *faults, int64_t batch, lops_env *env) {
+    for (int64_t index = 0; index < batch; index++)
+        if (faults[index].not_finite >= 0)
+            return env->fail(env, LOPS_ERROR_VALUE, BAD_MATRIX, index, faults[index].not_finite);
+    for (int64_t index = 0; index < batch; index++)
+        if (faults[index].negative >= 0)
+            return env->fail(env, LOPS_ERROR_LINALG, NOT_SEMIDEFINITE, index,
+                             faults[index].negative);
+    return LOPS_OK;
 }
 
 KERNEL(pivoted_cholesky) {
     factoring sizes = {{{{GIVEN}}, f->n}, f->max_rank, .is_random = f->pivoting == RANDOM};
-    stored_job job = {*f, env, lay_out(&sizes, f->n, 1, NULL)};
+    stored_job job = {.frame = *f,
+                      .env = env,
+                      .room_bytes = lay_out(&sizes, f->n, 1, NULL),
+                      .check_bytes =
+                          round_up(smaller(f->max_rank, f->n) * sizeof(extended), VECTOR_BYTES),
+                      .faults = env->scratch(env, f->batch, sizeof(bad_rows))};
+    if (!job.faults)
+        return LOPS_ERROR_MEMORY;
     if (f->batch >= env->n_threads && f->n <= 1024) {
         TRY(env->parallel(env, factor_each_alone, &job, f->batch,
                           rows_per_task((f->n + 16) * (f->n + 16)),
-                          job.room_bytes + panel_workspace_bytes(&sizes)));
+                          job.room_bytes + job.check_bytes + panel_workspace_bytes(&sizes)));
     } else {
-        void *room = env->scratch(env, job.room_bytes, 1);
+        void *room = env->scratch(env, job.room_bytes + job.check_bytes, 1);
         for (int64_t index = 0; index < f->batch; index++)
-            TRY(room ? factor_stored(f, index, room, env) : LOPS_ERROR_MEMORY);
+            TRY(room ? factor_stored(&job, index, room, env) : LOPS_ERROR_MEMORY);
     }
-    for (int64_t index = 0; index < f->batch; index++)
-        if (f->rank[index] < 0)
-            return env->fail(env, LOPS_ERROR_VALUE, BAD_MATRIX, index, -1 - f->rank[index]);
-    return LOPS_OK;
+    return report_faults(job.faults, f->batch, env);
 }

@@ -11,7 +11,7 @@ void start_panel(const gram_matrix *q, row_panel panel) {
     for (int64_t lane = 0; lane < PANEL_WIDTH; lane++) {
         const real *row = q->Q + panel.tags[lane] * q->n;
         vec nan_if_not_finite = splat(0);
-        FOR_LANES (j, n, lane && panel.tags[lane] == panel.tags[lane - 1] ? 0 : q->n)
+        FOR_LANES (j, n, lane && panel.tags[lane] == panel.tags[lane - 1] ? 0 : panel.tags[lane])
             nan_if_not_finite += 0 * stream_in(row + j, n);
         panel.residuals[lane] = row[panel.tags[lane]] + sum_lanes(nan_if_not_finite)[0];
     }
@@ -26,7 +26,7 @@ static void write_entries(const gram_matrix *q, row_panel panel, const pivot_blo
                       to - from);
     for (int64_t j = from; j < to; j++, out += PANEL_WIDTH) {
         for (int64_t lane = 0; q->Q && lane < PANEL_WIDTH; lane++)
-            out[lane] = q->Q[pivots->tags[j] * q->n + panel.tags[lane]];
+            out[lane] = q->Q[lower_place(pivots->tags[j], panel.tags[lane], q->n)];
         for (int64_t v = 0; q->labels && v < PANEL_WIDTH; v += LANES) {
             ivec is_alike =
                 __builtin_convertvector(*(tag_vec *)(panel.tags + v) == pivots->tags[j], ivec);
@@ -58,7 +58,8 @@ void extend_panel(const gram_matrix *q, row_panel panel, const pivot_block *pivo
                                            columns, PANEL_WIDTH, PANEL_WIDTH});
         for (int64_t j = 0; j < bottom - top; j++) {
             const real *negated = pivots->negated_rows[top + j] + known;
-            real inverse = 1 / pivots->roots[top + j];
+            real inverse = 1 / pivots->roots[top + j],
+                 level = (real)rounding_level(known + j + 1, sizeof(real) == sizeof(double));
             vec left = splat(0);
             if (panel.budgets)
                 spend_budgets(panel.budgets, panel.residuals, pivots->rate_per_residual,
@@ -71,7 +72,7 @@ void extend_panel(const gram_matrix *q, row_panel panel, const pivot_block *pivo
                                 h);
                 h = zero_unless((residual >= 0) & (magnitude(h) > negligible), h) * inverse;
                 vec rest = mul_add(-h, h, residual);
-                rest = zero_unless(rest > 0, rest);
+                rest = zero_unless(rest > level * load_reals(panel.scales + v, LANES), rest);
                 left = mul_add(rest, splat((real)1 / SPARE_RANGE), left);
                 store_reals(columns + j * PANEL_WIDTH + v, h, LANES);
                 store_reals(panel.residuals + v, pick(residual >= 0, rest, residual), LANES);

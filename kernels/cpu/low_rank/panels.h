@@ -21,6 +21,7 @@ typedef struct {
     real *points, *H, *residuals; /* each a number of rows of PANEL_WIDTH */
     int64_t *tags;                /* labels, or the rows' numbers in Q */
     double *budgets;              /* for random pivots; otherwise NULL */
+    real *scales;                 /* by which each row's rounding level goes */
 } row_panel;
 
 /* The pivots of the columns from `first` on. */
@@ -32,7 +33,8 @@ typedef struct {
     double waits[MOST_PIVOTS], rate_per_residual; /* for random pivots: the time before each */
 } pivot_block;
 
-/* Sets the residuals to Q's diagonal, or to NaN where a point is not finite. */
+/* Sets the residuals to Q's diagonal, or to NaN where a point or a row of its lower triangle is not
+ * finite. */
 void start_panel(const gram_matrix *q, row_panel panel) IN_REALS(start_panel);
 /* Adds the columns of the pivots [from, to), and to sums[j], if given, the residuals after each. */
 void extend_panel(const gram_matrix *q, row_panel panel, const pivot_block *pivots, int64_t from,

@@ -12,7 +12,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_CANDIDATES = 480, PANELS_PER_TASK = 16, HEAD_WORDS = 4 };
+enum { MOST_CANDIDATES = 480, PANELS_PER_TASK = 16, HEAD_WORDS = 5 };
 
 INLINE int64_t id_of(const factoring *f, int64_t row) {
     return f->row_ids ? f->row_ids[row] : f->first_id + row;
@@ -40,8 +40,9 @@ size_t panel_workspace_bytes(const factoring *f) {
 
 static row_panel open_panel(const factoring *f, int64_t panel, void *workspace) {
     int64_t top = panel * PANEL_WIDTH, *tags = workspace;
-    row_panel p = {(real *)(tags + PANEL_WIDTH), row_of_H(f, top), f->residuals + top, tags,
-                   f->is_random ? f->budgets + top : NULL};
+    row_panel p = {
+        (real *)(tags + PANEL_WIDTH),           row_of_H(f, top), f->residuals + top, tags,
+        f->is_random ? f->budgets + top : NULL, f->scales + top};
     for (int64_t lane = 0; lane < PANEL_WIDTH; lane++)
         tags[lane] = tag_of(f, smaller(top + lane, f->q.n - 1));
     if (f->q.X)
@@ -52,33 +53,28 @@ static row_panel open_panel(const factoring *f, int64_t panel, void *workspace) 
 static row_panel candidate_panel(const factoring *f, int64_t panel) {
     int64_t top = panel * PANEL_WIDTH;
     return (row_panel){f->candidates.points + top * width_of(f),
-                       f->candidates.H + top * f->most_columns, f->candidates.residuals + top,
-                       f->candidates.tags + top, f->is_random ? f->candidates.budgets + top : NULL};
+                       f->candidates.H + top * f->most_columns,
+                       f->candidates.residuals + top,
+                       f->candidates.tags + top,
+                       f->is_random ? f->candidates.budgets + top : NULL,
+                       f->candidates.scales + top};
 }
 
 /* ---- The candidates ---- */
 
-INLINE bool is_noise(const factoring *f, double residual, int64_t n_columns) {
-    return !(residual >
-             f->largest_diagonal * rounding_level(n_columns, sizeof(real) == sizeof(double)));
-}
-
-/* At that time into the pass. A row that has only noise left is never drawn. */
-INLINE real priority_of(const factoring *f, const row_panel *rows, int64_t i, double elapsed,
-                        int64_t n_columns) {
+/* At that time into the pass. */
+INLINE real priority_of(const factoring *f, const row_panel *rows, int64_t i, double elapsed) {
     real residual = rows->residuals[i];
-    if (!f->is_random || residual < 0)
+    if (!f->is_random || residual <= 0)
         return residual;
-    return is_noise(f, residual, n_columns)
-               ? 0
-               : (real)urgency_of(rows->budgets[i], residual * f->block->rate_per_residual,
-                                  elapsed);
+    return (real)urgency_of(rows->budgets[i], residual * f->block->rate_per_residual, elapsed,
+                            sizeof(real) == sizeof(double));
 }
 
 TASK(find_priorities, factoring) {
     row_panel all = {.residuals = f.residuals, .budgets = f.budgets};
     for (int64_t row = begin; row < end; row++)
-        f.priorities[row] = priority_of(&f, &all, row, 0, f.rank);
+        f.priorities[row] = priority_of(&f, &all, row, 0);
 }
 
 static int compare_candidates(const void *a, const void *b) {
@@ -145,6 +141,7 @@ TASK(send_candidates, factoring) {
         *out++ = (uint32_t)tag_of(&f, row);
         *out++ = f.residuals[row];
         *out++ = f.is_random ? f.budgets[row] : 0;
+        *out++ = f.scales[row];
         for (int64_t k = 0; k < width_of(&f); k++)
             *out++ = f.q.X[row * width_of(&f) + k];
         for (int64_t k = 0; k < f.rank; k++)
@@ -161,6 +158,7 @@ TASK(receive_candidates, factoring) {
             slot < f.n_candidates && !isnan(f.best[slot].key) ? (real)in[2] : CHOSEN;
         if (f.is_random)
             p.budgets[lane] = in[3];
+        p.scales[lane] = (real)in[4];
         p.tags[lane] = (int64_t)((uint64_t)in[0] << 32 | (uint64_t)in[1]);
         in += HEAD_WORDS;
         for (int64_t k = 0; k < width_of(&f); k++)
@@ -184,16 +182,15 @@ static lops_status share_candidates(const factoring *f, lops_env *env) {
 /* The slot of the next pivot, or -1 if a row that is no candidate may come first. */
 static int64_t next_pivot(const factoring *f, double elapsed) {
     candidate winner = f->best[f->n_candidates];
-    int64_t found = -1, n_columns = f->rank + f->block->count;
+    int64_t found = -1;
     for (int64_t slot = 0; slot < f->n_candidates; slot++) {
-        candidate row = {-priority_of(f, &f->candidates, slot, elapsed, n_columns),
-                         f->best[slot].index};
-        if (row.key <= 0 && !(row.key > winner.key) && ranks_before(row, winner)) {
+        candidate row = {-priority_of(f, &f->candidates, slot, elapsed), f->best[slot].index};
+        if (row.key < 0 && !(row.key > winner.key) && ranks_before(row, winner)) {
             winner = row;
             found = slot;
         }
     }
-    return found < 0 || is_noise(f, f->candidates.residuals[found], n_columns) ? -1 : found;
+    return found;
 }
 
 TASK(extend_candidates, factoring) {
@@ -336,6 +333,7 @@ lops_status factor_in_passes(factoring *f, int64_t *bad_row, lops_env *env) {
             return LOPS_ERROR_VALUE;
         }
         f->residuals[row] = row >= f->q.n ? CHOSEN : f->residuals[row] > 0 ? f->residuals[row] : 0;
+        f->scales[row] = (real)scale_of_row(f->residuals[row], sizeof(real) == sizeof(double));
         trace += row < f->q.n ? f->residuals[row] : 0;
         f->largest_diagonal =
             f->residuals[row] > f->largest_diagonal ? f->residuals[row] : f->largest_diagonal;
@@ -346,7 +344,7 @@ lops_status factor_in_passes(factoring *f, int64_t *bad_row, lops_env *env) {
     for (bool is_done = trace < f->threshold || f->most_columns == 0; !is_done;) {
         TRY(env->progress(env, f->rank, f->most_columns));
         TRY(rank_rows(f, env));
-        if (f->is_random ? !(f->best->key < 0) : is_noise(f, -f->best->key, f->rank))
+        if (!(f->best->key < 0))
             break;
         TRY(add_columns(f, &is_done, env));
     }
@@ -369,6 +367,7 @@ int64_t lay_out(factoring *f, int64_t all_rows, int64_t n_processes, void *room)
             row = width + f->most_columns;
     uintptr_t next = (uintptr_t)room;
     f->residuals = take_room(&next, f->n_panels * PANEL_WIDTH, sizeof(real));
+    f->scales = take_room(&next, f->n_panels * PANEL_WIDTH, sizeof(real));
     int64_t n_budgets = f->is_random ? f->n_panels * PANEL_WIDTH : 0;
     f->budgets = take_room(&next, n_budgets, sizeof(double));
     f->priorities = f->is_random ? take_room(&next, n_budgets, sizeof(real)) : f->residuals;
@@ -382,6 +381,7 @@ int64_t lay_out(factoring *f, int64_t all_rows, int64_t n_processes, void *room)
     f->candidates.points = take_room(&next, n_slots * width, sizeof(real));
     f->candidates.H = take_room(&next, n_slots * f->most_columns, sizeof(real));
     f->candidates.residuals = take_room(&next, n_slots, sizeof(real));
+    f->candidates.scales = take_room(&next, n_slots, sizeof(real));
     f->candidates.tags = take_room(&next, n_slots, sizeof(int64_t));
     f->candidates.budgets = take_room(&next, n_slots, sizeof(double));
     f->block = take_room(&next, 1, sizeof(pivot_block));

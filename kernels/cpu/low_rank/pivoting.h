@@ -18,16 +18,17 @@ typedef struct {
 
     int64_t n_panels, most_columns, n_candidates, rank;
     double largest_diagonal;
-    real *residuals, *last_panel;
+    real *residuals, *scales, *last_panel;
     real *priorities; /* by which rows rank: the residuals themselves, or for random pivots
                          urgencies */
     double *budgets;
     double *sums; /* for each task of a pass, its rows' residuals after each pivot */
 
     candidate *gathered,
-        *best;            /* each process's ranking, then all merged; keys are negated priorities */
-    int64_t *own_rows;    /* of each candidate, or -1 if it is another process's */
-    double *exchanged;    /* of each: its tag, residual and budget, its point and its row of H */
+        *best;         /* each process's ranking, then all merged; keys are negated priorities */
+    int64_t *own_rows; /* of each candidate, or -1 if it is another process's */
+    double
+        *exchanged; /* of each: its tag, residual, budget and scale, its point and its row of H */
     row_panel candidates; /* the first of several that lie end to end */
     pivot_block *block;
 } factoring;

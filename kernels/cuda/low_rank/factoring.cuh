@@ -24,7 +24,8 @@ template <class T> struct factoring {
     kernel_function kernel;
     bool has_odd_gamma;
     diagonal_range *range; // only for the kernels of a product
-    T *residuals;
+    T *residuals, *scales; // of each row
+    T *largest_diagonals;  // of each matrix
 
     // Then the entries are computed in extended range, and divided by 4^shift.
     __device__ bool is_careful() const {
@@ -45,7 +46,7 @@ template <class T> struct factoring {
     // Of the matrix `index`, given the sum of the two points' terms.
     __device__ T entry(int64_t index, int64_t i, int64_t j, T sum) const {
         if (f.kernel == GIVEN)
-            return Q[(index * f.n + j) * f.n + i];
+            return Q[index * f.n * f.n + lower_place(i, j, f.n)];
         T value = value_of_sum(kernel, sum);
         if (is_careful())
             value = T(double(
@@ -54,12 +55,19 @@ template <class T> struct factoring {
         return f.labels && f.labels[i] != f.labels[j] ? -value : value;
     }
 
+    // What is left of a row's residual once it has that many columns.
+    __device__ T unless_noise(T rest, int64_t index, int64_t row, int64_t n_columns) const {
+        return rest > T(rounding_level(n_columns, IS_DOUBLE)) * scales[index * f.n + row] ? rest
+                                                                                          : 0;
+    }
+
     __device__ T *row_of_H(int64_t index, int64_t row) const {
         return f.H + (index * f.n + row) * f.max_rank;
     }
 };
 
-// pivoting.cu: fills in H, the pivots and the ranks, from the diagonal in `residuals`.
+// pivoting.cu: fills in H, the pivots, the ranks and the largest diagonals, from the diagonal in
+// `residuals`.
 template <class T> lops_status factor_in_blocks(lops_env *env, factoring<T> job);
 
 #endif

@@ -2,6 +2,7 @@
 // starts.
 #include "kernels/cuda/backend/checks.cuh"
 #include "kernels/cuda/low_rank/factoring.cuh"
+#include "kernels/shared/semidefinite.h"
 
 template <class T> static lops_status find_range(lops_env *env, factoring<T> job) {
     TRY_CUDA(cudaMemsetAsync(job.range, 0xFF, sizeof *job.range, stream_of(env)));
@@ -32,14 +33,41 @@ static lops_status check_labels(lops_env *env, const int64_t *labels, int64_t n)
     });
 }
 
-template <class T>
-static lops_status check_definite(lops_env *env, incomplete_cholesky_frame<T> f,
-                                  kernel_function kernel) {
+template <class T> static lops_status check_definite(lops_env *env, factoring<T> job) {
+    incomplete_cholesky_frame<T> f = job.f;
     return refuse_first(env, f.n, LOPS_ERROR_VALUE, INDEFINITE_KERNEL, [=] __device__(int64_t row) {
-        extended root = *f.rank ? element_at(f.H, f.pivots[0] * f.max_rank) : 0;
-        return exceeds_diagonal(kernel, f.X + row * f.width, f.H + row * f.max_rank, *f.rank,
-                                root * root);
+        return exceeds_diagonal(job.kernel, f.X + row * f.width, f.H + row * f.max_rank, *f.rank,
+                                shifted(*job.largest_diagonals, 2 * job.shift()));
     });
+}
+
+// All the rows are looked at together. The few suspects of a matrix then take turns in its room.
+template <class T>
+static lops_status check_semidefinite(lops_env *env, pivoted_cholesky_frame<T> f,
+                                      const T *largest_diagonals) {
+    int64_t most_columns = smaller(f.max_rank, f.n);
+    bool *is_suspect;
+    extended *rooms;
+    TRY(allocate(env, &is_suspect, f.batch * f.n));
+    TRY(allocate(env, &rooms, f.batch * most_columns));
+    TRY(each_row<1>(env, f.batch * f.n, larger(most_columns, 1), [=] __device__(team t) {
+        double squares = 0;
+        for (int64_t j = t.member; t.width && j < most_columns; j += t.size)
+            squares += double(f.H[t.row * f.max_rank + j]) * f.H[t.row * f.max_rank + j];
+        squares = t.sum(squares);
+        if (t.width && t.member == 0)
+            is_suspect[t.row] =
+                looks_negative(squares, f.Q[t.row * f.n + t.row % f.n],
+                               largest_diagonals[t.row / f.n], sizeof(T) == sizeof(double));
+    }));
+    return refuse_first(
+        env, f.batch, LOPS_ERROR_LINALG, NOT_SEMIDEFINITE, [=] __device__(int64_t index) {
+            for (int64_t row = 0; row < f.n; row++)
+                if (is_suspect[index * f.n + row] &&
+                    !is_due_to_rounding(f, index, row, rooms + index * most_columns))
+                    return row + 1;
+            return int64_t(0);
+        });
 }
 
 template <class T> static lops_status start_residuals(lops_env *env, factoring<T> job) {
@@ -48,7 +76,7 @@ template <class T> static lops_status start_residuals(lops_env *env, factoring<T
     TRY(allocate(env, &faults, n_rows));
     TRY(each_row<1>(env, n_rows, larger(width, 1), [=] __device__(team t) {
         T nan_if_not_finite = 0;
-        for (int64_t k = t.member; t.width && k < width; k += t.size)
+        for (int64_t k = t.member; t.width && k < (job.Q ? t.row % n : width); k += t.size)
             nan_if_not_finite += 0 * (job.Q ? job.Q : job.f.X)[t.row * width + k];
         nan_if_not_finite = t.sum(nan_if_not_finite);
         T squares = job.compare(t, t.row, t.row);
@@ -56,6 +84,7 @@ template <class T> static lops_status start_residuals(lops_env *env, factoring<T
             T diagonal = job.entry(t.row / n, t.row % n, t.row % n, squares) + nan_if_not_finite;
             faults[t.row] = !std::isfinite(diagonal);
             job.residuals[t.row] = diagonal > 0 ? diagonal : 0;
+            job.scales[t.row] = T(scale_of_row(diagonal, job.IS_DOUBLE));
         }
     }));
     if (!job.Q)
@@ -72,10 +101,12 @@ template <class T> static lops_status start_residuals(lops_env *env, factoring<T
     return refuse_first_fault(env, of_matrix, job.batch, LOPS_ERROR_VALUE, BAD_MATRIX);
 }
 
-template <class T> static lops_status factor_all(lops_env *env, factoring<T> job) {
-    TRY(allocate(env, &job.residuals, job.batch * job.f.n));
-    TRY(start_residuals(env, job));
-    return factor_in_blocks(env, job);
+template <class T> static lops_status factor_all(lops_env *env, factoring<T> *job) {
+    TRY(allocate(env, &job->residuals, job->batch * job->f.n));
+    TRY(allocate(env, &job->scales, job->batch * job->f.n));
+    TRY(allocate(env, &job->largest_diagonals, job->batch));
+    TRY(start_residuals(env, *job));
+    return factor_in_blocks(env, *job);
 }
 
 WIDE_KERNEL(pivoted_cholesky) {
@@ -89,7 +120,9 @@ WIDE_KERNEL(pivoted_cholesky) {
     given.H = f.H;
     given.pivots = f.pivots;
     given.rank = f.rank;
-    return factor_all<T>(env, {f.batch, f.Q, given});
+    factoring<T> job = {f.batch, f.Q, given};
+    TRY(factor_all(env, &job));
+    return check_semidefinite(env, f, job.largest_diagonals);
 }
 
 WIDE_KERNEL(incomplete_cholesky) {
@@ -99,13 +132,13 @@ WIDE_KERNEL(incomplete_cholesky) {
     factoring<T> job = {1, nullptr, f, KERNEL_FUNCTION(f)};
     job.has_odd_gamma = !has_plain_gamma(job.kernel, job.IS_DOUBLE);
     if (f.kernel >= RBF)
-        return factor_all(env, job);
+        return factor_all(env, &job);
     TRY(allocate(env, &job.range, 1));
     TRY(find_range(env, job));
-    TRY(factor_all(env, job));
+    TRY(factor_all(env, &job));
     TRY(each(env, f.n * f.max_rank, [=] __device__(int64_t i) {
         if (int shift = job.shift())
             f.H[i] = std::ldexp(f.H[i], shift);
     }));
-    return may_be_indefinite(job.kernel) ? check_definite(env, f, job.kernel) : LOPS_OK;
+    return may_be_indefinite(job.kernel) ? check_definite(env, job) : LOPS_OK;
 }

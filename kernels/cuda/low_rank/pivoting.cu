@@ -38,35 +38,28 @@ template <class Read> DEVICE survey survey_of(team t, Read read_one) {
 }
 
 // A matrix's latest pass.
-template <class T> struct pass_state {
+struct pass_state {
     int64_t first_column, n_pivots;
     bool is_finished;
-    T largest_diagonal;
 };
 
 template <class T> struct pivoter {
     factoring<T> job;
     int64_t n_groups, most_pivots; // the second is for a pass
     survey *surveys;
-    pass_state<T> *states;
+    pass_state *states;
     T *triangles;            // for each matrix, the pivots' own entries in the new columns
     verdict *news;           // null if the host does not listen
     double *budgets, *waits; // for random pivots: each row's, and the time before each of a pass's
 
-    __device__ bool is_noise(int64_t index, T residual, int64_t n_columns) const {
-        return !(residual >
-                 states[index].largest_diagonal * rounding_level(n_columns, job.IS_DOUBLE));
-    }
     __device__ double rate_of(int64_t index, T residual) const {
-        return residual * rate_per_residual(states[index].largest_diagonal);
+        return residual * rate_per_residual(job.largest_diagonals[index]);
     }
-    // At that time into the pass. A row that has only noise left is never drawn.
-    __device__ double priority(int64_t index, T residual, double budget, double elapsed,
-                               int64_t n_columns) const {
-        return !budgets ? residual
-               : is_noise(index, residual, n_columns)
-                   ? 0
-                   : urgency_of(budget, rate_of(index, residual), elapsed);
+    // At that time into the pass.
+    __device__ double priority(int64_t index, T residual, double budget, double elapsed) const {
+        return budgets && residual > 0
+                   ? urgency_of(budget, rate_of(index, residual), elapsed, job.IS_DOUBLE)
+                   : residual;
     }
     __device__ double budget_of(int64_t index, int64_t row) const {
         return budgets ? budgets[index * job.f.n + row] : 0;
@@ -93,8 +86,7 @@ template <class T> static lops_status survey_groups(lops_env *env, pivoter<T> p)
                 T residual = row < n ? p.job.residuals[index * n + row] : T(CHOSEN);
                 if (residual < 0)
                     return survey{vacancy(), vacancy(), 0};
-                double priority =
-                    p.priority(index, residual, p.budget_of(index, row), 0, p.job.f.rank[index]);
+                double priority = p.priority(index, residual, p.budget_of(index, row), 0);
                 return survey{{-priority, row}, vacancy(), residual};
             });
             if (t.width && t.member == 0)
@@ -152,7 +144,7 @@ template <class T> DEVICE void choose_pivots(const pivoter<T> &p, int64_t index)
     __shared__ T residual_of_pivot;
     __shared__ double wait;
     const incomplete_cholesky_frame<T> &f = p.job.f;
-    pass_state<T> state = p.states[index];
+    pass_state state = p.states[index];
     int64_t rank = f.rank[index], most = smaller(p.most_pivots, f.max_rank - rank), n_pivots = 0;
     team t = {TEAM, int(threadIdx.x % TEAM), threadIdx.x / TEAM};
     candidate own;
@@ -165,7 +157,7 @@ template <class T> DEVICE void choose_pivots(const pivoter<T> &p, int64_t index)
             own, [](candidate a, candidate b) { return ranks_before(a, b) ? a : b; });
         if (n_pivots && !ranks_before(pivot, outside.best))
             break;
-        goes_on = p.budgets ? pivot.key < 0 : !p.is_noise(index, T(-pivot.key), rank + n_pivots);
+        goes_on = pivot.key < 0;
         if (!goes_on)
             break;
         if (own.index == pivot.index && t.member == 0) {
@@ -188,13 +180,12 @@ template <class T> DEVICE void choose_pivots(const pivoter<T> &p, int64_t index)
         for (int64_t k = t.member; t.width && k < n_pivots; k += TEAM)
             known += room.columns[k][t.row] * room.columns[k][seat_of_pivot];
         T sum = p.job.compare(t, own.index, pivot.index), all_known = t.sum(known.value());
-        T h = t.width ? (p.job.entry(index, own.index, pivot.index, sum) - all_known) / root : 0,
-          rest = residual - h * h;
-        residual = rest > 0 ? rest : 0;
-        own = t.width
-                  ? candidate{-p.priority(index, residual, budget, elapsed, rank + n_pivots + 1),
-                              own.index}
-                  : vacancy();
+        T h = t.width ? (p.job.entry(index, own.index, pivot.index, sum) - all_known) / root : 0;
+        residual = t.width
+                       ? p.job.unless_noise(residual - h * h, index, own.index, rank + n_pivots + 1)
+                       : 0;
+        own = t.width ? candidate{-p.priority(index, residual, budget, elapsed), own.index}
+                      : vacancy();
         if (t.member == 0)
             room.columns[n_pivots][t.row] = h;
     }
@@ -203,8 +194,7 @@ template <class T> DEVICE void choose_pivots(const pivoter<T> &p, int64_t index)
         return;
     f.rank[index] += n_pivots;
     bool is_finished = !goes_on || rank + n_pivots == smaller(f.max_rank, f.n);
-    p.states[index] = {n_pivots ? rank : state.first_column, n_pivots, is_finished,
-                       state.largest_diagonal};
+    p.states[index] = {n_pivots ? rank : state.first_column, n_pivots, is_finished};
     if (is_finished && p.news)
         atomicAdd(&p.news->n_finished, 1ull);
 }
@@ -251,8 +241,9 @@ template <class T> DEVICE void add_columns(const pivoter<T> &p, tile at, int64_t
             for (int k = 0; k < j; k++)
                 rest -= h[k] * room.columns[j][k];
             h[j] = residual < 0 ? 0 : row == at.pivots[j] ? root : rest / root;
-            rest = residual - h[j] * h[j];
-            residual = residual < 0 || row == at.pivots[j] ? T(CHOSEN) : rest > 0 ? rest : 0;
+            residual = residual < 0 || row == at.pivots[j]
+                           ? T(CHOSEN)
+                           : job.unless_noise(residual - h[j] * h[j], at.index, row, rank + j + 1);
         }
         job.residuals[at.index * job.f.n + row] = residual;
         if (p.budgets)
@@ -275,7 +266,7 @@ template <class T> static lops_status make_pass(lops_env *env, pivoter<T> p) {
     int64_t n = p.job.f.n, n_tiles = divide_up(n, TILE_ROWS);
     return each_block(env, p.job.batch * n_tiles, [=] __device__(int64_t block) {
         int64_t index = quotient(block, n_tiles), top = (block - index * n_tiles) * TILE_ROWS;
-        pass_state<T> state = p.states[index];
+        pass_state state = p.states[index];
         const int64_t *pivots = p.job.f.pivots + index * p.job.f.max_rank + state.first_column;
         if (state.n_pivots)
             add_columns(p, {index, top, smaller(n - top, TILE_ROWS), state.n_pivots, pivots},
@@ -324,8 +315,10 @@ template <class T> static lops_status start_passes(lops_env *env, pivoter<T> p) 
         for (int64_t i = t.member; t.width && i < n; i += t.size)
             largest = std::fmax(largest, p.job.residuals[t.row * n + i]);
         largest = t.merged(largest, [](T a, T b) { return std::fmax(a, b); });
-        if (t.width && t.member == 0)
-            p.states[t.row] = {0, 0, false, largest};
+        if (t.width && t.member == 0) {
+            p.states[t.row] = {};
+            p.job.largest_diagonals[t.row] = largest;
+        }
     });
 }
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import layerops.mpi
 
-comm, RANDOM = MPI.COMM_WORLD, {"pivoting": "random", "seed": 5}
+comm = MPI.COMM_WORLD
 X, everything = np.random.default_rng(0).standard_normal((900, 4)), np.arange(900)
 whole, pivots, _ = layerops.incomplete_cholesky(X, 80, everything % 2)
 dealings = {
@@ -24,8 +24,8 @@ for name, rows in dealings.items():
     assert rank == 80
     assert_array_equal(found, pivots)
     assert_array_equal(H, whole[rows])
-    drawn = layerops.mpi.incomplete_cholesky(comm, X[rows], 80, row_ids=row_ids, **RANDOM)
-    assert_array_equal(drawn[0], layerops.incomplete_cholesky(X, 80, **RANDOM)[0][rows])
+    greedy = layerops.mpi.incomplete_cholesky(comm, X[rows], 80, row_ids=row_ids, pivoting="greedy")
+    assert_array_equal(greedy[0], layerops.incomplete_cholesky(X, 80, pivoting="greedy")[0][rows])
     assert_allclose(
         layerops.mpi.capacitance(comm, H, 1.0 + rows), layerops.capacitance(whole, 1.0 + everything)
     )
