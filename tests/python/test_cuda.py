@@ -63,6 +63,20 @@ def test_reversed_cupy_views(cupy, dtype):
     assert_array_equal(out.get(), [[2, -2], [-6, 5]])
 
 
+def test_a_replay_writes_to_no_memory_that_cupy_has_handed_out_since(cupy):
+    X, Y = cupy.asarray(ROWS.astype(np.float32)), cupy.empty((2, 2), np.float32)
+    wanted = layerops.reduce_sum(X, [1, 2]).get()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        layerops.reduce_sum(X, [1, 2], out=Y)
+        graph = stream.end_capture()
+        sevens = cupy.empty(1 << 16, np.int32)  # as large as a block of scratch memory
+        sevens[...] = 7
+        graph.launch()
+        assert_array_equal(sevens.get(), 7)
+        assert_array_equal(Y.get(), wanted)
+
+
 class Stranger:
     """An array of a library that layerops knows nothing of."""
 

@@ -4,20 +4,25 @@ It refuses what CuPy refuses, such as mixing its arrays with NumPy's, and counts
 host would have to wait for a value.
 """
 
+import collections
 import ctypes
 import functools
+import math
 import os
 import sys
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
 
 CUDA = 2
+RELAXED_CAPTURE = 2
 capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 seen = SimpleNamespace(copies_back=0, allocations=0)
 current_devices = [0]
+free_blocks = collections.deque(maxlen=1)
 
 
 class Counts(ctypes.Structure):
@@ -122,16 +127,22 @@ def _index(key):
     return _unwrap(key, takes_numpy=True)
 
 
+def _from_pool(n_bytes):
+    """Like CuPy's pool, it hands a freed block out again though a captured graph uses it."""
+    block = free_blocks.pop() if free_blocks else None
+    if block is None or len(block) < n_bytes:
+        room = np.empty(n_bytes + 64, np.uint8)
+        block = memoryview(room[-room.ctypes.data % 64 :][:n_bytes])
+    lent = np.frombuffer(block, np.uint8)
+    weakref.finalize(lent, free_blocks.append, block)
+    return lent[:n_bytes]
+
+
 class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, shape, dtype=float, order="C"):
         seen.allocations += 1
-        self.host, self.device = np.empty(shape, dtype), Device()
-        misalignment = self.host.ctypes.data % 64
-        if self.host.nbytes > 1 << 17 and misalignment:  # scratch memory must be aligned
-            room = np.empty(self.host.nbytes + 64, np.uint8)
-            self.host = (
-                room[-room.ctypes.data % 64 :][: self.host.nbytes].view(dtype).reshape(shape)
-            )
+        n_bytes = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize
+        self.host, self.device = _from_pool(n_bytes).view(dtype).reshape(shape), Device()
 
     def __dlpack_device__(self):
         return CUDA, self.device.id
@@ -226,8 +237,22 @@ class Stream:
     def __init__(self, **_):
         pass
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        pass
+
     def synchronize(self):
         pass
+
+    def begin_capture(self):
+        assert emulator().cudaStreamBeginCapture(None, RELAXED_CAPTURE) == 0
+
+    def end_capture(self):
+        graph = ctypes.c_void_p()
+        assert emulator().cudaStreamEndCapture(None, ctypes.byref(graph)) == 0
+        return SimpleNamespace(launch=lambda: emulator().cudaGraphLaunch(graph, None))
 
 
 def _kernel_of_thincs(*_, **__):
@@ -240,6 +265,7 @@ cublas = SimpleNamespace(nrm2=_on_gpu(np.linalg.norm))
 random = SimpleNamespace(seed=lambda _: None, uniform=_on_gpu(np.random.default_rng(0).uniform))
 cuda = SimpleNamespace(
     get_current_stream=Stream,
+    Stream=Stream,
     Device=Device,
     device=SimpleNamespace(Device=Device),
     stream=SimpleNamespace(Stream=Stream),
