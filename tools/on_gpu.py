@@ -24,7 +24,7 @@ def build(options: argparse.Namespace) -> list[Command]:
     """One build gives the wheel and the C tests. It is incremental, so each run starts here."""
     settings = {
         "LAYEROPS_TESTS": "ON",
-        "LAYEROPS_TRIALS": "24" if options.emulated else "100",
+        "LAYEROPS_TRIALS": str(options.trials),
         "LAYEROPS_BASELINE_ONLY": "ON",
         "LAYEROPS_TEST_GPU": "OFF" if options.emulated else "ON",
         "LAYEROPS_EMULATOR": "ON" if options.emulated else "OFF",
@@ -57,7 +57,7 @@ def conformance(options: argparse.Namespace) -> list[Command]:
 
 def hosts(options: argparse.Namespace) -> list[Command]:
     marker = "emulated" if options.emulated else "gpu"
-    files = ["cuda", "cases", "cholesky", "distances", "low_rank", "range", "docs"]
+    files = ["cuda", "cases", "cholesky", "decoders", "distances", "low_rank", "range", "docs"]
     paths = [f"tests/python/test_{name}.py" for name in files]
     return [[sys.executable, "-m", "pytest", "-q", "--tb=short", "-m", marker, *paths]]
 
@@ -119,6 +119,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("stages", nargs="+", choices=STAGES)
     parser.add_argument("--architectures", help="for nvcc (default: the card's own)")
+    # A call waits for the card, which all the families share, so a first visit takes few.
+    parser.add_argument("--trials", type=int, default=6, help="for each op and type (default: 6)")
     parser.add_argument("--reports", type=Path, default=BUILD / "reports")
     parser.add_argument(
         "--emulated", action="store_true", help="put the emulator in the card's place"

@@ -61,6 +61,13 @@ target_compile_definitions(emulated_module PRIVATE CUBLAS_LIBRARY="$<TARGET_FILE
                                                    DRIVER_LIBRARY="$<TARGET_FILE:emulator>")
 # Packs are read through pointers to their elements, as nvcc allows.
 target_compile_options(emulated_module PRIVATE -O1 -fno-strict-aliasing)
+# nvcc fuses multiplies and adds, so the emulator does too if this CPU can. At -O1, GCC must be asked.
+include(CheckSourceRuns)
+check_source_runs(C "int main(void) { return !__builtin_cpu_supports(\"fma\"); }" CPU_HAS_FMA)
+if(CPU_HAS_FMA)
+  target_compile_options(emulated_module PRIVATE -mfma -ffp-contract=fast
+                         $<$<CXX_COMPILER_ID:GNU>:-fexpensive-optimizations>)
+endif()
 
 add_cuda_programs(emulated emulator)
 add_dependencies(conformance_emulated emulated_module emulated_cublas)

@@ -10,9 +10,10 @@ template <class R> static R mish_cutoff(double threshold) {
     return std::is_same_v<R, float> ? mish_cutoff_float(threshold) : mish_cutoff_double(threshold);
 }
 
-template <class R> DEVICE R times_tiny_exponential(R a, R b, R x) {
-    R root = std::exp(x / 4);
-    return x > EXP_VANISHES(MISH_LOWEST<R>) ? a * root * (b * root) * root * root : a * 0;
+// The root's error counts four times, and CUDA's expf may be 2 ulp off. So it is in double.
+template <class R> static OUT_OF_LINE R times_tiny_exponential(R a, R b, R x) {
+    double root = std::exp(double(x) / 4);
+    return x > EXP_VANISHES(MISH_LOWEST<R>) ? R(a * root * (b * root) * root * root) : a * 0;
 }
 
 FLAT_KERNEL(mish) {
