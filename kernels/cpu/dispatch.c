@@ -15,8 +15,11 @@ typedef struct {
     const lops_kernel *const *first, *const *end;
 } instruction_set;
 
-#define INSTRUCTION_SET(name, test)                                                                \
-    {#name, test, __start_lops_##name##_kernels, __stop_lops_##name##_kernels}
+#define INSTRUCTION_SET(isa, test)                                                                 \
+    {.name = #isa,                                                                                 \
+     .is_supported = test,                                                                         \
+     .first = __start_lops_##isa##_kernels,                                                        \
+     .end = __stop_lops_##isa##_kernels}
 
 DECLARE_LIST(lops_avx512_kernels, lops_kernel);
 DECLARE_LIST(lops_avx2_kernels, lops_kernel);

@@ -19,7 +19,12 @@ typedef struct {
 } adam_plan;
 
 #define ADAM_OPTIONS(f)                                                                            \
-    {(f).learn_rate, (f).beta1, (f).beta2, (f).eps, (f).gradient_scale, (f).weight_decay}
+    ((adam_plan){.learn_rate = (f).learn_rate,                                                     \
+                 .beta1 = (f).beta1,                                                               \
+                 .beta2 = (f).beta2,                                                               \
+                 .eps = (f).eps,                                                                   \
+                 .gradient_scale = (f).gradient_scale,                                             \
+                 .weight_decay = (f).weight_decay})
 
 /* The options in the arithmetic type. */
 #define ADAM_FIELDS(real)                                                                          \
@@ -28,9 +33,15 @@ typedef struct {
         bool has_small_eps;                                                                        \
     }
 #define ADAM_REALS(real, p)                                                                        \
-    {(real)(p).learn_rate,     (real)(p).beta1,        (real)(1 - (p).beta1),                      \
-     (real)(p).beta2,          (real)(1 - (p).beta2),  (real)(p).eps,                              \
-     (real)(p).gradient_scale, (real)(p).weight_decay, (p).has_small_eps}
+    {.learn_rate = (real)(p).learn_rate,                                                           \
+     .beta1 = (real)(p).beta1,                                                                     \
+     .rate1 = (real)(1 - (p).beta1),                                                               \
+     .beta2 = (real)(p).beta2,                                                                     \
+     .rate2 = (real)(1 - (p).beta2),                                                               \
+     .eps = (real)(p).eps,                                                                         \
+     .scale = (real)(p).gradient_scale,                                                            \
+     .decay = (real)(p).weight_decay,                                                              \
+     .has_small_eps = (p).has_small_eps}
 
 /* While mom1² + mom2 is below this, neither they nor the plain step can overflow. */
 #define MOST_MOMENTS(real) (sizeof(real) == 4 ? 0x1p114 : 0x1p1000)

@@ -35,16 +35,22 @@ typedef struct {
 ON_ANY_DEVICE parse_state start_parse(parse_node *nodes, int32_t *heads, int32_t *arcs,
                                       const int32_t *sentence_starts, int32_t length) {
     for (int32_t i = 0; i < length; i++) {
-        parse_node fresh = {i + 1 < length ? i + 1 : NO_TOKEN,
-                            {NO_TOKEN, NO_TOKEN},
-                            NO_TOKEN,
-                            (int8_t)value_at(sentence_starts, i),
-                            false};
+        parse_node fresh = {.next = i + 1 < length ? i + 1 : NO_TOKEN,
+                            .newest_child = {NO_TOKEN, NO_TOKEN},
+                            .older_sibling = NO_TOKEN,
+                            .sentence_start = (int8_t)value_at(sentence_starts, i),
+                            .was_returned = false};
         nodes[i] = fresh;
         heads[i] = NO_TOKEN;
         arcs[i] = NO_MOVE;
     }
-    parse_state s = {nodes, heads, arcs, length, NO_TOKEN, length ? 0 : NO_TOKEN, 0};
+    parse_state s = {.nodes = nodes,
+                     .heads = heads,
+                     .arcs = arcs,
+                     .length = length,
+                     .top = NO_TOKEN,
+                     .front = length ? 0 : NO_TOKEN,
+                     .unread = 0};
     return s;
 }
 
@@ -94,7 +100,7 @@ ON_ANY_DEVICE void parse_features(const parse_state *s, int64_t count, int32_t *
 /* ---- Moves ---- */
 
 ON_ANY_DEVICE move_set valid_parse_moves(const parse_state *s) {
-    move_set valid = {1 << REDUCE, 0, 0};
+    move_set valid = {.kinds = 1 << REDUCE, .least_label = 0, .most_label = 0};
     if (s->front == NO_TOKEN)
         return valid;
     parse_node front = s->nodes[s->front];

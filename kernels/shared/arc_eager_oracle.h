@@ -54,7 +54,7 @@ ON_ANY_DEVICE void count_arcs(gold_arcs *arcs, const gold_parse *gold, int32_t t
 }
 
 ON_ANY_DEVICE int32_t arcs_with_stack(const parse_state *s, const gold_parse *gold, int32_t token) {
-    gold_arcs arcs = {0, 0};
+    gold_arcs arcs = {.to_head = 0, .to_children = 0};
     for (int32_t other = s->top; other != NO_TOKEN; other = s->nodes[other].next)
         count_arcs(&arcs, gold, token, other);
     return arcs.to_head + arcs.to_children;
@@ -63,7 +63,7 @@ ON_ANY_DEVICE int32_t arcs_with_stack(const parse_state *s, const gold_parse *go
 /* Arcs that cross a sentence's start are lost already. */
 ON_ANY_DEVICE gold_arcs arcs_with_buffer(const parse_state *s, const gold_parse *gold,
                                          int32_t token) {
-    gold_arcs arcs = {0, 0};
+    gold_arcs arcs = {.to_head = 0, .to_children = 0};
     for (int32_t other = s->front;
          other != NO_TOKEN && other <= gold->reach[token] && s->nodes[other].sentence_start != 1;
          other = s->nodes[other].next)
@@ -83,8 +83,9 @@ ON_ANY_DEVICE bool passes_for_head(const gold_parse *gold, int32_t head, int32_t
 
 ON_ANY_DEVICE kind_cost cost_of_arc(const gold_parse *gold, int32_t lost, int32_t head,
                                     int32_t child) {
-    kind_cost cost = {lost - passes_for_head(gold, head, child),
-                      gold->heads[child] == head ? gold->labels[child] : (int32_t)ANY_LABEL};
+    kind_cost cost = {.base = lost - passes_for_head(gold, head, child),
+                      .label =
+                          gold->heads[child] == head ? gold->labels[child] : (int32_t)ANY_LABEL};
     return cost;
 }
 

@@ -27,7 +27,14 @@ ON_ANY_DEVICE entity_state start_entities(int32_t *iob, int32_t *types, const in
         iob[i] = value_at(preset_iob, i);
         types[i] = value_at(preset_types, i);
     }
-    entity_state s = {iob, types, sentence_starts, is_space, length, 0, NO_TOKEN, 0};
+    entity_state s = {.iob = iob,
+                      .types = types,
+                      .sentence_starts = sentence_starts,
+                      .is_space = is_space,
+                      .length = length,
+                      .token = 0,
+                      .open_start = NO_TOKEN,
+                      .open_label = 0};
     return s;
 }
 
@@ -49,7 +56,7 @@ ON_ANY_DEVICE void entity_features(const entity_state *s, int64_t count, int32_t
 }
 
 ON_ANY_DEVICE move_set moves_with_label(int32_t kinds, int32_t label) {
-    move_set valid = {label ? kinds : 0, label, label};
+    move_set valid = {.kinds = label ? kinds : 0, .least_label = label, .most_label = label};
     return valid;
 }
 
@@ -76,7 +83,8 @@ ON_ANY_DEVICE move_set valid_entity_moves(const entity_state *s) {
     }
     if (preset == IOB_START && preset_label)
         return moves_with_label(preset_goes_on ? 1 << BEGIN : 1 << UNIT, preset_label);
-    move_set barred = {1 << UNIT, 0, 0}, any = {0, 1, INT32_MAX};
+    move_set barred = {.kinds = 1 << UNIT, .least_label = 0, .most_label = 0},
+             any = {.kinds = 0, .least_label = 1, .most_label = INT32_MAX};
     if (preset == IOB_START)
         return barred;
     bool is_word = !value_at(s->is_space, s->token), is_free = preset != IOB_INSIDE;

@@ -32,8 +32,8 @@ ON_ANY_DEVICE int32_t first_bad_move(const int32_t *kinds, const int32_t *labels
 
 ON_ANY_DEVICE kind_cost cost_of_opening(const gold_entities *gold, int32_t token, int32_t kind) {
     int32_t wanted = gold->kinds[token];
-    kind_cost cost = {wanted != UNKNOWN_KIND && wanted != kind,
-                      wanted == kind ? gold->labels[token] : (int32_t)ANY_LABEL};
+    kind_cost cost = {.base = wanted != UNKNOWN_KIND && wanted != kind,
+                      .label = wanted == kind ? gold->labels[token] : (int32_t)ANY_LABEL};
     return cost;
 }
 

@@ -9,7 +9,7 @@
 #include <math.h>
 
 typedef struct {
-    int64_t batch, n;
+    int64_t batch, n;    /* RECIPE sets these two */
     const char *message; /* of the first failed matrix and its row; NULL if that is no error */
     int64_t n_squares;   /* operands of n by n */
     int64_t k, n_sides, n_spare_sides; /* operands and temporaries of n by k */

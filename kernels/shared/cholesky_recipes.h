@@ -1,8 +1,8 @@
 /* The ops of the Cholesky family, each written once as a recipe: a sequence of steps on matrix
  * views. Every device implements the steps, and runs the recipe on each matrix of a batch.
  *
- * The includer defines RECIPE(op, needs...), STEPS for a function that recipes share, and the
- * steps below. `ctx` knows which matrix of the batch is being worked on, so tensors are passed
+ * The includer defines RECIPE(op, its recipe_needs), STEPS for a function that recipes share, and
+ * the steps below. `ctx` knows which matrix of the batch is being worked on, so tensors are passed
  * whole.
  *
  *   borrow(ctx, tensor, n_rows, n_columns, part)    a view of an input, not to be written
@@ -37,14 +37,14 @@
 #define INDEFINITE FAULT("A is not positive definite: its pivot is not a positive number")
 #define SINGULAR(name) FAULT(#name " is singular: its diagonal is 0")
 
-RECIPE(cholesky, INDEFINITE, 1) {
+RECIPE(cholesky, {.message = INDEFINITE, .n_squares = 1}) {
     matrix L = ROOM_FOR_TRIANGLE(f.L);
     read_in(ctx, L, f.A);
     factor(ctx, as_lower(L));
     write_out(ctx, f.L, L);
 }
 
-RECIPE(try_cholesky, NULL, 1, 0, 0, 0, f.info, f.tries > 0 && f.jitter > 0) {
+RECIPE(try_cholesky, {.n_squares = 1, .info = f.info, .may_retry = f.tries > 0 && f.jitter > 0}) {
     matrix L = ROOM_FOR_TRIANGLE(f.L), added = room_for(ctx, (elem *)0, 1, 1, WHOLE);
     fill(ctx, added, 0);
     read_in(ctx, L, f.A);
@@ -77,15 +77,15 @@ STEPS(factor_gradient, cholesky_backward_frame, double bad_diagonal) {
     write_out(ctx, f.dA, D);
 }
 
-RECIPE(cholesky_backward, SINGULAR(L), 2) {
+RECIPE(cholesky_backward, {.message = SINGULAR(L), .n_squares = 2}) {
     factor_gradient(ctx, f, 0);
 }
 
-RECIPE(try_cholesky_backward, NULL, 2) {
+RECIPE(try_cholesky_backward, {.n_squares = 2}) {
     factor_gradient(ctx, f, NAN);
 }
 
-RECIPE(triangular_solve, SINGULAR(T), 1, f.k, 1) {
+RECIPE(triangular_solve, {.message = SINGULAR(T), .n_squares = 1, .k = f.k, .n_sides = 1}) {
     matrix T = BORROW_TRIANGLE(f.T), X = ROOM_FOR_SIDES(f.X);
     fail_on_diagonal(ctx, T, 0);
     read_in(ctx, X, f.B);
@@ -94,7 +94,8 @@ RECIPE(triangular_solve, SINGULAR(T), 1, f.k, 1) {
 }
 
 /* dB = T⁻ᵀ·dX and dT = -dB·Xᵀ. */
-RECIPE(triangular_solve_backward, SINGULAR(T), 2, f.k, 2) {
+RECIPE(triangular_solve_backward,
+       {.message = SINGULAR(T), .n_squares = 2, .k = f.k, .n_sides = 2}) {
     matrix T = BORROW_TRIANGLE(f.T), X = BORROW_SIDES(f.X);
     matrix dT = ROOM_FOR_TRIANGLE(f.dT), dB = ROOM_FOR_SIDES(f.dB);
     fail_on_diagonal(ctx, T, 0);
@@ -105,7 +106,7 @@ RECIPE(triangular_solve_backward, SINGULAR(T), 2, f.k, 2) {
     write_out(ctx, f.dB, dB);
 }
 
-RECIPE(cholesky_solve, SINGULAR(L), 1, f.k, 1) {
+RECIPE(cholesky_solve, {.message = SINGULAR(L), .n_squares = 1, .k = f.k, .n_sides = 1}) {
     matrix L = as_lower(BORROW_TRIANGLE(f.L)), X = ROOM_FOR_SIDES(f.X);
     fail_on_diagonal(ctx, L, 0);
     read_in(ctx, X, f.B);
@@ -115,7 +116,8 @@ RECIPE(cholesky_solve, SINGULAR(L), 1, f.k, 1) {
 }
 
 /* That of two triangular solves: L·halfway = B, and Lᵀ·X = halfway. */
-RECIPE(cholesky_solve_backward, SINGULAR(L), 2, f.k, 2, 1) {
+RECIPE(cholesky_solve_backward,
+       {.message = SINGULAR(L), .n_squares = 2, .k = f.k, .n_sides = 2, .n_spare_sides = 1}) {
     matrix L = as_lower(BORROW_TRIANGLE(f.L)), X = BORROW_SIDES(f.X);
     matrix dL = ROOM_FOR_TRIANGLE(f.dL), dB = ROOM_FOR_SIDES(f.dB),
            halfway = ROOM_FOR_SIDES((elem *)0);
@@ -131,7 +133,7 @@ RECIPE(cholesky_solve_backward, SINGULAR(L), 2, f.k, 2, 1) {
     write_out(ctx, f.dB, dB);
 }
 
-RECIPE(triangular_inverse, SINGULAR(T), 2) {
+RECIPE(triangular_inverse, {.message = SINGULAR(T), .n_squares = 2}) {
     matrix T = transposed_if(f.transpose, BORROW_TRIANGLE(f.T)),
            Y = room_for(ctx, f.Y, f.n, f.n, T.part);
     fail_on_diagonal(ctx, T, 0);
@@ -142,7 +144,7 @@ RECIPE(triangular_inverse, SINGULAR(T), 2) {
 }
 
 /* dT = -T⁻ᵀ·dY·T⁻ᵀ, whose triangle depends on that of dY alone. */
-RECIPE(triangular_inverse_backward, SINGULAR(T), 3) {
+RECIPE(triangular_inverse_backward, {.message = SINGULAR(T), .n_squares = 3}) {
     matrix T = BORROW_TRIANGLE(f.T), dT = ROOM_FOR_TRIANGLE(f.dT);
     matrix dY = borrow(ctx, f.dY, f.n, f.n, transposed_if(f.transpose, T).part);
     fail_on_diagonal(ctx, T, 0);
@@ -153,7 +155,7 @@ RECIPE(triangular_inverse_backward, SINGULAR(T), 3) {
 }
 
 /* Y = L⁻ᵀ·L⁻¹. One triangle is computed, and mirrored. */
-RECIPE(cholesky_inverse, SINGULAR(L), 2, 0, 0, 0, NULL, false, 1) {
+RECIPE(cholesky_inverse, {.message = SINGULAR(L), .n_squares = 2, .n_spare_squares = 1}) {
     matrix L = as_lower(BORROW_TRIANGLE(f.L)), Y = room_for(ctx, f.Y, f.n, f.n, WHOLE),
            triangle = room_for(ctx, (elem *)0, f.n, f.n, LOWER);
     fail_on_diagonal(ctx, L, 0);
@@ -167,7 +169,7 @@ RECIPE(cholesky_inverse, SINGULAR(L), 2, 0, 0, 0, NULL, false, 1) {
 }
 
 /* dL = -Y·(dY + dYᵀ)·L⁻ᵀ, whose triangle depends on that of the product alone. */
-RECIPE(cholesky_inverse_backward, SINGULAR(L), 4) {
+RECIPE(cholesky_inverse_backward, {.message = SINGULAR(L), .n_squares = 4}) {
     matrix L = as_lower(BORROW_TRIANGLE(f.L)), dL = ROOM_FOR_TRIANGLE(f.dL);
     matrix Y = borrow(ctx, f.Y, f.n, f.n, WHOLE), dY = borrow(ctx, f.dY, f.n, f.n, WHOLE);
     fail_on_diagonal(ctx, L, 0);
@@ -179,7 +181,8 @@ RECIPE(cholesky_inverse_backward, SINGULAR(L), 4) {
 
 /* With S the gradient of the matrix that M factors, dL = 2·S·L and dV = ±2·S·V. The forward is no
  * recipe: see cholesky_update.h. */
-RECIPE(cholesky_update_backward, SINGULAR(M), 2, f.k, 2, 0, NULL, false, 2) {
+RECIPE(cholesky_update_backward,
+       {.message = SINGULAR(M), .n_squares = 2, .k = f.k, .n_sides = 2, .n_spare_squares = 2}) {
     matrix M = BORROW_TRIANGLE(f.M), V = BORROW_SIDES(f.V);
     matrix S = ROOM_FOR_TRIANGLE((elem *)0), L = ROOM_FOR_TRIANGLE((elem *)0);
     matrix dL = ROOM_FOR_TRIANGLE(f.dL), dV = ROOM_FOR_SIDES(f.dV);

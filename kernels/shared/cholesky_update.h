@@ -23,11 +23,12 @@ ON_ANY_DEVICE rotation rotation_for(double *diagonal, double v, bool downdates) 
     double old = *diagonal;
     if (!downdates) {
         double root = *diagonal = isnan(old + v) ? NAN : hypot(old, v);
-        rotation plane = {root == 0 ? 1 : old / root, root == 0 ? 0 : v / root, 0};
+        rotation plane = {
+            .cosine = root == 0 ? 1 : old / root, .sine = root == 0 ? 0 : v / root, .secant = 0};
         return plane;
     }
     double cosine = fabs(v) < old ? sqrt((old - fabs(v)) / old * (1 + fabs(v) / old)) : NAN;
-    rotation hyperbolic = {cosine, v / old, 1 / cosine};
+    rotation hyperbolic = {.cosine = cosine, .sine = v / old, .secant = 1 / cosine};
     *diagonal = old * cosine;
     return hyperbolic;
 }

@@ -13,7 +13,7 @@ typedef struct {
 
 RARELY pair_sums sums_at_any_scale(int64_t metric, const elem *a, const elem *b,
                                    const elem *column_weights, int64_t width) {
-    pair_sums sums = {0, 0, 0};
+    pair_sums sums = {.ab = 0, .aa = 0, .bb = 0};
     for (int64_t k = 0; k < width; k++) {
         extended p = element_at(a, k), q = element_at(b, k),
                  w = column_weights ? element_at(column_weights, k) : 1;
@@ -103,7 +103,7 @@ RARELY void rank_at_any_scale(int64_t metric, candidate *best, int64_t k, const 
             continue;
         extended score = score_at_any_scale(metric, a, B + j * width, width);
         double root = (double)root_of(root_of(size_of(score)));
-        candidate row = {key_of(metric, score < 0 ? -root : root), j};
+        candidate row = {.key = key_of(metric, score < 0 ? -root : root), .index = j};
         offer(best, k, row);
     }
     finish_ranking(best, 1, k);
@@ -115,8 +115,8 @@ RARELY void rank_at_any_scale(int64_t metric, candidate *best, int64_t k, const 
 /* A place that no allowed row has taken gets the index -1 and the worst score. */
 ON_ANY_DEVICE candidate as_reported(int64_t metric, candidate found) {
     bool is_vacant = found.index == vacancy().index;
-    candidate reported = {key_of(metric, is_vacant ? INFINITY : found.key),
-                          is_vacant ? -1 : found.index};
+    candidate reported = {.key = key_of(metric, is_vacant ? INFINITY : found.key),
+                          .index = is_vacant ? -1 : found.index};
     return reported;
 }
 

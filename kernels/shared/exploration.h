@@ -21,9 +21,19 @@ typedef struct {
     walk *walks;     /* scratch, one for each sequence */
 } exploration;
 
-#define EXPLORATION(f, gold, fronts)                                                               \
-    {(f).rows,     (f).skips,     (f).unseen,   (f).n_sequences, (f).n_features, (f).n_steps,      \
-     (f).n_rounds, (f).sequences, (f).features, (f).costs,       gold,           fronts}
+#define EXPLORATION(f, gold, its_fronts)                                                           \
+    ((exploration){.rows = (f).rows,                                                               \
+                   .skips = (f).skips,                                                             \
+                   .unseen = (f).unseen,                                                           \
+                   .n_sequences = (f).n_sequences,                                                 \
+                   .n_features = (f).n_features,                                                   \
+                   .n_steps = (f).n_steps,                                                         \
+                   .n_rounds = (f).n_rounds,                                                       \
+                   .sequences = (f).sequences,                                                     \
+                   .features = (f).features,                                                       \
+                   .costs = (f).costs,                                                             \
+                   .batch = (gold),                                                                \
+                   .fronts = (its_fronts)})
 
 ON_ANY_DEVICE void skip_to_start(const exploration *e, int64_t sequence) {
     walk *w = &e->walks[sequence];

@@ -27,8 +27,12 @@ ON_ANY_DEVICE bool is_matern(int64_t kind) {
 }
 
 #define KERNEL_FUNCTION(f)                                                                         \
-    {(f).kernel, (f).width, is_matern((f).kernel) ? 1 + ((f).kernel == MATERN52) : (f).degree,     \
-     (f).gamma, (f).coef0}
+    ((kernel_function){.kind = (f).kernel,                                                         \
+                       .width = (f).width,                                                         \
+                       .degree =                                                                   \
+                           is_matern((f).kernel) ? 1 + ((f).kernel == MATERN52) : (f).degree,      \
+                       .gamma = (f).gamma,                                                         \
+                       .coef0 = (f).coef0})
 
 /* s is gamma times this times the distance. */
 ON_ANY_DEVICE double matern_root(int64_t kind) {

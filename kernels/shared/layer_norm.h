@@ -20,7 +20,7 @@ typedef struct {
 } row_moments;
 
 ON_EXTENDED row_moments no_moments(void) {
-    row_moments none = {0, 0, 0, 0};
+    row_moments none = {.origin = 0, .mean = 0, .squares = 0, .inverse_std = 0};
     return none;
 }
 

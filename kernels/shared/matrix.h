@@ -18,7 +18,12 @@ typedef struct {
 
 ON_ANY_DEVICE matrix row_major(const void *at, int64_t n_rows, int64_t n_columns,
                                int64_t item_bytes) {
-    matrix m = {(char *)at, n_rows, n_columns, n_columns * item_bytes, item_bytes, WHOLE};
+    matrix m = {.at = (char *)at,
+                .n_rows = n_rows,
+                .n_columns = n_columns,
+                .down = n_columns * item_bytes,
+                .across = item_bytes,
+                .part = WHOLE};
     return m;
 }
 
@@ -36,7 +41,12 @@ ON_ANY_DEVICE matrix_part opposite(matrix_part part) {
 }
 
 ON_ANY_DEVICE matrix transposed(matrix m) {
-    matrix t = {m.at, m.n_columns, m.n_rows, m.across, m.down, opposite(m.part)};
+    matrix t = {.at = m.at,
+                .n_rows = m.n_columns,
+                .n_columns = m.n_rows,
+                .down = m.across,
+                .across = m.down,
+                .part = opposite(m.part)};
     return t;
 }
 
@@ -57,7 +67,12 @@ ON_ANY_DEVICE matrix as_lower(matrix triangle) {
 
 ON_ANY_DEVICE matrix block_of(matrix m, int64_t top, int64_t left, int64_t n_rows,
                               int64_t n_columns) {
-    matrix block = {(char *)place_in(m, top, left), n_rows, n_columns, m.down, m.across, WHOLE};
+    matrix block = {.at = (char *)place_in(m, top, left),
+                    .n_rows = n_rows,
+                    .n_columns = n_columns,
+                    .down = m.down,
+                    .across = m.across,
+                    .part = WHOLE};
     return block;
 }
 
@@ -115,7 +130,8 @@ typedef struct {
 static inline storage storage_of(matrix m, int64_t item_bytes) {
     bool is_transposed = m.across != item_bytes && m.n_columns > 1;
     m = transposed_if(is_transposed, m);
-    storage s = {is_transposed, larger(m.down / item_bytes, larger(m.n_columns, 1))};
+    storage s = {.is_transposed = is_transposed,
+                 .stride = larger(m.down / item_bytes, larger(m.n_columns, 1))};
     return s;
 }
 

@@ -22,7 +22,6 @@
 #include <stdbool.h>
 
 #define LEAST_NORMAL_OF(real) (sizeof(real) == 4 ? FLT_MIN : DBL_MIN)
-#define EPSILON_OF(real) (sizeof(real) == 4 ? FLT_EPSILON : DBL_EPSILON)
 
 /* A sum within these has lost nothing to underflow, and is far from overflow. */
 #define LEAST_SUM(real) (sizeof(real) == 4 ? 0x1p-100 : 0x1p-900)

@@ -15,7 +15,7 @@ typedef struct {
 } candidate;
 
 ON_ANY_DEVICE candidate vacancy(void) {
-    candidate none = {NAN, INT64_MAX};
+    candidate none = {.key = NAN, .index = INT64_MAX};
     return none;
 }
 

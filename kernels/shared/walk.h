@@ -23,21 +23,30 @@ typedef struct {
     int32_t *integers; /* scratch, INTEGERS_PER_TOKEN for each */
 } gold_batch;
 
-#define GOLD_OF(f)                                                                                 \
-    (f).offsets, (int32_t)(f).n_moves, (f).kinds, (f).labels, (f).sentence_starts, (f).gold_labels
-#define GOLD_PARSES(f) {true, GOLD_OF(f), (f).gold_heads, (f).gold_starts}
+#define GOLD_PARSES(f)                                                                             \
+    ((gold_batch){.is_parse = true,                                                                \
+                  .offsets = (f).offsets,                                                          \
+                  .n_moves = (int32_t)(f).n_moves,                                                 \
+                  .kinds = (f).kinds,                                                              \
+                  .labels = (f).labels,                                                            \
+                  .sentence_starts = (f).sentence_starts,                                          \
+                  .gold_labels = (f).gold_labels,                                                  \
+                  .gold_heads = (f).gold_heads,                                                    \
+                  .gold_starts = (f).gold_starts})
 #define GOLD_ENTITIES(f)                                                                           \
-    {false,                                                                                        \
-     GOLD_OF(f),                                                                                   \
-     NULL,                                                                                         \
-     NULL,                                                                                         \
-     (f).gold_kinds,                                                                               \
-     (f).is_space,                                                                                 \
-     (f).preset_iob,                                                                               \
-     (f).preset_types,                                                                             \
-     (f).rows,                                                                                     \
-     (f).negatives,                                                                                \
-     (f).negatives ? (f).n_negatives : 0}
+    ((gold_batch){.offsets = (f).offsets,                                                          \
+                  .n_moves = (int32_t)(f).n_moves,                                                 \
+                  .kinds = (f).kinds,                                                              \
+                  .labels = (f).labels,                                                            \
+                  .sentence_starts = (f).sentence_starts,                                          \
+                  .gold_labels = (f).gold_labels,                                                  \
+                  .gold_kinds = (f).gold_kinds,                                                    \
+                  .is_space = (f).is_space,                                                        \
+                  .preset_iob = (f).preset_iob,                                                    \
+                  .preset_types = (f).preset_types,                                                \
+                  .rows = (f).rows,                                                                \
+                  .negatives = (f).negatives,                                                      \
+                  .n_negatives = (f).negatives ? (f).n_negatives : 0})
 
 typedef union {
     struct {
@@ -73,14 +82,20 @@ ON_ANY_DEVICE void start_walk(const gold_batch *b, walk *w, int64_t sequence) {
     int32_t *room = b->integers + INTEGERS_PER_TOKEN * first;
     const int32_t *starts = from_token(b->sentence_starts, first);
     if (b->is_parse) {
-        gold_parse gold = {b->gold_heads + first, b->gold_labels + first, b->gold_starts + first,
-                           find_reaches(room + 2 * length, b->gold_heads + first, (int32_t)length)};
+        gold_parse gold = {
+            .heads = b->gold_heads + first,
+            .labels = b->gold_labels + first,
+            .sentence_starts = b->gold_starts + first,
+            .reach = find_reaches(room + 2 * length, b->gold_heads + first, (int32_t)length)};
         w->parse.gold = gold;
         w->parse.state =
             start_parse(b->nodes + first, room, room + length, starts, (int32_t)length);
     } else {
-        gold_entities gold = {b->gold_kinds + first, b->gold_labels + first, b->rows + first,
-                              b->negatives, b->n_negatives};
+        gold_entities gold = {.kinds = b->gold_kinds + first,
+                              .labels = b->gold_labels + first,
+                              .rows = b->rows + first,
+                              .negatives = b->negatives,
+                              .n_negatives = b->n_negatives};
         w->entities.gold = gold;
         w->entities.state = start_entities(room, room + length, from_token(b->preset_iob, first),
                                            from_token(b->preset_types, first), starts,
@@ -109,8 +124,8 @@ ON_ANY_DEVICE void apply_move(const gold_batch *b, walk *w, int32_t move) {
 }
 
 ON_ANY_DEVICE state_costs costs_of_state(const gold_batch *b, const walk *w) {
-    state_costs costs = {b->is_parse ? valid_parse_moves(&w->parse.state)
-                                     : valid_entity_moves(&w->entities.state)};
+    state_costs costs = {.valid = b->is_parse ? valid_parse_moves(&w->parse.state)
+                                              : valid_entity_moves(&w->entities.state)};
     for (int kind = 0; kind < MOST_KINDS; kind++)
         costs.of_kind[kind].label = ANY_LABEL;
     if (b->is_parse)

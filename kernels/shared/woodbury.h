@@ -71,8 +71,10 @@ static inline int64_t small_systems_size(int64_t rank, int64_t n_stiff, int64_t 
 static inline small_systems lay_out_systems(matrix capacitance, int64_t n_stiff, int64_t k,
                                             double *room) {
     int64_t rank = capacitance.n_rows, size = rank + n_stiff;
-    small_systems s = {rank, n_stiff, only(LOWER, capacitance),
-                       doubles_at(room, n_stiff, size + k)};
+    small_systems s = {.rank = rank,
+                       .n_stiff = n_stiff,
+                       .L = only(LOWER, capacitance),
+                       .stiff = doubles_at(room, n_stiff, size + k)};
     s.W = doubles_at(place_in(s.stiff, n_stiff, 0), n_stiff, rank);
     s.spare = doubles_at(place_in(s.W, n_stiff, 0), n_stiff, rank);
     s.G[0] = only(LOWER, doubles_at(place_in(s.spare, n_stiff, 0), n_stiff, n_stiff));

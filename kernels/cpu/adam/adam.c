@@ -32,7 +32,10 @@ INLINE adam_vectors read_adam(const adam_frame *f, int64_t at, int64_t n) {
 }
 
 INLINE adam_values lane_of(adam_vectors v, int lane) {
-    return (adam_values){v.weights[lane], v.gradient[lane], v.mom1[lane], v.mom2[lane]};
+    return (adam_values){.weight = v.weights[lane],
+                         .gradient = v.gradient[lane],
+                         .mom1 = v.mom1[lane],
+                         .mom2 = v.mom2[lane]};
 }
 
 /* The moments of a rare word's row decay until they are subnormal, and then arithmetic is slow. */

@@ -103,7 +103,7 @@ static void read_in(linalg_context *ctx, matrix m, const elem *tensor) {
     int64_t size = m.n_rows * m.n_columns;
     tensor += ctx->first * size;
     if (!ctx->in_lanes) {
-        run_parts(ctx, read_rows, &(move_job){m, (elem *)tensor}, m.n_rows,
+        run_parts(ctx, read_rows, &(move_job){.m = m, .tensor = (elem *)tensor}, m.n_rows,
                   rows_per_task(m.n_columns));
         return;
     }
@@ -121,7 +121,7 @@ static void write_out(linalg_context *ctx, elem *result, matrix m) {
     result += ctx->first * size;
     if (!ctx->in_lanes) {
         if (!ELEM_IS_REAL || m.part != WHOLE)
-            run_parts(ctx, write_rows, &(move_job){m, result}, m.n_rows,
+            run_parts(ctx, write_rows, &(move_job){.m = m, .tensor = result}, m.n_rows,
                       rows_per_task(m.n_columns));
         return;
     }
@@ -195,7 +195,11 @@ static bool suits_lanes(recipe_needs needs) {
 static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), const void *frame,
                               recipe_needs needs, lops_env *env) {
     _Atomic int64_t first_fault = INT64_MAX;
-    batch_job job = {recipe, frame, needs, {suits_lanes(needs), NULL, env}, &first_fault};
+    batch_job job = {.recipe = recipe,
+                     .frame = frame,
+                     .needs = needs,
+                     .ctx = {.in_lanes = suits_lanes(needs), .blas = NULL, .env = env},
+                     .first_fault = &first_fault};
     if (!job.ctx.in_lanes)
         TRY(prepare_openblas(&job.ctx.blas));
     int64_t n_groups = divide_up(needs.batch, lanes_of(&job.ctx)),
@@ -231,7 +235,10 @@ static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), co
         op##_steps(ctx, *(const op##_frame *)f);                                                   \
     }                                                                                              \
     static recipe_needs op##_needs(op##_frame f) {                                                 \
-        return (recipe_needs){f.batch, f.n, __VA_ARGS__};                                          \
+        recipe_needs needs = __VA_ARGS__;                                                          \
+        needs.batch = f.batch;                                                                     \
+        needs.n = f.n;                                                                             \
+        return needs;                                                                              \
     }                                                                                              \
     KERNEL(op) {                                                                                   \
         return run_recipe(op##_recipe, f, op##_needs(*f), env);                                    \

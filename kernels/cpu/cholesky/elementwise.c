@@ -9,7 +9,8 @@ typedef struct {
 /* Turns both so that the rows of the first run along memory. */
 static entries_job along_memory(matrix to, matrix from, double number) {
     bool flips = to.across > to.down && to.n_rows > 1;
-    return (entries_job){transposed_if(flips, to), transposed_if(flips, from), (real)number};
+    return (entries_job){
+        .to = transposed_if(flips, to), .from = transposed_if(flips, from), .number = (real)number};
 }
 
 TASK(fill_rows, entries_job) {

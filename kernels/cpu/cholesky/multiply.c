@@ -88,12 +88,12 @@ void add_product(linalg_context *ctx, matrix C, double alpha, matrix A, matrix B
     if (C.n_rows == 0 || C.n_columns == 0 || (A.n_columns == 0 && beta != 0))
         return;
     bool flips = C.part == UPPER || (!ctx->in_lanes && C.n_columns > C.n_rows);
-    product_job job = {single_threaded(ctx),
-                       transposed_if(flips, C),
-                       flips ? transposed(B) : A,
-                       flips ? transposed(A) : B,
-                       alpha,
-                       beta};
+    product_job job = {.ctx = single_threaded(ctx),
+                       .C = transposed_if(flips, C),
+                       .A = flips ? transposed(B) : A,
+                       .B = flips ? transposed(A) : B,
+                       .alpha = alpha,
+                       .beta = beta};
     if (ctx->in_lanes) {
         add_product_in_lanes(job);
         return;

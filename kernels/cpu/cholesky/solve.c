@@ -189,7 +189,7 @@ void solve(linalg_context *ctx, matrix T, matrix X) {
         /* Whole stripes are equal work, so an odd number of them would leave a thread idle. */
         int64_t n_stripes = round_up(divide_up(k, larger(512, (1 << 20) / n / n)), 2);
         int64_t most = X.part == WHOLE ? divide_up(k, n_stripes) : larger(k / 16, 64);
-        run_parts(ctx, solve_stripe, &(solve_job){single_threaded(ctx), T, X}, k,
+        run_parts(ctx, solve_stripe, &(solve_job){.ctx = single_threaded(ctx), .T = T, .X = X}, k,
                   even_part(k, larger(most, (1 << 16) / n / n), STRIP));
     }
 }

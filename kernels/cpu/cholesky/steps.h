@@ -48,7 +48,7 @@ static inline void run_parts(const linalg_context *ctx, lops_task *task, const v
 
 /* The context for one thread's part of a step. */
 INLINE linalg_context single_threaded(const linalg_context *ctx) {
-    return (linalg_context){ctx->in_lanes, ctx->blas, ctx->env};
+    return (linalg_context){.in_lanes = ctx->in_lanes, .blas = ctx->blas, .env = ctx->env};
 }
 
 /* elementwise.c */

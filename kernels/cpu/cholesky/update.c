@@ -119,8 +119,10 @@ TASK(update_factors, update_job) {
 }
 
 KERNEL(cholesky_update) {
-    update_job job = {*f, (vectors_in(f->n + ROTATED_SPAN) | 1) * LANES,
-                      env->scratch(env, f->batch, sizeof(int32_t)), env};
+    update_job job = {.op = *f,
+                      .stride = (vectors_in(f->n + ROTATED_SPAN) | 1) * LANES,
+                      .failures = env->scratch(env, f->batch, sizeof(int32_t)),
+                      .env = env};
     if (!job.failures)
         return LOPS_ERROR_MEMORY;
     TRY(env->parallel(env, update_factors, &job, f->batch, rows_per_task(f->n * (f->n + 64)),

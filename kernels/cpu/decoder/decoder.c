@@ -11,7 +11,8 @@
 typedef struct decoding decoding;
 struct decoding {
     void (*decode)(const decoding *job, scoring *at, int64_t first);
-    const void *frame;
+    const arc_eager_decode_frame *parser; /* one of these two */
+    const biluo_decode_frame *recognizer;
     const real *X;
     const int64_t *offsets;
     scorer scorer;
@@ -21,15 +22,30 @@ struct decoding {
     atomic_bool *has_failed;
 };
 
-#define SCORER(move_labels, eager)                                                                 \
-    {f->W,      f->b,     f->padding,    f->move_W,   f->move_b,   f->kinds,   move_labels,        \
-     f->unseen, f->width, f->n_features, f->n_hidden, f->n_pieces, f->n_moves, eager}
+#define SCORER_OF(f, move_labels, eager)                                                           \
+    ((scorer){.W = (f).W,                                                                          \
+              .b = (f).b,                                                                          \
+              .padding = (f).padding,                                                              \
+              .move_W = (f).move_W,                                                                \
+              .move_b = (f).move_b,                                                                \
+              .kinds = (f).kinds,                                                                  \
+              .labels = (move_labels),                                                             \
+              .unseen = (f).unseen,                                                                \
+              .width = (f).width,                                                                  \
+              .n_features = (f).n_features,                                                        \
+              .n_hidden = (f).n_hidden,                                                            \
+              .n_pieces = (f).n_pieces,                                                            \
+              .n_moves = (f).n_moves,                                                              \
+              .n_eager = (eager)})
 
 TASK(decode_sequences, decoding) {
     for (int64_t s = begin; s < end; s++) {
         int64_t first = f.offsets[s];
-        scoring at = {&f.scorer, f.X + first * f.scorer.width, (int32_t)(f.offsets[s + 1] - first),
-                      f.is_alone ? f.env : NULL, workspace};
+        scoring at = {.s = &f.scorer,
+                      .X = f.X + first * f.scorer.width,
+                      .length = (int32_t)(f.offsets[s + 1] - first),
+                      .env = f.is_alone ? f.env : NULL,
+                      .room = workspace};
         f.decode(&f, &at, first);
         if (at.has_failed)
             *f.has_failed = true;
@@ -62,7 +78,7 @@ INLINE bool stops_before(const decoding *job, int64_t move) {
 }
 
 static void parse(const decoding *job, scoring *at, int64_t first) {
-    const arc_eager_decode_frame *f = job->frame;
+    const arc_eager_decode_frame *f = job->parser;
     parse_state s = start_parse(job->nodes + first, f->heads + first, f->arcs + first,
                                 from_token(f->sentence_starts, first), at->length);
     int32_t tokens[MOST_FEATURES];
@@ -73,17 +89,17 @@ static void parse(const decoding *job, scoring *at, int64_t first) {
 }
 
 KERNEL(arc_eager_decode) {
-    decoding job = {parse,
-                    f,
-                    f->X,
-                    f->offsets,
-                    SCORER(NULL, f->n_features),
-                    env->scratch(env, f->n_rows, sizeof(parse_node))};
+    decoding job = {.decode = parse,
+                    .parser = f,
+                    .X = f->X,
+                    .offsets = f->offsets,
+                    .scorer = SCORER_OF(*f, NULL, f->n_features),
+                    .nodes = env->scratch(env, f->n_rows, sizeof(parse_node))};
     return job.nodes ? decode_batch(job, f->n_sequences, env) : LOPS_ERROR_MEMORY;
 }
 
 static void find_entities(const decoding *job, scoring *at, int64_t first) {
-    const biluo_decode_frame *f = job->frame;
+    const biluo_decode_frame *f = job->recognizer;
     entity_state s =
         start_entities(f->iob + first, f->types + first, from_token(f->preset_iob, first),
                        from_token(f->preset_types, first), from_token(f->sentence_starts, first),
@@ -101,6 +117,10 @@ static void find_entities(const decoding *job, scoring *at, int64_t first) {
 
 /* Features other than the current token are present only inside entities, which are few. */
 KERNEL(biluo_decode) {
-    return decode_batch((decoding){find_entities, f, f->X, f->offsets, SCORER(f->labels, 1)},
+    return decode_batch((decoding){.decode = find_entities,
+                                   .recognizer = f,
+                                   .X = f->X,
+                                   .offsets = f->offsets,
+                                   .scorer = SCORER_OF(*f, f->labels, 1)},
                         f->n_sequences, env);
 }

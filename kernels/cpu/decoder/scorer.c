@@ -25,9 +25,17 @@ INLINE int64_t packed_size(weights w) {
 /* A feature's weights, or with n_features the moves'. */
 static weights layer_of(const scorer *s, int64_t feature) {
     if (feature == s->n_features)
-        return (weights){s->move_W, NULL, s->n_moves, 1, s->n_hidden, s->packed_move_W};
-    weights w = {s->W + feature * s->n_hidden * s->n_pieces * s->width, NULL, s->n_hidden,
-                 s->n_pieces, s->width};
+        return (weights){.W = s->move_W,
+                         .bias = NULL,
+                         .n_out = s->n_moves,
+                         .n_pieces = 1,
+                         .depth = s->n_hidden,
+                         .packed = s->packed_move_W};
+    weights w = {.W = s->W + feature * s->n_hidden * s->n_pieces * s->width,
+                 .bias = NULL,
+                 .n_out = s->n_hidden,
+                 .n_pieces = s->n_pieces,
+                 .depth = s->width};
     w.packed = s->packed_W ? s->packed_W + feature * packed_size(w) : NULL;
     return w;
 }
@@ -89,7 +97,7 @@ typedef struct {
 } scoring_room;
 
 INLINE scoring_room lay_out_room(const scorer *s, void *memory) {
-    scoring_room room = {memory};
+    scoring_room room = {.ring = memory};
     room.late_rows = room.ring + SHARED_RING * s->n_eager * s->row_vectors;
     room.hidden = room.late_rows + s->n_features * s->row_vectors;
     room.scores = room.hidden + vectors_in(s->n_hidden);
@@ -211,7 +219,7 @@ typedef struct {
 
 /* Lists the valid moves that are seen or, with `seen` all zeros, those that are not. */
 INLINE listed_moves list_moves(const scorer *s, scoring_room room, move_set valid, ivec seen) {
-    listed_moves found = {0, 0, NO_MOVE};
+    listed_moves found = {.n_vectors = 0, .n_moves = 0, .first = NO_MOVE};
     for (int64_t v = 0; v < vectors_in(s->n_moves); v++) {
         ivec is_valid =
             IS_IN_SET(valid, s->kind_bits[v], s->move_labels[v]) & (s->is_seen[v] == seen);
@@ -249,7 +257,7 @@ int32_t choose_move(scoring *at, const int32_t *tokens, move_set valid, real *pr
     }
     vec nan_if_not_finite = compute_hidden(at, room, tokens);
     compute_scores(s, room, listed.n_vectors);
-    running_max best = {splat(-INFINITY), splat_int(listed.first)};
+    running_max best = {.value = splat(-INFINITY), .position = splat_int(listed.first)};
     for (int64_t i = 0; i < listed.n_vectors; i++) {
         nan_if_not_finite =
             mul_add(zero_unless(room.is_valid[i], room.scores[i]), splat(0), nan_if_not_finite);

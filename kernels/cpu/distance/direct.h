@@ -55,9 +55,9 @@ INLINE void sum_pair(double totals[3], measure m, const elem *a, const elem *b) 
 static real cosine_of(measure m, const elem *a, const elem *b) {
     double sums[3] = {0}, cosine;
     if (m.weights)
-        sum_pair(sums, (measure){COSINE, m.width, m.weights}, a, b);
+        sum_pair(sums, (measure){.metric = COSINE, .width = m.width, .weights = m.weights}, a, b);
     else
-        sum_pair(sums, (measure){COSINE, m.width}, a, b);
+        sum_pair(sums, (measure){.metric = COSINE, .width = m.width}, a, b);
     cosine = is_safe_sum(sums[1]) && is_safe_sum(sums[2])
                  ? sums[0] / (sqrt(sums[1]) * sqrt(sums[2]))
                  : cosine_from(careful_sums(m, a, b));
@@ -68,9 +68,10 @@ static real cosine_of(measure m, const elem *a, const elem *b) {
 static extended distance_of(measure m, const elem *a, const elem *b) {
     double sums[3] = {0};
     if (m.weights)
-        sum_pair(sums, (measure){EUCLIDEAN, m.width, m.weights}, a, b);
+        sum_pair(sums, (measure){.metric = EUCLIDEAN, .width = m.width, .weights = m.weights}, a,
+                 b);
     else
-        sum_pair(sums, (measure){EUCLIDEAN, m.width}, a, b);
+        sum_pair(sums, (measure){.metric = EUCLIDEAN, .width = m.width}, a, b);
     if (is_safe_sum(sums[0]) || (sums[0] == 0 && memcmp(a, b, m.width * sizeof(elem)) == 0))
         return sqrt(sums[0]);
     return root_of(careful_sums(m, a, b).ab);
@@ -88,7 +89,7 @@ static bool has_product_that_underflows(const elem *a, const elem *b, int64_t wi
 /* Sparse rows often give a true 0, which must not cost the slow path. */
 static real dot_of(measure m, const elem *a, const elem *b) {
     double sums[3] = {0};
-    sum_pair(sums, (measure){DOT, m.width}, a, b);
+    sum_pair(sums, (measure){.metric = DOT, .width = m.width}, a, b);
     bool is_sure = fabs(sums[0]) < LEAST_SUM(real) ? !has_product_that_underflows(a, b, m.width)
                                                    : isfinite(sums[0]);
     return (real)(is_sure ? sums[0] : dot_at_any_scale(a, b, m.width));

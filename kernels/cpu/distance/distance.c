@@ -6,7 +6,12 @@
 
 #include <float.h>
 
-#define PLAN(metric) {{metric, f->width, f->weights}, f->A, f->B, f->n_a, f->n_b}
+#define PLAN_OF(f, its_metric)                                                                     \
+    ((distance_plan){.m = {.metric = (its_metric), .width = (f).width, .weights = (f).weights},    \
+                     .A = (f).A,                                                                   \
+                     .B = (f).B,                                                                   \
+                     .n_a = (f).n_a,                                                               \
+                     .n_b = (f).n_b})
 
 /* ---- Forward ---- */
 
@@ -39,11 +44,11 @@ static lops_status score_all(distance_job job, lops_env *env) {
 }
 
 KERNEL(cosine_similarity) {
-    return score_all((distance_job){PLAN(COSINE), f->Y}, env);
+    return score_all((distance_job){.p = PLAN_OF(*f, COSINE), .Y = f->Y}, env);
 }
 
 KERNEL(euclidean_distance) {
-    return score_all((distance_job){PLAN(EUCLIDEAN), f->Y}, env);
+    return score_all((distance_job){.p = PLAN_OF(*f, EUCLIDEAN), .Y = f->Y}, env);
 }
 
 /* ---- Backward ----
@@ -79,7 +84,8 @@ TASK(make_factors, distance_gradient_job) {
         real *factor = f.own.factors + i * (width + 1), size = 0;
         if (f.p.m.metric == COSINE) {
             double sums[3] = {0};
-            sum_pair(sums, (measure){COSINE, width, f.p.m.weights}, row, row);
+            sum_pair(sums, (measure){.metric = COSINE, .width = width, .weights = f.p.m.weights},
+                     row, row);
             size = inverse_root(
                 root_of(is_safe_sum(sums[0]) ? sums[0] : careful_sums(f.p.m, row, row).ab));
         }
@@ -217,7 +223,12 @@ static void swap_sides(distance_gradient_job *job) {
 static lops_status distance_gradients(const cosine_similarity_backward_frame *f, int64_t metric,
                                       lops_env *env) {
     distance_gradient_job job = {
-        PLAN(metric), f->dY, NULL, {f->A, f->dA, f->n_a, f->n_b}, {f->B, f->dB, f->n_b, 1}, env};
+        .p = PLAN_OF(*f, metric),
+        .dY = f->dY,
+        .shares = NULL,
+        .own = {.rows = f->A, .gradient = f->dA, .count = f->n_a, .step = f->n_b},
+        .other = {.rows = f->B, .gradient = f->dB, .count = f->n_b, .step = 1},
+        .env = env};
     int64_t stride = f->width + 1;
     TRY(plan_distances(&job.p, metric == EUCLIDEAN, env));
     for (int side = 0; side < 2; side++, swap_sides(&job)) {
@@ -235,8 +246,14 @@ static lops_status distance_gradients(const cosine_similarity_backward_frame *f,
         TRY(env->parallel(env, find_shares, &job, count_tiles(&job.p), 1,
                           tile_workspace_bytes(&job.p)));
     for (int side = 0; side < 2; side++, swap_sides(&job)) {
-        TRY(blas_multiply(&(blas_product){sizeof(real), job.shares, job.other.factors, job.own.sums,
-                                          side == 1, false, job.own.count, stride, job.other.count},
+        TRY(blas_multiply(&(blas_product){.item_bytes = sizeof(real),
+                                          .A = job.shares,
+                                          .B = job.other.factors,
+                                          .C = job.own.sums,
+                                          .trans_a = side == 1,
+                                          .m = job.own.count,
+                                          .n = stride,
+                                          .k = job.other.count},
                           env));
         int64_t n_rows =
             smaller(round_up(rows_per_task(f->width + job.other.count), 64), job.own.count);

@@ -55,7 +55,7 @@ static void rank_row(const distance_plan *p, scored_tile t, int64_t i, candidate
             real score = p->uses_products ? score_of(p->m, p->A + (t.top + i) * p->m.width,
                                                      p->B + index * p->m.width)
                                           : scores[j + lane];
-            offer(heap, k, (candidate){key_of(metric, score), index});
+            offer(heap, k, (candidate){.key = key_of(metric, score), .index = index});
             limit = isnan(heap->key) ? limit : (real)cutoff_above(metric, heap->key);
         }
 }
@@ -92,7 +92,13 @@ TASK(report_rankings, nearest_job) {
 KERNEL(nearest) {
     enum { HEAP_BYTES_PER_THREAD = 2 << 20 };
     int64_t n_b = rows_to_search(f->n_b, f->width, f->k, f->allowed);
-    nearest_job job = {*f, {{f->metric, f->width}, f->A, f->B, f->n_a, n_b}, .env = env};
+    nearest_job job = {.frame = *f,
+                       .p = {.m = {.metric = f->metric, .width = f->width},
+                             .A = f->A,
+                             .B = f->B,
+                             .n_a = f->n_a,
+                             .n_b = n_b},
+                       .env = env};
     TRY(plan_distances(&job.p, false, env));
     int64_t n_bands = divide_up(f->n_a, job.p.tile_rows), n_threads = env->n_threads;
     int64_t affordable =

@@ -194,9 +194,17 @@ static void multiply_factors(const distance_plan *p, product_room *room, scored_
             for (int64_t j = left; j < left + n_columns; j += LANES)
                 slice_columns(*p, room, t, j, from, depth);
             (p->subtracts ? add_panel_differences : add_panel_product)(
-                &(panel_product){room->rows, t.n_rows, 0, 1, room->panel, n_columns, depth,
-                                 from ? t.scores + left : zeros, t.scores + left,
-                                 from ? p->tile_columns : 0, p->tile_columns});
+                &(panel_product){.rows = room->rows,
+                                 .n_rows = t.n_rows,
+                                 .offset = 0,
+                                 .row_step = 1,
+                                 .panel = room->panel,
+                                 .n_columns = n_columns,
+                                 .depth = depth,
+                                 .addend = from ? t.scores + left : zeros,
+                                 .out = t.scores + left,
+                                 .addend_stride = from ? p->tile_columns : 0,
+                                 .out_stride = p->tile_columns});
         }
     }
 }
@@ -246,8 +254,11 @@ INLINE void finish_row(const distance_plan *p, const product_room *room, scored_
 }
 
 scored_tile score_tile(const distance_plan *p, int64_t top, int64_t left, void *workspace) {
-    scored_tile t = {top, left, smaller(p->tile_rows, p->n_a - top),
-                     smaller(p->tile_columns, p->n_b - left), workspace};
+    scored_tile t = {.top = top,
+                     .left = left,
+                     .n_rows = smaller(p->tile_rows, p->n_a - top),
+                     .n_columns = smaller(p->tile_columns, p->n_b - left),
+                     .scores = workspace};
     const elem *A = p->A + top * p->m.width, *B = p->B + left * p->m.width;
     if (!p->uses_products) {
         for (int64_t i = 0; i < t.n_rows; i++)

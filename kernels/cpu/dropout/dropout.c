@@ -25,5 +25,11 @@ KERNEL(dropout) {
 }
 
 KERNEL(dropout_backward) {
-    return dropout_body(&(dropout_frame){f->dY, f->rate, f->dX, f->n_rows, f->width, f->seed}, env);
+    return dropout_body(&(dropout_frame){.X = f->dY,
+                                         .rate = f->rate,
+                                         .Y = f->dX,
+                                         .n_rows = f->n_rows,
+                                         .width = f->width,
+                                         .seed = f->seed},
+                        env);
 }

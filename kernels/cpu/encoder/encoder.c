@@ -74,9 +74,16 @@ TASK(multiply_panels, panels_job) {
 }
 
 KERNEL(encoder_block) {
-    encoder_job job = {*f,
-                       {f->W, f->b, f->n_out, f->n_pieces, (2 * f->window + 1) * f->width},
-                       {f->offsets, f->n_sequences, reach_of(f->window, f->width), f->width}};
+    encoder_job job = {.op = *f,
+                       .w = {.W = f->W,
+                             .bias = f->b,
+                             .n_out = f->n_out,
+                             .n_pieces = f->n_pieces,
+                             .depth = (2 * f->window + 1) * f->width},
+                       .windows = {.offsets = f->offsets,
+                                   .n_sequences = f->n_sequences,
+                                   .window = reach_of(f->window, f->width),
+                                   .width = f->width}};
     job.env = env;
     job.row_size = round_up(f->n_out, LANES) * f->n_pieces;
     job.block_rows = shared_block_rows(f->n_rows, most_block_rows(job.windows, job.row_size), env);
@@ -92,7 +99,8 @@ KERNEL(encoder_block) {
     if (!room)
         return LOPS_ERROR_MEMORY;
     begin_block(&job, 0, f->n_rows, room);
-    TRY(env->parallel(env, multiply_panels, &(panels_job){job.w, &room->block}, job.row_size,
+    panels_job panels = {.w = job.w, .block = &room->block};
+    TRY(env->parallel(env, multiply_panels, &panels, job.row_size,
                       PANEL_WIDTH * panels_per_task(&job.w, f->n_rows), panel_bytes(&job.w)));
     finish_block(*f, 0, &room->block, env);
     return LOPS_OK;
@@ -238,11 +246,13 @@ static lops_status weight_gradients(encoder_backward_job job, lops_env *env) {
 }
 
 KERNEL(encoder_block_backward) {
-    encoder_backward_job job = {
-        *f,
-        {f->n_out, .dgain = f->dgain, .dshift = f->dshift},
-        env->scratch(env, f->n_rows * f->n_out, sizeof(real)),
-        {f->offsets, f->n_sequences, reach_of(f->window, f->width), f->width}};
+    encoder_backward_job job = {.op = *f,
+                                .norm = {.width = f->n_out, .dgain = f->dgain, .dshift = f->dshift},
+                                .dmaxima = env->scratch(env, f->n_rows * f->n_out, sizeof(real)),
+                                .windows = {.offsets = f->offsets,
+                                            .n_sequences = f->n_sequences,
+                                            .window = reach_of(f->window, f->width),
+                                            .width = f->width}};
     if (!job.dmaxima || !plan_norm_gradients(&job.norm, f->n_rows, env))
         return LOPS_ERROR_MEMORY;
     TRY(env->parallel(env, find_dmaxima, &job, f->n_rows, job.norm.task_rows,

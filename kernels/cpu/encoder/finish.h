@@ -12,7 +12,7 @@ INLINE vec take_maxima(vec *row, int64_t n_out, int64_t n_pieces, int32_t *which
     vec sum = splat(0);
     FOR_LANES (column, n, n_out) {
         const vec *pieces = row + column / LANES * n_pieces;
-        running_max best = {pieces[0]};
+        running_max best = {.value = pieces[0]};
         vec of_pieces = magnitude(pieces[0]);
         for (int64_t piece = 1; piece < n_pieces; piece++) {
             best = update_max(best, pieces[piece], splat_int(piece));

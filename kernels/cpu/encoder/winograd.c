@@ -133,20 +133,27 @@ static void multiply_terms(const winograd_job *f, const tile_block *block, int64
             most = even_part(width, BLOCK_DEPTH, 1);
     for (int j = 0; j < N_TERMS; j++, terms += term_size(f))
         for (int64_t from = 0; from == 0 || from < width; from += most)
-            add_panel_product(&(panel_product){
-                block->terms[j], block->n_tiles, from, 1, terms + from * PANEL_WIDTH, n_columns,
-                smaller(most, width - from), from ? (real *)m[j] : zeros, (real *)m[j],
-                from ? PANEL_WIDTH : 0, PANEL_WIDTH});
+            add_panel_product(&(panel_product){.rows = block->terms[j],
+                                               .n_rows = block->n_tiles,
+                                               .offset = from,
+                                               .row_step = 1,
+                                               .panel = terms + from * PANEL_WIDTH,
+                                               .n_columns = n_columns,
+                                               .depth = smaller(most, width - from),
+                                               .addend = from ? (real *)m[j] : zeros,
+                                               .out = (real *)m[j],
+                                               .addend_stride = from ? PANEL_WIDTH : 0,
+                                               .out_stride = PANEL_WIDTH});
     transform_products(f, block, column, n_columns / LANES, m);
 }
 
 RARELY void redo_tile_row(const winograd_encoder_block_frame *f, int64_t sequence, int64_t row,
                           int64_t result_row, bool was_finite) {
-    encoder_block_frame plain = {f->X,
-                                 f->W,
-                                 f->b,
-                                 f->gain,
-                                 f->shift,
+    encoder_block_frame plain = {.X = f->X,
+                                 .W = f->W,
+                                 .b = f->b,
+                                 .gain = f->gain,
+                                 .shift = f->shift,
                                  .eps = f->eps,
                                  .Y = f->Y,
                                  .width = f->width,
@@ -214,14 +221,14 @@ TASK(encode_tiles, winograd_job) {
 }
 
 typedef struct {
-    const winograd_job *job;
+    const winograd_job *whole;
     const tile_block *block;
 } tile_panels_job;
 
 TASK(multiply_tile_panels, tile_panels_job) {
     for (int64_t column = begin; column < end; column += PANEL_WIDTH) {
-        transform_weights(f.job, column, workspace);
-        multiply_terms(f.job, f.block, column, workspace);
+        transform_weights(f.whole, column, workspace);
+        multiply_terms(f.whole, f.block, column, workspace);
     }
 }
 
@@ -234,12 +241,16 @@ KERNEL(winograd_encoder_block) {
         offsets[s + 1] =
             offsets[s] +
             divide_up(f->offsets[s + 1] - f->offsets[s] + 2 * (f->padding - 1), TILE_OUTPUTS);
-    winograd_job job = {*f,
-                        {f->W, f->b, f->n_out, f->n_pieces, 3 * f->width},
-                        offsets,
-                        f->n_sequences,
-                        round_up(f->width, LANES),
-                        round_up(f->n_out, LANES) * f->n_pieces};
+    winograd_job job = {.op = *f,
+                        .w = {.W = f->W,
+                              .bias = f->b,
+                              .n_out = f->n_out,
+                              .n_pieces = f->n_pieces,
+                              .depth = 3 * f->width},
+                        .offsets = offsets,
+                        .n_sequences = f->n_sequences,
+                        .stride = round_up(f->width, LANES),
+                        .row_size = round_up(f->n_out, LANES) * f->n_pieces};
     job.env = env;
     if (!(job.bias = env->scratch(env, job.row_size, sizeof(real))))
         return LOPS_ERROR_MEMORY;
@@ -262,8 +273,8 @@ KERNEL(winograd_encoder_block) {
     if (!block)
         return LOPS_ERROR_MEMORY;
     begin_tiles(&job, 0, n_tiles, block);
-    TRY(env->parallel(env, multiply_tile_panels, &(tile_panels_job){&job, block}, job.row_size,
-                      grain, panel_room));
+    tile_panels_job panels = {.whole = &job, .block = block};
+    TRY(env->parallel(env, multiply_tile_panels, &panels, job.row_size, grain, panel_room));
     finish_tiles(&job, 0, block);
     return LOPS_OK;
 }

@@ -6,7 +6,12 @@
 #include "kernels/cpu/gather/scatter.h"
 
 TASK(sum_bags, gather_add_frame) {
-    row_list rows = {f.table, f.indices, f.width, f.width, f.n_bags * f.bag_size, f.n_rows - 1};
+    row_list rows = {.base = f.table,
+                     .indices = f.indices,
+                     .stride = f.width,
+                     .width = f.width,
+                     .n_indices = f.n_bags * f.bag_size,
+                     .last_row = f.n_rows - 1};
     for (int64_t bag = begin; bag < end; bag++)
         sum_rows(f.Y + bag * f.width, NULL, rows, bag * f.bag_size, (bag + 1) * f.bag_size,
                  workspace);
@@ -21,7 +26,12 @@ TASK(sum_padded_bags, gather_add_frame) {
             kept[count] = f.indices[i];
             count += kept[count] >= 0;
         }
-        row_list rows = {f.table, kept, f.width, f.width, count, f.n_rows - 1};
+        row_list rows = {.base = f.table,
+                         .indices = kept,
+                         .stride = f.width,
+                         .width = f.width,
+                         .n_indices = count,
+                         .last_row = f.n_rows - 1};
         sum_rows(f.Y + bag * f.width, NULL, rows, 0, count, workspace);
     }
 }
@@ -34,15 +44,27 @@ KERNEL(gather_add) {
 }
 
 KERNEL(gather_add_backward) {
-    return scatter((scatter_job){NULL, f->dY, f->indices, f->dtable, f->n_rows, f->width, f->n_bags,
-                                 f->bag_size},
+    return scatter((scatter_job){.base = NULL,
+                                 .values = f->dY,
+                                 .indices = f->indices,
+                                 .Y = f->dtable,
+                                 .n_rows = f->n_rows,
+                                 .width = f->width,
+                                 .n_values = f->n_bags,
+                                 .per_value = f->bag_size},
                    env);
 }
 
 KERNEL(scatter_add) {
-    return scatter(
-        (scatter_job){f->table, f->values, f->indices, f->Y, f->n_rows, f->width, f->n_values, 1},
-        env);
+    return scatter((scatter_job){.base = f->table,
+                                 .values = f->values,
+                                 .indices = f->indices,
+                                 .Y = f->Y,
+                                 .n_rows = f->n_rows,
+                                 .width = f->width,
+                                 .n_values = f->n_values,
+                                 .per_value = 1},
+                   env);
 }
 
 /* ---- Hash embedding: the same two kernels, on the rows that ids hash to ---- */
@@ -68,9 +90,9 @@ static const int64_t *hash_ids(const int64_t *ids, int64_t count, int64_t seed, 
 
 KERNEL(hash_embed) {
     const int64_t *rows = hash_ids(f->ids, f->batch, f->seed, f->n_rows, env);
-    gather_add_frame gather = {f->table,
-                               rows,
-                               f->Y,
+    gather_add_frame gather = {.table = f->table,
+                               .indices = rows,
+                               .Y = f->Y,
                                .n_rows = f->n_rows,
                                .width = f->width,
                                .n_bags = f->batch,
@@ -80,6 +102,13 @@ KERNEL(hash_embed) {
 
 KERNEL(hash_embed_backward) {
     const int64_t *rows = hash_ids(f->ids, f->batch, f->seed, f->n_rows, env);
-    scatter_job job = {NULL, f->dY, rows, f->dtable, f->n_rows, f->width, f->batch, ROWS_PER_ID};
+    scatter_job job = {.base = NULL,
+                       .values = f->dY,
+                       .indices = rows,
+                       .Y = f->dtable,
+                       .n_rows = f->n_rows,
+                       .width = f->width,
+                       .n_values = f->batch,
+                       .per_value = ROWS_PER_ID};
     return rows ? scatter(job, env) : LOPS_ERROR_MEMORY;
 }

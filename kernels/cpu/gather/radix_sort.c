@@ -59,7 +59,7 @@ lops_status sort_indices(lops_env *env, const int64_t *indices, int64_t n_source
     if (!places)
         return LOPS_ERROR_MEMORY;
     int64_t *room = places + mask + 1;
-    key_values done = {room, room + count};
+    key_values done = {.targets = room, .sources = room + count};
 
     /* The counts must hold when the items are placed, whatever another thread does meanwhile. */
     for (int64_t i = 0; i < count; i++) {
@@ -75,13 +75,14 @@ lops_status sort_indices(lops_env *env, const int64_t *indices, int64_t n_source
 
     for (int shift = digit_bits; shift < key_bits; shift += digit_bits) {
         key_values from = done;
-        done = from.targets == room ? (key_values){room + 2 * count, room + 3 * count}
-                                    : (key_values){room, room + count};
+        done = from.targets == room
+                   ? (key_values){.targets = room + 2 * count, .sources = room + 3 * count}
+                   : (key_values){.targets = room, .sources = room + count};
         count_digits(places, from.targets, n_kept, shift, mask);
         for (int64_t i = 0; i < n_kept; i++)
             place_item(done, &places[from.targets[i] >> shift & mask], from.targets[i],
                        from.sources[i]);
     }
-    *sorted = (sorted_indices){done.targets, done.sources, n_kept};
+    *sorted = (sorted_indices){.targets = done.targets, .sources = done.sources, .count = n_kept};
     return LOPS_OK;
 }

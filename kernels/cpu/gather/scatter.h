@@ -55,7 +55,7 @@ TASK(add_directly, scatter_job) {
             /* A branch on whether the row is ours would be mispredicted half the time. The
              * index -1 becomes a row past the last, which is no thread's. */
             int64_t row = BOUNDED_INDEX(f.indices + value * f.per_value + k, f.n_rows);
-            hits[count] = (hit){f.Y + row * f.width, f.values + value * f.width};
+            hits[count] = (hit){.to = f.Y + row * f.width, .from = f.values + value * f.width};
             count += (uint64_t)(row - begin) < (uint64_t)(end - begin);
             if (count == HITS_AT_ONCE) {
                 add_hits(hits, count, f.width);
@@ -70,7 +70,12 @@ TASK(add_directly, scatter_job) {
 /* A task takes the groups that start in its part. */
 TASK(add_groups, scatter_job) {
     const int64_t *targets = f.sorted.targets;
-    row_list rows = {f.values, f.sorted.sources, f.width, f.width, f.sorted.count, f.n_values - 1};
+    row_list rows = {.base = f.values,
+                     .indices = f.sorted.sources,
+                     .stride = f.width,
+                     .width = f.width,
+                     .n_indices = f.sorted.count,
+                     .last_row = f.n_values - 1};
     while (begin > 0 && begin < end && targets[begin] == targets[begin - 1])
         begin++;
     for (int64_t next = begin; begin < end; begin = next) {

@@ -30,8 +30,10 @@ static lops_status plan_kernel_matrix(kernel_matrix_job *job, const elem *A, int
     kernel_function k = job->kernel.function;
     TRY(check_kernel_options(k.gamma, k.coef0, env));
     job->kernel.is_careful = !has_plain_gamma(k, sizeof(real) == sizeof(double));
-    job->own = (point_set){B, as_reals(B, n_b * k.width, env), n_b, 1};
-    job->other = (point_set){A, as_reals(A, n_a * k.width, env), n_a, n_b};
+    job->own =
+        (point_set){.stored = B, .rows = as_reals(B, n_b * k.width, env), .count = n_b, .step = 1};
+    job->other = (point_set){
+        .stored = A, .rows = as_reals(A, n_a * k.width, env), .count = n_a, .step = n_b};
     return ELEM_IS_REAL || (job->own.rows && job->other.rows) ? LOPS_OK : LOPS_ERROR_MEMORY;
 }
 
@@ -68,8 +70,9 @@ TASK(write_kernel_values, kernel_matrix_job) {
 
 KERNEL(kernel_matrix) {
     enum { MOST_OTHERS = 128 };
-    kernel_matrix_job job = {
-        {KERNEL_FUNCTION(*f)}, .result = f->Y, even_part(f->n_a, MOST_OTHERS, TILE_ROWS)};
+    kernel_matrix_job job = {.kernel = {.function = KERNEL_FUNCTION(*f)},
+                             .result = f->Y,
+                             .others_per_task = even_part(f->n_a, MOST_OTHERS, TILE_ROWS)};
     TRY(plan_kernel_matrix(&job, f->A, f->n_a, f->B, f->n_b, env));
     int64_t n_blocks = divide_up(f->n_b, PANEL_WIDTH) * divide_up(f->n_a, job.others_per_task);
     return env->parallel(env, write_kernel_values, &job, n_blocks,

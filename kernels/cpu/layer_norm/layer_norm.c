@@ -66,7 +66,8 @@ TASK(normalize_rows_backward, layer_norm_backward_job) {
 }
 
 KERNEL(layer_norm_backward) {
-    layer_norm_backward_job job = {*f, {f->width, .dgain = f->dgain, .dshift = f->dshift}};
+    layer_norm_backward_job job = {
+        .op = *f, .norm = {.width = f->width, .dgain = f->dgain, .dshift = f->dshift}};
     if (!plan_norm_gradients(&job.norm, f->batch, env))
         return LOPS_ERROR_MEMORY;
     TRY(env->parallel(env, normalize_rows_backward, &job, f->batch, job.norm.task_rows,

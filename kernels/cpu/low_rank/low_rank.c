@@ -11,7 +11,8 @@ static lops_status number_rows(factoring *f, int64_t *all_rows, lops_env *env) {
     struct {
         int64_t count, largest_id;
         uint64_t sum_of_ids;
-    } own = {f->q.n, -1}, all = {0, -1}, *each = env->scratch(env, group->n_processes, sizeof own);
+    } own = {.count = f->q.n, .largest_id = -1}, all = {.count = 0, .largest_id = -1},
+      *each = env->scratch(env, group->n_processes, sizeof own);
     if (!each)
         return LOPS_ERROR_MEMORY;
     if ((f->row_ids = group->row_ids) && group->n_row_ids != f->q.n)
@@ -81,13 +82,17 @@ KERNEL(incomplete_cholesky) {
     TRY(check_kernel_options(f->gamma, f->coef0, env));
     if (f->labels)
         TRY(check_labels(f->labels, f->n, env));
-    factoring job = {{{KERNEL_FUNCTION(*f)}, f->n, NULL, f->X, f->labels},
-                     f->max_rank,
-                     f->threshold,
-                     f->pivoting == RANDOM,
-                     f->seed,
-                     f->H,
-                     f->pivots};
+    factoring job = {.q = {.kernel = {.function = KERNEL_FUNCTION(*f)},
+                           .n = f->n,
+                           .Q = NULL,
+                           .X = f->X,
+                           .labels = f->labels},
+                     .max_rank = f->max_rank,
+                     .threshold = f->threshold,
+                     .is_random = f->pivoting == RANDOM,
+                     .seed = f->seed,
+                     .H = f->H,
+                     .pivots = f->pivots};
     job.q.kernel.is_careful =
         !has_plain_gamma(job.q.kernel.function, sizeof(real) == sizeof(double));
     int64_t all_rows = 0, bad_row = -1;
@@ -158,13 +163,14 @@ typedef struct {
 static lops_status factor_stored(const stored_job *batch, int64_t index, char *room,
                                  lops_env *env) {
     const pivoted_cholesky_frame *f = &batch->frame;
-    factoring job = {{{{GIVEN}}, f->n, .Q = f->Q + index * f->n * f->n},
-                     f->max_rank,
-                     f->threshold,
-                     f->pivoting == RANDOM,
-                     f->seed,
-                     f->H + index * f->n * f->max_rank,
-                     f->pivots + index * f->max_rank};
+    factoring job = {
+        .q = {.kernel = {.function = {.kind = GIVEN}}, .n = f->n, .Q = f->Q + index * f->n * f->n},
+        .max_rank = f->max_rank,
+        .threshold = f->threshold,
+        .is_random = f->pivoting == RANDOM,
+        .seed = f->seed,
+        .H = f->H + index * f->n * f->max_rank,
+        .pivots = f->pivots + index * f->max_rank};
     bad_rows *fault = &batch->faults[index];
     *fault = (bad_rows){.not_finite = -1, .negative = -1};
     lay_out(&job, f->n, 1, room);
@@ -177,7 +183,9 @@ static lops_status factor_stored(const stored_job *batch, int64_t index, char *r
 }
 
 TASK(factor_each_alone, stored_job) {
-    lone_env lone = {*f.env, f.env, (char *)workspace + f.room_bytes + f.check_bytes};
+    lone_env lone = {.env = *f.env,
+                     .whole = f.env,
+                     .workspace = (char *)workspace + f.room_bytes + f.check_bytes};
     lone.env.parallel = run_here;
     lone.env.progress = go_on_unless_cancelled;
     for (int64_t index = begin; index < end; index++)
@@ -196,7 +204,9 @@ static lops_status report_faults(const bad_rows *faults, int64_t batch, lops_env
 }
 
 KERNEL(pivoted_cholesky) {
-    factoring sizes = {{{{GIVEN}}, f->n}, f->max_rank, .is_random = f->pivoting == RANDOM};
+    factoring sizes = {.q = {.kernel = {.function = {.kind = GIVEN}}, .n = f->n},
+                       .max_rank = f->max_rank,
+                       .is_random = f->pivoting == RANDOM};
     stored_job job = {.frame = *f,
                       .env = env,
                       .room_bytes = lay_out(&sizes, f->n, 1, NULL),

@@ -53,9 +53,17 @@ void extend_panel(const gram_matrix *q, row_panel panel, const pivot_block *pivo
         int64_t bottom = smaller(top + TILE_ROWS, to), known = pivots->first + top;
         real *columns = panel.H + known * PANEL_WIDTH;
         write_entries(q, panel, pivots, top, bottom);
-        add_panel_product(&(panel_product){(const real *const *)pivots->negated_rows + top,
-                                           bottom - top, 0, 1, panel.H, PANEL_WIDTH, known, columns,
-                                           columns, PANEL_WIDTH, PANEL_WIDTH});
+        add_panel_product(&(panel_product){.rows = (const real *const *)pivots->negated_rows + top,
+                                           .n_rows = bottom - top,
+                                           .offset = 0,
+                                           .row_step = 1,
+                                           .panel = panel.H,
+                                           .n_columns = PANEL_WIDTH,
+                                           .depth = known,
+                                           .addend = columns,
+                                           .out = columns,
+                                           .addend_stride = PANEL_WIDTH,
+                                           .out_stride = PANEL_WIDTH});
         for (int64_t j = 0; j < bottom - top; j++) {
             const real *negated = pivots->negated_rows[top + j] + known;
             real inverse = 1 / pivots->roots[top + j],

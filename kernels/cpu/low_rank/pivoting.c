@@ -40,9 +40,12 @@ size_t panel_workspace_bytes(const factoring *f) {
 
 static row_panel open_panel(const factoring *f, int64_t panel, void *workspace) {
     int64_t top = panel * PANEL_WIDTH, *tags = workspace;
-    row_panel p = {
-        (real *)(tags + PANEL_WIDTH),           row_of_H(f, top), f->residuals + top, tags,
-        f->is_random ? f->budgets + top : NULL, f->scales + top};
+    row_panel p = {.points = (real *)(tags + PANEL_WIDTH),
+                   .H = row_of_H(f, top),
+                   .residuals = f->residuals + top,
+                   .tags = tags,
+                   .budgets = f->is_random ? f->budgets + top : NULL,
+                   .scales = f->scales + top};
     for (int64_t lane = 0; lane < PANEL_WIDTH; lane++)
         tags[lane] = tag_of(f, smaller(top + lane, f->q.n - 1));
     if (f->q.X)
@@ -52,12 +55,12 @@ static row_panel open_panel(const factoring *f, int64_t panel, void *workspace) 
 
 static row_panel candidate_panel(const factoring *f, int64_t panel) {
     int64_t top = panel * PANEL_WIDTH;
-    return (row_panel){f->candidates.points + top * width_of(f),
-                       f->candidates.H + top * f->most_columns,
-                       f->candidates.residuals + top,
-                       f->candidates.tags + top,
-                       f->is_random ? f->candidates.budgets + top : NULL,
-                       f->candidates.scales + top};
+    return (row_panel){.points = f->candidates.points + top * width_of(f),
+                       .H = f->candidates.H + top * f->most_columns,
+                       .residuals = f->candidates.residuals + top,
+                       .tags = f->candidates.tags + top,
+                       .budgets = f->is_random ? f->candidates.budgets + top : NULL,
+                       .scales = f->candidates.scales + top};
 }
 
 /* ---- The candidates ---- */
@@ -92,7 +95,8 @@ static lops_status rank_rows(const factoring *f, lops_env *env) {
     clear_ranking(f->best, count);
     FOR_LANES (i, n, f->n_panels * PANEL_WIDTH)
         FOR_SET_LANES (lane, load_reals(f->priorities + i, LANES) >= least) {
-            offer(f->best, count, (candidate){-f->priorities[i + lane], id_of(f, i + lane)});
+            offer(f->best, count,
+                  (candidate){.key = -f->priorities[i + lane], .index = id_of(f, i + lane)});
             least = isnan(f->best->key) ? 0 : (real)-f->best->key;
         }
     TRY(env->all_gather(env, f->best, f->gathered, (int32_t)(count * sizeof(candidate))));
@@ -112,7 +116,7 @@ static void find_own_candidates(const factoring *f) {
     memset(f->own_rows, 0xFF, f->n_candidates * sizeof(int64_t));
     FOR_LANES (i, n, f->n_panels * PANEL_WIDTH)
         FOR_SET_LANES (lane, load_reals(f->priorities + i, LANES) >= least) {
-            candidate row = {-f->priorities[i + lane], id_of(f, i + lane)};
+            candidate row = {.key = -f->priorities[i + lane], .index = id_of(f, i + lane)};
             const candidate *found =
                 ranks_before(row, outside)
                     ? bsearch(&row, f->best, f->n_candidates, sizeof row, compare_candidates)
@@ -184,7 +188,8 @@ static int64_t next_pivot(const factoring *f, double elapsed) {
     candidate winner = f->best[f->n_candidates];
     int64_t found = -1;
     for (int64_t slot = 0; slot < f->n_candidates; slot++) {
-        candidate row = {-priority_of(f, &f->candidates, slot, elapsed), f->best[slot].index};
+        candidate row = {.key = -priority_of(f, &f->candidates, slot, elapsed),
+                         .index = f->best[slot].index};
         if (row.key < 0 && !(row.key > winner.key) && ranks_before(row, winner)) {
             winner = row;
             found = slot;

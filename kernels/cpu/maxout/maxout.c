@@ -35,7 +35,8 @@ INLINE void maxout_of_few(maxout_frame f, int64_t begin, int64_t end, const int 
             if (n_pieces > 2)
                 values = shuffle(values, shuffle(packed[2], packed[3], lane),
                                  lane_numbers() + ((from != lane) & (lane_int)LANES));
-            best = piece ? update_max(best, values, splat_int(piece)) : (running_max){values};
+            best =
+                piece ? update_max(best, values, splat_int(piece)) : (running_max){.value = values};
         }
         store_maxima(f, begin + i, best, n);
     }
@@ -52,7 +53,7 @@ INLINE void maxout_by_transposing(maxout_frame f, int64_t begin, int64_t end) {
             x += row + 1 < n ? f.n_pieces : 0;
         }
         transpose(block);
-        running_max best = {block[0]};
+        running_max best = {.value = block[0]};
         UNROLL
         for (int piece = 1; piece < LANES; piece++)
             if (piece < f.n_pieces)
@@ -68,12 +69,13 @@ INLINE void maxout_by_folding(maxout_frame f, int64_t begin, int64_t end) {
         running_max rows[LANES];
         for (int64_t row = 0; row < LANES; row++) {
             const elem *x = f.X + (begin + i + smaller(row, n - 1)) * f.n_pieces;
-            running_max best = {stream_in(x, LANES)};
+            running_max best = {.value = stream_in(x, LANES)};
             for (int64_t next = LANES; next < f.n_pieces; next += LANES) {
                 int64_t first = smaller(next, f.n_pieces - LANES);
                 best = update_max(best, stream_in(x + first, LANES), splat_int(first));
             }
-            rows[row] = (running_max){best.value, best.position + lane_numbers()};
+            rows[row] =
+                (running_max){.value = best.value, .position = best.position + lane_numbers()};
         }
         UNROLL
         for (lane_int size = LANES / 2; size > 0; size /= 2) {
@@ -93,7 +95,8 @@ INLINE void maxout_of_long_row(maxout_frame f, int64_t row) {
     running_max chains[CHAINS];
     UNROLL
     for (int c = 0; c < CHAINS; c++)
-        chains[c] = (running_max){load(x + c * LANES, LANES), splat_int(c * LANES)};
+        chains[c] =
+            (running_max){.value = load(x + c * LANES, LANES), .position = splat_int(c * LANES)};
     for (int64_t next = STEP; next < f.n_pieces; next += STEP) {
         int64_t first = smaller(next, f.n_pieces - STEP); /* the last step overlaps, harmlessly */
         UNROLL
@@ -134,7 +137,10 @@ KERNEL(maxout) {
 }
 
 KERNEL(argmax) {
-    return maxout_body(&(maxout_frame){f->X, NULL, f->which, f->batch, f->n_pieces}, env);
+    return maxout_body(
+        &(maxout_frame){
+            .X = f->X, .Y = NULL, .which = f->which, .batch = f->batch, .n_pieces = f->n_pieces},
+        env);
 }
 
 INLINE void maxout_backward_of_few(maxout_backward_frame f, int64_t begin, int64_t end,

@@ -18,10 +18,6 @@ typedef struct {
     atomic_bool *has_failed;
 } exploration_job;
 
-#define NETWORK                                                                                    \
-    f->added, f->b, f->padding, f->mask, f->n_pieces,                                              \
-        {f->move_W, f->move_b, f->n_moves, 1, f->n_hidden}, f->dscores
-
 TASK(start_walks, exploration_job) {
     for (int64_t sequence = begin; sequence < end; sequence++)
         skip_to_start(&f.e, sequence);
@@ -155,12 +151,26 @@ static lops_status explore(exploration_job job, int64_t n_tokens, lops_env *env)
                          2 * vectors_in(job.moves.n_out) * sizeof(vec));
 }
 
+#define JOB_OF(f, walks)                                                                           \
+    ((exploration_job){.e = (walks),                                                               \
+                       .added = (f).added,                                                         \
+                       .b = (f).b,                                                                 \
+                       .padding = (f).padding,                                                     \
+                       .mask = (f).mask,                                                           \
+                       .n_pieces = (f).n_pieces,                                                   \
+                       .moves = {.W = (f).move_W,                                                  \
+                                 .bias = (f).move_b,                                               \
+                                 .n_out = (f).n_moves,                                             \
+                                 .n_pieces = 1,                                                    \
+                                 .depth = (f).n_hidden},                                           \
+                       .dscores = (f).dscores})
+
 KERNEL(arc_eager_explore) {
-    return explore((exploration_job){EXPLORATION(*f, GOLD_PARSES(*f), f->fronts), NETWORK},
-                   f->n_rows, env);
+    exploration walks = EXPLORATION(*f, GOLD_PARSES(*f), f->fronts);
+    return explore(JOB_OF(*f, walks), f->n_rows, env);
 }
 
 KERNEL(biluo_explore) {
-    return explore((exploration_job){EXPLORATION(*f, GOLD_ENTITIES(*f), NULL), NETWORK}, f->n_rows,
-                   env);
+    exploration walks = EXPLORATION(*f, GOLD_ENTITIES(*f), NULL);
+    return explore(JOB_OF(*f, walks), f->n_rows, env);
 }

@@ -101,7 +101,11 @@ TASK(affine_few_rows, affine_job) {
 }
 
 KERNEL(affine) {
-    affine_job job = {{f->W, f->b, f->n_out, 1, f->n_in}, f->X, f->Y, f->n_rows};
+    affine_job job = {
+        .w = {.W = f->W, .bias = f->b, .n_out = f->n_out, .n_pieces = 1, .depth = f->n_in},
+        .X = f->X,
+        .Y = f->Y,
+        .n_rows = f->n_rows};
     if (f->n_rows <= FEW_AFFINE_ROWS && f->n_in) {
         job.widened = as_reals(f->X, f->n_rows * f->n_in, env);
         return job.widened ? env->parallel(env, affine_few_rows, &job, vectors_in(f->n_out),
@@ -126,8 +130,10 @@ KERNEL(affine) {
 }
 
 TASK(sum_bias_gradient, affine_backward_frame) {
-    sum_rows(f.db + begin, NULL, (row_list){f.dY + begin, NULL, f.n_out, end - begin}, 0, f.n_rows,
-             workspace);
+    sum_rows(
+        f.db + begin, NULL,
+        (row_list){.base = f.dY + begin, .indices = NULL, .stride = f.n_out, .width = end - begin},
+        0, f.n_rows, workspace);
 }
 
 KERNEL(affine_backward) {

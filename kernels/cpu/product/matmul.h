@@ -22,7 +22,7 @@ TASK(round_span, conversion) {
 static inline const real *as_reals(const elem *tensor, int64_t count, lops_env *env) {
     if (ELEM_IS_REAL)
         return (const real *)tensor;
-    conversion job = {(elem *)tensor, env->scratch(env, count, sizeof(real))};
+    conversion job = {.elems = (elem *)tensor, .reals = env->scratch(env, count, sizeof(real))};
     return job.reals && env->parallel(env, widen_span, &job, count, ELEMENTS_PER_TASK, 0) == LOPS_OK
                ? job.reals
                : NULL;
@@ -31,10 +31,19 @@ static inline const real *as_reals(const elem *tensor, int64_t count, lops_env *
 /* Y[m, n] = A·B, which are [m, k] and [k, n] once transposed. */
 static inline lops_status matmul(elem *Y, const real *A, bool trans_a, const real *B, bool trans_b,
                                  int64_t m, int64_t n, int64_t k, lops_env *env) {
-    conversion job = {Y, ELEM_IS_REAL ? (real *)Y : env->scratch(env, m * n, sizeof(real))};
+    conversion job = {.elems = Y,
+                      .reals = ELEM_IS_REAL ? (real *)Y : env->scratch(env, m * n, sizeof(real))};
     if (!A || !B || !job.reals)
         return LOPS_ERROR_MEMORY;
-    TRY(blas_multiply(&(blas_product){sizeof(real), A, B, job.reals, trans_a, trans_b, m, n, k},
+    TRY(blas_multiply(&(blas_product){.item_bytes = sizeof(real),
+                                      .A = A,
+                                      .B = B,
+                                      .C = job.reals,
+                                      .trans_a = trans_a,
+                                      .trans_b = trans_b,
+                                      .m = m,
+                                      .n = n,
+                                      .k = k},
                       env));
     return ELEM_IS_REAL ? LOPS_OK
                         : env->parallel(env, round_span, &job, m * n, ELEMENTS_PER_TASK, 0);

@@ -50,9 +50,10 @@ typedef struct {
 
 INLINE weight_rows rows_behind(const weights *w, int64_t column) {
     if (w->n_pieces == 1)
-        return (weight_rows){column, smaller(w->n_out - column, LANES)};
+        return (weight_rows){.first = column, .count = smaller(w->n_out - column, LANES)};
     int64_t output = column / LANES / w->n_pieces * LANES, piece = column / LANES % w->n_pieces;
-    return (weight_rows){output * w->n_pieces + piece, smaller(w->n_out - output, LANES)};
+    return (weight_rows){.first = output * w->n_pieces + piece,
+                         .count = smaller(w->n_out - output, LANES)};
 }
 
 static void pack_panel(const weights *w, real *panel, int64_t column, int64_t from, int64_t depth) {

@@ -44,7 +44,7 @@ INLINE void max_strip(running_max *maxima, row_list list, int64_t left, int64_t 
     running_max best[MAX_STRIP];
     UNROLL
     for (int v = 0; v < n_vectors; v++)
-        best[v] = (running_max){splat(-INFINITY), splat_int(begin)};
+        best[v] = (running_max){.value = splat(-INFINITY), .position = splat_int(begin)};
     for (int64_t i = begin; i < end; i++) {
         UNROLL
         for (int v = 0; v < n_vectors; v++) {
@@ -82,7 +82,7 @@ INLINE void store_pooled(pool_job f, int64_t sequence, int64_t length, const voi
     FOR_LANES (column, n, f.width) {
         if (f.kind == POOL_MAX) {
             running_max best = length ? ((const running_max *)state)[column / LANES]
-                                      : (running_max){splat(0), splat_int(-1)};
+                                      : (running_max){.value = splat(0), .position = splat_int(-1)};
             stream_out(f.Y + at + column, best.value, n);
             store_int32s(f.which + at + column, best.position, n);
         } else {
@@ -100,7 +100,8 @@ TASK(pool_pieces, pool_job) {
     for (int64_t s = last_sequence_by(f.offsets, f.n_sequences, begin, 1);
          s < f.n_sequences && f.offsets[s] + s < end; s++) {
         int64_t first = f.offsets[s], length = f.offsets[s + 1] - first, place = first + s;
-        row_list rows = {f.X + first * f.width, NULL, f.width, f.width};
+        row_list rows = {
+            .base = f.X + first * f.width, .indices = NULL, .stride = f.width, .width = f.width};
         int64_t limit = smaller(larger(length, 1), end - place);
         for (int64_t from = round_up(larger(begin - place, 0), SUM_BLOCK); from < limit;
              from += SUM_BLOCK) {
@@ -155,11 +156,25 @@ static lops_status pool(pool_job f, lops_env *env) {
 /* ---- Sum and mean ---- */
 
 KERNEL(reduce_sum) {
-    return pool((pool_job){POOL_SUM, f->X, f->offsets, f->Y, NULL, f->n_sequences, f->width}, env);
+    return pool((pool_job){.kind = POOL_SUM,
+                           .X = f->X,
+                           .offsets = f->offsets,
+                           .Y = f->Y,
+                           .which = NULL,
+                           .n_sequences = f->n_sequences,
+                           .width = f->width},
+                env);
 }
 
 KERNEL(reduce_mean) {
-    return pool((pool_job){POOL_MEAN, f->X, f->offsets, f->Y, NULL, f->n_sequences, f->width}, env);
+    return pool((pool_job){.kind = POOL_MEAN,
+                           .X = f->X,
+                           .offsets = f->offsets,
+                           .Y = f->Y,
+                           .which = NULL,
+                           .n_sequences = f->n_sequences,
+                           .width = f->width},
+                env);
 }
 
 TASK(spread_sums, reduce_sum_backward_frame) {
@@ -191,7 +206,13 @@ KERNEL(reduce_mean_backward) {
 /* ---- Max ---- */
 
 KERNEL(reduce_max) {
-    return pool((pool_job){POOL_MAX, f->X, f->offsets, f->Y, f->which, f->n_sequences, f->width},
+    return pool((pool_job){.kind = POOL_MAX,
+                           .X = f->X,
+                           .offsets = f->offsets,
+                           .Y = f->Y,
+                           .which = f->which,
+                           .n_sequences = f->n_sequences,
+                           .width = f->width},
                 env);
 }
 

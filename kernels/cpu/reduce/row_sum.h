@@ -19,7 +19,7 @@ typedef struct {
 INLINE void add_along(running_sum *sum, int64_t column, vec v) {
     sum->block += v;
     if (!LIKELY((column / LANES + 1) % SUM_BLOCK != 0))
-        *sum = (running_sum){sum->total + sum->block};
+        *sum = (running_sum){.total = sum->total + sum->block};
 }
 
 /* Row i starts at base + indices[i]*stride, or at base + i*stride without indices. */

@@ -29,7 +29,10 @@ TASK(fold_windows, seq2col_backward_frame) {
     int64_t width = f.n_columns / (2 * f.window + 1);
     FOR_SPANS (s, f, begin, end)
         for (int64_t row = s.begin; row < s.end; row++) {
-            row_list diagonal = {f.dY + (row + f.window) * width, NULL, f.n_columns - width, width};
+            row_list diagonal = {.base = f.dY + (row + f.window) * width,
+                                 .indices = NULL,
+                                 .stride = f.n_columns - width,
+                                 .width = width};
             sum_rows(f.dX + row * width, NULL, diagonal, larger(row - f.window, s.first),
                      smaller(row + f.window + 1, s.limit), workspace);
         }

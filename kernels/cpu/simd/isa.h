@@ -110,7 +110,7 @@ typedef union {
 
 INLINE half_bits read_half(const void *from, int64_t bytes) {
     if (!LIKELY(bytes >= VECTOR_BYTES / 2))
-        return (split_bits){read_part(from, bytes)}.halves[0];
+        return (split_bits){.whole = read_part(from, bytes)}.halves[0];
     half_bits bits;
     memcpy(&bits, from, sizeof bits);
     return bits;

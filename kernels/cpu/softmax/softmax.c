@@ -31,9 +31,13 @@ INLINE int64_t stripe_of(int64_t width) {
 }
 
 INLINE sequence_walk begin_walk(const int64_t *offsets, int64_t width, void *workspace) {
-    sequence_walk w = {offsets[0] * width, offsets[1] * width, width, stripe_of(width), workspace};
+    sequence_walk w = {.first = offsets[0] * width,
+                       .limit = offsets[1] * width,
+                       .width = width,
+                       .stripe = stripe_of(width),
+                       .states = workspace};
     for (int64_t v = 0; v < vectors_in(w.stripe); v++)
-        w.states[v] = (column_state){splat(-INFINITY)};
+        w.states[v] = (column_state){.highest = splat(-INFINITY)};
     return w;
 }
 

@@ -25,17 +25,21 @@ static lops_status move_triangles(triangle_job job, int64_t batch, lops_env *env
 }
 
 KERNEL(pack_triangle) {
-    return move_triangles((triangle_job){f->L, f->flat, f->n, true}, f->batch, env);
+    return move_triangles((triangle_job){.from = f->L, .to = f->flat, .n = f->n, .packs = true},
+                          f->batch, env);
 }
 
 KERNEL(pack_triangle_backward) {
-    return move_triangles((triangle_job){f->dflat, f->dL, f->n, false}, f->batch, env);
+    return move_triangles((triangle_job){.from = f->dflat, .to = f->dL, .n = f->n, .packs = false},
+                          f->batch, env);
 }
 
 KERNEL(unpack_triangle) {
-    return move_triangles((triangle_job){f->flat, f->L, f->n, false}, f->batch, env);
+    return move_triangles((triangle_job){.from = f->flat, .to = f->L, .n = f->n, .packs = false},
+                          f->batch, env);
 }
 
 KERNEL(unpack_triangle_backward) {
-    return move_triangles((triangle_job){f->dL, f->dflat, f->n, true}, f->batch, env);
+    return move_triangles((triangle_job){.from = f->dL, .to = f->dflat, .n = f->n, .packs = true},
+                          f->batch, env);
 }

@@ -166,7 +166,7 @@ static lops_status merge_sums(const woodbury_job *job, int64_t top, int64_t n_ro
 }
 
 KERNEL(capacitance) {
-    woodbury_job job = {f->n, f->rank, 0, f->H, f->d};
+    woodbury_job job = {.n = f->n, .rank = f->rank, .k = 0, .H = f->H, .diagonal = f->d};
     TRY(plan_sums(&job, env));
     TRY(sum_own_rows(&job, env));
     TRY(merge_sums(&job, 0, f->rank, env));
@@ -196,9 +196,14 @@ KERNEL(capacitance_backward) {
             both[i * f->rank + j] = f->dC[i * f->rank + j] + f->dC[j * f->rank + i];
     if (!both)
         return LOPS_ERROR_MEMORY;
-    TRY(blas_multiply(
-        &(blas_product){sizeof(real), f->H, both, f->dH, false, false, f->n, f->rank, f->rank},
-        env));
+    TRY(blas_multiply(&(blas_product){.item_bytes = sizeof(real),
+                                      .A = f->H,
+                                      .B = both,
+                                      .C = f->dH,
+                                      .m = f->n,
+                                      .n = f->rank,
+                                      .k = f->rank},
+                      env));
     return env->parallel(env, finish_capacitance_gradients, f, f->n, rows_per_task(f->rank), 0);
 }
 
@@ -238,7 +243,7 @@ static stiff_row write_stiff_row(const woodbury_job *job, int64_t row, int64_t s
     out[job->rank + slot] = job->diagonal[row] * scale * scale;
     for (int64_t j = 0; j < job->k; j++)
         out[job->rank + job->small.n_stiff + j] = job->B[row * job->k + j] * scale;
-    return (stiff_row){row, slot, scale};
+    return (stiff_row){.row = row, .slot = slot, .scale = scale};
 }
 
 /* Each process writes its own and leaves the others 0, so a sum gives every process all of them. */
@@ -373,7 +378,7 @@ static int count_refinements(const woodbury_job *job) {
 
 static lops_status solve_by_woodbury(woodbury_job job, lops_env *env) {
     TRY(form_systems(&job, env));
-    linalg_context ctx = {false, job.ctx.blas, env, env};
+    linalg_context ctx = {.in_lanes = false, .blas = job.ctx.blas, .env = env, .threads = env};
     factor_systems(&ctx, &ctx, &job.small);
     if (ctx.failures[0])
         return env->fail(env, LOPS_ERROR_LINALG, BAD_CAPACITANCE);
@@ -394,12 +399,26 @@ static lops_status solve_by_woodbury(woodbury_job job, lops_env *env) {
 }
 
 KERNEL(woodbury_solve) {
-    return solve_by_woodbury((woodbury_job){f->n, f->rank, f->k, f->H, f->diagonal, f->B, f->X},
+    return solve_by_woodbury((woodbury_job){.n = f->n,
+                                            .rank = f->rank,
+                                            .k = f->k,
+                                            .H = f->H,
+                                            .diagonal = f->diagonal,
+                                            .B = f->B,
+                                            .solution = f->X},
                              env);
 }
 
 KERNEL(woodbury_solve_backward) {
-    return solve_by_woodbury((woodbury_job){f->n, f->rank, f->k, f->H, f->diagonal, f->dX, f->dB,
-                                            f->X, f->dH, f->ddiagonal},
+    return solve_by_woodbury((woodbury_job){.n = f->n,
+                                            .rank = f->rank,
+                                            .k = f->k,
+                                            .H = f->H,
+                                            .diagonal = f->diagonal,
+                                            .B = f->dX,
+                                            .solution = f->dB,
+                                            .X = f->X,
+                                            .dH = f->dH,
+                                            .ddiagonal = f->ddiagonal},
                              env);
 }

@@ -13,7 +13,8 @@ template <class R> DEVICE R normal_or_zero(R x) {
 
 RARELY void take_careful_step(const adam_plan &p, elem gradient, elem *weight, elem *mom1,
                               elem *mom2) {
-    adam_values after = stepped(&p, {*weight, gradient, *mom1, *mom2});
+    adam_values after =
+        stepped(&p, {.weight = *weight, .gradient = gradient, .mom1 = *mom1, .mom2 = *mom2});
     set_real(weight, 0, after.weight);
     set_real(mom1, 0, after.mom1);
     set_real(mom2, 0, after.mom2);
@@ -23,9 +24,10 @@ template <class T>
 static lops_status refuse_doubtful_steps(lops_env *env, adam_frame<T> f, adam_plan p) {
     double least = least_sure_moment(&p);
     TRY(refuse_first(env, f.batch, LOPS_ERROR_VALUE, MOMENT_UNDERFLOW, [=] __device__(int64_t i) {
-        return f.mom2[i] < least &&
-               is_step_in_doubt(
-                   &p, {element_at(f.weights, i), element_at(f.gradient, i), f.mom1[i], f.mom2[i]});
+        return f.mom2[i] < least && is_step_in_doubt(&p, {.weight = element_at(f.weights, i),
+                                                          .gradient = element_at(f.gradient, i),
+                                                          .mom1 = f.mom1[i],
+                                                          .mom2 = f.mom2[i]});
     }));
     return await_refusal(env); // the step is mostly in place
 }

@@ -9,7 +9,10 @@ struct judge {
     index_check check;
 
     __device__ void operator()(finding seen) const {
-        check_result found = {seen.where == finding::NONE ? -1 : seen.detail, 0, 0, seen.sum};
+        check_result found = {.position = seen.where == finding::NONE ? -1 : seen.detail,
+                              .value = 0,
+                              .length = 0,
+                              .total = seen.sum};
         complete_check_result(&check, &found);
         if (check.total.size < 0)
             reader.to->total = found.total;
@@ -34,7 +37,7 @@ static lops_status check_lengths(lops_env *env, index_check check, judge conclud
         int64_t order = length < check.least  ? i
                         : length > check.most ? count + i // after all that are too short
                                               : finding::NONE;
-        return finding{order, i, larger(length, 0)};
+        return finding{.where = order, .detail = i, .sum = larger(length, 0)};
     };
     TRY(find_starts(env, &sums));
     return inspect(env, count, look, conclude, sums);
@@ -55,14 +58,14 @@ struct range_checker {
             static_cast<int32_t *>(check.converted)[i] = int32_t(is_bad ? least : bits);
         else
             static_cast<int64_t *>(check.converted)[i] = is_bad ? least : bits;
-        return {is_bad ? i : finding::NONE, i};
+        return {.where = is_bad ? i : finding::NONE, .detail = i};
     }
 };
 
 lops_status check_indices(lops_env *env, const index_check *check, check_result *) {
     if (takes_any_bits(check))
-        return each(env, check->count, range_checker{*check});
-    judge conclude = {{}, *check};
+        return each(env, check->count, range_checker{.check = *check});
+    judge conclude = {.reader = {}, .check = *check};
     TRY(find_recipient(env,
                        check->is_urgent    ? URGENT
                        : check->is_trusted ? TRUSTED
@@ -70,7 +73,7 @@ lops_status check_indices(lops_env *env, const index_check *check, check_result 
                        &conclude.reader));
     return check->kind == LOPS_LENGTHS
                ? check_lengths(env, *check, conclude)
-               : inspect(env, check->count, range_checker{*check}, conclude);
+               : inspect(env, check->count, range_checker{.check = *check}, conclude);
 }
 
 lops_status refuse_first_fault(lops_env *env, const int32_t *faults, int64_t count,

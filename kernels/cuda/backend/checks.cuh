@@ -12,7 +12,7 @@ struct finding {
 
     __device__ finding merged_with(finding other) const {
         finding first = other.where < where ? other : *this;
-        return {first.where, first.detail, capped_sum(sum, other.sum)};
+        return {.where = first.where, .detail = first.detail, .sum = capped_sum(sum, other.sum)};
     }
 };
 
@@ -24,7 +24,7 @@ template <class Look, class Conclude> struct inspection {
     finding *of_tile;
 
     __device__ void operator()(int64_t block) const {
-        finding found = {finding::NONE};
+        finding found = {.where = finding::NONE};
         for (int64_t i = block * tile + threadIdx.x; i < smaller((block + 1) * tile, count);
              i += BLOCK)
             found = found.merged_with(look(i));
@@ -50,13 +50,19 @@ static lops_status inspect(lops_env *env, int64_t count, Look look, Conclude con
                            Passes... others) {
     enum { LEAST_TILE = 8 * BLOCK };
     int64_t tile = larger(LEAST_TILE, round_up(count / LEAST_TILE, BLOCK));
-    inspection<Look, Conclude> all = {larger(divide_up(count, tile), 1), count, tile, look,
-                                      conclude};
+    inspection<Look, Conclude> all = {.n_blocks = larger(divide_up(count, tile), 1),
+                                      .count = count,
+                                      .tile = tile,
+                                      .look = look,
+                                      .conclude = conclude};
     if (all.n_blocks > 1)
         TRY(allocate(env, &all.of_tile, all.n_blocks));
     TRY(launch(env, all, others...));
-    return launch(env, inspection<stored_findings, Conclude>{
-                           all.n_blocks > 1, all.n_blocks, all.n_blocks, {all.of_tile}, conclude});
+    return launch(env, inspection<stored_findings, Conclude>{.n_blocks = all.n_blocks > 1,
+                                                             .count = all.n_blocks,
+                                                             .tile = all.n_blocks,
+                                                             .look = {.findings = all.of_tile},
+                                                             .conclude = conclude});
 }
 
 struct refuser {
@@ -66,8 +72,11 @@ struct refuser {
     __device__ void operator()(finding found) const {
         if (found.where != finding::NONE)
             reader.report([&](gpu_failure &f) {
-                f.refusal = {wording.op, wording.message, wording.status, found.where,
-                             found.detail};
+                f.refusal = {.op = wording.op,
+                             .message = wording.message,
+                             .status = wording.status,
+                             .where = found.where,
+                             .detail = found.detail};
             });
     }
 };
@@ -77,11 +86,12 @@ struct refuser {
 template <class FaultAt>
 static lops_status refuse_first(lops_env *env, int64_t count, lops_status status,
                                 const char *message, FaultAt fault_at) {
-    refuser conclude = {{}, {env->op, message, status}};
+    refuser conclude = {.reader = {},
+                        .wording = {.op = env->op, .message = message, .status = status}};
     TRY(find_recipient(env, USUAL, &conclude.reader));
     auto look = [=] __device__(int64_t i) {
         int64_t fault = fault_at(i);
-        return finding{fault ? i : finding::NONE, fault - 1};
+        return finding{.where = fault ? i : finding::NONE, .detail = fault - 1};
     };
     return inspect(env, count, look, conclude);
 }

@@ -64,7 +64,7 @@ struct parcel {
 static lops_status upload_as_arguments(lops_env *env, void *to, const void *from, size_t bytes) {
     for (size_t done = 0; done < bytes; done += sizeof(parcel::words)) {
         size_t size = smaller(bytes - done, sizeof(parcel::words));
-        parcel sent = {static_cast<uint32_t *>(to) + done / sizeof(uint32_t)};
+        parcel sent = {.to = static_cast<uint32_t *>(to) + done / sizeof(uint32_t)};
         memcpy(sent.words, static_cast<const char *>(from) + done, size);
         TRY(each(env, size / sizeof(uint32_t), sent));
     }

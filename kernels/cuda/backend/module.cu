@@ -13,30 +13,30 @@ extern "C" {
 DECLARE_LIST(lops_cuda_kernels, lops_kernel);
 
 LOPS_API extern const device_backend lops_cuda_backend;
-const device_backend lops_cuda_backend = {sizeof(device_backend),
-                                          BACKEND_VERSION,
-                                          PACK_BYTES,
-                                          enter,
-                                          end_call,
-                                          allocate_on_stream,
-                                          release_on_stream,
-                                          allocate_lasting,
-                                          release_lasting,
-                                          copy_view,
-                                          check_indices,
-                                          upload,
-                                          wait_for_verdict,
-                                          take_overdue,
-                                          collect_deferred};
+const device_backend lops_cuda_backend = {.size = sizeof(device_backend),
+                                          .version = BACKEND_VERSION,
+                                          .alignment = PACK_BYTES,
+                                          .enter = enter,
+                                          .leave = end_call,
+                                          .allocate = allocate_on_stream,
+                                          .release = release_on_stream,
+                                          .allocate_lasting = allocate_lasting,
+                                          .release_lasting = release_lasting,
+                                          .copy = copy_view,
+                                          .check = check_indices,
+                                          .upload = upload,
+                                          .wait = wait_for_verdict,
+                                          .take_overdue = take_overdue,
+                                          .collect = collect_deferred};
 
 const lops_module *lops_plugin(void) {
     static const lops_module module = {
-        sizeof module,
-        LOPS_ABI_VERSION,
-        nullptr,
-        0,
-        __start_lops_cuda_kernels,
-        int32_t(__stop_lops_cuda_kernels - __start_lops_cuda_kernels)};
+        .size = sizeof module,
+        .abi_version = LOPS_ABI_VERSION,
+        .ops = nullptr,
+        .n_ops = 0,
+        .kernels = __start_lops_cuda_kernels,
+        .n_kernels = int32_t(__stop_lops_cuda_kernels - __start_lops_cuda_kernels)};
     return &module;
 }
 }

@@ -91,8 +91,8 @@ lops_status collect_deferred(lops_env *env, gpu_failure *first) {
     for (int device = MOST_DEVICES - 1; device >= 0; device--) {
         if (!kept[device])
             continue;
-        device_visit visit = {*env};
-        visit.env.device = {kDLCUDA, device};
+        device_visit visit = {.env = *env};
+        visit.env.device = {.device_type = kDLCUDA, .device_id = device};
         TRY(enter(&visit.env));
         cudaError_t error = cudaDeviceSynchronize();
         leave(&visit.env);

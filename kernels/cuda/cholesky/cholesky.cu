@@ -27,9 +27,12 @@ static lops_status run_in_groups(lops_env *env, Recipe recipe, Frame f, recipe_n
         int64_t seat = threadIdx.x / size, index = block * (BLOCK / size) + seat;
         if (index >= needs.batch)
             return;
-        thread_group<R> team = {size, threadIdx.x % size, index, needs.info + index,
-                                rooms ? rooms + index * bytes
-                                      : reinterpret_cast<char *>(shared) + seat * bytes};
+        thread_group<R> team = {.size = size,
+                                .member = threadIdx.x % size,
+                                .index = index,
+                                .failure = needs.info + index,
+                                .room = rooms ? rooms + index * bytes
+                                              : reinterpret_cast<char *>(shared) + seat * bytes};
         recipe(&team, f);
     });
 }
@@ -38,7 +41,7 @@ template <class T, class Recipe, class Frame>
 static lops_status run_in_steps(lops_env *env, Recipe recipe, Frame f, recipe_needs needs) {
     // One matrix beyond this size fills the card. But each round of retries costs a wait.
     enum { MOST_IN_BATCHES = 512 };
-    linalg_context ctx = {{env}, CUDA_TYPE<real_of<T>>};
+    linalg_context ctx = {.blas = {.env = env}, .type = CUDA_TYPE<real_of<T>>};
     ctx.count = needs.n <= MOST_IN_BATCHES || needs.may_retry ? needs.batch : 1;
     if (is_in_place<T>(&ctx))
         needs.n_squares = needs.n_sides = 0;
@@ -88,7 +91,10 @@ static lops_status run_recipe(lops_env *env, Recipe recipe, Frame f, recipe_need
         }                                                                                          \
     };                                                                                             \
     FLAT_KERNEL(op) {                                                                              \
-        return run_recipe<T>(env, op##_recipe{}, f, recipe_needs{f.batch, f.n, __VA_ARGS__});      \
+        recipe_needs needs = __VA_ARGS__;                                                          \
+        needs.batch = f.batch;                                                                     \
+        needs.n = f.n;                                                                             \
+        return run_recipe<T>(env, op##_recipe{}, f, needs);                                        \
     }                                                                                              \
     STEPS(op##_steps, op##_frame)
 

@@ -80,7 +80,10 @@ void add_product(linalg_context *ctx, matrix C, double alpha, matrix A, matrix B
     else if (ctx->status == LOPS_OK && C.n_rows && C.n_columns && A.n_columns)
         ctx->status = ctx->count == 1
                           ? ctx->blas.update(ctx->type, C, alpha, ctx->type, A, B, beta)
-                          : ctx->blas.update_each({ctx->count, ctx->step, ctx->step, ctx->step},
+                          : ctx->blas.update_each({.count = ctx->count,
+                                                   .of_c = ctx->step,
+                                                   .of_a = ctx->step,
+                                                   .of_b = ctx->step},
                                                   ctx->type, C, alpha, ctx->type, A, B, beta);
 }
 
@@ -91,7 +94,8 @@ void solve(linalg_context *ctx, matrix T, matrix X) {
         ctx->status = ctx->blas.solve(ctx->type, T, X, ctx->count, ctx->step);
 }
 
-static library<cusolverDnHandle_t> cusolver = {CUSOLVER_LIBRARY, CUSOLVER_STATUS_ALLOC_FAILED};
+static library<cusolverDnHandle_t> cusolver = {.file = CUSOLVER_LIBRARY,
+                                               .out_of_memory = CUSOLVER_STATUS_ALLOC_FAILED};
 
 // The columns of A must be contiguous.
 static lops_status call_potrf(linalg_context *ctx, matrix A) {

@@ -32,8 +32,10 @@ template <class R, class Step, class... Args>
 static __global__ void __launch_bounds__(BLOCK)
     layerops_cholesky_step(thread_group<R> first, int64_t room_bytes, Step step, Args... args) {
     unsigned n_blocks = unsigned(first.size / BLOCK), i = blockIdx.x / n_blocks;
-    thread_group<R> team = {first.size, blockIdx.x % n_blocks * BLOCK + threadIdx.x,
-                            first.index + i, first.failure + i};
+    thread_group<R> team = {.size = first.size,
+                            .member = blockIdx.x % n_blocks * BLOCK + threadIdx.x,
+                            .index = first.index + i,
+                            .failure = first.failure + i};
     step(&team, moved_by(i * room_bytes, args)...);
 }
 
@@ -42,7 +44,8 @@ template <class R, class Step, class... Args>
 static void launch_step(linalg_context *ctx, int64_t count, Step step, Args... args) {
     enum { ENTRIES_PER_BLOCK = 4 * BLOCK, MOST_BLOCKS = 4096 };
     int64_t n_blocks = smaller(count / ENTRIES_PER_BLOCK + 1, MOST_BLOCKS);
-    thread_group<R> team = {n_blocks * BLOCK, 0, ctx->index, ctx->failure};
+    thread_group<R> team = {
+        .size = n_blocks * BLOCK, .member = 0, .index = ctx->index, .failure = ctx->failure};
     void *pointers[] = {&team, &ctx->step, &step, &args...};
     if (ctx->status == LOPS_OK)
         ctx->status = status_of(ctx->blas.env,

@@ -105,7 +105,7 @@ DEVICE void fail_on_first(thread_group<R> *ctx, matrix T, IsBad is_bad) {
     for (int64_t i = ctx->member; i < (failure ? failure : T.n_rows) && first == INT32_MAX;
          i += ctx->size)
         first = is_bad(ctx->at(T, i, i)) ? int32_t(i + 1) : first;
-    first = team{int(ctx->size), int(ctx->member)}.merged(
+    first = team{.size = int(ctx->size), .member = int(ctx->member)}.merged(
         first, [](int32_t a, int32_t b) { return a < b ? a : b; });
     if (ctx->member == 0 && first != INT32_MAX)
         *ctx->failure = first;

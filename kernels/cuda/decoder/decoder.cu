@@ -37,11 +37,11 @@ template <class T> struct scorer {
             units[unit] = net.hidden_unit(q.tokens, s.first, unit);
         __syncwarp();
         for (int32_t is_unseen = 0; is_unseen < 2; is_unseen++) {
-            running_max<T> best = {-INFINITY, INT64_MAX};
+            running_max<T> best = {.value = -INFINITY, .position = INT64_MAX};
             T nan_if_not_finite = 0;
             int32_t n_rivals = 0;
             each_valid(t, q.valid, units, is_unseen, [&](int64_t move, T x) {
-                best = best.merged_with({x, move});
+                best = best.merged_with({.value = x, .position = move});
                 nan_if_not_finite += 0 * x;
                 n_rivals++;
             });
@@ -69,13 +69,14 @@ template <class T> struct scorer {
 template <class T, class Frame>
 static lops_status prepare_scorer(lops_env *env, Frame f, const int32_t *labels, scorer<T> *s) {
     int64_t across = f.n_features * f.n_hidden * f.n_pieces;
-    multiplier blas = {env};
+    multiplier blas = {.env = env};
     T *added;
     TRY(allocate(env, &added, f.n_rows * across));
-    *s = {{}, f.kinds, labels, f.unseen};
+    *s = {.kinds = f.kinds, .labels = labels, .unseen = f.unseen};
     TRY(prepare_network(env, f, added, &s->net));
     TRY(allocate(env, &s->hidden, f.n_sequences * f.n_hidden));
-    return multiply(blas, {f.n_rows, across, f.width, false, true, false}, f.X, f.W, added);
+    return multiply(blas, {.m = f.n_rows, .n = across, .k = f.width, .trans_b = true}, f.X, f.W,
+                    added);
 }
 
 // Only the first lane calls ask(question) and apply(move). `probabilities` has one for each move
@@ -115,7 +116,7 @@ WIDE_KERNEL(arc_eager_decode) {
             parse_features(&s, f.n_features, q.tokens);
             q.valid = valid_parse_moves(&s);
         };
-        decode<T>(chooser, {i, first}, nullptr, ask,
+        decode<T>(chooser, {.sequence = i, .first = first}, nullptr, ask,
                   [&](int32_t move) { apply_parse_move(&s, f.kinds, move); });
     });
 }
@@ -139,7 +140,8 @@ WIDE_KERNEL(biluo_decode) {
             entity_features(&s, f.n_features, q.tokens);
             q.valid = valid_entity_moves(&s);
         };
-        decode<T>(chooser, {i, first}, f.probabilities ? f.probabilities + first : nullptr, ask,
+        decode<T>(chooser, {.sequence = i, .first = first},
+                  f.probabilities ? f.probabilities + first : nullptr, ask,
                   [&](int32_t move) { apply_entity_move(&s, f.kinds, f.labels, move); });
     });
 }

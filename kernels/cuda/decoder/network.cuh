@@ -47,9 +47,17 @@ template <class T> struct network {
 
 template <class T, class Frame>
 static lops_status prepare_network(lops_env *env, const Frame &f, const T *added, network<T> *net) {
-    *net = {added,        f.b,        f.padding,  f.move_W, f.move_b,
-            f.n_features, f.n_hidden, f.n_pieces, f.n_moves};
-    net->refusal.wording = {env->op, SCORES_NOT_FINITE, LOPS_ERROR_VALUE};
+    *net = {.added = added,
+            .b = f.b,
+            .padding = f.padding,
+            .move_W = f.move_W,
+            .move_b = f.move_b,
+            .n_features = f.n_features,
+            .n_hidden = f.n_hidden,
+            .n_pieces = f.n_pieces,
+            .n_moves = f.n_moves};
+    net->refusal.wording = {
+        .op = env->op, .message = SCORES_NOT_FINITE, .status = LOPS_ERROR_VALUE};
     return find_recipient(env, USUAL, &net->refusal.reader);
 }
 

@@ -6,8 +6,8 @@
 template <class T, int N, class R>
 static lops_status factor_both(lops_env *env, distance_plan<T, N> *p, factors<R> *a,
                                factors<R> *b) {
-    *a = {nullptr, nullptr, p->n_a, p->m.width};
-    *b = {nullptr, nullptr, p->n_b, p->m.width};
+    *a = {.count = p->n_a, .width = p->m.width};
+    *b = {.count = p->n_b, .width = p->m.width};
     TRY(find_centre(env, p));
     TRY(a->make_room(env));
     TRY(b->make_room(env));
@@ -17,13 +17,17 @@ static lops_status factor_both(lops_env *env, distance_plan<T, N> *p, factors<R>
 
 template <class T, int N, class R = real_of<T>>
 static lops_status score_all(lops_env *env, cosine_similarity_frame<T> f, int64_t metric) {
-    distance_plan<T, N> p = {{metric, f.width, f.weights}, f.A, f.B, f.n_a, f.n_b};
+    distance_plan<T, N> p = {.m = {.metric = metric, .width = f.width, .weights = f.weights},
+                             .A = f.A,
+                             .B = f.B,
+                             .n_a = f.n_a,
+                             .n_b = f.n_b};
     TRY(check_weights(env, p.m));
     if (!suits_products(f.n_a, f.n_b, f.width))
         return score_directly(env, p, f.Y);
     factors<R> a, b;
     R *products = reinterpret_cast<R *>(f.Y);
-    multiplier blas = {env};
+    multiplier blas = {.env = env};
     TRY(factor_both(env, &p, &a, &b));
     if (!std::is_same_v<T, R>)
         TRY(allocate(env, &products, f.n_a * f.n_b));
@@ -138,9 +142,14 @@ static lops_status find_shares(multiplier &blas, distance_plan<T, N> p, factors<
 
 template <class T, int N, class R = real_of<T>>
 static lops_status gradients(lops_env *env, cosine_similarity_backward_frame<T> f, int64_t metric) {
-    distance_plan<T, N> p = {{metric, f.width, f.weights}, f.A, f.B, f.n_a, f.n_b};
-    pair_side<T> sides[] = {{f.A, f.dA, f.n_b}, {f.B, f.dB, 1}};
-    multiplier blas = {env};
+    distance_plan<T, N> p = {.m = {.metric = metric, .width = f.width, .weights = f.weights},
+                             .A = f.A,
+                             .B = f.B,
+                             .n_a = f.n_a,
+                             .n_b = f.n_b};
+    pair_side<T> sides[] = {{.rows = f.A, .gradient = f.dA, .step = f.n_b},
+                            {.rows = f.B, .gradient = f.dB, .step = 1}};
+    multiplier blas = {.env = env};
     R *shares, *sums;
     TRY(check_weights(env, p.m));
     TRY(factor_both(env, &p, &sides[0].as_factors, &sides[1].as_factors));

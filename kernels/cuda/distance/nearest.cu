@@ -25,7 +25,7 @@ static lops_status sift(lops_env *env, distance_plan<T, N> tile, const R *scores
                 j = first + __ffs(lanes) - 1;
                 R score = R(m.template score<N>(t, tile.A + i * m.width, tile.B + j * m.width));
                 if (t.member == 0)
-                    offer(heap, k, {key_of(m.metric, score), left + j});
+                    offer(heap, k, {.key = key_of(m.metric, score), .index = left + j});
             }
             __syncwarp();
         }
@@ -34,7 +34,11 @@ static lops_status sift(lops_env *env, distance_plan<T, N> tile, const R *scores
 
 KERNEL(nearest, f.width) {
     f.n_b = rows_to_search(f.n_b, f.width, f.k, f.allowed);
-    distance_plan<T, N> all = {{f.metric, f.width}, f.A, f.B, f.n_a, f.n_b};
+    distance_plan<T, N> all = {.m = {.metric = f.metric, .width = f.width},
+                               .A = f.A,
+                               .B = f.B,
+                               .n_a = f.n_a,
+                               .n_b = f.n_b};
     bool uses_products = suits_products(f.n_a, f.n_b, f.width);
     int64_t most_rows = TILE_PAIRS / (uses_products ? f.width : 1),
             n_rows = even_part(f.n_a, smaller(MOST_TILE_ROWS, most_rows), 1);
@@ -42,8 +46,9 @@ KERNEL(nearest, f.width) {
     int64_t n_shards = larger(
         smaller(smaller(4 * MOST_TILE_ROWS / n_rows, MOST_SHARDS), f.n_b / (16 * WARP + 16 * f.k)),
         1);
-    factors<R> a = {nullptr, nullptr, n_rows, f.width}, b = {nullptr, nullptr, n_columns, f.width};
-    multiplier blas = {env};
+    factors<R> a = {.rows = nullptr, .sizes = nullptr, .count = n_rows, .width = f.width},
+               b = {.rows = nullptr, .sizes = nullptr, .count = n_columns, .width = f.width};
+    multiplier blas = {.env = env};
     candidate *heaps;
     R *scores;
     TRY(allocate(env, &heaps, n_rows * n_shards * f.k));

@@ -16,5 +16,11 @@ FLAT_KERNEL(dropout) {
 }
 
 FLAT_KERNEL(dropout_backward) {
-    return dropout<T, N>({f.dY, f.rate, f.dX, f.n_rows, f.width, f.seed}, env);
+    return dropout<T, N>({.X = f.dY,
+                          .rate = f.rate,
+                          .Y = f.dX,
+                          .n_rows = f.n_rows,
+                          .width = f.width,
+                          .seed = f.seed},
+                         env);
 }

@@ -53,8 +53,9 @@ static lops_status finish_chunk(encoder_block_frame<T> f, windowing w, R *pieces
         }
         t.sync();
         moments<R> m = moments_of<R, N>(t, R(f.eps), maxima);
-        span source = t.width && w.batch.extra ? w.source_of(row, w.batch.around(row))
-                                               : span{0, row, row + 1, row};
+        span source = t.width && w.batch.extra
+                          ? w.source_of(row, w.batch.around(row))
+                          : span{.sequence = 0, .first = row, .limit = row + 1, .begin = row};
         bool adds_input = f.residual && source.begin >= source.first && source.begin < source.limit;
         FOR_COLUMNS (column, t) {
             int64_t at = row * f.n_out + column;
@@ -80,7 +81,9 @@ static lops_status finish_chunk(encoder_block_frame<T> f, windowing w, R *pieces
 // The product's operands are of type In. Each sequence has `extra` more results than rows.
 template <class T, int N, class In>
 static lops_status encode(encoder_block_frame<T> f, const In *W, int64_t extra, lops_env *env) {
-    windowing w = {{f.offsets, f.n_sequences, extra}, reach_of(f.window, f.width), f.width};
+    windowing w = {.batch = {.offsets = f.offsets, .n_sequences = f.n_sequences, .extra = extra},
+                   .window = reach_of(f.window, f.width),
+                   .width = f.width};
     int64_t depth = w.n_columns(), across = f.n_out * f.n_pieces,
             n_results = f.n_rows + extra * f.n_sequences, chunk;
     TRY(rows_per_chunk(env, depth * sizeof(In) + across * sizeof(real_of<T>), &chunk));
@@ -89,11 +92,12 @@ static lops_status encode(encoder_block_frame<T> f, const In *W, int64_t extra, 
     real_of<T> *pieces;
     TRY(allocate(env, &windows, chunk * depth));
     TRY(allocate(env, &pieces, chunk * across));
-    multiplier blas = {env, env->allows_tf32};
+    multiplier blas = {.env = env, .uses_tf32 = env->allows_tf32};
     for (int64_t top = 0; top < n_results; top += chunk) {
         int64_t n_rows = smaller(chunk, n_results - top);
         TRY(launch(env, windows_of<N>(w, f.X, top, top + n_rows, windows, depth)));
-        TRY(multiply(blas, {n_rows, across, depth, false, true, false}, windows, W, pieces));
+        TRY(multiply(blas, {.m = n_rows, .n = across, .k = depth, .trans_b = true}, windows, W,
+                     pieces));
         TRY((finish_chunk<T, N>(f, w, pieces, top, n_rows, env)));
     }
     return LOPS_OK;
@@ -114,7 +118,14 @@ KERNEL(encoder_block, f.width | f.n_out) {
 
 // cuBLAS is fast enough without Winograd's method, so this is the plain block on padded sequences.
 KERNEL_FOR(LIST_WIDE, winograd_encoder_block, f.width | f.n_out) {
-    encoder_block_frame<T> plain = {f.X, f.W, f.b, f.gain, f.shift, nullptr, f.offsets, f.eps, f.Y};
+    encoder_block_frame<T> plain = {.X = f.X,
+                                    .W = f.W,
+                                    .b = f.b,
+                                    .gain = f.gain,
+                                    .shift = f.shift,
+                                    .offsets = f.offsets,
+                                    .eps = f.eps,
+                                    .Y = f.Y};
     plain.n_rows = f.n_rows;
     plain.n_sequences = f.n_sequences;
     plain.window = 1;

@@ -57,7 +57,8 @@ template <class T, int N, class R = real_of<T>> struct through_norm {
         bool is_in_range = standardize_backward<N>(
             t, f.gain, inverse_std,
             [&](int64_t column) {
-                return masked_gradient<T, N>{f.dY, f.mask, f.n_out}(row, column);
+                return masked_gradient<T, N>{.dY = f.dY, .mask = f.mask, .n_out = f.n_out}(row,
+                                                                                           column);
             },
             [&](int64_t column) { return load<N>(f.normalized + at + column); },
             [&](int64_t column, reals<T, N> d) { write(dmaximum + column, d); });
@@ -94,7 +95,9 @@ static lops_status cut_into_slabs(lops_env *env, int64_t n_rows, int64_t n_units
 }
 
 KERNEL(encoder_block_backward, f.width | f.n_out) {
-    windowing w = {{f.offsets, f.n_sequences}, reach_of(f.window, f.width), f.width};
+    windowing w = {.batch = {.offsets = f.offsets, .n_sequences = f.n_sequences},
+                   .window = reach_of(f.window, f.width),
+                   .width = f.width};
     int64_t depth = w.n_columns(), stride = depth + N, across = f.n_out * f.n_pieces,
             n_units = N_TERMS<T> * across;
     slabs cut;
@@ -120,13 +123,14 @@ KERNEL(encoder_block_backward, f.width | f.n_out) {
             sum += read<N>(partials + (i * across + unit) * stride + column);
         column < depth ? store(f.dW + unit * depth + column, sum) : void(f.db[unit] = T(sum[0]));
     });
-    auto norm_sums = norm_gradients<N>(f.dgain, f.dshift, f.n_rows, f.n_out,
-                                       masked_gradient<T, N>{f.dY, f.mask, f.n_out},
-                                       masked_gradient<T, N>{f.normalized, nullptr, f.n_out});
+    auto norm_sums = norm_gradients<N>(
+        f.dgain, f.dshift, f.n_rows, f.n_out,
+        masked_gradient<T, N>{.dY = f.dY, .mask = f.mask, .n_out = f.n_out},
+        masked_gradient<T, N>{.dY = f.normalized, .mask = nullptr, .n_out = f.n_out});
     TRY(norm_sums.make_room(env));
     int last_stage = norm_sums.n_stages() - 1;
 
-    multiplier blas = {env, N_TERMS<T> > 1 || env->allows_tf32};
+    multiplier blas = {.env = env, .uses_tf32 = N_TERMS<T> > 1 || env->allows_tf32};
     for (int64_t top = 0, bottom = -1; bottom < f.n_rows; top = bottom) {
         bottom = smaller(top + chunk, f.n_rows);
         int64_t base = larger(top - w.window, 0), n_rows = bottom - top,
@@ -134,7 +138,7 @@ KERNEL(encoder_block_backward, f.width | f.n_out) {
                 n_slabs = divide_up(n_rows, cut.rows), n_padding = n_slabs * cut.rows - n_rows;
         R *own_dpieces = dpieces + (top - base) * n_units;
         auto ones = items(n_rows, [=] __device__(int64_t row) {
-            write(windows + row * stride + depth, pack<R, N>{{1}});
+            write(windows + row * stride + depth, pack<R, N>{.at = {1}});
         });
         auto padding =
             cells<N>(n_padding, stride + n_units, [=] __device__(int64_t i, int64_t column) {
@@ -142,7 +146,10 @@ KERNEL(encoder_block_backward, f.width | f.n_out) {
                                       : own_dpieces + (n_rows + i) * n_units + column - stride,
                       pack<R, N>{});
             });
-        TRY(launch(env, rows<N>(n_reached, f.n_out, through_norm<T, N>{f, dmaxima, dpieces, base}),
+        TRY(launch(env,
+                   rows<N>(n_reached, f.n_out,
+                           through_norm<T, N>{
+                               .f = f, .dmaxima = dmaxima, .dpieces = dpieces, .base = base}),
                    windows_of<N>(w, f.X, top, bottom, windows, stride), ones, padding,
                    only_if(top == 0, widened_weights), only_if(top == 0, norm_sums.at_stage(0))));
         for (int stage = 1; top == 0 && stage < last_stage; stage++)
@@ -150,12 +157,14 @@ KERNEL(encoder_block_backward, f.width | f.n_out) {
 
         matrix of_slab = row_major(own_dpieces, cut.rows, n_units, sizeof(R));
         int64_t slab_bytes = cut.rows * sizeof(R);
-        TRY(blas.update_each({n_slabs, n_units * stride * int64_t(sizeof(R)), slab_bytes * n_units,
-                              slab_bytes * stride},
+        TRY(blas.update_each({.count = n_slabs,
+                              .of_c = n_units * stride * int64_t(sizeof(R)),
+                              .of_a = slab_bytes * n_units,
+                              .of_b = slab_bytes * stride},
                              CUDA_TYPE<R>, row_major(partials, n_units, stride, sizeof(R)), 1,
                              CUDA_TYPE<R>, transposed(of_slab),
                              row_major(windows, cut.rows, stride, sizeof(R)), top > 0));
-        TRY(multiply(blas, {n_reached, depth, n_units, false, false, false}, dpieces, W, windows));
+        TRY(multiply(blas, {.m = n_reached, .n = depth, .k = n_units}, dpieces, W, windows));
 
         bool is_last = bottom == f.n_rows;
         TRY(launch(env, folded<N>(w, windows, base, f.dX, f.residual ? f.dY : nullptr, top, bottom),

@@ -8,7 +8,9 @@
 
 KERNEL(gather_add, f.width) {
     return reduce_segments<reals<T, N>, N>(
-        env, equal_segments{f.n_bags, f.n_bags * f.bag_size, f.bag_size}, f.width,
+        env,
+        equal_segments{.count = f.n_bags, .n_rows = f.n_bags * f.bag_size, .longest = f.bag_size},
+        f.width,
         [=] __device__(int64_t i, int64_t column) {
             int64_t row = f.indices[i]; // -1 for padding
             return row < 0 ? reals<T, N>{} : load<N>(f.table + row * f.width + column);
@@ -63,7 +65,14 @@ KERNEL(hash_embed, f.width) {
     int64_t *rows;
     TRY(allocate(env, &rows, f.batch * ROWS_PER_ID));
     TRY(hash_ids(env, f.ids, f.batch, f.seed, f.n_rows, rows));
-    return gather_add<T, N>({f.table, rows, f.Y, f.n_rows, f.width, f.batch, ROWS_PER_ID}, env);
+    return gather_add<T, N>({.table = f.table,
+                             .indices = rows,
+                             .Y = f.Y,
+                             .n_rows = f.n_rows,
+                             .width = f.width,
+                             .n_bags = f.batch,
+                             .bag_size = ROWS_PER_ID},
+                            env);
 }
 
 KERNEL(hash_embed_backward, f.width) {

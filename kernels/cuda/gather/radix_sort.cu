@@ -17,7 +17,8 @@ struct sort_pass {
     int64_t *places; // [digits, tiles]: counts, and once scanned, where each of those goes
 
     __device__ sorted_pair pair_at(int64_t i) const {
-        return from ? from[i] : sorted_pair{indices[i], quotient(i, per_source)};
+        return from ? from[i]
+                    : sorted_pair{.target = indices[i], .source = quotient(i, per_source)};
     }
 };
 
@@ -56,17 +57,23 @@ static lops_status deal(lops_env *env, sort_pass p, sorted_pair *to) {
 lops_status sort_indices(lops_env *env, const int64_t *indices, int64_t n_sources,
                          int64_t per_source, int64_t n_targets, groups *sorted) {
     int64_t count = n_sources * per_source;
-    sort_pass p = {indices, per_source, nullptr, count, divide_up(count, SORT_TILE), 0, nullptr};
+    sort_pass p = {.indices = indices,
+                   .per_source = per_source,
+                   .from = nullptr,
+                   .count = count,
+                   .n_tiles = divide_up(count, SORT_TILE),
+                   .shift = 0,
+                   .places = nullptr};
     sorted_pair *halves;
     TRY(allocate(env, &halves, (n_targets < N_DIGITS ? 1 : 2) * count));
     TRY(allocate(env, &p.places, N_DIGITS * p.n_tiles + 1));
     for (; p.shift == 0 || n_targets >> p.shift; p.shift += DIGIT_BITS) {
         sorted_pair *to = p.from == halves ? halves + count : halves;
         TRY(deal(env, p, nullptr));
-        TRY(scan(env, p.places, N_DIGITS * p.n_tiles, stored_counts{p.places}));
+        TRY(scan(env, p.places, N_DIGITS * p.n_tiles, stored_counts{.counts = p.places}));
         TRY(deal(env, p, to));
         p.from = to;
     }
-    *sorted = {count, count, count, p.from};
+    *sorted = {.count = count, .n_rows = count, .longest = count, .pairs = p.from};
     return LOPS_OK;
 }

@@ -27,7 +27,7 @@ struct groups {
     __device__ span at(int64_t i) const {
         int64_t target = pairs[i].target;
         bool starts_group = target >= 0 && (i == 0 || pairs[i - 1].target != target);
-        return {target, i, starts_group ? limit_around(i) : i};
+        return {.sequence = target, .first = i, .limit = starts_group ? limit_around(i) : i};
     }
 };
 

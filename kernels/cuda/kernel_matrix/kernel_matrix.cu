@@ -51,7 +51,10 @@ static lops_status sum_slopes(lops_env *env, kernel_function k, const R *shares,
     if (other.count == 0)
         return clear(env, gradient, own.count * k.width);
     return reduce_segments<double, 1>(
-        env, equal_segments{own.count, own.count * other.count, other.count}, k.width,
+        env,
+        equal_segments{
+            .count = own.count, .n_rows = own.count * other.count, .longest = other.count},
+        k.width,
         [=] __device__(int64_t pair, int64_t column) {
             int64_t i = quotient(pair, other.count), j = pair - i * other.count;
             R y = R(other.rows[j * k.width + column]), gap = R(own.rows[i * k.width + column]) - y;
@@ -99,8 +102,10 @@ static lops_status redo_doubtful(lops_env *env, kernel_function k, const T *dY, 
     TRY(allocate(env, &totals, own.count * k.width));
     return each_row<1>(env, own.count, larger(other.count, k.width), [=] __device__(team t) {
         T *gradient = gradients + t.row * k.width;
-        plain_gradient plain = {constant_for<R>(k), largest_size(t, gradient, k.width, 1),
-                                largest_size(t, dY + t.row * own.step, other.count, other.step)};
+        plain_gradient plain = {
+            .constant = constant_for<R>(k),
+            .largest = largest_size(t, gradient, k.width, 1),
+            .largest_dY = largest_size(t, dY + t.row * own.step, other.count, other.step)};
         unsigned long long bits = ~*complement;
         memcpy(&plain.largest_coordinate, &bits, sizeof bits);
         if (t.width && t.member == 0 && is_in_doubt(&plain, other.count, sizeof(R)))
@@ -118,7 +123,8 @@ FLAT_KERNEL(kernel_matrix_backward) {
     TRY(each_value(
         env, slope_kernel(k), slope_shift(k, sizeof(R)), f.A, f.n_a, f.B, f.n_b,
         [=] __device__(int64_t pair, R value) { shares[pair] = value * R(f.dY[pair]); }));
-    point_set<T> a = {f.A, f.n_a, f.n_b}, b = {f.B, f.n_b, 1};
+    point_set<T> a = {.rows = f.A, .count = f.n_a, .step = f.n_b},
+                 b = {.rows = f.B, .count = f.n_b, .step = 1};
     TRY(sum_slopes(env, k, shares, a, b, f.dA));
     TRY(sum_slopes(env, k, shares, b, a, f.dB));
 

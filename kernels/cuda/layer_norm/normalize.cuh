@@ -36,13 +36,13 @@ template <class R, int N> DEVICE pack<R, N> times(pack<R, N> a, const pack<R, N>
 }
 
 template <class R, int N, class Read> DEVICE moments<R> moments_of(team t, R eps, Read read_x) {
-    moments<R> m = {t.width ? read_x(0)[0] : 0, 0, 1};
+    moments<R> m = {.origin = t.width ? read_x(0)[0] : 0, .mean = 0, .inverse_std = 1};
     m.mean = mean_along<R, N>(t, [&](int64_t column) { return m.standardize(read_x(column)); });
     R variance = mean_along<R, N>(t, [&](int64_t column) {
         pack<R, N> centred = m.standardize(read_x(column));
         return times(centred, centred);
     });
-    return {m.origin, m.mean, 1 / std::sqrt(variance + eps)};
+    return {.origin = m.origin, .mean = m.mean, .inverse_std = 1 / std::sqrt(variance + eps)};
 }
 
 template <int N, class T>
@@ -100,7 +100,7 @@ template <class T, int N, class ReadGradient, class ReadStandard> struct norm_te
 
     __device__ norm_sums<T, N> operator()(int64_t row, int64_t column) const {
         reals<T, N> dy = read_dy(row, column);
-        return {times(dy, read_standard(row, column)), dy};
+        return {.of_gain = times(dy, read_standard(row, column)), .of_shift = dy};
     }
     __device__ void operator()(span, int64_t column, const norm_sums<T, N> &sums) const {
         store(dgain + column, sums.of_gain);
@@ -111,8 +111,10 @@ template <class T, int N, class ReadGradient, class ReadStandard> struct norm_te
 template <int N, class T, class ReadGradient, class ReadStandard>
 static auto norm_gradients(T *dgain, T *dshift, int64_t n_rows, int64_t width, ReadGradient read_dy,
                            ReadStandard read_standard) {
-    norm_terms<T, N, ReadGradient, ReadStandard> terms = {read_dy, read_standard, dgain, dshift};
-    return reduction_of<norm_sums<T, N>, N>(equal_segments{1, n_rows, n_rows}, width, terms, terms);
+    norm_terms<T, N, ReadGradient, ReadStandard> terms = {
+        .read_dy = read_dy, .read_standard = read_standard, .dgain = dgain, .dshift = dshift};
+    return reduction_of<norm_sums<T, N>, N>(
+        equal_segments{.count = 1, .n_rows = n_rows, .longest = n_rows}, width, terms, terms);
 }
 
 #endif

@@ -26,7 +26,9 @@ static lops_status check_labels(lops_env *env, const int64_t *labels, int64_t n)
     TRY(allocate(env, &second, 1));
     TRY(inspect(
         env, n,
-        [=] __device__(int64_t i) { return finding{labels[i] != labels[0] ? i : finding::NONE}; },
+        [=] __device__(int64_t i) {
+            return finding{.where = labels[i] != labels[0] ? i : finding::NONE};
+        },
         [=] __device__(finding found) { *second = found.where; }));
     return refuse_first(env, n, LOPS_ERROR_VALUE, BAD_LABELS, [=] __device__(int64_t i) {
         return labels[i] != labels[0] && labels[i] != labels[smaller(*second, i)];
@@ -120,7 +122,7 @@ WIDE_KERNEL(pivoted_cholesky) {
     given.H = f.H;
     given.pivots = f.pivots;
     given.rank = f.rank;
-    factoring<T> job = {f.batch, f.Q, given};
+    factoring<T> job = {.batch = f.batch, .Q = f.Q, .f = given};
     TRY(factor_all(env, &job));
     return check_semidefinite(env, f, job.largest_diagonals);
 }
@@ -129,7 +131,7 @@ WIDE_KERNEL(incomplete_cholesky) {
     TRY(check_kernel_options(f.gamma, f.coef0, env));
     if (f.labels)
         TRY(check_labels(env, f.labels, f.n));
-    factoring<T> job = {1, nullptr, f, KERNEL_FUNCTION(f)};
+    factoring<T> job = {.batch = 1, .Q = nullptr, .f = f, .kernel = KERNEL_FUNCTION(f)};
     job.has_odd_gamma = !has_plain_gamma(job.kernel, job.IS_DOUBLE);
     if (f.kernel >= RBF)
         return factor_all(env, &job);

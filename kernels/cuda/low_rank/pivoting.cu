@@ -25,13 +25,14 @@ struct survey {
     __device__ survey merged_with(survey other) const {
         bool leads = ranks_before(best, other.best);
         candidate loser = leads ? other.best : best, runner_up = leads ? second : other.second;
-        return {leads ? best : other.best, ranks_before(loser, runner_up) ? loser : runner_up,
-                sum + other.sum};
+        return {.best = leads ? best : other.best,
+                .second = ranks_before(loser, runner_up) ? loser : runner_up,
+                .sum = sum + other.sum};
     }
 };
 
 template <class Read> DEVICE survey survey_of(team t, Read read_one) {
-    survey found = {vacancy(), vacancy(), 0};
+    survey found = {.best = vacancy(), .second = vacancy(), .sum = 0};
     for (int64_t i = t.member; i < t.width; i += t.size)
         found = found.merged_with(read_one(i));
     return t.merged(found, [](survey a, survey b) { return a.merged_with(b); });
@@ -85,9 +86,10 @@ template <class T> static lops_status survey_groups(lops_env *env, pivoter<T> p)
                 int64_t row = i * p.n_groups + t.row % p.n_groups;
                 T residual = row < n ? p.job.residuals[index * n + row] : T(CHOSEN);
                 if (residual < 0)
-                    return survey{vacancy(), vacancy(), 0};
+                    return survey{.best = vacancy(), .second = vacancy(), .sum = 0};
                 double priority = p.priority(index, residual, p.budget_of(index, row), 0);
-                return survey{{-priority, row}, vacancy(), residual};
+                return survey{
+                    .best = {.key = -priority, .index = row}, .second = vacancy(), .sum = residual};
             });
             if (t.width && t.member == 0)
                 p.surveys[t.row] = found;
@@ -126,9 +128,11 @@ DEVICE survey draw_candidates(const pivoter<T> &p, int64_t index, team t, candid
     __syncthreads();
     sort_candidates(winners, count);
     *own = t.row < count ? winners[t.row] : vacancy();
-    survey outside = {count > N_CANDIDATES ? winners[N_CANDIDATES] : vacancy(), vacancy(), 0};
+    survey outside = {.best = count > N_CANDIDATES ? winners[N_CANDIDATES] : vacancy(),
+                      .second = vacancy(),
+                      .sum = 0};
     return outside.merged_with(survey_of(block_over(p.n_groups), [&](int64_t i) {
-        return survey{surveys[i].second, vacancy(), surveys[i].sum};
+        return survey{.best = surveys[i].second, .second = vacancy(), .sum = surveys[i].sum};
     }));
 }
 
@@ -146,7 +150,7 @@ template <class T> DEVICE void choose_pivots(const pivoter<T> &p, int64_t index)
     const incomplete_cholesky_frame<T> &f = p.job.f;
     pass_state state = p.states[index];
     int64_t rank = f.rank[index], most = smaller(p.most_pivots, f.max_rank - rank), n_pivots = 0;
-    team t = {TEAM, int(threadIdx.x % TEAM), threadIdx.x / TEAM};
+    team t = {.size = TEAM, .member = int(threadIdx.x % TEAM), .row = threadIdx.x / TEAM};
     candidate own;
     survey outside = draw_candidates(p, index, t, &own, room.winners);
     bool goes_on = outside.sum >= p.threshold(), is_seated = !std::isnan(own.key);
@@ -184,7 +188,8 @@ template <class T> DEVICE void choose_pivots(const pivoter<T> &p, int64_t index)
         residual = t.width
                        ? p.job.unless_noise(residual - h * h, index, own.index, rank + n_pivots + 1)
                        : 0;
-        own = t.width ? candidate{-p.priority(index, residual, budget, elapsed), own.index}
+        own = t.width ? candidate{.key = -p.priority(index, residual, budget, elapsed),
+                                  .index = own.index}
                       : vacancy();
         if (t.member == 0)
             room.columns[n_pivots][t.row] = h;
@@ -269,7 +274,12 @@ template <class T> static lops_status make_pass(lops_env *env, pivoter<T> p) {
         pass_state state = p.states[index];
         const int64_t *pivots = p.job.f.pivots + index * p.job.f.max_rank + state.first_column;
         if (state.n_pivots)
-            add_columns(p, {index, top, smaller(n - top, TILE_ROWS), state.n_pivots, pivots},
+            add_columns(p,
+                        {.index = index,
+                         .top = top,
+                         .n_rows = smaller(n - top, TILE_ROWS),
+                         .n_pivots = state.n_pivots,
+                         .pivots = pivots},
                         state.first_column);
     });
 }
@@ -284,7 +294,7 @@ template <class T> static lops_status cut_back_to_threshold(lops_env *env, pivot
     double *sums; // for each matrix, of those columns' squares, and then of the residuals
     TRY(allocate(env, &sums, batch * (width + 1)));
     TRY((reduce_segments<double, 1>(
-        env, equal_segments{batch, batch * f.n, f.n}, width + 1,
+        env, equal_segments{.count = batch, .n_rows = batch * f.n, .longest = f.n}, width + 1,
         [=] __device__(int64_t row, int64_t j) {
             int64_t column = p.states[quotient(row, f.n)].first_column + j;
             double h = column < f.max_rank ? f.H[row * f.max_rank + column] : 0;
@@ -328,7 +338,9 @@ template <class T> lops_status factor_in_blocks(lops_env *env, factoring<T> job)
     TRY(clear(env, job.f.rank, batch));
     TRY_CUDA(cudaMemsetAsync(job.f.pivots, 0xFF, batch * job.f.max_rank * sizeof(int64_t),
                              stream_of(env)));
-    pivoter<T> p = {job, smaller(n, MOST_GROUPS), smaller(most_columns, MOST_PIVOTS)};
+    pivoter<T> p = {.job = job,
+                    .n_groups = smaller(n, MOST_GROUPS),
+                    .most_pivots = smaller(most_columns, MOST_PIVOTS)};
     p.news = static_cast<verdict *>(notes_of(env)->verdict);
     TRY(allocate(env, &p.surveys, batch * p.n_groups));
     TRY(allocate(env, &p.triangles, batch * p.most_pivots * p.most_pivots));

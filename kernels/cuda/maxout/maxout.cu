@@ -20,12 +20,12 @@ static lops_status maxout_of_few(maxout_frame<T> f, lops_env *env) {
 template <class T, int N> static lops_status maxout_by_teams(maxout_frame<T> f, lops_env *env) {
     using entry = running_max<real_of<T>>;
     return each_row<N>(env, f.batch, f.n_pieces, [=] __device__(team t) {
-        entry best = {-INFINITY, t.member * N};
+        entry best = {.value = -INFINITY, .position = t.member * N};
         FOR_COLUMNS (column, t) {
             reals<T, N> x = load<N>(f.X + t.row * f.n_pieces + column);
             FOR_PACK (k)
                 if (beats(x[k], best.value))
-                    best = {x[k], column + k};
+                    best = {.value = x[k], .position = column + k};
         }
         best = t.merged(best, [](entry a, entry b) { return a.merged_with(b); });
         if (t.member != 0 || !t.width)
@@ -50,7 +50,8 @@ FLAT_KERNEL(maxout) {
 }
 
 FLAT_KERNEL(argmax) {
-    return maxout<T, N>({f.X, nullptr, f.which, f.batch, f.n_pieces}, env);
+    return maxout<T, N>({.X = f.X, .which = f.which, .batch = f.batch, .n_pieces = f.n_pieces},
+                        env);
 }
 
 FLAT_KERNEL(maxout_backward) {

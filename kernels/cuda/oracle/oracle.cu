@@ -91,7 +91,7 @@ template <class T> struct explorer {
 };
 
 template <class T, class Frame> static lops_status explore(lops_env *env, Frame f, exploration e) {
-    explorer<T> job = {e, {}, f.mask, f.dscores};
+    explorer<T> job = {.e = e, .net = {}, .mask = f.mask, .dscores = f.dscores};
     TRY(prepare_network(env, f, f.added, &job.net));
     TRY(allocate(env, &job.e.batch.nodes, f.n_rows));
     TRY(allocate(env, &job.e.batch.integers, f.n_rows * INTEGERS_PER_TOKEN));

@@ -10,16 +10,19 @@ KERNEL(affine, f.n_out) {
         TRY(each_cell<N>(env, f.n_rows, f.n_out, [=] __device__(int64_t row, int64_t column) {
             write(f.Y + row * f.n_out + column, read<N>(f.b + column));
         }));
-    multiplier blas = {env, env->allows_tf32};
-    return multiply(blas, {f.n_rows, f.n_out, f.n_in, false, true, f.b != nullptr}, f.X, f.W, f.Y);
+    multiplier blas = {.env = env, .uses_tf32 = env->allows_tf32};
+    return multiply(
+        blas, {.m = f.n_rows, .n = f.n_out, .k = f.n_in, .trans_b = true, .adds = f.b != nullptr},
+        f.X, f.W, f.Y);
 }
 
 KERNEL(affine_backward, f.n_out) {
-    multiplier blas = {env, env->allows_tf32};
-    TRY(multiply(blas, {f.n_rows, f.n_in, f.n_out, false, false, false}, f.dY, f.W, f.dX));
-    TRY(multiply(blas, {f.n_out, f.n_in, f.n_rows, true, false, false}, f.dY, f.X, f.dW));
+    multiplier blas = {.env = env, .uses_tf32 = env->allows_tf32};
+    TRY(multiply(blas, {.m = f.n_rows, .n = f.n_in, .k = f.n_out}, f.dY, f.W, f.dX));
+    TRY(multiply(blas, {.m = f.n_out, .n = f.n_in, .k = f.n_rows, .trans_a = true}, f.dY, f.X,
+                 f.dW));
     return reduce_segments<reals<T, N>, N>(
-        env, equal_segments{1, f.n_rows, f.n_rows}, f.n_out,
+        env, equal_segments{.count = 1, .n_rows = f.n_rows, .longest = f.n_rows}, f.n_out,
         [=] __device__(int64_t row, int64_t column) {
             return load<N>(f.dY + row * f.n_out + column);
         },

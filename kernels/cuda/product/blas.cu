@@ -10,7 +10,8 @@
 # define CUBLAS_LIBRARY "libcublas.so." TEXT(CUBLAS_VER_MAJOR)
 #endif
 
-static library<cublasHandle_t> cublas = {CUBLAS_LIBRARY, CUBLAS_STATUS_ALLOC_FAILED};
+static library<cublasHandle_t> cublas = {.file = CUBLAS_LIBRARY,
+                                         .out_of_memory = CUBLAS_STATUS_ALLOC_FAILED};
 
 // Its own workspace would be shared between streams, and results would then not repeat. The sizes
 // are those that NVIDIA advises.
@@ -48,8 +49,10 @@ static lops_status call_gemm(multiplier &blas, strided_batch batch, cudaDataType
     storage a = storage_of(A, bytes_of(in)), b = storage_of(B, bytes_of(in)),
             c = storage_of(C, bytes_of(out));
     if (c.is_transposed)
-        return call_gemm(blas, {batch.count, batch.of_c, batch.of_b, batch.of_a}, out,
-                         transposed(C), alpha, in, transposed(B), transposed(A), beta);
+        return call_gemm(
+            blas,
+            {.count = batch.count, .of_c = batch.of_c, .of_a = batch.of_b, .of_b = batch.of_a}, out,
+            transposed(C), alpha, in, transposed(B), transposed(A), beta);
     lops_env *env = blas.env;
     std::lock_guard<std::mutex> lock(cublas.in_use);
     cublasHandle_t handle;
@@ -116,16 +119,18 @@ lops_status multiplier::update(cudaDataType out, matrix C, double alpha, cudaDat
             count = smaller(length / depth, most_partial_results(C.n_rows * C.n_columns));
     cudaDataType real = out == CUDA_R_64F ? out : CUDA_R_32F;
     if (length <= depth || (count == 1 && out == real))
-        return update_each({1}, out, C, alpha, in, A, B, beta);
+        return update_each({.count = 1}, out, C, alpha, in, A, B, beta);
     int64_t bytes = C.n_rows * C.n_columns * bytes_of(real);
     if (count * bytes > partial_bytes)
         TRY(allocate(env, &partials, partial_bytes = count * bytes));
     for (int64_t from = 0; from < length;) {
         int64_t size = smaller(depth, length - from),
                 n_slabs = smaller((length - from) / size, count);
-        TRY(call_gemm(*this, {n_slabs, bytes, size * A.across, size * B.down}, real,
-                      row_major(partials, C.n_rows, C.n_columns, bytes_of(real)), alpha, in,
-                      columns_in(A, from, from + size), rows_of(B, from, from + size), from > 0));
+        TRY(call_gemm(
+            *this,
+            {.count = n_slabs, .of_c = bytes, .of_a = size * A.across, .of_b = size * B.down}, real,
+            row_major(partials, C.n_rows, C.n_columns, bytes_of(real)), alpha, in,
+            columns_in(A, from, from + size), rows_of(B, from, from + size), from > 0));
         from += n_slabs * size;
     }
     auto add_up = out == CUDA_R_64F   ? add_up_partials<double>

@@ -3,16 +3,23 @@
 #include "kernels/cuda/product/blas.cuh"
 
 FLAT_KERNEL(gemm) {
-    multiplier blas = {env, env->allows_tf32};
-    return multiply(blas, {f.M, f.N, f.K, f.trans_a != 0, f.trans_b != 0, false}, f.A, f.B, f.Y);
+    multiplier blas = {.env = env, .uses_tf32 = env->allows_tf32};
+    return multiply(
+        blas, {.m = f.M, .n = f.N, .k = f.K, .trans_a = f.trans_a != 0, .trans_b = f.trans_b != 0},
+        f.A, f.B, f.Y);
 }
 
 // dA = dY·Bᵀ and dB = Aᵀ·dY. An operand that came transposed gets the transpose of that.
 FLAT_KERNEL(gemm_backward) {
-    multiplier blas = {env, env->allows_tf32};
+    multiplier blas = {.env = env, .uses_tf32 = env->allows_tf32};
     bool trans_a = f.trans_a, trans_b = f.trans_b;
-    TRY(trans_a ? multiply(blas, {f.K, f.M, f.N, trans_b, true, false}, f.B, f.dY, f.dA)
-                : multiply(blas, {f.M, f.K, f.N, false, !trans_b, false}, f.dY, f.B, f.dA));
-    return trans_b ? multiply(blas, {f.N, f.K, f.M, true, trans_a, false}, f.dY, f.A, f.dB)
-                   : multiply(blas, {f.K, f.N, f.M, !trans_a, false, false}, f.A, f.dY, f.dB);
+    TRY(trans_a
+            ? multiply(blas, {.m = f.K, .n = f.M, .k = f.N, .trans_a = trans_b, .trans_b = true},
+                       f.B, f.dY, f.dA)
+            : multiply(blas, {.m = f.M, .n = f.K, .k = f.N, .trans_b = !trans_b}, f.dY, f.B, f.dA));
+    return trans_b
+               ? multiply(blas, {.m = f.N, .n = f.K, .k = f.M, .trans_a = true, .trans_b = trans_a},
+                          f.dY, f.A, f.dB)
+               : multiply(blas, {.m = f.K, .n = f.N, .k = f.M, .trans_a = !trans_a}, f.A, f.dY,
+                          f.dB);
 }

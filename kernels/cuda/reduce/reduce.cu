@@ -9,7 +9,10 @@
 template <class T, int N>
 static lops_status pool(reduce_sum_frame<T> f, bool is_mean, lops_env *env) {
     return reduce_segments<reals<T, N>, N>(
-        env, sequences{f.n_sequences, f.n_rows, f.n_rows, f.offsets}, f.width,
+        env,
+        sequences{
+            .count = f.n_sequences, .n_rows = f.n_rows, .longest = f.n_rows, .offsets = f.offsets},
+        f.width,
         [=] __device__(int64_t row, int64_t column) {
             return load<N>(f.X + row * f.width + column);
         },
@@ -27,7 +30,8 @@ static lops_status pool(reduce_sum_frame<T> f, bool is_mean, lops_env *env) {
 
 template <class T, int N>
 static lops_status spread(reduce_sum_backward_frame<T> f, bool is_mean, lops_env *env) {
-    return each_ragged_cell<N>(env, {f.offsets, f.n_sequences}, 0, f.n_rows, f.width,
+    return each_ragged_cell<N>(env, {.offsets = f.offsets, .n_sequences = f.n_sequences}, 0,
+                               f.n_rows, f.width,
                                [=] __device__(int64_t row, int64_t column, span s) {
                                    reals<T, N> d = load<N>(f.dY + s.sequence * f.width + column);
                                    if (is_mean)
@@ -73,9 +77,12 @@ template <class T, int N> struct maxima {
 
 KERNEL(reduce_max, f.width) {
     return reduce_segments<maxima<T, N>, N>(
-        env, sequences{f.n_sequences, f.n_rows, f.n_rows, f.offsets}, f.width,
+        env,
+        sequences{
+            .count = f.n_sequences, .n_rows = f.n_rows, .longest = f.n_rows, .offsets = f.offsets},
+        f.width,
         [=] __device__(int64_t row, int64_t column) {
-            maxima<T, N> only = {load<N>(f.X + row * f.width + column), {}};
+            maxima<T, N> only = {.value = load<N>(f.X + row * f.width + column), .row = {}};
             FOR_PACK (k)
                 only.row[k] = uint32_t(row);
             return only;
@@ -90,13 +97,13 @@ KERNEL(reduce_max, f.width) {
 }
 
 KERNEL(reduce_max_backward, f.width) {
-    return each_ragged_cell<N>(env, {f.offsets, f.n_sequences}, 0, f.n_rows, f.width,
-                               [=] __device__(int64_t row, int64_t column, span s) {
-                                   pack<T, N> d = read<N>(f.dY + s.sequence * f.width + column);
-                                   pack<int32_t, N> which =
-                                       read<N>(f.which + s.sequence * f.width + column);
-                                   FOR_PACK (k)
-                                       d[k] = which[k] == row - s.first ? d[k] : T{};
-                                   write(f.dX + row * f.width + column, d);
-                               });
+    return each_ragged_cell<N>(
+        env, {.offsets = f.offsets, .n_sequences = f.n_sequences}, 0, f.n_rows, f.width,
+        [=] __device__(int64_t row, int64_t column, span s) {
+            pack<T, N> d = read<N>(f.dY + s.sequence * f.width + column);
+            pack<int32_t, N> which = read<N>(f.which + s.sequence * f.width + column);
+            FOR_PACK (k)
+                d[k] = which[k] == row - s.first ? d[k] : T{};
+            write(f.dX + row * f.width + column, d);
+        });
 }

@@ -24,10 +24,10 @@ struct sequences {
     const int64_t *offsets;
 
     __device__ span at(int64_t s) const {
-        return {s, offsets[s], offsets[s + 1]};
+        return {.sequence = s, .first = offsets[s], .limit = offsets[s + 1]};
     }
     __device__ int64_t limit_around(int64_t row) const {
-        return ragged{offsets, count}.around(row).limit;
+        return ragged{.offsets = offsets, .n_sequences = count}.around(row).limit;
     }
 };
 
@@ -35,7 +35,7 @@ struct equal_segments {
     int64_t count, n_rows, longest;
 
     __device__ span at(int64_t s) const {
-        return {s, s * longest, (s + 1) * longest};
+        return {.sequence = s, .first = s * longest, .limit = (s + 1) * longest};
     }
     __device__ int64_t limit_around(int64_t row) const {
         return (quotient(row, longest) + 1) * longest;
@@ -50,7 +50,7 @@ template <class State> struct partial {
         if (has_value)
             value += more;
         else
-            *this = {more, true};
+            *this = {.value = more, .has_value = true};
     }
 };
 
@@ -116,12 +116,13 @@ template <class State, int N, class Layout, class Read, class Finish> struct red
         unsigned apart = BLOCK / n_lanes, lane = threadIdx.x / apart;
         int64_t cell = block * apart + threadIdx.x % apart, index = quotient(cell, across),
                 place = cell - index * across, top = index << (stage + 1) * FAN_BITS;
-        span s =
-            cell >= n_cells ? span{}
-            : stage == n_levels
-                ? layout.at(index)
-                : span{0, top,
-                       smaller(top + (int64_t(FAN) << stage * FAN_BITS), layout.limit_around(top))};
+        span s = cell >= n_cells ? span{}
+                 : stage == n_levels
+                     ? layout.at(index)
+                     : span{.sequence = 0,
+                            .first = top,
+                            .limit = smaller(top + (int64_t(FAN) << stage * FAN_BITS),
+                                             layout.limit_around(top))};
         partial<State> total = walk(s.first, s.limit, place, lane);
         if (n_lanes > 1) {
             of_thread[threadIdx.x] = total;
@@ -141,7 +142,7 @@ template <class State, int N, class Layout, class Read, class Finish> struct red
 template <class State, int N, class Layout, class Read, class Finish>
 static reduction<State, N, Layout, Read, Finish> reduction_of(Layout layout, int64_t width,
                                                               Read read_cell, Finish finish) {
-    return {layout, width / N, read_cell, finish};
+    return {.layout = layout, .across = width / N, .read_cell = read_cell, .finish = finish};
 }
 
 template <class Reduction> static lops_status run_stages(lops_env *env, Reduction r) {

@@ -15,8 +15,10 @@ struct windowing {
     // The sequence's rows in X, with `begin` at the middle of that row's window.
     __device__ span source_of(int64_t row, span s) const {
         int64_t before = s.sequence * batch.extra;
-        return {s.sequence, s.first - before, s.limit - before - batch.extra,
-                row - before - batch.extra / 2};
+        return {.sequence = s.sequence,
+                .first = s.first - before,
+                .limit = s.limit - before - batch.extra,
+                .begin = row - before - batch.extra / 2};
     }
 };
 
@@ -39,8 +41,9 @@ template <int N, class W, class T> struct window_maker {
 template <int N, class W, class T>
 static auto windows_of(windowing w, const T *X, int64_t base, int64_t end, W *windows,
                        int64_t stride) {
-    return ragged_cells<N>(w.batch, base, end, w.n_columns(),
-                           window_maker<N, W, T>{w, windows, base, stride, X});
+    return ragged_cells<N>(
+        w.batch, base, end, w.n_columns(),
+        window_maker<N, W, T>{.w = w, .windows = windows, .base = base, .stride = stride, .X = X});
 }
 
 template <int N, class W, class T> struct window_folder {
@@ -70,8 +73,9 @@ template <int N, class W, class T> struct window_folder {
 template <int N, class W, class T>
 static auto folded(windowing w, const W *windows, int64_t base, T *dX, const T *plus, int64_t begin,
                    int64_t end) {
-    return ragged_cells<N>(w.batch, begin, end, w.width,
-                           window_folder<N, W, T>{w, windows, base, dX, plus});
+    return ragged_cells<N>(
+        w.batch, begin, end, w.width,
+        window_folder<N, W, T>{.w = w, .windows = windows, .base = base, .dX = dX, .plus = plus});
 }
 
 #endif

@@ -77,7 +77,10 @@ template <class First, class Second> struct both_passes {
 // share one.
 template <class First, class Second, class... Rest>
 static lops_status launch(lops_env *env, First first, Second second, Rest... rest) {
-    return launch(env, both_passes<First, Second>{first.n_blocks + second.n_blocks, first, second},
+    return launch(env,
+                  both_passes<First, Second>{.n_blocks = first.n_blocks + second.n_blocks,
+                                             .first = first,
+                                             .second = second},
                   rest...);
 }
 
@@ -100,7 +103,7 @@ template <class Body> struct block_pass {
 };
 
 template <class Body> static lops_status each_block(lops_env *env, int64_t n_blocks, Body body) {
-    return launch(env, block_pass<Body>{n_blocks, body});
+    return launch(env, block_pass<Body>{.n_blocks = n_blocks, .body = body});
 }
 
 // ---- body(i), a thread for each ----
@@ -116,7 +119,7 @@ template <class Body> struct item_pass {
 };
 
 template <class Body> static item_pass<Body> items(int64_t count, Body body) {
-    return {divide_up(count, BLOCK), count, body};
+    return {.n_blocks = divide_up(count, BLOCK), .count = count, .body = body};
 }
 
 template <class Body> static lops_status each(lops_env *env, int64_t count, Body body) {
@@ -149,7 +152,7 @@ template <int N, class Body> using cell_pass = item_pass<by_cell<N, Body>>;
 
 template <int N, class Body>
 static cell_pass<N, Body> cells(int64_t n_rows, int64_t width, Body body) {
-    return items(n_rows * (width / N), by_cell<N, Body>{width / N, body});
+    return items(n_rows * (width / N), by_cell<N, Body>{.across = width / N, .body = body});
 }
 
 template <int N, class Body>
@@ -169,7 +172,7 @@ struct ragged {
     }
     __device__ span around(int64_t row) const {
         int64_t s = last_sequence_by(offsets, n_sequences, row, extra);
-        return {s, start_of(s), start_of(s + 1)};
+        return {.sequence = s, .first = start_of(s), .limit = start_of(s + 1)};
     }
 };
 
@@ -185,7 +188,9 @@ template <class Body> struct by_sequence {
         for (int64_t row = top; row < smaller(top + rows_per_thread, end); row++) {
             if (row == s.limit)
                 s = batch.start_of(s.sequence + 2) > row
-                        ? span{s.sequence + 1, row, batch.start_of(s.sequence + 2)}
+                        ? span{.sequence = s.sequence + 1,
+                               .first = row,
+                               .limit = batch.start_of(s.sequence + 2)}
                         : batch.around(row);
             body(row, column, s);
         }
@@ -198,7 +203,11 @@ static ragged_pass<N, Body> ragged_cells(ragged batch, int64_t begin, int64_t en
                                          Body body) {
     int64_t rows_per_thread = smaller((end - begin) * (width / N) / ENOUGH_THREADS + 1, 8);
     return cells<N>(divide_up(end - begin, rows_per_thread), width,
-                    by_sequence<Body>{batch, begin, end, rows_per_thread, body});
+                    by_sequence<Body>{.batch = batch,
+                                      .begin = begin,
+                                      .end = end,
+                                      .rows_per_thread = rows_per_thread,
+                                      .body = body});
 }
 
 template <int N, class Body>
@@ -256,11 +265,11 @@ struct team {
 };
 
 DEVICE team warp_over(int64_t width) {
-    return {WARP, int(threadIdx.x % WARP), 0, width};
+    return {.size = WARP, .member = int(threadIdx.x % WARP), .row = 0, .width = width};
 }
 
 DEVICE team block_over(int64_t width) {
-    return {BLOCK, int(threadIdx.x), 0, width};
+    return {.size = BLOCK, .member = int(threadIdx.x), .row = 0, .width = width};
 }
 
 // body(i) on all the lanes of a warp, for each i.
@@ -278,7 +287,10 @@ template <class Body> struct row_pass {
 
     __device__ void operator()(int64_t block) const {
         int64_t row = block * (BLOCK / size) + threadIdx.x / size;
-        body(team{size, int(threadIdx.x % size), row, row < n_rows ? width : 0});
+        body(team{.size = size,
+                  .member = int(threadIdx.x % size),
+                  .row = row,
+                  .width = row < n_rows ? width : 0});
     }
 };
 
@@ -288,7 +300,11 @@ template <int N, class Body> static row_pass<Body> rows(int64_t n_rows, int64_t 
     int size = 1;
     while (size < BLOCK && size * N * PACKS_PER_MEMBER < width)
         size *= 2;
-    return {divide_up(n_rows, BLOCK / size), n_rows, width, size, body};
+    return {.n_blocks = divide_up(n_rows, BLOCK / size),
+            .n_rows = n_rows,
+            .width = width,
+            .size = size,
+            .body = body};
 }
 
 template <int N, class Body>

@@ -107,7 +107,7 @@ template <class R> struct blocked_sum {
     __device__ void operator+=(R term) {
         block += term;
         if (++n_terms == 64)
-            *this = {total + block};
+            *this = {.total = total + block};
     }
     __device__ R value() const {
         return total == 0 ? block : R(total + block);

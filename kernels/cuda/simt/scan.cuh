@@ -58,7 +58,8 @@ template <class Read, class Put> struct scan_pass {
 
 template <class Read, class Put>
 static scan_pass<Read, Put> running_sums(int64_t count, Read read_count, Put put) {
-    return {count / SCAN_TILE + 1, count, read_count, put};
+    return {
+        .n_blocks = count / SCAN_TILE + 1, .count = count, .read_count = read_count, .put = put};
 }
 
 // An array, to read counts from or to put sums in.
@@ -84,13 +85,13 @@ template <class Pass> static lops_status find_starts(lops_env *env, Pass *pass) 
     TRY(allocate(env, &summing.tile_sums, pass->n_blocks + 1));
     TRY(launch(env, summing));
     pass->starts = summing.tile_sums;
-    return scan(env, pass->starts, pass->n_blocks, stored_counts{pass->starts});
+    return scan(env, pass->starts, pass->n_blocks, stored_counts{.counts = pass->starts});
 }
 
 // Writes count + 1 totals. It may be in place.
 template <class Read>
 static lops_status scan(lops_env *env, int64_t *totals, int64_t count, Read read_count) {
-    auto pass = running_sums(count, read_count, stored_counts{totals});
+    auto pass = running_sums(count, read_count, stored_counts{.counts = totals});
     TRY(find_starts(env, &pass));
     return launch(env, pass);
 }

@@ -24,23 +24,26 @@ static lops_status with_column_totals(lops_env *env, Frame f, Read read_cell, Wr
     State *totals;
     TRY(allocate(env, &totals, f.n_sequences * f.width / N));
     TRY((reduce_segments<State, N>(
-        env, sequences{f.n_sequences, f.n_rows, f.n_rows, f.offsets}, f.width,
+        env,
+        sequences{
+            .count = f.n_sequences, .n_rows = f.n_rows, .longest = f.n_rows, .offsets = f.offsets},
+        f.width,
         [=] __device__(int64_t row, int64_t column) { return read_cell(row * f.width + column); },
         [=] __device__(span s, int64_t column, State total) {
             totals[(s.sequence * f.width + column) / N] = total;
         })));
-    return each_ragged_cell<N>(env, {f.offsets, f.n_sequences}, 0, f.n_rows, f.width,
-                               [=] __device__(int64_t row, int64_t column, span s) {
-                                   write_cell(row * f.width + column,
-                                              totals[(s.sequence * f.width + column) / N]);
-                               });
+    return each_ragged_cell<N>(
+        env, {.offsets = f.offsets, .n_sequences = f.n_sequences}, 0, f.n_rows, f.width,
+        [=] __device__(int64_t row, int64_t column, span s) {
+            write_cell(row * f.width + column, totals[(s.sequence * f.width + column) / N]);
+        });
 }
 
 KERNEL(ragged_softmax, f.width) {
     return with_column_totals<normalizer<T, N>, N>(
         env, f,
         [=] __device__(int64_t i) {
-            normalizer<T, N> only = {load<N>(f.X + i), {}};
+            normalizer<T, N> only = {.highest = load<N>(f.X + i), .sum = {}};
             FOR_PACK (k)
                 only.sum[k] = std::isfinite(only.highest[k]) ? 1 : only.highest[k] < 0 ? 0 : NAN;
             return only;

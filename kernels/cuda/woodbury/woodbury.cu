@@ -81,8 +81,8 @@ template <class T> static lops_status sum_over_rows(linalg_context *ctx, woodbur
 }
 
 WIDE_KERNEL(capacitance) {
-    linalg_context ctx = {{env}, CUDA_R_64F};
-    woodbury_job<T> job = {f.n, f.rank, 0, f.H, f.d};
+    linalg_context ctx = {.blas = {.env = env}, .type = CUDA_R_64F};
+    woodbury_job<T> job = {.n = f.n, .rank = f.rank, .k = 0, .H = f.H, .diagonal = f.d};
     TRY(sum_over_rows(&ctx, &job));
     return each_cell<1>(env, f.rank, f.rank, [=] __device__(int64_t i, int64_t j) {
         f.C[i * f.rank + j] = T(double_at(job.sums, larger(i, j), smaller(i, j)));
@@ -90,13 +90,13 @@ WIDE_KERNEL(capacitance) {
 }
 
 WIDE_KERNEL(capacitance_backward) {
-    multiplier blas = {env};
+    multiplier blas = {.env = env};
     T *both;
     TRY(allocate(env, &both, f.rank * f.rank));
     TRY(each_cell<1>(env, f.rank, f.rank, [=] __device__(int64_t i, int64_t j) {
         both[i * f.rank + j] = f.dC[i * f.rank + j] + f.dC[j * f.rank + i];
     }));
-    TRY(multiply(blas, {f.n, f.rank, f.rank, false, false, false}, f.H, both, f.dH));
+    TRY(multiply(blas, {.m = f.n, .n = f.rank, .k = f.rank}, f.H, both, f.dH));
     return each_row<1>(env, f.n, f.rank, [=] __device__(team t) {
         blocked_sum<T> sum;
         for (int64_t j = t.member; j < t.width; j += t.size) {
@@ -217,7 +217,8 @@ template <class T> static lops_status solve_by_woodbury(lops_env *env, woodbury_
     TRY(clear(env, faults, N_FACTORS));
     TRY(refuse_first(env, job.n, LOPS_ERROR_VALUE, BAD_DIAGONAL,
                      [=] __device__(int64_t i) { return !(job.diagonal[i] > 0); }));
-    linalg_context ctx = {{env}, CUDA_R_64F, faults}, of_stiff = ctx;
+    linalg_context ctx = {.blas = {.env = env}, .type = CUDA_R_64F, .failure = faults},
+                   of_stiff = ctx;
     of_stiff.failure++;
     TRY(form_systems(&ctx, &job));
     factor_systems(&ctx, &of_stiff, &job.small);
@@ -238,10 +239,24 @@ template <class T> static lops_status solve_by_woodbury(lops_env *env, woodbury_
 }
 
 WIDE_KERNEL(woodbury_solve) {
-    return solve_by_woodbury<T>(env, {f.n, f.rank, f.k, f.H, f.diagonal, f.B, f.X});
+    return solve_by_woodbury<T>(env, {.n = f.n,
+                                      .rank = f.rank,
+                                      .k = f.k,
+                                      .H = f.H,
+                                      .diagonal = f.diagonal,
+                                      .B = f.B,
+                                      .solution = f.X});
 }
 
 WIDE_KERNEL(woodbury_solve_backward) {
-    return solve_by_woodbury<T>(
-        env, {f.n, f.rank, f.k, f.H, f.diagonal, f.dX, f.dB, f.X, f.dH, f.ddiagonal});
+    return solve_by_woodbury<T>(env, {.n = f.n,
+                                      .rank = f.rank,
+                                      .k = f.k,
+                                      .H = f.H,
+                                      .diagonal = f.diagonal,
+                                      .B = f.dX,
+                                      .solution = f.dB,
+                                      .X = f.X,
+                                      .dH = f.dH,
+                                      .ddiagonal = f.ddiagonal});
 }
