@@ -17,27 +17,27 @@
     static const char name##_fields[] = #__VA_ARGS__
 #include "generated/frames.h"
 
-/* Begins the kernel of an op, whose body gets the frame as `f` and the host's services as `env`. */
+/* Begins the kernel of an op, whose body gets the `frame`, and the host's services as `env`. */
 #define KERNEL(op)                                                                                 \
-    static lops_status op##_body(const op##_frame *f, lops_env *env);                              \
-    static lops_status op##_entry(const void *f, lops_env *env) {                                  \
-        return op##_body(f, env);                                                                  \
+    static lops_status op##_body(const op##_frame *frame, lops_env *env);                          \
+    static lops_status op##_entry(const void *frame, lops_env *env) {                              \
+        return op##_body(frame, env);                                                              \
     }                                                                                              \
     static const lops_kernel op##_kernel =                                                         \
         LOPS_KERNEL(#op, kDLCPU, KERNEL_DTYPE, op##_frame, op##_entry);                            \
     LIST_IN(KERNEL_LIST, lops_kernel, op##_kernel);                                                \
-    static lops_status op##_body(const op##_frame *f, lops_env *env)
+    static lops_status op##_body(const op##_frame *frame, lops_env *env)
 
-/* Begins a task over the items [begin, end). It gets its own copy of the job, as `f`, so that the
+/* Begins a task over the items [begin, end). It gets its own copy of the `job`, so that the
  * compiler knows that no store changes the pointers and sizes in it. An empty workspace gets an
  * address, since C forbids adding even 0 to NULL. */
-#define TASK(name, job)                                                                            \
-    INLINE void name##_body(job f, int64_t begin, int64_t end, void *workspace);                   \
-    static void name(const void *f, int64_t begin, int64_t end, void *workspace) {                 \
+#define TASK(name, type)                                                                           \
+    INLINE void name##_body(type job, int64_t begin, int64_t end, void *workspace);                \
+    static void name(const void *job, int64_t begin, int64_t end, void *workspace) {               \
         static vec empty;                                                                          \
-        name##_body(*(const job *)f, begin, end, workspace ? workspace : &empty);                  \
+        name##_body(*(const type *)job, begin, end, workspace ? workspace : &empty);               \
     }                                                                                              \
-    INLINE void name##_body(job f, int64_t begin, int64_t end, void *workspace)
+    INLINE void name##_body(type job, int64_t begin, int64_t end, void *workspace)
 
 /* A file is compiled many times, so a function that other files call needs a different symbol in
  * each build. One of these follows its declaration, and adds the instruction set and the type to

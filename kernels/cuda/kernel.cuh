@@ -37,22 +37,22 @@ constexpr lops_dtype DTYPE_OF = std::is_same_v<T, float>    ? LOPS_FLOAT32
 
 #define DEFINE_KERNEL(op, list, ...)                                                               \
     template <class T, int N, class R = real_of<T>>                                                \
-    static lops_status op(op##_frame<T> f, lops_env *env);                                         \
+    static lops_status op(op##_frame<T> frame, lops_env *env);                                     \
     template <class T> static lops_status op##_entry(const void *fields, lops_env *env) {          \
-        const op##_frame<T> &f = *static_cast<const op##_frame<T> *>(fields);                      \
+        const op##_frame<T> &frame = *static_cast<const op##_frame<T> *>(fields);                  \
         return __VA_ARGS__;                                                                        \
     }                                                                                              \
     list(op);                                                                                      \
-    template <class T, int N, class R> static lops_status op(op##_frame<T> f, lops_env *env)
+    template <class T, int N, class R> static lops_status op(op##_frame<T> frame, lops_env *env)
 
-// These begin the kernel of an op. Its body gets the frame as `f`, the storage and arithmetic types
+// These begin the kernel of an op. Its body gets the `frame`, the storage and arithmetic types
 // as T and R, and the elements in a pack as N. Every tensor starts on 16 bytes, so a row does too
 // if a full pack divides `width`; otherwise packs are single elements.
-#define FLAT_KERNEL(op) DEFINE_KERNEL(op, LIST_ALL, op<T, FULL_PACK<T>>(f, env))
-#define WIDE_KERNEL(op) DEFINE_KERNEL(op, LIST_WIDE, op<T, 1>(f, env)) // no 16-bit types
+#define FLAT_KERNEL(op) DEFINE_KERNEL(op, LIST_ALL, op<T, FULL_PACK<T>>(frame, env))
+#define WIDE_KERNEL(op) DEFINE_KERNEL(op, LIST_WIDE, op<T, 1>(frame, env)) // no 16-bit types
 #define KERNEL(op, width) KERNEL_FOR(LIST_ALL, op, width)
 #define KERNEL_FOR(types, op, width)                                                               \
     DEFINE_KERNEL(op, types,                                                                       \
-                  (width) % FULL_PACK<T> ? op<T, 1>(f, env) : op<T, FULL_PACK<T>>(f, env))
+                  (width) % FULL_PACK<T> ? op<T, 1>(frame, env) : op<T, FULL_PACK<T>>(frame, env))
 
 #endif

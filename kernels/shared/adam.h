@@ -18,13 +18,13 @@ typedef struct {
     int weight_digits;   /* the precision of the weights' type, in bits */
 } adam_plan;
 
-#define ADAM_OPTIONS(f)                                                                            \
-    ((adam_plan){.learn_rate = (f).learn_rate,                                                     \
-                 .beta1 = (f).beta1,                                                               \
-                 .beta2 = (f).beta2,                                                               \
-                 .eps = (f).eps,                                                                   \
-                 .gradient_scale = (f).gradient_scale,                                             \
-                 .weight_decay = (f).weight_decay})
+#define ADAM_OPTIONS(frame)                                                                        \
+    ((adam_plan){.learn_rate = (frame).learn_rate,                                                 \
+                 .beta1 = (frame).beta1,                                                           \
+                 .beta2 = (frame).beta2,                                                           \
+                 .eps = (frame).eps,                                                               \
+                 .gradient_scale = (frame).gradient_scale,                                         \
+                 .weight_decay = (frame).weight_decay})
 
 /* The options in the arithmetic type. */
 #define ADAM_FIELDS(real)                                                                          \

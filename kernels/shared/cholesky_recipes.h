@@ -27,137 +27,140 @@
 #ifndef SHARED_CHOLESKY_RECIPES_H
 #define SHARED_CHOLESKY_RECIPES_H
 
-#define NAMED_PART (f.upper ? UPPER : LOWER)
-#define BORROW_TRIANGLE(tensor) borrow(ctx, tensor, f.n, f.n, NAMED_PART)
-#define ROOM_FOR_TRIANGLE(result) room_for(ctx, result, f.n, f.n, NAMED_PART)
-#define BORROW_SIDES(tensor) borrow(ctx, tensor, f.n, f.k, WHOLE)
-#define ROOM_FOR_SIDES(result) room_for(ctx, result, f.n, f.k, WHOLE)
+#define NAMED_PART (frame.upper ? UPPER : LOWER)
+#define BORROW_TRIANGLE(tensor) borrow(ctx, tensor, frame.n, frame.n, NAMED_PART)
+#define ROOM_FOR_TRIANGLE(result) room_for(ctx, result, frame.n, frame.n, NAMED_PART)
+#define BORROW_SIDES(tensor) borrow(ctx, tensor, frame.n, frame.k, WHOLE)
+#define ROOM_FOR_SIDES(result) room_for(ctx, result, frame.n, frame.k, WHOLE)
 
 #define FAULT(text) "matrix %" PRId64 " of " text " at row %" PRId64
 #define INDEFINITE FAULT("A is not positive definite: its pivot is not a positive number")
 #define SINGULAR(name) FAULT(#name " is singular: its diagonal is 0")
 
 RECIPE(cholesky, {.message = INDEFINITE, .n_squares = 1}) {
-    matrix L = ROOM_FOR_TRIANGLE(f.L);
-    read_in(ctx, L, f.A);
+    matrix L = ROOM_FOR_TRIANGLE(frame.L);
+    read_in(ctx, L, frame.A);
     factor(ctx, as_lower(L));
-    write_out(ctx, f.L, L);
+    write_out(ctx, frame.L, L);
 }
 
-RECIPE(try_cholesky, {.n_squares = 1, .info = f.info, .may_retry = f.tries > 0 && f.jitter > 0}) {
-    matrix L = ROOM_FOR_TRIANGLE(f.L), added = room_for(ctx, (elem *)0, 1, 1, WHOLE);
+RECIPE(try_cholesky,
+       {.n_squares = 1, .info = frame.info, .may_retry = frame.tries > 0 && frame.jitter > 0}) {
+    matrix L = ROOM_FOR_TRIANGLE(frame.L), added = room_for(ctx, (elem *)0, 1, 1, WHOLE);
     fill(ctx, added, 0);
-    read_in(ctx, L, f.A);
+    read_in(ctx, L, frame.A);
     factor(ctx, as_lower(L));
-    double factor_of_mean = f.jitter;
-    for (int64_t k = 0; k < f.tries && f.jitter > 0 && (k ? can_grow(ctx, added) : has_failed(ctx));
+    double factor_of_mean = frame.jitter;
+    for (int64_t k = 0;
+         k < frame.tries && frame.jitter > 0 && (k ? can_grow(ctx, added) : has_failed(ctx));
          k++, factor_of_mean *= 10) {
-        read_in(ctx, L, f.A);
+        read_in(ctx, L, frame.A);
         add_jitter(ctx, L, added, factor_of_mean);
         factor(ctx, as_lower(L));
     }
     fill_if_failed(ctx, L, NAN);
-    write_out(ctx, f.L, L);
-    write_state(ctx, f.added, added);
+    write_out(ctx, frame.L, L);
+    write_state(ctx, frame.added, added);
 }
 
 /* A matrix fails if its factor's diagonal has that value. */
 STEPS(factor_gradient, cholesky_backward_frame, double bad_diagonal) {
-    matrix L = BORROW_TRIANGLE(f.L), D = ROOM_FOR_TRIANGLE(f.dA);
+    matrix L = BORROW_TRIANGLE(frame.L), D = ROOM_FOR_TRIANGLE(frame.dA);
     fail_on_diagonal(ctx, L, bad_diagonal);
-    read_in(ctx, D, f.dL);
+    read_in(ctx, D, frame.dL);
     factor_backward(ctx, as_lower(L), as_lower(D));
-    if (f.symmetric) {
+    if (frame.symmetric) {
         D = only(WHOLE, D);
     } else {
         assign(ctx, D, 2, D);
         assign(ctx, diagonal_of(D), 0.5, diagonal_of(D));
     }
     fill_if_failed(ctx, D, 0);
-    write_out(ctx, f.dA, D);
+    write_out(ctx, frame.dA, D);
 }
 
 RECIPE(cholesky_backward, {.message = SINGULAR(L), .n_squares = 2}) {
-    factor_gradient(ctx, f, 0);
+    factor_gradient(ctx, frame, 0);
 }
 
 RECIPE(try_cholesky_backward, {.n_squares = 2}) {
-    factor_gradient(ctx, f, NAN);
+    factor_gradient(ctx, frame, NAN);
 }
 
-RECIPE(triangular_solve, {.message = SINGULAR(T), .n_squares = 1, .k = f.k, .n_sides = 1}) {
-    matrix T = BORROW_TRIANGLE(f.T), X = ROOM_FOR_SIDES(f.X);
+RECIPE(triangular_solve, {.message = SINGULAR(T), .n_squares = 1, .k = frame.k, .n_sides = 1}) {
+    matrix T = BORROW_TRIANGLE(frame.T), X = ROOM_FOR_SIDES(frame.X);
     fail_on_diagonal(ctx, T, 0);
-    read_in(ctx, X, f.B);
-    solve(ctx, transposed_if(f.transpose, T), X);
-    write_out(ctx, f.X, X);
+    read_in(ctx, X, frame.B);
+    solve(ctx, transposed_if(frame.transpose, T), X);
+    write_out(ctx, frame.X, X);
 }
 
 /* dB = T⁻ᵀ·dX and dT = -dB·Xᵀ. */
 RECIPE(triangular_solve_backward,
-       {.message = SINGULAR(T), .n_squares = 2, .k = f.k, .n_sides = 2}) {
-    matrix T = BORROW_TRIANGLE(f.T), X = BORROW_SIDES(f.X);
-    matrix dT = ROOM_FOR_TRIANGLE(f.dT), dB = ROOM_FOR_SIDES(f.dB);
+       {.message = SINGULAR(T), .n_squares = 2, .k = frame.k, .n_sides = 2}) {
+    matrix T = BORROW_TRIANGLE(frame.T), X = BORROW_SIDES(frame.X);
+    matrix dT = ROOM_FOR_TRIANGLE(frame.dT), dB = ROOM_FOR_SIDES(frame.dB);
     fail_on_diagonal(ctx, T, 0);
-    read_in(ctx, dB, f.dX);
-    solve(ctx, transposed_if(!f.transpose, T), dB);
-    add_product(ctx, transposed_if(f.transpose, dT), -1, dB, transposed(X), 0);
-    write_out(ctx, f.dT, dT);
-    write_out(ctx, f.dB, dB);
+    read_in(ctx, dB, frame.dX);
+    solve(ctx, transposed_if(!frame.transpose, T), dB);
+    add_product(ctx, transposed_if(frame.transpose, dT), -1, dB, transposed(X), 0);
+    write_out(ctx, frame.dT, dT);
+    write_out(ctx, frame.dB, dB);
 }
 
-RECIPE(cholesky_solve, {.message = SINGULAR(L), .n_squares = 1, .k = f.k, .n_sides = 1}) {
-    matrix L = as_lower(BORROW_TRIANGLE(f.L)), X = ROOM_FOR_SIDES(f.X);
+RECIPE(cholesky_solve, {.message = SINGULAR(L), .n_squares = 1, .k = frame.k, .n_sides = 1}) {
+    matrix L = as_lower(BORROW_TRIANGLE(frame.L)), X = ROOM_FOR_SIDES(frame.X);
     fail_on_diagonal(ctx, L, 0);
-    read_in(ctx, X, f.B);
+    read_in(ctx, X, frame.B);
     solve(ctx, L, X);
     solve(ctx, transposed(L), X);
-    write_out(ctx, f.X, X);
+    write_out(ctx, frame.X, X);
 }
 
 /* That of two triangular solves: L·halfway = B, and Lᵀ·X = halfway. */
 RECIPE(cholesky_solve_backward,
-       {.message = SINGULAR(L), .n_squares = 2, .k = f.k, .n_sides = 2, .n_spare_sides = 1}) {
-    matrix L = as_lower(BORROW_TRIANGLE(f.L)), X = BORROW_SIDES(f.X);
-    matrix dL = ROOM_FOR_TRIANGLE(f.dL), dB = ROOM_FOR_SIDES(f.dB),
+       {.message = SINGULAR(L), .n_squares = 2, .k = frame.k, .n_sides = 2, .n_spare_sides = 1}) {
+    matrix L = as_lower(BORROW_TRIANGLE(frame.L)), X = BORROW_SIDES(frame.X);
+    matrix dL = ROOM_FOR_TRIANGLE(frame.dL), dB = ROOM_FOR_SIDES(frame.dB),
            halfway = ROOM_FOR_SIDES((elem *)0);
     fail_on_diagonal(ctx, L, 0);
-    read_in(ctx, halfway, f.B);
+    read_in(ctx, halfway, frame.B);
     solve(ctx, L, halfway);
-    read_in(ctx, dB, f.dX);
+    read_in(ctx, dB, frame.dX);
     solve(ctx, L, dB);
     add_product(ctx, as_lower(dL), -1, X, transposed(dB), 0);
     solve(ctx, transposed(L), dB);
     add_product(ctx, as_lower(dL), -1, dB, transposed(halfway), 1);
-    write_out(ctx, f.dL, dL);
-    write_out(ctx, f.dB, dB);
+    write_out(ctx, frame.dL, dL);
+    write_out(ctx, frame.dB, dB);
 }
 
 RECIPE(triangular_inverse, {.message = SINGULAR(T), .n_squares = 2}) {
-    matrix T = transposed_if(f.transpose, BORROW_TRIANGLE(f.T)),
-           Y = room_for(ctx, f.Y, f.n, f.n, T.part);
+    matrix T = transposed_if(frame.transpose, BORROW_TRIANGLE(frame.T)),
+           Y = room_for(ctx, frame.Y, frame.n, frame.n, T.part);
     fail_on_diagonal(ctx, T, 0);
     fill(ctx, only(WHOLE, Y), 0);
     fill(ctx, diagonal_of(Y), 1);
     solve(ctx, T, Y);
-    write_out(ctx, f.Y, Y);
+    write_out(ctx, frame.Y, Y);
 }
 
 /* dT = -T⁻ᵀ·dY·T⁻ᵀ, whose triangle depends on that of dY alone. */
 RECIPE(triangular_inverse_backward, {.message = SINGULAR(T), .n_squares = 3}) {
-    matrix T = BORROW_TRIANGLE(f.T), dT = ROOM_FOR_TRIANGLE(f.dT);
-    matrix dY = borrow(ctx, f.dY, f.n, f.n, transposed_if(f.transpose, T).part);
+    matrix T = BORROW_TRIANGLE(frame.T), dT = ROOM_FOR_TRIANGLE(frame.dT);
+    matrix dY = borrow(ctx, frame.dY, frame.n, frame.n, transposed_if(frame.transpose, T).part);
     fail_on_diagonal(ctx, T, 0);
-    assign(ctx, dT, -1, transposed_if(f.transpose, dY));
+    assign(ctx, dT, -1, transposed_if(frame.transpose, dY));
     solve(ctx, transposed(T), dT);
     solve(ctx, T, transposed(dT));
-    write_out(ctx, f.dT, dT);
+    write_out(ctx, frame.dT, dT);
 }
 
 /* Y = L⁻ᵀ·L⁻¹. One triangle is computed, and mirrored. */
 RECIPE(cholesky_inverse, {.message = SINGULAR(L), .n_squares = 2, .n_spare_squares = 1}) {
-    matrix L = as_lower(BORROW_TRIANGLE(f.L)), Y = room_for(ctx, f.Y, f.n, f.n, WHOLE),
-           triangle = room_for(ctx, (elem *)0, f.n, f.n, LOWER);
+    matrix L = as_lower(BORROW_TRIANGLE(frame.L)),
+           Y = room_for(ctx, frame.Y, frame.n, frame.n, WHOLE),
+           triangle = room_for(ctx, (elem *)0, frame.n, frame.n, LOWER);
     fail_on_diagonal(ctx, L, 0);
     fill(ctx, only(WHOLE, triangle), 0);
     fill(ctx, diagonal_of(triangle), 1);
@@ -165,37 +168,38 @@ RECIPE(cholesky_inverse, {.message = SINGULAR(L), .n_squares = 2, .n_spare_squar
     solve(ctx, transposed(L), triangle);
     assign(ctx, only(UPPER, Y), 1, transposed(triangle));
     assign(ctx, only(LOWER, Y), 1, triangle);
-    write_out(ctx, f.Y, Y);
+    write_out(ctx, frame.Y, Y);
 }
 
 /* dL = -Y·(dY + dYᵀ)·L⁻ᵀ, whose triangle depends on that of the product alone. */
 RECIPE(cholesky_inverse_backward, {.message = SINGULAR(L), .n_squares = 4}) {
-    matrix L = as_lower(BORROW_TRIANGLE(f.L)), dL = ROOM_FOR_TRIANGLE(f.dL);
-    matrix Y = borrow(ctx, f.Y, f.n, f.n, WHOLE), dY = borrow(ctx, f.dY, f.n, f.n, WHOLE);
+    matrix L = as_lower(BORROW_TRIANGLE(frame.L)), dL = ROOM_FOR_TRIANGLE(frame.dL);
+    matrix Y = borrow(ctx, frame.Y, frame.n, frame.n, WHOLE),
+           dY = borrow(ctx, frame.dY, frame.n, frame.n, WHOLE);
     fail_on_diagonal(ctx, L, 0);
     add_product(ctx, as_lower(dL), -1, Y, dY, 0);
     add_product(ctx, as_lower(dL), -1, Y, transposed(dY), 1);
     solve(ctx, L, transposed(as_lower(dL)));
-    write_out(ctx, f.dL, dL);
+    write_out(ctx, frame.dL, dL);
 }
 
 /* With S the gradient of the matrix that M factors, dL = 2·S·L and dV = ±2·S·V. The forward is no
  * recipe: see cholesky_update.h. */
 RECIPE(cholesky_update_backward,
-       {.message = SINGULAR(M), .n_squares = 2, .k = f.k, .n_sides = 2, .n_spare_squares = 2}) {
-    matrix M = BORROW_TRIANGLE(f.M), V = BORROW_SIDES(f.V);
+       {.message = SINGULAR(M), .n_squares = 2, .k = frame.k, .n_sides = 2, .n_spare_squares = 2}) {
+    matrix M = BORROW_TRIANGLE(frame.M), V = BORROW_SIDES(frame.V);
     matrix S = ROOM_FOR_TRIANGLE((elem *)0), L = ROOM_FOR_TRIANGLE((elem *)0);
-    matrix dL = ROOM_FOR_TRIANGLE(f.dL), dV = ROOM_FOR_SIDES(f.dV);
+    matrix dL = ROOM_FOR_TRIANGLE(frame.dL), dV = ROOM_FOR_SIDES(frame.dV);
     fail_on_diagonal(ctx, M, 0);
-    read_in(ctx, S, f.dM);
+    read_in(ctx, S, frame.dM);
     factor_backward(ctx, as_lower(M), as_lower(S));
-    read_in(ctx, L, f.L);
-    if (f.n > 1)
+    read_in(ctx, L, frame.L);
+    if (frame.n > 1)
         fill(ctx, outside_of(L), 0);
     add_product(ctx, as_lower(dL), 2, only(WHOLE, S), only(WHOLE, as_lower(L)), 0);
-    add_product(ctx, dV, f.downdate ? -2 : 2, only(WHOLE, S), V, 0);
-    write_out(ctx, f.dL, dL);
-    write_out(ctx, f.dV, dV);
+    add_product(ctx, dV, frame.downdate ? -2 : 2, only(WHOLE, S), V, 0);
+    write_out(ctx, frame.dL, dL);
+    write_out(ctx, frame.dV, dV);
 }
 
 #endif

@@ -8,16 +8,16 @@
 #include <math.h>
 
 /* One output's maximum. The window is 0 but for `count` values, which start at `from` in it. */
-RARELY extended maximum_of_pieces(FRAME_OF(encoder_block) f, int64_t output, const elem *x,
+RARELY extended maximum_of_pieces(FRAME_OF(encoder_block) frame, int64_t output, const elem *x,
                                   int64_t from, int64_t count, int32_t *which) {
-    int64_t depth = (2 * f.window + 1) * f.width;
+    int64_t depth = (2 * frame.window + 1) * frame.width;
     extended best = 0;
-    for (int32_t piece = 0; piece < f.n_pieces; piece++) {
-        int64_t unit = output * f.n_pieces + piece;
+    for (int32_t piece = 0; piece < frame.n_pieces; piece++) {
+        int64_t unit = output * frame.n_pieces + piece;
         extended sum = 0;
         for (int64_t k = 0; k < count; k++)
-            sum += element_at(x, k) * element_at(f.W, unit * depth + from + k);
-        sum += element_at(f.b, unit);
+            sum += element_at(x, k) * element_at(frame.W, unit * depth + from + k);
+        sum += element_at(frame.b, unit);
         if (piece == 0 || sum > best) {
             best = sum;
             *which = piece;
@@ -26,47 +26,49 @@ RARELY extended maximum_of_pieces(FRAME_OF(encoder_block) f, int64_t output, con
     return best;
 }
 
-RARELY bool has_finite_weights(FRAME_OF(encoder_block) f) {
-    int64_t n_units = f.n_out * f.n_pieces;
-    return all_finite(f.gain, f.n_out) && all_finite(f.shift, f.n_out) &&
-           all_finite(f.b, n_units) && all_finite(f.W, n_units * (2 * f.window + 1) * f.width);
+RARELY bool has_finite_weights(FRAME_OF(encoder_block) frame) {
+    int64_t n_units = frame.n_out * frame.n_pieces;
+    return all_finite(frame.gain, frame.n_out) && all_finite(frame.shift, frame.n_out) &&
+           all_finite(frame.b, n_units) &&
+           all_finite(frame.W, n_units * (2 * frame.window + 1) * frame.width);
 }
 
 /* Writes the results at `result_row` from the window around `row`, in the sequence of the rows
  * [first, limit). If an input is not finite, the plain results stand; a finite one has shown that
  * the weights are. */
-RARELY void redo_encoder_row(FRAME_OF(encoder_block) f, int64_t row, int64_t first, int64_t limit,
-                             int64_t result_row, bool was_finite) {
-    int64_t start = (row - reach_of(f.window, f.width)) * f.width,
-            depth = (2 * f.window + 1) * f.width;
-    int64_t begin = larger(start, first * f.width), end = smaller(start + depth, limit * f.width);
-    while (begin < end && element_at(f.X, begin) == 0) /* padding, often */
+RARELY void redo_encoder_row(FRAME_OF(encoder_block) frame, int64_t row, int64_t first,
+                             int64_t limit, int64_t result_row, bool was_finite) {
+    int64_t start = (row - reach_of(frame.window, frame.width)) * frame.width,
+            depth = (2 * frame.window + 1) * frame.width;
+    int64_t begin = larger(start, first * frame.width),
+            end = smaller(start + depth, limit * frame.width);
+    while (begin < end && element_at(frame.X, begin) == 0) /* padding, often */
         begin++;
-    const elem *x = f.X + smaller(begin, limit * f.width);
-    if (!all_finite(x, end - begin) || !(was_finite || has_finite_weights(f)))
+    const elem *x = frame.X + smaller(begin, limit * frame.width);
+    if (!all_finite(x, end - begin) || !(was_finite || has_finite_weights(frame)))
         return;
     row_moments m = no_moments();
     int32_t which = 0;
-    for (int64_t i = 0; i < f.n_out; i++)
-        add_to_moments(&m, i, maximum_of_pieces(f, i, x, begin - start, end - begin, &which));
-    finish_moments(&m, f.n_out, f.eps);
-    for (int64_t i = 0, at = result_row * f.n_out; i < f.n_out; i++, at++) {
+    for (int64_t i = 0; i < frame.n_out; i++)
+        add_to_moments(&m, i, maximum_of_pieces(frame, i, x, begin - start, end - begin, &which));
+    finish_moments(&m, frame.n_out, frame.eps);
+    for (int64_t i = 0, at = result_row * frame.n_out; i < frame.n_out; i++, at++) {
         extended standard =
-            standard_of(&m, maximum_of_pieces(f, i, x, begin - start, end - begin, &which));
-        extended y = standard * element_at(f.gain, i) + element_at(f.shift, i);
-        y = f.mask ? y * element_at(f.mask, at) : y;
-        bool has_input = f.residual && row >= first && row < limit;
-        set_element(f.Y, at, has_input ? y + element_at(f.X, row * f.width + i) : y);
-        if (f.which) {
-            f.which[at] = which;
-            set_element(f.normalized, at, standard);
+            standard_of(&m, maximum_of_pieces(frame, i, x, begin - start, end - begin, &which));
+        extended y = standard * element_at(frame.gain, i) + element_at(frame.shift, i);
+        y = frame.mask ? y * element_at(frame.mask, at) : y;
+        bool has_input = frame.residual && row >= first && row < limit;
+        set_element(frame.Y, at, has_input ? y + element_at(frame.X, row * frame.width + i) : y);
+        if (frame.which) {
+            frame.which[at] = which;
+            set_element(frame.normalized, at, standard);
         }
     }
     /* Rounded toward 0, it would silently take the row's gradient with it. */
     if (m.inverse_std < (sizeof(real) == 4 ? 0x1p-136 : 0x1p-1040))
         m.inverse_std = NAN;
-    if (f.which)
-        set_real(f.inverse_std, result_row, m.inverse_std);
+    if (frame.which)
+        set_real(frame.inverse_std, result_row, m.inverse_std);
 }
 
 #endif

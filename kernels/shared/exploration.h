@@ -21,17 +21,17 @@ typedef struct {
     walk *walks;     /* scratch, one for each sequence */
 } exploration;
 
-#define EXPLORATION(f, gold, its_fronts)                                                           \
-    ((exploration){.rows = (f).rows,                                                               \
-                   .skips = (f).skips,                                                             \
-                   .unseen = (f).unseen,                                                           \
-                   .n_sequences = (f).n_sequences,                                                 \
-                   .n_features = (f).n_features,                                                   \
-                   .n_steps = (f).n_steps,                                                         \
-                   .n_rounds = (f).n_rounds,                                                       \
-                   .sequences = (f).sequences,                                                     \
-                   .features = (f).features,                                                       \
-                   .costs = (f).costs,                                                             \
+#define EXPLORATION(frame, gold, its_fronts)                                                       \
+    ((exploration){.rows = (frame).rows,                                                           \
+                   .skips = (frame).skips,                                                         \
+                   .unseen = (frame).unseen,                                                       \
+                   .n_sequences = (frame).n_sequences,                                             \
+                   .n_features = (frame).n_features,                                               \
+                   .n_steps = (frame).n_steps,                                                     \
+                   .n_rounds = (frame).n_rounds,                                                   \
+                   .sequences = (frame).sequences,                                                 \
+                   .features = (frame).features,                                                   \
+                   .costs = (frame).costs,                                                         \
                    .batch = (gold),                                                                \
                    .fronts = (its_fronts)})
 

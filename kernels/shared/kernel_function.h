@@ -26,13 +26,13 @@ ON_ANY_DEVICE bool is_matern(int64_t kind) {
     return kind == MATERN32 || kind == MATERN52;
 }
 
-#define KERNEL_FUNCTION(f)                                                                         \
-    ((kernel_function){.kind = (f).kernel,                                                         \
-                       .width = (f).width,                                                         \
-                       .degree =                                                                   \
-                           is_matern((f).kernel) ? 1 + ((f).kernel == MATERN52) : (f).degree,      \
-                       .gamma = (f).gamma,                                                         \
-                       .coef0 = (f).coef0})
+#define KERNEL_FUNCTION(frame)                                                                     \
+    ((kernel_function){.kind = (frame).kernel,                                                     \
+                       .width = (frame).width,                                                     \
+                       .degree = is_matern((frame).kernel) ? 1 + ((frame).kernel == MATERN52)      \
+                                                           : (frame).degree,                       \
+                       .gamma = (frame).gamma,                                                     \
+                       .coef0 = (frame).coef0})
 
 /* s is gamma times this times the distance. */
 ON_ANY_DEVICE double matern_root(int64_t kind) {

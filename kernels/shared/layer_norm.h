@@ -50,15 +50,15 @@ RARELY bool find_row_moments(row_moments *m, const elem *x, int64_t width, doubl
     return true;
 }
 
-RARELY void redo_layer_norm(FRAME_OF(layer_norm) f, int64_t row) {
-    const elem *x = f.X + row * f.width;
+RARELY void redo_layer_norm(FRAME_OF(layer_norm) frame, int64_t row) {
+    const elem *x = frame.X + row * frame.width;
     row_moments m;
-    if (!find_row_moments(&m, x, f.width, f.eps))
+    if (!find_row_moments(&m, x, frame.width, frame.eps))
         return;
-    for (int64_t i = 0; i < f.width; i++)
-        set_element(f.Y, row * f.width + i,
-                    standard_of(&m, element_at(x, i)) * element_at(f.gain, i) +
-                        element_at(f.shift, i));
+    for (int64_t i = 0; i < frame.width; i++)
+        set_element(frame.Y, row * frame.width + i,
+                    standard_of(&m, element_at(x, i)) * element_at(frame.gain, i) +
+                        element_at(frame.shift, i));
 }
 
 /* The gradient of the row x before standardizing. Without `m`, x is standardized already. `mask`

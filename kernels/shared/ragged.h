@@ -45,8 +45,8 @@ static inline bool next_span(span *s, const int64_t *offsets, int64_t end) {
 }
 
 /* Steps `s` over the part of each sequence that lies within the rows [begin, end). */
-#define FOR_SPANS(s, frame, begin, end)                                                            \
-    for (span s = span_before((frame).offsets, (frame).n_sequences, begin);                        \
-         next_span(&s, (frame).offsets, end);)
+#define FOR_SPANS(s, batch, begin, end)                                                            \
+    for (span s = span_before((batch).offsets, (batch).n_sequences, begin);                        \
+         next_span(&s, (batch).offsets, end);)
 
 #endif

@@ -22,22 +22,23 @@ ON_ANY_DEVICE bool looks_negative(double squares, double diagonal, double larges
 }
 
 /* Whether rounding explains such a residual after all. `w` is room for a row of H. */
-RARELY bool is_due_to_rounding(FRAME_OF(pivoted_cholesky) f, int64_t index, int64_t row,
+RARELY bool is_due_to_rounding(FRAME_OF(pivoted_cholesky) frame, int64_t index, int64_t row,
                                extended *w) {
-    const elem *Q = f.Q + index * f.n * f.n, *H = f.H + index * f.n * f.max_rank;
-    const int64_t *pivots = f.pivots + index * f.max_rank, rank = f.rank[index];
-    extended diagonal = element_at(Q, row * f.n + row), deficit = -diagonal,
+    const elem *Q = frame.Q + index * frame.n * frame.n,
+               *H = frame.H + index * frame.n * frame.max_rank;
+    const int64_t *pivots = frame.pivots + index * frame.max_rank, rank = frame.rank[index];
+    extended diagonal = element_at(Q, row * frame.n + row), deficit = -diagonal,
              spread = root_of(size_of(diagonal));
     for (int64_t j = 0; j < rank; j++) {
-        w[j] = element_at(H, row * f.max_rank + j);
+        w[j] = element_at(H, row * frame.max_rank + j);
         deficit += w[j] * w[j];
     }
     for (int64_t j = rank - 1; j >= 0; j--) {
-        const elem *of_pivot = H + pivots[j] * f.max_rank;
+        const elem *of_pivot = H + pivots[j] * frame.max_rank;
         w[j] = w[j] / element_at(of_pivot, j);
         for (int64_t k = 0; k < j; k++)
             w[k] += -w[j] * element_at(of_pivot, k);
-        spread += size_of(w[j]) * root_of(element_at(Q, pivots[j] * (f.n + 1)));
+        spread += size_of(w[j]) * root_of(element_at(Q, pivots[j] * (frame.n + 1)));
     }
     return deficit < spread * spread * rounding_level(0, sizeof(real) == sizeof(double));
 }

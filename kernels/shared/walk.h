@@ -23,30 +23,30 @@ typedef struct {
     int32_t *integers; /* scratch, INTEGERS_PER_TOKEN for each */
 } gold_batch;
 
-#define GOLD_PARSES(f)                                                                             \
+#define GOLD_PARSES(frame)                                                                         \
     ((gold_batch){.is_parse = true,                                                                \
-                  .offsets = (f).offsets,                                                          \
-                  .n_moves = (int32_t)(f).n_moves,                                                 \
-                  .kinds = (f).kinds,                                                              \
-                  .labels = (f).labels,                                                            \
-                  .sentence_starts = (f).sentence_starts,                                          \
-                  .gold_labels = (f).gold_labels,                                                  \
-                  .gold_heads = (f).gold_heads,                                                    \
-                  .gold_starts = (f).gold_starts})
-#define GOLD_ENTITIES(f)                                                                           \
-    ((gold_batch){.offsets = (f).offsets,                                                          \
-                  .n_moves = (int32_t)(f).n_moves,                                                 \
-                  .kinds = (f).kinds,                                                              \
-                  .labels = (f).labels,                                                            \
-                  .sentence_starts = (f).sentence_starts,                                          \
-                  .gold_labels = (f).gold_labels,                                                  \
-                  .gold_kinds = (f).gold_kinds,                                                    \
-                  .is_space = (f).is_space,                                                        \
-                  .preset_iob = (f).preset_iob,                                                    \
-                  .preset_types = (f).preset_types,                                                \
-                  .rows = (f).rows,                                                                \
-                  .negatives = (f).negatives,                                                      \
-                  .n_negatives = (f).negatives ? (f).n_negatives : 0})
+                  .offsets = (frame).offsets,                                                      \
+                  .n_moves = (int32_t)(frame).n_moves,                                             \
+                  .kinds = (frame).kinds,                                                          \
+                  .labels = (frame).labels,                                                        \
+                  .sentence_starts = (frame).sentence_starts,                                      \
+                  .gold_labels = (frame).gold_labels,                                              \
+                  .gold_heads = (frame).gold_heads,                                                \
+                  .gold_starts = (frame).gold_starts})
+#define GOLD_ENTITIES(frame)                                                                       \
+    ((gold_batch){.offsets = (frame).offsets,                                                      \
+                  .n_moves = (int32_t)(frame).n_moves,                                             \
+                  .kinds = (frame).kinds,                                                          \
+                  .labels = (frame).labels,                                                        \
+                  .sentence_starts = (frame).sentence_starts,                                      \
+                  .gold_labels = (frame).gold_labels,                                              \
+                  .gold_kinds = (frame).gold_kinds,                                                \
+                  .is_space = (frame).is_space,                                                    \
+                  .preset_iob = (frame).preset_iob,                                                \
+                  .preset_types = (frame).preset_types,                                            \
+                  .rows = (frame).rows,                                                            \
+                  .negatives = (frame).negatives,                                                  \
+                  .n_negatives = (frame).negatives ? (frame).n_negatives : 0})
 
 typedef union {
     struct {

@@ -24,33 +24,33 @@ INLINE bool has_tiny(vec x) {
 
 /* The formula runs on every lane, and is replaced in those where it does not hold. */
 TASK(mish_span, mish_frame) {
-    vec cutoff = mish_cutoff(f.threshold);
+    vec cutoff = mish_cutoff(job.threshold);
     FOR_LANES (i, n, end - begin) {
-        vec x = stream_in(f.X + begin + i, n);
+        vec x = stream_in(job.X + begin + i, n);
         vec e = exponential(x), u = e * (e + 2);
         vec y = x * u / (u + 2);
         if (has_tiny(x))
             y = pick(x < EXP_LOWEST, times_tiny_exponential(splat(1), x, x), y);
-        stream_out(f.Y + begin + i, pick(x >= cutoff, x, y), n);
+        stream_out(job.Y + begin + i, pick(x >= cutoff, x, y), n);
     }
 }
 
 KERNEL(mish) {
-    return env->parallel(env, mish_span, f, f->batch, ELEMENTS_PER_TASK / 2, 0);
+    return env->parallel(env, mish_span, frame, frame->batch, ELEMENTS_PER_TASK / 2, 0);
 }
 
 TASK(mish_backward_span, mish_backward_frame) {
-    vec cutoff = mish_cutoff(f.threshold);
+    vec cutoff = mish_cutoff(job.threshold);
     FOR_LANES (i, n, end - begin) {
-        vec dy = stream_in(f.dY + begin + i, n), x = stream_in(f.X + begin + i, n);
+        vec dy = stream_in(job.dY + begin + i, n), x = stream_in(job.X + begin + i, n);
         vec e = exponential(x), u = e * (e + 2), r = 1 / (u + 2);
         vec dx = dy * (mul_add(4 * x * mul_add(e, e, e), r, u) * r);
         if (has_tiny(x))
             dx = pick(x < EXP_LOWEST, times_tiny_exponential(dy, 1 + x, x), dx);
-        stream_out(f.dX + begin + i, pick(x >= cutoff, dy, dx), n);
+        stream_out(job.dX + begin + i, pick(x >= cutoff, dy, dx), n);
     }
 }
 
 KERNEL(mish_backward) {
-    return env->parallel(env, mish_backward_span, f, f->batch, ELEMENTS_PER_TASK / 2, 0);
+    return env->parallel(env, mish_backward_span, frame, frame->batch, ELEMENTS_PER_TASK / 2, 0);
 }

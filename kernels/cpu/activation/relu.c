@@ -4,22 +4,22 @@
 
 TASK(relu_span, relu_frame) {
     FOR_LANES (i, n, end - begin) {
-        vec x = stream_in(f.X + begin + i, n);
-        stream_out(f.Y + begin + i, zero_unless(~(x <= 0), x), n);
+        vec x = stream_in(job.X + begin + i, n);
+        stream_out(job.Y + begin + i, zero_unless(~(x <= 0), x), n);
     }
 }
 
 KERNEL(relu) {
-    return env->parallel(env, relu_span, f, f->batch, ELEMENTS_PER_TASK, 0);
+    return env->parallel(env, relu_span, frame, frame->batch, ELEMENTS_PER_TASK, 0);
 }
 
 TASK(relu_backward_span, relu_backward_frame) {
     FOR_LANES (i, n, end - begin) {
-        vec dy = stream_in(f.dY + begin + i, n), y = stream_in(f.Y + begin + i, n);
-        stream_out(f.dX + begin + i, zero_unless(~(y <= 0), dy), n);
+        vec dy = stream_in(job.dY + begin + i, n), y = stream_in(job.Y + begin + i, n);
+        stream_out(job.dX + begin + i, zero_unless(~(y <= 0), dy), n);
     }
 }
 
 KERNEL(relu_backward) {
-    return env->parallel(env, relu_backward_span, f, f->batch, ELEMENTS_PER_TASK, 0);
+    return env->parallel(env, relu_backward_span, frame, frame->batch, ELEMENTS_PER_TASK, 0);
 }

@@ -82,20 +82,20 @@ typedef struct {
 
 TASK(read_rows, move_job) {
     for (int64_t i = begin; i < end; i++) {
-        int64_t first = first_column(f.m, i);
-        widen_elems(place_in(f.m, i, first), f.tensor + i * f.m.n_columns + first,
-                    column_limit(f.m, i) - first);
+        int64_t first = first_column(job.m, i);
+        widen_elems(place_in(job.m, i, first), job.tensor + i * job.m.n_columns + first,
+                    column_limit(job.m, i) - first);
     }
 }
 
 TASK(write_rows, move_job) {
     for (int64_t i = begin; i < end; i++) {
-        int64_t first = first_column(f.m, i), limit = column_limit(f.m, i);
-        elem *row = f.tensor + i * f.m.n_columns;
+        int64_t first = first_column(job.m, i), limit = column_limit(job.m, i);
+        elem *row = job.tensor + i * job.m.n_columns;
         if (!ELEM_IS_REAL)
-            round_reals(row + first, place_in(f.m, i, first), limit - first);
+            round_reals(row + first, place_in(job.m, i, first), limit - first);
         zero_elems(row, first);
-        zero_elems(row + limit, f.m.n_columns - limit);
+        zero_elems(row + limit, job.m.n_columns - limit);
     }
 }
 
@@ -156,19 +156,19 @@ typedef struct {
 } batch_job;
 
 TASK(run_on_groups, batch_job) {
-    for (int64_t group = begin; group < end && !is_stopped(&f.ctx); group++) {
-        linalg_context ctx = f.ctx;
+    for (int64_t group = begin; group < end && !is_stopped(&job.ctx); group++) {
+        linalg_context ctx = job.ctx;
         ctx.first = group * lanes_of(&ctx);
-        ctx.n_matrices = smaller(lanes_of(&ctx), f.needs.batch - ctx.first);
+        ctx.n_matrices = smaller(lanes_of(&ctx), job.needs.batch - ctx.first);
         ctx.room = workspace;
-        f.recipe(&ctx, f.frame);
-        if (f.needs.info)
-            memcpy(f.needs.info + ctx.first, ctx.failures, ctx.n_matrices * sizeof(int32_t));
+        job.recipe(&ctx, job.frame);
+        if (job.needs.info)
+            memcpy(job.needs.info + ctx.first, ctx.failures, ctx.n_matrices * sizeof(int32_t));
         for (int64_t lane = has_failed(&ctx) ? 0 : LANES; lane < ctx.n_matrices; lane++) {
-            int64_t fault = (ctx.first + lane) * f.needs.n + ctx.failures[lane] - 1,
-                    seen = *f.first_fault;
+            int64_t fault = (ctx.first + lane) * job.needs.n + ctx.failures[lane] - 1,
+                    seen = *job.first_fault;
             while (ctx.failures[lane] && fault < seen &&
-                   !atomic_compare_exchange_weak(f.first_fault, &seen, fault)) {
+                   !atomic_compare_exchange_weak(job.first_fault, &seen, fault)) {
             }
         }
     }
@@ -228,20 +228,20 @@ static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), co
                      first_fault % needs.n);
 }
 
-#define STEPS(name, frame, ...) static void name(linalg_context *ctx, frame f, ##__VA_ARGS__)
+#define STEPS(name, type, ...) static void name(linalg_context *ctx, type frame, ##__VA_ARGS__)
 #define RECIPE(op, ...)                                                                            \
     STEPS(op##_steps, op##_frame);                                                                 \
-    static void op##_recipe(linalg_context *ctx, const void *f) {                                  \
-        op##_steps(ctx, *(const op##_frame *)f);                                                   \
+    static void op##_recipe(linalg_context *ctx, const void *frame) {                              \
+        op##_steps(ctx, *(const op##_frame *)frame);                                               \
     }                                                                                              \
-    static recipe_needs op##_needs(op##_frame f) {                                                 \
+    static recipe_needs op##_needs(op##_frame frame) {                                             \
         recipe_needs needs = __VA_ARGS__;                                                          \
-        needs.batch = f.batch;                                                                     \
-        needs.n = f.n;                                                                             \
+        needs.batch = frame.batch;                                                                 \
+        needs.n = frame.n;                                                                         \
         return needs;                                                                              \
     }                                                                                              \
     KERNEL(op) {                                                                                   \
-        return run_recipe(op##_recipe, f, op##_needs(*f), env);                                    \
+        return run_recipe(op##_recipe, frame, op##_needs(*frame), env);                            \
     }                                                                                              \
     STEPS(op##_steps, op##_frame)
 

@@ -15,8 +15,8 @@ static entries_job along_memory(matrix to, matrix from, double number) {
 
 TASK(fill_rows, entries_job) {
     for (int64_t i = begin; i < end; i++)
-        FOR_LANES (j, n, column_limit(f.to, i) - first_column(f.to, i))
-            store_reals(place_in(f.to, i, first_column(f.to, i) + j), splat(f.number), n);
+        FOR_LANES (j, n, column_limit(job.to, i) - first_column(job.to, i))
+            store_reals(place_in(job.to, i, first_column(job.to, i) + j), splat(job.number), n);
 }
 
 static void fill_where(linalg_context *ctx, matrix m, double value, ivec where) {
@@ -48,27 +48,27 @@ void fill_if_failed(linalg_context *ctx, matrix m, double value) {
 
 TASK(assign_rows, entries_job) {
     for (int64_t i = begin; i < end; i++) {
-        int64_t first = first_column(f.to, i);
-        FOR_LANES (j, n, column_limit(f.to, i) - first)
-            store_reals(place_in(f.to, i, first + j),
-                        f.number * load_reals(place_in(f.from, i, first + j), n), n);
+        int64_t first = first_column(job.to, i);
+        FOR_LANES (j, n, column_limit(job.to, i) - first)
+            store_reals(place_in(job.to, i, first + j),
+                        job.number * load_reals(place_in(job.from, i, first + j), n), n);
     }
 }
 
 TASK(assign_transposing, entries_job) {
-    int64_t first = first_column(f.to, begin);
-    FOR_LANES (j, n_columns, column_limit(f.to, end - 1) - first)
+    int64_t first = first_column(job.to, begin);
+    FOR_LANES (j, n_columns, column_limit(job.to, end - 1) - first)
         FOR_LANES (i, n_rows, end - begin) {
             vec block[LANES];
             UNROLL
             for (int r = 0; r < LANES; r++)
                 block[r] = load_reals(
-                    place_in(f.from, begin + i, first + j + smaller(r, n_columns - 1)), n_rows);
+                    place_in(job.from, begin + i, first + j + smaller(r, n_columns - 1)), n_rows);
             transpose(block);
             UNROLL
             for (int r = 0; r < LANES; r++)
                 if (r < n_rows)
-                    store_reals(place_in(f.to, begin + i + r, first + j), f.number * block[r],
+                    store_reals(place_in(job.to, begin + i + r, first + j), job.number * block[r],
                                 n_columns);
         }
 }

@@ -81,7 +81,7 @@ static void add_stripe(const product_job *p, int64_t begin, int64_t end, int64_t
 
 /* From the bottom, where a triangle's stripes are longest. */
 TASK(add_stripes, product_job) {
-    add_stripe(&f, f.C.n_rows - end, f.C.n_rows - begin, 0);
+    add_stripe(&job, job.C.n_rows - end, job.C.n_rows - begin, 0);
 }
 
 void add_product(linalg_context *ctx, matrix C, double alpha, matrix A, matrix B, double beta) {

@@ -171,10 +171,11 @@ typedef struct {
 /* Solves for a stripe of X's columns. If X is a triangle, the longest columns come first, for
  * balance, and rows outside the triangle are skipped. */
 TASK(solve_stripe, solve_job) {
-    int64_t left = f.X.part == UPPER ? f.X.n_columns - end : begin, right = left + end - begin;
-    int64_t top = f.X.part == LOWER ? left : 0, bottom = f.X.part == UPPER ? right : f.X.n_rows;
-    solve_by_halves(&f.ctx, corner_of(f.T, top, bottom),
-                    block_of(f.X, top, left, bottom - top, right - left));
+    int64_t left = job.X.part == UPPER ? job.X.n_columns - end : begin, right = left + end - begin;
+    int64_t top = job.X.part == LOWER ? left : 0,
+            bottom = job.X.part == UPPER ? right : job.X.n_rows;
+    solve_by_halves(&job.ctx, corner_of(job.T, top, bottom),
+                    block_of(job.X, top, left, bottom - top, right - left));
 }
 
 void solve(linalg_context *ctx, matrix T, matrix X) {

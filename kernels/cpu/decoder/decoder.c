@@ -22,33 +22,33 @@ struct decoding {
     atomic_bool *has_failed;
 };
 
-#define SCORER_OF(f, move_labels, eager)                                                           \
-    ((scorer){.W = (f).W,                                                                          \
-              .b = (f).b,                                                                          \
-              .padding = (f).padding,                                                              \
-              .move_W = (f).move_W,                                                                \
-              .move_b = (f).move_b,                                                                \
-              .kinds = (f).kinds,                                                                  \
+#define SCORER_OF(frame, move_labels, eager)                                                       \
+    ((scorer){.W = (frame).W,                                                                      \
+              .b = (frame).b,                                                                      \
+              .padding = (frame).padding,                                                          \
+              .move_W = (frame).move_W,                                                            \
+              .move_b = (frame).move_b,                                                            \
+              .kinds = (frame).kinds,                                                              \
               .labels = (move_labels),                                                             \
-              .unseen = (f).unseen,                                                                \
-              .width = (f).width,                                                                  \
-              .n_features = (f).n_features,                                                        \
-              .n_hidden = (f).n_hidden,                                                            \
-              .n_pieces = (f).n_pieces,                                                            \
-              .n_moves = (f).n_moves,                                                              \
+              .unseen = (frame).unseen,                                                            \
+              .width = (frame).width,                                                              \
+              .n_features = (frame).n_features,                                                    \
+              .n_hidden = (frame).n_hidden,                                                        \
+              .n_pieces = (frame).n_pieces,                                                        \
+              .n_moves = (frame).n_moves,                                                          \
               .n_eager = (eager)})
 
 TASK(decode_sequences, decoding) {
     for (int64_t s = begin; s < end; s++) {
-        int64_t first = f.offsets[s];
-        scoring at = {.s = &f.scorer,
-                      .X = f.X + first * f.scorer.width,
-                      .length = (int32_t)(f.offsets[s + 1] - first),
-                      .env = f.is_alone ? f.env : NULL,
+        int64_t first = job.offsets[s];
+        scoring at = {.s = &job.scorer,
+                      .X = job.X + first * job.scorer.width,
+                      .length = (int32_t)(job.offsets[s + 1] - first),
+                      .env = job.is_alone ? job.env : NULL,
                       .room = workspace};
-        f.decode(&f, &at, first);
+        job.decode(&job, &at, first);
         if (at.has_failed)
-            *f.has_failed = true;
+            *job.has_failed = true;
     }
 }
 
@@ -78,38 +78,38 @@ INLINE bool stops_before(const decoding *job, int64_t move) {
 }
 
 static void parse(const decoding *job, scoring *at, int64_t first) {
-    const arc_eager_decode_frame *f = job->parser;
-    parse_state s = start_parse(job->nodes + first, f->heads + first, f->arcs + first,
-                                from_token(f->sentence_starts, first), at->length);
+    const arc_eager_decode_frame *frame = job->parser;
+    parse_state s = start_parse(job->nodes + first, frame->heads + first, frame->arcs + first,
+                                from_token(frame->sentence_starts, first), at->length);
     int32_t tokens[MOST_FEATURES];
     for (int64_t move = 1; !parse_is_over(&s) && !stops_before(job, move); move++) {
-        parse_features(&s, f->n_features, tokens);
-        apply_parse_move(&s, f->kinds, choose_move(at, tokens, valid_parse_moves(&s), NULL));
+        parse_features(&s, frame->n_features, tokens);
+        apply_parse_move(&s, frame->kinds, choose_move(at, tokens, valid_parse_moves(&s), NULL));
     }
 }
 
 KERNEL(arc_eager_decode) {
     decoding job = {.decode = parse,
-                    .parser = f,
-                    .X = f->X,
-                    .offsets = f->offsets,
-                    .scorer = SCORER_OF(*f, NULL, f->n_features),
-                    .nodes = env->scratch(env, f->n_rows, sizeof(parse_node))};
-    return job.nodes ? decode_batch(job, f->n_sequences, env) : LOPS_ERROR_MEMORY;
+                    .parser = frame,
+                    .X = frame->X,
+                    .offsets = frame->offsets,
+                    .scorer = SCORER_OF(*frame, NULL, frame->n_features),
+                    .nodes = env->scratch(env, frame->n_rows, sizeof(parse_node))};
+    return job.nodes ? decode_batch(job, frame->n_sequences, env) : LOPS_ERROR_MEMORY;
 }
 
 static void find_entities(const decoding *job, scoring *at, int64_t first) {
-    const biluo_decode_frame *f = job->recognizer;
-    entity_state s =
-        start_entities(f->iob + first, f->types + first, from_token(f->preset_iob, first),
-                       from_token(f->preset_types, first), from_token(f->sentence_starts, first),
-                       from_token(f->is_space, first), at->length);
-    if (f->probabilities)
-        zero_elems(f->probabilities + first, at->length);
+    const biluo_decode_frame *frame = job->recognizer;
+    entity_state s = start_entities(
+        frame->iob + first, frame->types + first, from_token(frame->preset_iob, first),
+        from_token(frame->preset_types, first), from_token(frame->sentence_starts, first),
+        from_token(frame->is_space, first), at->length);
+    if (frame->probabilities)
+        zero_elems(frame->probabilities + first, at->length);
     for (int32_t tokens[MOST_FEATURES]; s.token < s.length && !stops_before(job, s.token + 1);) {
-        real *probability = f->probabilities ? f->probabilities + first + s.token : NULL;
-        entity_features(&s, f->n_features, tokens);
-        apply_entity_move(&s, f->kinds, f->labels,
+        real *probability = frame->probabilities ? frame->probabilities + first + s.token : NULL;
+        entity_features(&s, frame->n_features, tokens);
+        apply_entity_move(&s, frame->kinds, frame->labels,
                           choose_move(at, tokens, valid_entity_moves(&s), probability));
     }
     finish_entities(&s);
@@ -118,9 +118,9 @@ static void find_entities(const decoding *job, scoring *at, int64_t first) {
 /* Features other than the current token are present only inside entities, which are few. */
 KERNEL(biluo_decode) {
     return decode_batch((decoding){.decode = find_entities,
-                                   .recognizer = f,
-                                   .X = f->X,
-                                   .offsets = f->offsets,
-                                   .scorer = SCORER_OF(*f, f->labels, 1)},
-                        f->n_sequences, env);
+                                   .recognizer = frame,
+                                   .X = frame->X,
+                                   .offsets = frame->offsets,
+                                   .scorer = SCORER_OF(*frame, frame->labels, 1)},
+                        frame->n_sequences, env);
 }

@@ -48,13 +48,13 @@ static void pack_bias(vec *to, weights w, const real *bias) {
 
 TASK(pack_layers, scorer) {
     for (int64_t feature = begin; feature < end; feature++) {
-        weights w = layer_of(&f, feature);
+        weights w = layer_of(&job, feature);
         pack_panels(&w, 0, divide_up(columns_of(&w), PANEL_WIDTH), NULL);
-        if (feature < f.n_features)
-            pack_bias(f.packed_padding + feature * f.row_vectors, w,
-                      f.padding + feature * f.n_hidden * f.n_pieces);
+        if (feature < job.n_features)
+            pack_bias(job.packed_padding + feature * job.row_vectors, w,
+                      job.padding + feature * job.n_hidden * job.n_pieces);
         else
-            pack_bias(f.packed_move_b, w, f.move_b);
+            pack_bias(job.packed_move_b, w, job.move_b);
     }
 }
 
@@ -140,8 +140,8 @@ INLINE int32_t next_block_size(const scoring *at) {
 
 TASK(fill_ring, scoring) {
     for (int64_t feature = begin; feature < end; feature++)
-        compute_rows(&f, feature, f.n_ready, next_block_size(&f),
-                     place_in_ring(&f, feature, f.n_ready));
+        compute_rows(&job, feature, job.n_ready, next_block_size(&job),
+                     place_in_ring(&job, feature, job.n_ready));
 }
 
 static void advance_ring(scoring *at, int32_t token) {

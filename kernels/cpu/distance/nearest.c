@@ -61,56 +61,59 @@ static void rank_row(const distance_plan *p, scored_tile t, int64_t i, candidate
 }
 
 TASK(search_shard, nearest_job) {
-    int64_t k = f.frame.k, top = begin / f.n_shards * f.p.tile_rows, shard = begin % f.n_shards;
-    int64_t across = divide_up(f.p.n_b, f.p.tile_columns);
-    for (int64_t query = top; query < smaller(top + f.p.tile_rows, f.p.n_a); query++)
-        clear_ranking(f.heaps + (query * f.n_shards + shard) * k, k);
-    for (int64_t column = across * shard / f.n_shards;
-         column < across * (shard + 1) / f.n_shards && !f.env->is_cancelled(f.env); column++) {
-        scored_tile t = score_tile(&f.p, top, column * f.p.tile_columns, workspace);
+    int64_t k = job.frame.k, top = begin / job.n_shards * job.p.tile_rows,
+            shard = begin % job.n_shards;
+    int64_t across = divide_up(job.p.n_b, job.p.tile_columns);
+    for (int64_t query = top; query < smaller(top + job.p.tile_rows, job.p.n_a); query++)
+        clear_ranking(job.heaps + (query * job.n_shards + shard) * k, k);
+    for (int64_t column = across * shard / job.n_shards;
+         column < across * (shard + 1) / job.n_shards && !job.env->is_cancelled(job.env);
+         column++) {
+        scored_tile t = score_tile(&job.p, top, column * job.p.tile_columns, workspace);
         for (int64_t i = 0; i < t.n_rows; i++)
-            rank_row(&f.p, t, i, f.heaps + ((top + i) * f.n_shards + shard) * k, k,
-                     f.frame.allowed);
+            rank_row(&job.p, t, i, job.heaps + ((top + i) * job.n_shards + shard) * k, k,
+                     job.frame.allowed);
     }
 }
 
 TASK(report_rankings, nearest_job) {
-    for (int64_t query = begin, k = f.frame.k; query < end; query++) {
-        candidate *best = f.heaps + query * f.n_shards * k;
-        finish_ranking(best, f.n_shards, k);
-        if (leaves_range(f.frame.metric, best, k, LEAST_NORMAL_REAL) && !f.env->is_cancelled(f.env))
-            rank_at_any_scale(f.frame.metric, best, k, f.p.A + query * f.p.m.width, f.p.B, f.p.n_b,
-                              f.p.m.width, f.frame.allowed);
+    for (int64_t query = begin, k = job.frame.k; query < end; query++) {
+        candidate *best = job.heaps + query * job.n_shards * k;
+        finish_ranking(best, job.n_shards, k);
+        if (leaves_range(job.frame.metric, best, k, LEAST_NORMAL_REAL) &&
+            !job.env->is_cancelled(job.env))
+            rank_at_any_scale(job.frame.metric, best, k, job.p.A + query * job.p.m.width, job.p.B,
+                              job.p.n_b, job.p.m.width, job.frame.allowed);
         for (int64_t i = 0; i < k; i++) {
-            candidate found = as_reported(f.frame.metric, best[i]);
-            store(f.frame.scores + query * k + i, splat((real)found.key), 1);
-            f.frame.indices[query * k + i] = found.index;
+            candidate found = as_reported(job.frame.metric, best[i]);
+            store(job.frame.scores + query * k + i, splat((real)found.key), 1);
+            job.frame.indices[query * k + i] = found.index;
         }
     }
 }
 
 KERNEL(nearest) {
     enum { HEAP_BYTES_PER_THREAD = 2 << 20 };
-    int64_t n_b = rows_to_search(f->n_b, f->width, f->k, f->allowed);
-    nearest_job job = {.frame = *f,
-                       .p = {.m = {.metric = f->metric, .width = f->width},
-                             .A = f->A,
-                             .B = f->B,
-                             .n_a = f->n_a,
+    int64_t n_b = rows_to_search(frame->n_b, frame->width, frame->k, frame->allowed);
+    nearest_job job = {.frame = *frame,
+                       .p = {.m = {.metric = frame->metric, .width = frame->width},
+                             .A = frame->A,
+                             .B = frame->B,
+                             .n_a = frame->n_a,
                              .n_b = n_b},
                        .env = env};
     TRY(plan_distances(&job.p, false, env));
-    int64_t n_bands = divide_up(f->n_a, job.p.tile_rows), n_threads = env->n_threads;
+    int64_t n_bands = divide_up(frame->n_a, job.p.tile_rows), n_threads = env->n_threads;
     int64_t affordable =
-        n_threads * HEAP_BYTES_PER_THREAD / (f->n_a * f->k * (int64_t)sizeof(candidate));
+        n_threads * HEAP_BYTES_PER_THREAD / (frame->n_a * frame->k * (int64_t)sizeof(candidate));
     int64_t wanted = n_threads > 1 ? divide_up(4 * n_threads, n_bands) : 1;
     job.n_shards =
-        larger(smaller(smaller(wanted, affordable), divide_up(f->n_b, job.p.tile_columns)), 1);
+        larger(smaller(smaller(wanted, affordable), divide_up(frame->n_b, job.p.tile_columns)), 1);
     job.n_shards -= job.n_shards > n_threads ? job.n_shards % n_threads : 0;
-    if (!(job.heaps = env->scratch(env, f->n_a * job.n_shards * f->k, sizeof(candidate))))
+    if (!(job.heaps = env->scratch(env, frame->n_a * job.n_shards * frame->k, sizeof(candidate))))
         return LOPS_ERROR_MEMORY;
     TRY(env->parallel(env, search_shard, &job, n_bands * job.n_shards, 1,
                       tile_workspace_bytes(&job.p)));
-    return env->parallel(env, report_rankings, &job, f->n_a,
-                         rows_per_task(16 * job.n_shards * f->k), 0);
+    return env->parallel(env, report_rankings, &job, frame->n_a,
+                         rows_per_task(16 * job.n_shards * frame->k), 0);
 }

@@ -17,7 +17,7 @@ enum { TILE_OUTPUTS = 4, N_TERMS = 6, MOST_TILES = 24 };
 static const real P = 0.625f, Q = 1.5f;
 
 typedef struct {
-    winograd_encoder_block_frame op;
+    winograd_encoder_block_frame frame;
     weights w;
     const int64_t *offsets; /* at which each sequence's tiles start */
     int64_t n_sequences;
@@ -37,17 +37,17 @@ typedef struct {
 
 /* ---- The three transforms ---- */
 
-INLINE int64_t term_size(const winograd_job *f) {
-    return f->stride * PANEL_WIDTH;
+INLINE int64_t term_size(const winograd_job *job) {
+    return job->stride * PANEL_WIDTH;
 }
 
-static void transform_weights(const winograd_job *f, int64_t column, real *terms) {
+static void transform_weights(const winograd_job *job, int64_t column, real *terms) {
     vec *u = (vec *)terms;
-    int64_t width = f->op.width, step = term_size(f) / LANES;
-    int64_t n_vectors = smaller(vectors_in(f->row_size - column), TILE_VECTORS);
-    pack_panel(&f->w, terms, column, 0, width);
-    pack_panel(&f->w, terms + term_size(f), column, width, width);
-    pack_panel(&f->w, terms + 5 * term_size(f), column, 2 * width, width);
+    int64_t width = job->frame.width, step = term_size(job) / LANES;
+    int64_t n_vectors = smaller(vectors_in(job->row_size - column), TILE_VECTORS);
+    pack_panel(&job->w, terms, column, 0, width);
+    pack_panel(&job->w, terms + term_size(job), column, width, width);
+    pack_panel(&job->w, terms + 5 * term_size(job), column, 2 * width, width);
     const real for_p = 1 / (2 * P * P * (P * P - Q * Q)), for_q = 1 / (2 * Q * Q * (Q * Q - P * P));
     for (int64_t k = 0; k < width; k++, u += TILE_VECTORS)
         for (int64_t v = 0; v < n_vectors; v++) {
@@ -63,14 +63,14 @@ static void transform_weights(const winograd_job *f, int64_t column, real *terms
 }
 
 /* The rows from `top` on, with zeros outside the sequence's rows [first, limit). */
-INLINE void transform_rows(const winograd_job *f, int64_t top, int64_t first, int64_t limit, vec *t,
-                           int64_t step) {
-    FOR_LANES (column, n, f->op.width) {
+INLINE void transform_rows(const winograd_job *job, int64_t top, int64_t first, int64_t limit,
+                           vec *t, int64_t step) {
+    FOR_LANES (column, n, job->frame.width) {
         vec d[N_TERMS];
         UNROLL
         for (int i = 0; i < N_TERMS; i++)
             d[i] = top + i >= first && top + i < limit
-                       ? stream_in(f->op.X + (top + i) * f->op.width + column, n)
+                       ? stream_in(job->frame.X + (top + i) * job->frame.width + column, n)
                        : splat(0);
         vec product = splat(P * P * Q * Q), sum = splat(-(P * P + Q * Q));
         vec even_p = mul_add(d[2], splat(-Q * Q), d[4]), odd_p = mul_add(d[1], splat(-Q * Q), d[3]);
@@ -87,11 +87,11 @@ INLINE void transform_rows(const winograd_job *f, int64_t top, int64_t first, in
 
 typedef vec tile_products[N_TERMS][MOST_TILES][TILE_VECTORS];
 
-INLINE void transform_products(const winograd_job *f, const tile_block *block, int64_t column,
+INLINE void transform_products(const winograd_job *job, const tile_block *block, int64_t column,
                                int64_t n_vectors, tile_products m) {
-    int64_t step = f->row_size / LANES;
+    int64_t step = job->row_size / LANES;
     for (int64_t v = 0; v < n_vectors; v++) {
-        vec bias = f->bias[column / LANES + v], *y = (vec *)(block->pieces + column) + v;
+        vec bias = job->bias[column / LANES + v], *y = (vec *)(block->pieces + column) + v;
         for (int64_t i = 0; i < block->n_tiles; i++, y += TILE_OUTPUTS * step) {
             vec even_p = m[1][i][v] + m[2][i][v], odd_p = m[1][i][v] - m[2][i][v];
             vec even_q = m[3][i][v] + m[4][i][v], odd_q = m[3][i][v] - m[4][i][v];
@@ -107,31 +107,32 @@ INLINE void transform_products(const winograd_job *f, const tile_block *block, i
 /* ---- A block of tiles ---- */
 
 /* The input row under the middle of a tile's first window. */
-INLINE int64_t first_row_of(const winograd_job *f, span s, int64_t tile) {
-    return f->op.offsets[s.sequence] + 1 - f->op.padding + (tile - s.first) * TILE_OUTPUTS;
+INLINE int64_t first_row_of(const winograd_job *job, span s, int64_t tile) {
+    return job->frame.offsets[s.sequence] + 1 - job->frame.padding +
+           (tile - s.first) * TILE_OUTPUTS;
 }
 
-static void begin_tiles(const winograd_job *f, int64_t begin, int64_t end, tile_block *block) {
-    int64_t step = (end - begin) * f->stride / LANES;
+static void begin_tiles(const winograd_job *job, int64_t begin, int64_t end, tile_block *block) {
+    int64_t step = (end - begin) * job->stride / LANES;
     block->n_tiles = end - begin;
     block->pieces = (real *)(block->memory + N_TERMS * step);
-    FOR_SPANS (s, *f, begin, end)
+    FOR_SPANS (s, *job, begin, end)
         for (int64_t tile = s.begin; tile < s.end; tile++) {
-            vec *terms = block->memory + (tile - begin) * f->stride / LANES;
-            transform_rows(f, first_row_of(f, s, tile) - 1, f->op.offsets[s.sequence],
-                           f->op.offsets[s.sequence + 1], terms, step);
+            vec *terms = block->memory + (tile - begin) * job->stride / LANES;
+            transform_rows(job, first_row_of(job, s, tile) - 1, job->frame.offsets[s.sequence],
+                           job->frame.offsets[s.sequence + 1], terms, step);
             for (int j = 0; j < N_TERMS; j++)
                 block->terms[j][tile - begin] = (const real *)(terms + j * step);
         }
 }
 
-static void multiply_terms(const winograd_job *f, const tile_block *block, int64_t column,
+static void multiply_terms(const winograd_job *job, const tile_block *block, int64_t column,
                            const real *terms) {
     static const real zeros[PANEL_WIDTH];
     tile_products m;
-    int64_t n_columns = smaller(f->row_size - column, PANEL_WIDTH), width = f->op.width,
+    int64_t n_columns = smaller(job->row_size - column, PANEL_WIDTH), width = job->frame.width,
             most = even_part(width, BLOCK_DEPTH, 1);
-    for (int j = 0; j < N_TERMS; j++, terms += term_size(f))
+    for (int j = 0; j < N_TERMS; j++, terms += term_size(job))
         for (int64_t from = 0; from == 0 || from < width; from += most)
             add_panel_product(&(panel_product){.rows = block->terms[j],
                                                .n_rows = block->n_tiles,
@@ -144,24 +145,24 @@ static void multiply_terms(const winograd_job *f, const tile_block *block, int64
                                                .out = (real *)m[j],
                                                .addend_stride = from ? PANEL_WIDTH : 0,
                                                .out_stride = PANEL_WIDTH});
-    transform_products(f, block, column, n_columns / LANES, m);
+    transform_products(job, block, column, n_columns / LANES, m);
 }
 
-RARELY void redo_tile_row(const winograd_encoder_block_frame *f, int64_t sequence, int64_t row,
+RARELY void redo_tile_row(const winograd_encoder_block_frame *frame, int64_t sequence, int64_t row,
                           int64_t result_row, bool was_finite) {
-    encoder_block_frame plain = {.X = f->X,
-                                 .W = f->W,
-                                 .b = f->b,
-                                 .gain = f->gain,
-                                 .shift = f->shift,
-                                 .eps = f->eps,
-                                 .Y = f->Y,
-                                 .width = f->width,
-                                 .n_out = f->n_out,
-                                 .n_pieces = f->n_pieces,
+    encoder_block_frame plain = {.X = frame->X,
+                                 .W = frame->W,
+                                 .b = frame->b,
+                                 .gain = frame->gain,
+                                 .shift = frame->shift,
+                                 .eps = frame->eps,
+                                 .Y = frame->Y,
+                                 .width = frame->width,
+                                 .n_out = frame->n_out,
+                                 .n_pieces = frame->n_pieces,
                                  .window = 1,
-                                 .residual = f->residual};
-    redo_encoder_row(plain, row, f->offsets[sequence], f->offsets[sequence + 1], result_row,
+                                 .residual = frame->residual};
+    redo_encoder_row(plain, row, frame->offsets[sequence], frame->offsets[sequence + 1], result_row,
                      was_finite);
 }
 
@@ -170,54 +171,55 @@ RARELY void redo_tile_row(const winograd_encoder_block_frame *f, int64_t sequenc
  * padding alone is often such a row, and its pieces are simply the bias. */
 INLINE void finish_tile(const winograd_job *job, int64_t sequence, int64_t top, real *pieces) {
     enum { MOST_RATIO = 16 };
-    const winograd_encoder_block_frame *f = &job->op;
-    int64_t first = f->offsets[sequence], limit = f->offsets[sequence + 1];
-    int64_t count = smaller(TILE_OUTPUTS, limit + f->padding - 1 - top),
-            shift = (2 * sequence + 1) * (f->padding - 1);
+    const winograd_encoder_block_frame *frame = &job->frame;
+    int64_t first = frame->offsets[sequence], limit = frame->offsets[sequence + 1];
+    int64_t count = smaller(TILE_OUTPUTS, limit + frame->padding - 1 - top),
+            shift = (2 * sequence + 1) * (frame->padding - 1);
     real sizes[TILE_OUTPUTS], largest = 0;
     bool is_in_range[TILE_OUTPUTS], is_padding[TILE_OUTPUTS];
     for (int64_t i = 0, row = top; i < count; i++, row++, pieces += job->row_size) {
-        bool has_input = f->residual && row >= first && row < limit;
+        bool has_input = frame->residual && row >= first && row < limit;
         if ((is_padding[i] = row + 1 < first || row > limit || first == limit))
             memcpy(pieces, job->bias, job->row_size * sizeof(real));
-        sizes[i] = sum_lanes(take_maxima((vec *)pieces, f->n_out, f->n_pieces, NULL))[0];
-        real inverse_std = standardize((vec *)pieces, f->n_out, f->eps)[0];
+        sizes[i] = sum_lanes(take_maxima((vec *)pieces, frame->n_out, frame->n_pieces, NULL))[0];
+        real inverse_std = standardize((vec *)pieces, frame->n_out, frame->eps)[0];
         is_in_range[i] =
-            store_encoded(f->Y + (row + shift) * f->n_out, (vec *)pieces, f->gain, f->shift, NULL,
-                          has_input ? f->X + row * f->width : NULL, f->n_out) &&
-            sizes[i] < INFINITY && IS_SAFE_INVERSE_STD(real, inverse_std, f->eps);
+            store_encoded(frame->Y + (row + shift) * frame->n_out, (vec *)pieces, frame->gain,
+                          frame->shift, NULL, has_input ? frame->X + row * frame->width : NULL,
+                          frame->n_out) &&
+            sizes[i] < INFINITY && IS_SAFE_INVERSE_STD(real, inverse_std, frame->eps);
         largest = sizes[i] <= largest ? largest : sizes[i] < INFINITY ? sizes[i] : INFINITY;
     }
     for (int64_t i = 0; i < count; i++)
         if ((!is_in_range[i] || (!is_padding[i] && sizes[i] < largest / MOST_RATIO)) &&
             !job->env->is_cancelled(job->env))
-            redo_tile_row(f, sequence, top + i, top + i + shift, is_in_range[i]);
+            redo_tile_row(frame, sequence, top + i, top + i + shift, is_in_range[i]);
 }
 
 static void finish_tiles(const winograd_job *given, int64_t begin, const tile_block *block) {
-    const winograd_job f = *given;
-    FOR_SPANS (s, f, begin, begin + block->n_tiles)
+    const winograd_job job = *given;
+    FOR_SPANS (s, job, begin, begin + block->n_tiles)
         for (int64_t tile = s.begin; tile < s.end; tile++)
-            finish_tile(&f, s.sequence, first_row_of(&f, s, tile),
-                        block->pieces + (tile - begin) * TILE_OUTPUTS * f.row_size);
+            finish_tile(&job, s.sequence, first_row_of(&job, s, tile),
+                        block->pieces + (tile - begin) * TILE_OUTPUTS * job.row_size);
 }
 
 /* ---- Many blocks, which share the weights' terms; or one, whose panels the threads share ---- */
 
-INLINE real *terms_of_panel(const winograd_job *f, int64_t column) {
-    return f->terms + column / PANEL_WIDTH * N_TERMS * term_size(f);
+INLINE real *terms_of_panel(const winograd_job *job, int64_t column) {
+    return job->terms + column / PANEL_WIDTH * N_TERMS * term_size(job);
 }
 
 TASK(transform_panels, winograd_job) {
     for (int64_t column = begin; column < end; column += PANEL_WIDTH)
-        transform_weights(&f, column, terms_of_panel(&f, column));
+        transform_weights(&job, column, terms_of_panel(&job, column));
 }
 
 TASK(encode_tiles, winograd_job) {
-    begin_tiles(&f, begin, end, workspace);
-    for (int64_t column = 0; column < f.row_size; column += PANEL_WIDTH)
-        multiply_terms(&f, workspace, column, terms_of_panel(&f, column));
-    finish_tiles(&f, begin, workspace);
+    begin_tiles(&job, begin, end, workspace);
+    for (int64_t column = 0; column < job.row_size; column += PANEL_WIDTH)
+        multiply_terms(&job, workspace, column, terms_of_panel(&job, column));
+    finish_tiles(&job, begin, workspace);
 }
 
 typedef struct {
@@ -227,36 +229,36 @@ typedef struct {
 
 TASK(multiply_tile_panels, tile_panels_job) {
     for (int64_t column = begin; column < end; column += PANEL_WIDTH) {
-        transform_weights(f.whole, column, workspace);
-        multiply_terms(f.whole, f.block, column, workspace);
+        transform_weights(job.whole, column, workspace);
+        multiply_terms(job.whole, job.block, column, workspace);
     }
 }
 
 KERNEL(winograd_encoder_block) {
-    int64_t *offsets = env->scratch(env, f->n_sequences + 1, sizeof(int64_t));
+    int64_t *offsets = env->scratch(env, frame->n_sequences + 1, sizeof(int64_t));
     if (!offsets)
         return LOPS_ERROR_MEMORY;
     offsets[0] = 0;
-    for (int64_t s = 0; s < f->n_sequences; s++)
-        offsets[s + 1] =
-            offsets[s] +
-            divide_up(f->offsets[s + 1] - f->offsets[s] + 2 * (f->padding - 1), TILE_OUTPUTS);
-    winograd_job job = {.op = *f,
-                        .w = {.W = f->W,
-                              .bias = f->b,
-                              .n_out = f->n_out,
-                              .n_pieces = f->n_pieces,
-                              .depth = 3 * f->width},
+    for (int64_t s = 0; s < frame->n_sequences; s++)
+        offsets[s + 1] = offsets[s] + divide_up(frame->offsets[s + 1] - frame->offsets[s] +
+                                                    2 * (frame->padding - 1),
+                                                TILE_OUTPUTS);
+    winograd_job job = {.frame = *frame,
+                        .w = {.W = frame->W,
+                              .bias = frame->b,
+                              .n_out = frame->n_out,
+                              .n_pieces = frame->n_pieces,
+                              .depth = 3 * frame->width},
                         .offsets = offsets,
-                        .n_sequences = f->n_sequences,
-                        .stride = round_up(f->width, LANES),
-                        .row_size = round_up(f->n_out, LANES) * f->n_pieces};
+                        .n_sequences = frame->n_sequences,
+                        .stride = round_up(frame->width, LANES),
+                        .row_size = round_up(frame->n_out, LANES) * frame->n_pieces};
     job.env = env;
     if (!(job.bias = env->scratch(env, job.row_size, sizeof(real))))
         return LOPS_ERROR_MEMORY;
     for (int64_t column = 0; column < job.row_size; column += LANES)
         job.bias[column / LANES] = bias_of(&job.w, column);
-    int64_t n_tiles = offsets[f->n_sequences],
+    int64_t n_tiles = offsets[frame->n_sequences],
             block_tiles = shared_block_rows(n_tiles, MOST_TILES, env);
     int64_t grain = PANEL_WIDTH * rows_per_task(N_TERMS * term_size(&job));
     size_t panel_room = N_TERMS * term_size(&job) * sizeof(real) + 1;

@@ -20,10 +20,11 @@ typedef struct {
 } scatter_job;
 
 TASK(start_table, scatter_job) {
-    if (!f.base)
-        zero_elems(f.Y + begin * f.width, (end - begin) * f.width);
-    else if (f.base != f.Y)
-        copy_elems(f.Y + begin * f.width, f.base + begin * f.width, (end - begin) * f.width);
+    if (!job.base)
+        zero_elems(job.Y + begin * job.width, (end - begin) * job.width);
+    else if (job.base != job.Y)
+        copy_elems(job.Y + begin * job.width, job.base + begin * job.width,
+                   (end - begin) * job.width);
 }
 
 /* ---- Directly: each thread owns some rows of the table, and scans all the indices ---- */
@@ -47,57 +48,60 @@ INLINE void add_hits(const hit *hits, int64_t count, int64_t width) {
 }
 
 TASK(add_directly, scatter_job) {
-    start_table_body(f, begin, end, NULL);
+    start_table_body(job, begin, end, NULL);
     hit hits[HITS_AT_ONCE];
     int64_t count = 0;
-    for (int64_t value = 0; value < f.n_values; value++)
-        for (int64_t k = 0; k < f.per_value; k++) {
+    for (int64_t value = 0; value < job.n_values; value++)
+        for (int64_t k = 0; k < job.per_value; k++) {
             /* A branch on whether the row is ours would be mispredicted half the time. The
              * index -1 becomes a row past the last, which is no thread's. */
-            int64_t row = BOUNDED_INDEX(f.indices + value * f.per_value + k, f.n_rows);
-            hits[count] = (hit){.to = f.Y + row * f.width, .from = f.values + value * f.width};
+            int64_t row = BOUNDED_INDEX(job.indices + value * job.per_value + k, job.n_rows);
+            hits[count] =
+                (hit){.to = job.Y + row * job.width, .from = job.values + value * job.width};
             count += (uint64_t)(row - begin) < (uint64_t)(end - begin);
             if (count == HITS_AT_ONCE) {
-                add_hits(hits, count, f.width);
+                add_hits(hits, count, job.width);
                 count = 0;
             }
         }
-    add_hits(hits, count, f.width);
+    add_hits(hits, count, job.width);
 }
 
 /* ---- By sorting, which can block a long sum and round a 16-bit one once ---- */
 
 /* A task takes the groups that start in its part. */
 TASK(add_groups, scatter_job) {
-    const int64_t *targets = f.sorted.targets;
-    row_list rows = {.base = f.values,
-                     .indices = f.sorted.sources,
-                     .stride = f.width,
-                     .width = f.width,
-                     .n_indices = f.sorted.count,
-                     .last_row = f.n_values - 1};
+    const int64_t *targets = job.sorted.targets;
+    row_list rows = {.base = job.values,
+                     .indices = job.sorted.sources,
+                     .stride = job.width,
+                     .width = job.width,
+                     .n_indices = job.sorted.count,
+                     .last_row = job.n_values - 1};
     while (begin > 0 && begin < end && targets[begin] == targets[begin - 1])
         begin++;
     for (int64_t next = begin; begin < end; begin = next) {
-        while (next < f.sorted.count && targets[next] == targets[begin])
+        while (next < job.sorted.count && targets[next] == targets[begin])
             next++;
-        int64_t at = targets[begin] * f.width;
-        sum_rows(f.Y + at, f.base ? f.base + at : NULL, rows, begin, next, workspace);
+        int64_t at = targets[begin] * job.width;
+        sum_rows(job.Y + at, job.base ? job.base + at : NULL, rows, begin, next, workspace);
     }
 }
 
-static inline lops_status scatter(scatter_job f, lops_env *env) {
-    int64_t count = f.n_values * f.per_value;
-    if (ELEM_IS_REAL && repeats_at_most(SUM_BLOCK, f.indices, count)) {
-        int64_t n_parts = smaller((count + (f.base != f.Y) * f.n_rows) / rows_per_task(f.width) + 1,
-                                  env->n_threads);
-        return env->parallel(env, add_directly, &f, f.n_rows, divide_up(f.n_rows, n_parts), 0);
+static inline lops_status scatter(scatter_job job, lops_env *env) {
+    int64_t count = job.n_values * job.per_value;
+    if (ELEM_IS_REAL && repeats_at_most(SUM_BLOCK, job.indices, count)) {
+        int64_t n_parts =
+            smaller((count + (job.base != job.Y) * job.n_rows) / rows_per_task(job.width) + 1,
+                    env->n_threads);
+        return env->parallel(env, add_directly, &job, job.n_rows, divide_up(job.n_rows, n_parts),
+                             0);
     }
-    TRY(sort_indices(env, f.indices, f.n_values, f.per_value, f.n_rows, &f.sorted));
-    if (f.base != f.Y)
-        TRY(env->parallel(env, start_table, &f, f.n_rows, rows_per_task(f.width), 0));
-    return env->parallel(env, add_groups, &f, f.sorted.count, rows_per_task(f.width),
-                         row_sum_bytes(f.width));
+    TRY(sort_indices(env, job.indices, job.n_values, job.per_value, job.n_rows, &job.sorted));
+    if (job.base != job.Y)
+        TRY(env->parallel(env, start_table, &job, job.n_rows, rows_per_task(job.width), 0));
+    return env->parallel(env, add_groups, &job, job.sorted.count, rows_per_task(job.width),
+                         row_sum_bytes(job.width));
 }
 
 #endif

@@ -38,46 +38,48 @@ static lops_status plan_kernel_matrix(kernel_matrix_job *job, const elem *A, int
 }
 
 /* Returns how many points it has. */
-static int64_t fill_panel(const kernel_matrix_job *f, real *panel, int64_t first) {
-    int64_t width = f->kernel.function.width, count = smaller(f->own.count - first, PANEL_WIDTH);
-    rows_to_lanes(panel, f->own.rows + first * width, count, width);
+static int64_t fill_panel(const kernel_matrix_job *job, real *panel, int64_t first) {
+    int64_t width = job->kernel.function.width,
+            count = smaller(job->own.count - first, PANEL_WIDTH);
+    rows_to_lanes(panel, job->own.rows + first * width, count, width);
     return count;
 }
 
-INLINE void values_against(const kernel_matrix_job *f, real values[TILE_ROWS][PANEL_WIDTH],
+INLINE void values_against(const kernel_matrix_job *job, real values[TILE_ROWS][PANEL_WIDTH],
                            const real *panel, const real *others[TILE_ROWS], int64_t top,
                            int64_t count) {
     for (int64_t j = 0; j < count; j++)
-        others[j] = f->other.rows + (top + j) * f->kernel.function.width;
-    kernel_values(values[0], &f->kernel, panel, others, count);
+        others[j] = job->other.rows + (top + j) * job->kernel.function.width;
+    kernel_values(values[0], &job->kernel, panel, others, count);
 }
 
 TASK(write_kernel_values, kernel_matrix_job) {
     real values[TILE_ROWS][PANEL_WIDTH];
     const real *others[TILE_ROWS];
-    for (int64_t i = begin, n_panels = divide_up(f.own.count, PANEL_WIDTH); i < end; i++) {
-        int64_t left = i % n_panels * PANEL_WIDTH, n_columns = fill_panel(&f, workspace, left);
-        int64_t top = i / n_panels * f.others_per_task,
-                bottom = smaller(top + f.others_per_task, f.other.count);
+    for (int64_t i = begin, n_panels = divide_up(job.own.count, PANEL_WIDTH); i < end; i++) {
+        int64_t left = i % n_panels * PANEL_WIDTH, n_columns = fill_panel(&job, workspace, left);
+        int64_t top = i / n_panels * job.others_per_task,
+                bottom = smaller(top + job.others_per_task, job.other.count);
         for (; top < bottom; top += TILE_ROWS) {
             int64_t count = smaller(TILE_ROWS, bottom - top);
-            values_against(&f, values, workspace, others, top, count);
+            values_against(&job, values, workspace, others, top, count);
             for (int64_t j = 0; j < count; j++)
-                round_reals(f.result + (top + j) * f.own.count + left, values[j], n_columns);
+                round_reals(job.result + (top + j) * job.own.count + left, values[j], n_columns);
         }
     }
 }
 
 KERNEL(kernel_matrix) {
     enum { MOST_OTHERS = 128 };
-    kernel_matrix_job job = {.kernel = {.function = KERNEL_FUNCTION(*f)},
-                             .result = f->Y,
-                             .others_per_task = even_part(f->n_a, MOST_OTHERS, TILE_ROWS)};
-    TRY(plan_kernel_matrix(&job, f->A, f->n_a, f->B, f->n_b, env));
-    int64_t n_blocks = divide_up(f->n_b, PANEL_WIDTH) * divide_up(f->n_a, job.others_per_task);
+    kernel_matrix_job job = {.kernel = {.function = KERNEL_FUNCTION(*frame)},
+                             .result = frame->Y,
+                             .others_per_task = even_part(frame->n_a, MOST_OTHERS, TILE_ROWS)};
+    TRY(plan_kernel_matrix(&job, frame->A, frame->n_a, frame->B, frame->n_b, env));
+    int64_t n_blocks =
+        divide_up(frame->n_b, PANEL_WIDTH) * divide_up(frame->n_a, job.others_per_task);
     return env->parallel(env, write_kernel_values, &job, n_blocks,
-                         rows_per_task(job.others_per_task * (f->width + 16) / 8),
-                         f->width * sizeof(real[PANEL_WIDTH]));
+                         rows_per_task(job.others_per_task * (frame->width + 16) / 8),
+                         frame->width * sizeof(real[PANEL_WIDTH]));
 }
 
 /* ---- Backward: kernels/shared/kernel_function.h says what a slope is made of ---- */
@@ -107,19 +109,20 @@ INLINE vec larger_size(vec size, vec v) {
 }
 
 /* For the others [top, bottom). It also keeps each point's largest dY. */
-static void sum_slopes(const kernel_matrix_job *f, real *sums, vec *largest_dY, const real *panel,
+static void sum_slopes(const kernel_matrix_job *job, real *sums, vec *largest_dY, const real *panel,
                        int64_t first, int64_t n_own, int64_t top, int64_t bottom) {
     real shares[TILE_ROWS][PANEL_WIDTH];
     const real *others[TILE_ROWS];
-    int64_t width = f->kernel.function.width, kind = f->kernel.function.kind;
+    int64_t width = job->kernel.function.width, kind = job->kernel.function.kind;
     memset(sums, 0, width * sizeof(real[PANEL_WIDTH]));
     for (; top < bottom; top += TILE_ROWS) {
         int64_t count = smaller(TILE_ROWS, bottom - top);
-        values_against(f, shares, panel, others, top, count);
+        values_against(job, shares, panel, others, top, count);
         for (int64_t j = 0; j < count; j++) {
             elem gathered[PANEL_WIDTH] = {0};
             for (int64_t lane = 0; lane < n_own; lane++)
-                gathered[lane] = f->dY[(top + j) * f->other.step + (first + lane) * f->own.step];
+                gathered[lane] =
+                    job->dY[(top + j) * job->other.step + (first + lane) * job->own.step];
             FOR_PANEL (v) {
                 vec dY = load(gathered + v, LANES);
                 largest_dY[v / LANES] = larger_size(largest_dY[v / LANES], dY);
@@ -136,44 +139,44 @@ static void sum_slopes(const kernel_matrix_job *f, real *sums, vec *largest_dY, 
 }
 
 /* The point's totals are PANEL_WIDTH apart. */
-static void write_gradient(const kernel_matrix_job *f, int64_t point, const double *totals,
+static void write_gradient(const kernel_matrix_job *job, int64_t point, const double *totals,
                            real largest_dY, extended *room) {
-    int64_t width = f->kernel.function.width;
-    elem *gradient = f->result + point * width;
+    int64_t width = job->kernel.function.width;
+    elem *gradient = job->result + point * width;
     double largest = 0, nan_if_not_finite = 0;
     for (int64_t k = 0; k < width; k++) {
         double total = totals[k * PANEL_WIDTH];
         largest = fabs(total) > largest ? fabs(total) : largest;
         nan_if_not_finite += 0 * total;
-        set_element(gradient, k, f->constant * total);
+        set_element(gradient, k, job->constant * total);
     }
-    plain_gradient plain = {.constant = f->constant,
-                            .largest = size_of(f->constant) * (largest + nan_if_not_finite),
+    plain_gradient plain = {.constant = job->constant,
+                            .largest = size_of(job->constant) * (largest + nan_if_not_finite),
                             .largest_dY = largest_dY,
-                            .largest_coordinate = f->largest_coordinate};
-    if (is_in_doubt(&plain, f->other.count, sizeof(real)) && !f->env->is_cancelled(f->env))
-        redo_point_gradient(f->differentiated, gradient, f->own.stored + point * width,
-                            f->other.stored, f->other.count, f->dY + point * f->own.step,
-                            f->other.step, room);
+                            .largest_coordinate = job->largest_coordinate};
+    if (is_in_doubt(&plain, job->other.count, sizeof(real)) && !job->env->is_cancelled(job->env))
+        redo_point_gradient(job->differentiated, gradient, job->own.stored + point * width,
+                            job->other.stored, job->other.count, job->dY + point * job->own.step,
+                            job->other.step, room);
 }
 
 TASK(write_point_gradients, kernel_matrix_job) {
-    int64_t size = f.kernel.function.width * PANEL_WIDTH;
+    int64_t size = job.kernel.function.width * PANEL_WIDTH;
     real *panel = workspace, *sums = panel + size;
     double *totals = (double *)(sums + size);
     for (int64_t first = begin * PANEL_WIDTH; first < end * PANEL_WIDTH; first += PANEL_WIDTH) {
-        int64_t n_own = fill_panel(&f, panel, first);
+        int64_t n_own = fill_panel(&job, panel, first);
         vec largest_dY[TILE_VECTORS] = {0};
         memset(totals, 0, size * sizeof(double));
-        for (int64_t top = 0; top < f.other.count && !f.env->is_cancelled(f.env);
+        for (int64_t top = 0; top < job.other.count && !job.env->is_cancelled(job.env);
              top += SUM_BLOCK) {
-            sum_slopes(&f, sums, largest_dY, panel, first, n_own, top,
-                       smaller(top + SUM_BLOCK, f.other.count));
+            sum_slopes(&job, sums, largest_dY, panel, first, n_own, top,
+                       smaller(top + SUM_BLOCK, job.other.count));
             add_to_totals(totals, (const vec *)sums, size);
         }
         for (int64_t lane = 0; lane < n_own; lane++)
-            write_gradient(&f, first + lane, totals + lane, largest_dY[lane / LANES][lane % LANES],
-                           (extended *)(totals + size));
+            write_gradient(&job, first + lane, totals + lane,
+                           largest_dY[lane / LANES][lane % LANES], (extended *)(totals + size));
     }
 }
 
@@ -188,27 +191,28 @@ static double largest_size_in(const elem *values, int64_t count) {
 }
 
 KERNEL(kernel_matrix_backward) {
-    kernel_function k = KERNEL_FUNCTION(*f);
+    kernel_function k = KERNEL_FUNCTION(*frame);
     int shift = slope_shift(k, sizeof(real));
     kernel_matrix_job job = {.kernel = {.function = k, .shift = shift},
-                             .result = f->dB,
-                             .dY = f->dY,
+                             .result = frame->dB,
+                             .dY = frame->dY,
                              .differentiated = k,
                              .constant = shifted(slope_constant(k), 2 * shift),
-                             .largest_coordinate = fmax(largest_size_in(f->A, f->n_a * f->width),
-                                                        largest_size_in(f->B, f->n_b * f->width)),
+                             .largest_coordinate =
+                                 fmax(largest_size_in(frame->A, frame->n_a * frame->width),
+                                      largest_size_in(frame->B, frame->n_b * frame->width)),
                              .env = env};
-    TRY(plan_kernel_matrix(&job, f->A, f->n_a, f->B, f->n_b, env));
+    TRY(plan_kernel_matrix(&job, frame->A, frame->n_a, frame->B, frame->n_b, env));
     job.kernel.function = slope_kernel(k);
     for (int side = 0; side < 2; side++) {
         TRY(env->parallel(
             env, write_point_gradients, &job, divide_up(job.own.count, PANEL_WIDTH),
-            rows_per_task(job.other.count * (smaller(f->width, 1024) + 16) / 8),
-            f->width * (PANEL_WIDTH * (2 * sizeof(real) + sizeof(double)) + sizeof(extended))));
+            rows_per_task(job.other.count * (smaller(frame->width, 1024) + 16) / 8),
+            frame->width * (PANEL_WIDTH * (2 * sizeof(real) + sizeof(double)) + sizeof(extended))));
         point_set own = job.own;
         job.own = job.other;
         job.other = own;
-        job.result = f->dA;
+        job.result = frame->dA;
     }
     return LOPS_OK;
 }

@@ -86,11 +86,11 @@ INLINE bool standardize_backward(vec *d, const vec *standard, vec inverse_std, c
 
 TASK(merge_norm_sums, norm_gradients) {
     for (int64_t half = begin; half < end; half++) {
-        double *totals = cleared_totals(workspace, f.width);
-        for (int64_t task = 0; task < f.n_tasks; task++)
-            add_to_totals(totals, f.sums + (2 * task + half) * vectors_in(f.width), f.width);
-        totals_to_sums(workspace, totals, f.width);
-        round_reals(half ? f.dshift : f.dgain, workspace, f.width);
+        double *totals = cleared_totals(workspace, job.width);
+        for (int64_t task = 0; task < job.n_tasks; task++)
+            add_to_totals(totals, job.sums + (2 * task + half) * vectors_in(job.width), job.width);
+        totals_to_sums(workspace, totals, job.width);
+        round_reals(half ? job.dshift : job.dgain, workspace, job.width);
     }
 }
 

@@ -6,30 +6,30 @@
 
 /* ---- Kernel matrices ---- */
 
-static lops_status number_rows(factoring *f, int64_t *all_rows, lops_env *env) {
+static lops_status number_rows(factoring *job, int64_t *all_rows, lops_env *env) {
     const lops_collectives *group = env->group;
     struct {
         int64_t count, largest_id;
         uint64_t sum_of_ids;
-    } own = {.count = f->q.n, .largest_id = -1}, all = {.count = 0, .largest_id = -1},
+    } own = {.count = job->q.n, .largest_id = -1}, all = {.count = 0, .largest_id = -1},
       *each = env->scratch(env, group->n_processes, sizeof own);
     if (!each)
         return LOPS_ERROR_MEMORY;
-    if ((f->row_ids = group->row_ids) && group->n_row_ids != f->q.n)
+    if ((job->row_ids = group->row_ids) && group->n_row_ids != job->q.n)
         return env->fail(env, LOPS_ERROR_VALUE,
                          "there are %" PRId64 " row_ids, but X has %" PRId64 " rows",
-                         group->n_row_ids, f->q.n);
-    for (int64_t row = 0; f->row_ids && row < f->q.n; row++) {
-        if (f->row_ids[row] < 0)
+                         group->n_row_ids, job->q.n);
+    for (int64_t row = 0; job->row_ids && row < job->q.n; row++) {
+        if (job->row_ids[row] < 0)
             return env->fail(env, LOPS_ERROR_VALUE,
                              "row_ids must be at least 0, but row_ids[%" PRId64 "] is not", row);
-        own.largest_id = larger(own.largest_id, f->row_ids[row]);
-        own.sum_of_ids += f->row_ids[row];
+        own.largest_id = larger(own.largest_id, job->row_ids[row]);
+        own.sum_of_ids += job->row_ids[row];
     }
     TRY(env->all_gather(env, &own, each, sizeof own));
     int64_t n_numbered = 0;
     for (int32_t process = 0; process < group->n_processes; process++) {
-        f->first_id = process == group->process ? all.count : f->first_id;
+        job->first_id = process == group->process ? all.count : job->first_id;
         all.count += each[process].count;
         all.largest_id = larger(all.largest_id, each[process].largest_id);
         all.sum_of_ids += each[process].sum_of_ids;
@@ -69,30 +69,30 @@ static lops_status check_labels(const int64_t *labels, int64_t n, lops_env *env)
     return all.count < 3 ? LOPS_OK : env->fail(env, LOPS_ERROR_VALUE, BAD_LABELS);
 }
 
-static lops_status check_definite(const factoring *f, lops_env *env) {
-    extended largest = shifted(f->largest_diagonal, 2 * f->q.kernel.shift);
-    for (int64_t row = 0; row < f->q.n; row++)
-        if (exceeds_diagonal(f->q.kernel.function, f->q.X + row * width_of(f),
-                             f->H + row * f->max_rank, f->rank, largest))
+static lops_status check_definite(const factoring *job, lops_env *env) {
+    extended largest = shifted(job->largest_diagonal, 2 * job->q.kernel.shift);
+    for (int64_t row = 0; row < job->q.n; row++)
+        if (exceeds_diagonal(job->q.kernel.function, job->q.X + row * width_of(job),
+                             job->H + row * job->max_rank, job->rank, largest))
             return env->fail(env, LOPS_ERROR_VALUE, INDEFINITE_KERNEL);
     return LOPS_OK;
 }
 
 KERNEL(incomplete_cholesky) {
-    TRY(check_kernel_options(f->gamma, f->coef0, env));
-    if (f->labels)
-        TRY(check_labels(f->labels, f->n, env));
-    factoring job = {.q = {.kernel = {.function = KERNEL_FUNCTION(*f)},
-                           .n = f->n,
+    TRY(check_kernel_options(frame->gamma, frame->coef0, env));
+    if (frame->labels)
+        TRY(check_labels(frame->labels, frame->n, env));
+    factoring job = {.q = {.kernel = {.function = KERNEL_FUNCTION(*frame)},
+                           .n = frame->n,
                            .Q = NULL,
-                           .X = f->X,
-                           .labels = f->labels},
-                     .max_rank = f->max_rank,
-                     .threshold = f->threshold,
-                     .is_random = f->pivoting == RANDOM,
-                     .seed = f->seed,
-                     .H = f->H,
-                     .pivots = f->pivots};
+                           .X = frame->X,
+                           .labels = frame->labels},
+                     .max_rank = frame->max_rank,
+                     .threshold = frame->threshold,
+                     .is_random = frame->pivoting == RANDOM,
+                     .seed = frame->seed,
+                     .H = frame->H,
+                     .pivots = frame->pivots};
     job.q.kernel.is_careful =
         !has_plain_gamma(job.q.kernel.function, sizeof(real) == sizeof(double));
     int64_t all_rows = 0, bad_row = -1;
@@ -102,7 +102,7 @@ KERNEL(incomplete_cholesky) {
         return LOPS_ERROR_MEMORY;
     lay_out(&job, all_rows, env->group->n_processes, room);
     lops_status status = factor_in_passes(&job, &bad_row, env);
-    *f->rank = job.rank;
+    *frame->rank = job.rank;
     if (status == LOPS_OK && may_be_indefinite(job.q.kernel.function))
         return check_definite(&job, env);
     return bad_row < 0 ? status : env->fail(env, status, BAD_POINT, bad_row);
@@ -136,14 +136,14 @@ static double sum_of_squares(const real *h, int64_t count) {
 }
 
 /* Or -1. The factorization has made such a residual 0. */
-static int64_t first_negative_row(const factoring *job, const pivoted_cholesky_frame *f,
+static int64_t first_negative_row(const factoring *job, const pivoted_cholesky_frame *frame,
                                   int64_t index, extended *room) {
-    for (int64_t row = 0; row < f->n; row++)
+    for (int64_t row = 0; row < frame->n; row++)
         if (job->residuals[row] == 0 &&
-            looks_negative(sum_of_squares(job->H + row * f->max_rank, job->rank),
-                           job->q.Q[row * f->n + row], job->largest_diagonal,
+            looks_negative(sum_of_squares(job->H + row * frame->max_rank, job->rank),
+                           job->q.Q[row * frame->n + row], job->largest_diagonal,
                            sizeof(real) == sizeof(double)) &&
-            !is_due_to_rounding(*f, index, row, room))
+            !is_due_to_rounding(*frame, index, row, room))
             return row;
     return -1;
 }
@@ -162,34 +162,35 @@ typedef struct {
 
 static lops_status factor_stored(const stored_job *batch, int64_t index, char *room,
                                  lops_env *env) {
-    const pivoted_cholesky_frame *f = &batch->frame;
-    factoring job = {
-        .q = {.kernel = {.function = {.kind = GIVEN}}, .n = f->n, .Q = f->Q + index * f->n * f->n},
-        .max_rank = f->max_rank,
-        .threshold = f->threshold,
-        .is_random = f->pivoting == RANDOM,
-        .seed = f->seed,
-        .H = f->H + index * f->n * f->max_rank,
-        .pivots = f->pivots + index * f->max_rank};
+    const pivoted_cholesky_frame *frame = &batch->frame;
+    factoring job = {.q = {.kernel = {.function = {.kind = GIVEN}},
+                           .n = frame->n,
+                           .Q = frame->Q + index * frame->n * frame->n},
+                     .max_rank = frame->max_rank,
+                     .threshold = frame->threshold,
+                     .is_random = frame->pivoting == RANDOM,
+                     .seed = frame->seed,
+                     .H = frame->H + index * frame->n * frame->max_rank,
+                     .pivots = frame->pivots + index * frame->max_rank};
     bad_rows *fault = &batch->faults[index];
     *fault = (bad_rows){.not_finite = -1, .negative = -1};
-    lay_out(&job, f->n, 1, room);
+    lay_out(&job, frame->n, 1, room);
     lops_status status = factor_in_passes(&job, &fault->not_finite, env);
-    f->rank[index] = job.rank;
+    frame->rank[index] = job.rank;
     if (status == LOPS_OK)
         fault->negative =
-            first_negative_row(&job, f, index, (extended *)(room + batch->room_bytes));
+            first_negative_row(&job, frame, index, (extended *)(room + batch->room_bytes));
     return fault->not_finite < 0 ? status : LOPS_OK;
 }
 
 TASK(factor_each_alone, stored_job) {
-    lone_env lone = {.env = *f.env,
-                     .whole = f.env,
-                     .workspace = (char *)workspace + f.room_bytes + f.check_bytes};
+    lone_env lone = {.env = *job.env,
+                     .whole = job.env,
+                     .workspace = (char *)workspace + job.room_bytes + job.check_bytes};
     lone.env.parallel = run_here;
     lone.env.progress = go_on_unless_cancelled;
     for (int64_t index = begin; index < end; index++)
-        factor_stored(&f, index, workspace, &lone.env); /* only a cancel can fail it */
+        factor_stored(&job, index, workspace, &lone.env); /* only a cancel can fail it */
 }
 
 static lops_status report_faults(const bad_rows *faults, int64_t batch, lops_env *env) {
@@ -204,25 +205,25 @@ static lops_status report_faults(const bad_rows *faults, int64_t batch, lops_env
 }
 
 KERNEL(pivoted_cholesky) {
-    factoring sizes = {.q = {.kernel = {.function = {.kind = GIVEN}}, .n = f->n},
-                       .max_rank = f->max_rank,
-                       .is_random = f->pivoting == RANDOM};
-    stored_job job = {.frame = *f,
+    factoring sizes = {.q = {.kernel = {.function = {.kind = GIVEN}}, .n = frame->n},
+                       .max_rank = frame->max_rank,
+                       .is_random = frame->pivoting == RANDOM};
+    stored_job job = {.frame = *frame,
                       .env = env,
-                      .room_bytes = lay_out(&sizes, f->n, 1, NULL),
-                      .check_bytes =
-                          round_up(smaller(f->max_rank, f->n) * sizeof(extended), VECTOR_BYTES),
-                      .faults = env->scratch(env, f->batch, sizeof(bad_rows))};
+                      .room_bytes = lay_out(&sizes, frame->n, 1, NULL),
+                      .check_bytes = round_up(smaller(frame->max_rank, frame->n) * sizeof(extended),
+                                              VECTOR_BYTES),
+                      .faults = env->scratch(env, frame->batch, sizeof(bad_rows))};
     if (!job.faults)
         return LOPS_ERROR_MEMORY;
-    if (f->batch >= env->n_threads && f->n <= 1024) {
-        TRY(env->parallel(env, factor_each_alone, &job, f->batch,
-                          rows_per_task((f->n + 16) * (f->n + 16)),
+    if (frame->batch >= env->n_threads && frame->n <= 1024) {
+        TRY(env->parallel(env, factor_each_alone, &job, frame->batch,
+                          rows_per_task((frame->n + 16) * (frame->n + 16)),
                           job.room_bytes + job.check_bytes + panel_workspace_bytes(&sizes)));
     } else {
         void *room = env->scratch(env, job.room_bytes + job.check_bytes, 1);
-        for (int64_t index = 0; index < f->batch; index++)
+        for (int64_t index = 0; index < frame->batch; index++)
             TRY(room ? factor_stored(&job, index, room, env) : LOPS_ERROR_MEMORY);
     }
-    return report_faults(job.faults, f->batch, env);
+    return report_faults(job.faults, frame->batch, env);
 }

@@ -33,15 +33,16 @@ typedef struct {
     pivot_block *block;
 } factoring;
 
-INLINE int64_t width_of(const factoring *f) {
-    return f->q.kernel.function.width;
+INLINE int64_t width_of(const factoring *job) {
+    return job->q.kernel.function.width;
 }
 
 /* Returns the bytes that it takes; with a room of NULL it only counts them. */
-int64_t lay_out(factoring *f, int64_t all_rows, int64_t n_processes, void *room) IN_REALS(lay_out);
-size_t panel_workspace_bytes(const factoring *f) IN_REALS(panel_workspace_bytes);
+int64_t lay_out(factoring *job, int64_t all_rows, int64_t n_processes, void *room)
+    IN_REALS(lay_out);
+size_t panel_workspace_bytes(const factoring *job) IN_REALS(panel_workspace_bytes);
 /* On LOPS_ERROR_VALUE with `bad_row` set, the message is the caller's to give. */
-lops_status factor_in_passes(factoring *f, int64_t *bad_row, lops_env *env)
+lops_status factor_in_passes(factoring *job, int64_t *bad_row, lops_env *env)
     IN_REALS(factor_in_passes);
 
 #endif

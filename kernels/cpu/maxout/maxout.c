@@ -9,17 +9,17 @@
 
 enum { LONG_ROW = 16 * LANES };
 
-INLINE void store_maxima(maxout_frame f, int64_t row, running_max best, int64_t n) {
-    if (f.Y)
-        stream_out(f.Y + row, best.value, n);
-    __builtin_prefetch(ahead_of(f.which + row), 1);
-    store_int32s(f.which + row, best.position, n);
+INLINE void store_maxima(maxout_frame frame, int64_t row, running_max best, int64_t n) {
+    if (frame.Y)
+        stream_out(frame.Y + row, best.value, n);
+    __builtin_prefetch(ahead_of(frame.which + row), 1);
+    store_int32s(frame.which + row, best.position, n);
 }
 
 /* With a constant number of pieces, the compiler turns the index arithmetic into fixed shuffles. */
-INLINE void maxout_of_few(maxout_frame f, int64_t begin, int64_t end, const int n_pieces) {
+INLINE void maxout_of_few(maxout_frame frame, int64_t begin, int64_t end, const int n_pieces) {
     FOR_LANES (i, n, end - begin) {
-        const elem *x = f.X + (begin + i) * n_pieces;
+        const elem *x = frame.X + (begin + i) * n_pieces;
         vec packed[4] = {0};
         UNROLL
         for (int v = 0; v < n_pieces; v++)
@@ -38,40 +38,40 @@ INLINE void maxout_of_few(maxout_frame f, int64_t begin, int64_t end, const int 
             best =
                 piece ? update_max(best, values, splat_int(piece)) : (running_max){.value = values};
         }
-        store_maxima(f, begin + i, best, n);
+        store_maxima(frame, begin + i, best, n);
     }
 }
 
 /* For rows that fit in a vector. */
-INLINE void maxout_by_transposing(maxout_frame f, int64_t begin, int64_t end) {
+INLINE void maxout_by_transposing(maxout_frame frame, int64_t begin, int64_t end) {
     FOR_LANES (i, n, end - begin) {
-        const elem *x = f.X + (begin + i) * f.n_pieces;
+        const elem *x = frame.X + (begin + i) * frame.n_pieces;
         vec block[LANES];
         UNROLL
         for (int row = 0; row < LANES; row++) {
-            block[row] = stream_in(x, f.n_pieces);
-            x += row + 1 < n ? f.n_pieces : 0;
+            block[row] = stream_in(x, frame.n_pieces);
+            x += row + 1 < n ? frame.n_pieces : 0;
         }
         transpose(block);
         running_max best = {.value = block[0]};
         UNROLL
         for (int piece = 1; piece < LANES; piece++)
-            if (piece < f.n_pieces)
+            if (piece < frame.n_pieces)
                 best = update_max(best, block[piece], splat_int(piece));
-        store_maxima(f, begin + i, best, n);
+        store_maxima(frame, begin + i, best, n);
     }
 }
 
 /* For rows of a few vectors. Each row is first reduced to one vector of maxima. LANES such vectors
  * are then merged in pairs, as in a transposition, until each lane holds one row's maximum. */
-INLINE void maxout_by_folding(maxout_frame f, int64_t begin, int64_t end) {
+INLINE void maxout_by_folding(maxout_frame frame, int64_t begin, int64_t end) {
     FOR_LANES (i, n, end - begin) {
         running_max rows[LANES];
         for (int64_t row = 0; row < LANES; row++) {
-            const elem *x = f.X + (begin + i + smaller(row, n - 1)) * f.n_pieces;
+            const elem *x = frame.X + (begin + i + smaller(row, n - 1)) * frame.n_pieces;
             running_max best = {.value = stream_in(x, LANES)};
-            for (int64_t next = LANES; next < f.n_pieces; next += LANES) {
-                int64_t first = smaller(next, f.n_pieces - LANES);
+            for (int64_t next = LANES; next < frame.n_pieces; next += LANES) {
+                int64_t first = smaller(next, frame.n_pieces - LANES);
                 best = update_max(best, stream_in(x + first, LANES), splat_int(first));
             }
             rows[row] =
@@ -85,20 +85,21 @@ INLINE void maxout_by_folding(maxout_frame f, int64_t begin, int64_t end) {
                     shuffle_maxima(rows[row], rows[row + size], left_blocks(size)),
                     shuffle_maxima(rows[row], rows[row + size], left_blocks(size) + size));
         }
-        store_maxima(f, begin + i, rows[0], n);
+        store_maxima(frame, begin + i, rows[0], n);
     }
 }
 
-INLINE void maxout_of_long_row(maxout_frame f, int64_t row) {
+INLINE void maxout_of_long_row(maxout_frame frame, int64_t row) {
     enum { CHAINS = 4, STEP = CHAINS * LANES }; /* one chain would wait on its own comparisons */
-    const elem *x = f.X + row * f.n_pieces;
+    const elem *x = frame.X + row * frame.n_pieces;
     running_max chains[CHAINS];
     UNROLL
     for (int c = 0; c < CHAINS; c++)
         chains[c] =
             (running_max){.value = load(x + c * LANES, LANES), .position = splat_int(c * LANES)};
-    for (int64_t next = STEP; next < f.n_pieces; next += STEP) {
-        int64_t first = smaller(next, f.n_pieces - STEP); /* the last step overlaps, harmlessly */
+    for (int64_t next = STEP; next < frame.n_pieces; next += STEP) {
+        int64_t first =
+            smaller(next, frame.n_pieces - STEP); /* the last step overlaps, harmlessly */
         UNROLL
         for (int c = 0; c < CHAINS; c++)
             chains[c] = update_max(chains[c], stream_in(x + first + c * LANES, LANES),
@@ -107,25 +108,25 @@ INLINE void maxout_of_long_row(maxout_frame f, int64_t row) {
     running_max best =
         merge_maxima(merge_maxima(chains[0], chains[1]), merge_maxima(chains[2], chains[3]));
     best.position += lane_numbers();
-    store_maxima(f, row, max_of_lanes(best), 1);
+    store_maxima(frame, row, max_of_lanes(best), 1);
 }
 
 TASK(maxout_rows, maxout_frame) {
-    if (f.n_pieces == 1)
-        maxout_of_few(f, begin, end, 1);
-    else if (f.n_pieces == 2)
-        maxout_of_few(f, begin, end, 2);
-    else if (f.n_pieces == 3)
-        maxout_of_few(f, begin, end, 3);
-    else if (f.n_pieces == 4)
-        maxout_of_few(f, begin, end, 4);
-    else if (f.n_pieces <= LANES)
-        maxout_by_transposing(f, begin, end);
-    else if (f.n_pieces < LONG_ROW)
-        maxout_by_folding(f, begin, end);
+    if (job.n_pieces == 1)
+        maxout_of_few(job, begin, end, 1);
+    else if (job.n_pieces == 2)
+        maxout_of_few(job, begin, end, 2);
+    else if (job.n_pieces == 3)
+        maxout_of_few(job, begin, end, 3);
+    else if (job.n_pieces == 4)
+        maxout_of_few(job, begin, end, 4);
+    else if (job.n_pieces <= LANES)
+        maxout_by_transposing(job, begin, end);
+    else if (job.n_pieces < LONG_ROW)
+        maxout_by_folding(job, begin, end);
     else
         for (int64_t row = begin; row < end; row++)
-            maxout_of_long_row(f, row);
+            maxout_of_long_row(job, row);
 }
 
 static int64_t maxout_grain(int64_t n_pieces) {
@@ -133,22 +134,25 @@ static int64_t maxout_grain(int64_t n_pieces) {
 }
 
 KERNEL(maxout) {
-    return env->parallel(env, maxout_rows, f, f->batch, maxout_grain(f->n_pieces), 0);
+    return env->parallel(env, maxout_rows, frame, frame->batch, maxout_grain(frame->n_pieces), 0);
 }
 
 KERNEL(argmax) {
-    return maxout_body(
-        &(maxout_frame){
-            .X = f->X, .Y = NULL, .which = f->which, .batch = f->batch, .n_pieces = f->n_pieces},
-        env);
+    return maxout_body(&(maxout_frame){.X = frame->X,
+                                       .Y = NULL,
+                                       .which = frame->which,
+                                       .batch = frame->batch,
+                                       .n_pieces = frame->n_pieces},
+                       env);
 }
 
-INLINE void maxout_backward_of_few(maxout_backward_frame f, int64_t begin, int64_t end,
+INLINE void maxout_backward_of_few(maxout_backward_frame frame, int64_t begin, int64_t end,
                                    const int n_pieces) {
     FOR_LANES (i, n, end - begin) {
-        __builtin_prefetch(ahead_of(f.which + begin + i));
-        vec dy = stream_in(f.dY + begin + i, n), which = (vec)load_int32s(f.which + begin + i, n);
-        elem *dx = f.dX + (begin + i) * n_pieces;
+        __builtin_prefetch(ahead_of(frame.which + begin + i));
+        vec dy = stream_in(frame.dY + begin + i, n),
+            which = (vec)load_int32s(frame.which + begin + i, n);
+        elem *dx = frame.dX + (begin + i) * n_pieces;
         UNROLL
         for (int v = 0; v < n_pieces; v++) {
             ivec place = lane_numbers() + (lane_int)(v * LANES), row = place / n_pieces;
@@ -163,19 +167,21 @@ INLINE void maxout_backward_of_few(maxout_backward_frame f, int64_t begin, int64
 }
 
 TASK(maxout_backward_rows, maxout_backward_frame) {
-    if (f.n_pieces == 2) {
-        maxout_backward_of_few(f, begin, end, 2);
-    } else if (f.n_pieces == 3) {
-        maxout_backward_of_few(f, begin, end, 3);
-    } else if (f.n_pieces == 4) {
-        maxout_backward_of_few(f, begin, end, 4);
+    if (job.n_pieces == 2) {
+        maxout_backward_of_few(job, begin, end, 2);
+    } else if (job.n_pieces == 3) {
+        maxout_backward_of_few(job, begin, end, 3);
+    } else if (job.n_pieces == 4) {
+        maxout_backward_of_few(job, begin, end, 4);
     } else {
-        zero_elems(f.dX + begin * f.n_pieces, (end - begin) * f.n_pieces);
+        zero_elems(job.dX + begin * job.n_pieces, (end - begin) * job.n_pieces);
         for (int64_t row = begin; row < end; row++)
-            f.dX[row * f.n_pieces + BOUNDED_INDEX(f.which + row, f.n_pieces - 1)] = f.dY[row];
+            job.dX[row * job.n_pieces + BOUNDED_INDEX(job.which + row, job.n_pieces - 1)] =
+                job.dY[row];
     }
 }
 
 KERNEL(maxout_backward) {
-    return env->parallel(env, maxout_backward_rows, f, f->batch, maxout_grain(f->n_pieces), 0);
+    return env->parallel(env, maxout_backward_rows, frame, frame->batch,
+                         maxout_grain(frame->n_pieces), 0);
 }

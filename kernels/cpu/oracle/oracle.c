@@ -20,54 +20,56 @@ typedef struct {
 
 TASK(start_walks, exploration_job) {
     for (int64_t sequence = begin; sequence < end; sequence++)
-        skip_to_start(&f.e, sequence);
+        skip_to_start(&job.e, sequence);
 }
 
 /* `hidden` has room for all the pieces, and ends up with one value for each unit. Returns zeros,
  * with a NaN among them if a piece is not finite. */
-INLINE vec hidden_of_step(const exploration_job *f, int64_t step, real *hidden) {
-    int64_t n_hidden = f->moves.depth, width = n_hidden * f->n_pieces, count = f->e.n_features;
-    const int32_t *rows = f->e.features + step * count;
+INLINE vec hidden_of_step(const exploration_job *job, int64_t step, real *hidden) {
+    int64_t n_hidden = job->moves.depth, width = n_hidden * job->n_pieces,
+            count = job->e.n_features;
+    const int32_t *rows = job->e.features + step * count;
     vec nan_if_not_finite = splat(0);
     FOR_LANES (i, n, width) {
         vec sum = splat(0);
         for (int64_t feature = 0; feature < count; feature++) {
-            const real *of_token =
-                rows[feature] == NO_TOKEN ? f->padding : f->added + rows[feature] * count * width;
+            const real *of_token = rows[feature] == NO_TOKEN
+                                       ? job->padding
+                                       : job->added + rows[feature] * count * width;
             sum += load(of_token + feature * width + i, n);
         }
-        sum += load(f->b + i, n);
+        sum += load(job->b + i, n);
         nan_if_not_finite = mul_add(sum, splat(0), nan_if_not_finite);
         store(hidden + i, sum, n);
     }
     for (int64_t unit = 0; unit < n_hidden; unit++) {
-        const real *pieces = hidden + unit * f->n_pieces;
-        real best = f->n_pieces == 1 ? 0 : pieces[0];
-        for (int64_t piece = 0; piece < f->n_pieces; piece++)
+        const real *pieces = hidden + unit * job->n_pieces;
+        real best = job->n_pieces == 1 ? 0 : pieces[0];
+        for (int64_t piece = 0; piece < job->n_pieces; piece++)
             best = pieces[piece] > best ? pieces[piece] : best;
-        hidden[unit] = best * f->mask[step * n_hidden + unit];
+        hidden[unit] = best * job->mask[step * n_hidden + unit];
     }
     return nan_if_not_finite;
 }
 
 TASK(take_steps, exploration_job) {
-    for (int64_t step = f.first + begin; step < f.first + end; step++) {
-        real *scores = f.dscores + step * f.moves.n_out, lowest = INFINITY;
-        describe_step(&f.e, step);
-        bool has_finite_pieces = is_all_finite(hidden_of_step(&f, step, workspace));
+    for (int64_t step = job.first + begin; step < job.first + end; step++) {
+        real *scores = job.dscores + step * job.moves.n_out, lowest = INFINITY;
+        describe_step(&job.e, step);
+        bool has_finite_pieces = is_all_finite(hidden_of_step(&job, step, workspace));
         product_block block;
         block.rows[0] = workspace;
         block.n_rows = 1;
         block.left = 0;
-        block.right = block.out_stride = f.moves.n_out;
+        block.right = block.out_stride = job.moves.n_out;
         block.out = scores;
-        multiply_block(&f.moves, &block, NULL);
-        if (!has_finite_pieces || !all_finite(scores, f.moves.n_out))
-            *f.has_failed = true;
-        MAKE_BEST_MOVE(&f.e, step, scores);
-        for (int64_t move = 0; move < f.moves.n_out; move++)
+        multiply_block(&job.moves, &block, NULL);
+        if (!has_finite_pieces || !all_finite(scores, job.moves.n_out))
+            *job.has_failed = true;
+        MAKE_BEST_MOVE(&job.e, step, scores);
+        for (int64_t move = 0; move < job.moves.n_out; move++)
             lowest = scores[move] < lowest ? scores[move] : lowest;
-        f.lowest[step] = lowest;
+        job.lowest[step] = lowest;
     }
 }
 
@@ -95,23 +97,23 @@ static void softmax_in_place(vec *scores, int64_t n_vectors) {
 }
 
 TASK(score_gradients, exploration_job) {
-    int64_t n_moves = f.moves.n_out, n_vectors = vectors_in(n_moves);
+    int64_t n_moves = job.moves.n_out, n_vectors = vectors_in(n_moves);
     vec *all = workspace, *cheapest = all + n_vectors;
     for (int64_t step = begin; step < end; step++) {
-        real *scores = f.dscores + step * n_moves;
-        if (step >= f.n_used)
-            describe_unused_step(&f.e, step);
-        int32_t wanted = cost_to_learn(&f.e, step);
+        real *scores = job.dscores + step * n_moves;
+        if (step >= job.n_used)
+            describe_unused_step(&job.e, step);
+        int32_t wanted = cost_to_learn(&job.e, step);
         if (wanted == INVALID_COST) {
             zero_elems(scores, n_moves);
             continue;
         }
         all[n_vectors - 1] = cheapest[n_vectors - 1] = splat(-INFINITY);
         for (int32_t move = 0; move < n_moves; move++) {
-            real score = value_at(f.e.unseen, move) ? f.lowest[step] : scores[move];
+            real score = value_at(job.e.unseen, move) ? job.lowest[step] : scores[move];
             ((real *)all)[move] = score;
             ((real *)cheapest)[move] =
-                f.e.costs[step * n_moves + move] == wanted ? score : -INFINITY;
+                job.e.costs[step * n_moves + move] == wanted ? score : -INFINITY;
         }
         softmax_in_place(all, n_vectors);
         softmax_in_place(cheapest, n_vectors);
@@ -151,26 +153,26 @@ static lops_status explore(exploration_job job, int64_t n_tokens, lops_env *env)
                          2 * vectors_in(job.moves.n_out) * sizeof(vec));
 }
 
-#define JOB_OF(f, walks)                                                                           \
+#define JOB_OF(frame, walks)                                                                       \
     ((exploration_job){.e = (walks),                                                               \
-                       .added = (f).added,                                                         \
-                       .b = (f).b,                                                                 \
-                       .padding = (f).padding,                                                     \
-                       .mask = (f).mask,                                                           \
-                       .n_pieces = (f).n_pieces,                                                   \
-                       .moves = {.W = (f).move_W,                                                  \
-                                 .bias = (f).move_b,                                               \
-                                 .n_out = (f).n_moves,                                             \
+                       .added = (frame).added,                                                     \
+                       .b = (frame).b,                                                             \
+                       .padding = (frame).padding,                                                 \
+                       .mask = (frame).mask,                                                       \
+                       .n_pieces = (frame).n_pieces,                                               \
+                       .moves = {.W = (frame).move_W,                                              \
+                                 .bias = (frame).move_b,                                           \
+                                 .n_out = (frame).n_moves,                                         \
                                  .n_pieces = 1,                                                    \
-                                 .depth = (f).n_hidden},                                           \
-                       .dscores = (f).dscores})
+                                 .depth = (frame).n_hidden},                                       \
+                       .dscores = (frame).dscores})
 
 KERNEL(arc_eager_explore) {
-    exploration walks = EXPLORATION(*f, GOLD_PARSES(*f), f->fronts);
-    return explore(JOB_OF(*f, walks), f->n_rows, env);
+    exploration walks = EXPLORATION(*frame, GOLD_PARSES(*frame), frame->fronts);
+    return explore(JOB_OF(*frame, walks), frame->n_rows, env);
 }
 
 KERNEL(biluo_explore) {
-    exploration walks = EXPLORATION(*f, GOLD_ENTITIES(*f), NULL);
-    return explore(JOB_OF(*f, walks), f->n_rows, env);
+    exploration walks = EXPLORATION(*frame, GOLD_ENTITIES(*frame), NULL);
+    return explore(JOB_OF(*frame, walks), frame->n_rows, env);
 }

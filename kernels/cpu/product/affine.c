@@ -26,25 +26,26 @@ typedef struct {
 
 TASK(affine_blocks, affine_job) {
     affine_room *room = workspace;
-    int64_t n_in = f.w.depth, n_out = f.w.n_out, blocks_down = divide_up(f.n_rows, f.block_rows);
+    int64_t n_in = job.w.depth, n_out = job.w.n_out,
+            blocks_down = divide_up(job.n_rows, job.block_rows);
     for (int64_t i = begin; i < end; i++) {
-        int64_t top = i % blocks_down * f.block_rows, left = i / blocks_down * f.block_columns;
-        const elem *x = f.X + top * n_in;
-        elem *y = f.Y + top * n_out + left;
+        int64_t top = i % blocks_down * job.block_rows, left = i / blocks_down * job.block_columns;
+        const elem *x = job.X + top * n_in;
+        elem *y = job.Y + top * n_out + left;
         product_block block;
-        block.n_rows = smaller(f.block_rows, f.n_rows - top);
+        block.n_rows = smaller(job.block_rows, job.n_rows - top);
         block.left = left;
-        block.right = smaller(left + f.block_columns, n_out);
+        block.right = smaller(left + job.block_columns, n_out);
         block.out = ELEM_IS_REAL ? (real *)y : room->sums[0];
         block.out_stride = ELEM_IS_REAL ? n_out : BLOCK_COLUMNS;
         for (int64_t r = 0; r < block.n_rows; r++)
-            block.rows[r] = f.copies_rows ? room->rows[r] : (const real *)x + r * n_in;
+            block.rows[r] = job.copies_rows ? room->rows[r] : (const real *)x + r * n_in;
 
-        for (int64_t from = 0, step = depth_block_of(&f.w); from == 0 || from < n_in;
+        for (int64_t from = 0, step = depth_block_of(&job.w); from == 0 || from < n_in;
              from += step) {
-            for (int64_t r = 0; f.copies_rows && r < block.n_rows; r++)
+            for (int64_t r = 0; job.copies_rows && r < block.n_rows; r++)
                 widen_elems(room->rows[r], x + r * n_in + from, smaller(step, n_in - from));
-            multiply_depth_block(&f.w, &block, from, f.copies_rows ? 0 : from, room->panel);
+            multiply_depth_block(&job.w, &block, from, job.copies_rows ? 0 : from, room->panel);
         }
         for (int64_t r = 0; !ELEM_IS_REAL && r < block.n_rows; r++)
             round_reals(y + r * n_out, room->sums[r], block.right - left);
@@ -69,79 +70,83 @@ INLINE void add_block_of_w(vec *sums, const elem *const *rows, const real *x, in
             sums[i] = mul_add(splat(x[i * x_stride + k + step]), block[step], sums[i]);
 }
 
-INLINE void multiply_few_rows(const affine_job *f, int64_t left, const int n_rows) {
-    int64_t n_in = f->w.depth, n_columns = smaller(f->w.n_out - left, LANES),
-            step = depth_block_of(&f->w);
+INLINE void multiply_few_rows(const affine_job *job, int64_t left, const int n_rows) {
+    int64_t n_in = job->w.depth, n_columns = smaller(job->w.n_out - left, LANES),
+            step = depth_block_of(&job->w);
     const elem *rows[LANES];
     vec totals[FEW_AFFINE_ROWS];
     for (int r = 0; r < LANES; r++)
-        rows[r] = f->w.W + (left + smaller(r, n_columns - 1)) * n_in;
+        rows[r] = job->w.W + (left + smaller(r, n_columns - 1)) * n_in;
     for (int i = 0; i < n_rows; i++)
-        totals[i] = f->w.bias ? load(f->w.bias + left, n_columns) : splat(0);
+        totals[i] = job->w.bias ? load(job->w.bias + left, n_columns) : splat(0);
     for (int64_t from = 0; from < n_in; from += step) {
         vec sums[FEW_AFFINE_ROWS] = {0};
         int64_t k = from, limit = smaller(from + step, n_in);
         for (; k + LANES <= limit; k += LANES)
-            add_block_of_w(sums, rows, f->widened, n_in, k, LANES, n_rows);
+            add_block_of_w(sums, rows, job->widened, n_in, k, LANES, n_rows);
         if (k < limit)
-            add_block_of_w(sums, rows, f->widened, n_in, k, limit - k, n_rows);
+            add_block_of_w(sums, rows, job->widened, n_in, k, limit - k, n_rows);
         for (int i = 0; i < n_rows; i++)
             totals[i] = sums[i] + totals[i];
     }
     for (int i = 0; i < n_rows; i++)
-        store(f->Y + i * f->w.n_out + left, totals[i], n_columns);
+        store(job->Y + i * job->w.n_out + left, totals[i], n_columns);
 }
 
 TASK(affine_few_rows, affine_job) {
     for (int64_t left = begin * LANES; left < end * LANES; left += LANES)
-        if (f.n_rows == 1)
-            multiply_few_rows(&f, left, 1);
+        if (job.n_rows == 1)
+            multiply_few_rows(&job, left, 1);
         else
-            multiply_few_rows(&f, left, FEW_AFFINE_ROWS);
+            multiply_few_rows(&job, left, FEW_AFFINE_ROWS);
 }
 
 KERNEL(affine) {
-    affine_job job = {
-        .w = {.W = f->W, .bias = f->b, .n_out = f->n_out, .n_pieces = 1, .depth = f->n_in},
-        .X = f->X,
-        .Y = f->Y,
-        .n_rows = f->n_rows};
-    if (f->n_rows <= FEW_AFFINE_ROWS && f->n_in) {
-        job.widened = as_reals(f->X, f->n_rows * f->n_in, env);
-        return job.widened ? env->parallel(env, affine_few_rows, &job, vectors_in(f->n_out),
-                                           rows_per_task(f->n_in * LANES / 4), 0)
+    affine_job job = {.w = {.W = frame->W,
+                            .bias = frame->b,
+                            .n_out = frame->n_out,
+                            .n_pieces = 1,
+                            .depth = frame->n_in},
+                      .X = frame->X,
+                      .Y = frame->Y,
+                      .n_rows = frame->n_rows};
+    if (frame->n_rows <= FEW_AFFINE_ROWS && frame->n_in) {
+        job.widened = as_reals(frame->X, frame->n_rows * frame->n_in, env);
+        return job.widened ? env->parallel(env, affine_few_rows, &job, vectors_in(frame->n_out),
+                                           rows_per_task(frame->n_in * LANES / 4), 0)
                            : LOPS_ERROR_MEMORY;
     }
-    job.block_rows = even_part(f->n_rows, BLOCK_ROWS, TILE_ROWS);
-    int64_t blocks_down = divide_up(f->n_rows, job.block_rows);
+    job.block_rows = even_part(frame->n_rows, BLOCK_ROWS, TILE_ROWS);
+    int64_t blocks_down = divide_up(frame->n_rows, job.block_rows);
     /* With few rows, the threads can only share out the columns. */
     job.block_columns =
-        blocks_down < 8 ? PANEL_WIDTH : even_part(f->n_out, BLOCK_COLUMNS, PANEL_WIDTH);
+        blocks_down < 8 ? PANEL_WIDTH : even_part(frame->n_out, BLOCK_COLUMNS, PANEL_WIDTH);
     /* Rows a multiple of 2 KB apart would evict one another from the first-level cache. */
-    job.copies_rows =
-        !ELEM_IS_REAL || (f->n_in * sizeof(elem) % 2048 == 0 && job.block_columns > PANEL_WIDTH);
+    job.copies_rows = !ELEM_IS_REAL ||
+                      (frame->n_in * sizeof(elem) % 2048 == 0 && job.block_columns > PANEL_WIDTH);
     if (blocks_down > 1)
         TRY(pack_weights(&job.w, env));
     int64_t grain =
         divide_up(panels_per_task(&job.w, job.block_rows) * PANEL_WIDTH, job.block_columns);
     size_t room = job.copies_rows ? sizeof(affine_room) : panel_bytes(&job.w);
     return env->parallel(env, affine_blocks, &job,
-                         blocks_down * divide_up(f->n_out, job.block_columns), grain, room);
+                         blocks_down * divide_up(frame->n_out, job.block_columns), grain, room);
 }
 
 TASK(sum_bias_gradient, affine_backward_frame) {
     sum_rows(
-        f.db + begin, NULL,
-        (row_list){.base = f.dY + begin, .indices = NULL, .stride = f.n_out, .width = end - begin},
-        0, f.n_rows, workspace);
+        job.db + begin, NULL,
+        (row_list){
+            .base = job.dY + begin, .indices = NULL, .stride = job.n_out, .width = end - begin},
+        0, job.n_rows, workspace);
 }
 
 KERNEL(affine_backward) {
-    const real *dY = as_reals(f->dY, f->n_rows * f->n_out, env);
-    TRY(matmul(f->dX, dY, false, as_reals(f->W, f->n_out * f->n_in, env), false, f->n_rows, f->n_in,
-               f->n_out, env));
-    TRY(matmul(f->dW, dY, true, as_reals(f->X, f->n_rows * f->n_in, env), false, f->n_out, f->n_in,
-               f->n_rows, env));
-    int64_t strip = even_part(f->n_out, larger(rows_per_task(f->n_rows), 256), LANES);
-    return env->parallel(env, sum_bias_gradient, f, f->n_out, strip, row_sum_bytes(strip));
+    const real *dY = as_reals(frame->dY, frame->n_rows * frame->n_out, env);
+    TRY(matmul(frame->dX, dY, false, as_reals(frame->W, frame->n_out * frame->n_in, env), false,
+               frame->n_rows, frame->n_in, frame->n_out, env));
+    TRY(matmul(frame->dW, dY, true, as_reals(frame->X, frame->n_rows * frame->n_in, env), false,
+               frame->n_out, frame->n_in, frame->n_rows, env));
+    int64_t strip = even_part(frame->n_out, larger(rows_per_task(frame->n_rows), 256), LANES);
+    return env->parallel(env, sum_bias_gradient, frame, frame->n_out, strip, row_sum_bytes(strip));
 }

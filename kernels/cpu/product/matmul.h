@@ -11,11 +11,11 @@ typedef struct {
 } conversion;
 
 TASK(widen_span, conversion) {
-    widen_elems(f.reals + begin, f.elems + begin, end - begin);
+    widen_elems(job.reals + begin, job.elems + begin, end - begin);
 }
 
 TASK(round_span, conversion) {
-    round_reals(f.elems + begin, f.reals + begin, end - begin);
+    round_reals(job.elems + begin, job.reals + begin, end - begin);
 }
 
 /* The tensor itself, or a widened copy; NULL if there is no memory for that. */

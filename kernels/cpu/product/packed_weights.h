@@ -84,7 +84,7 @@ INLINE real *packed_panel(const weights *w, int64_t column) {
 
 TASK(pack_panels, weights) {
     for (int64_t column = begin * PANEL_WIDTH; column < end * PANEL_WIDTH; column += PANEL_WIDTH)
-        pack_panel(&f, packed_panel(&f, column), column, 0, f.depth);
+        pack_panel(&job, packed_panel(&job, column), column, 0, job.depth);
 }
 
 /* Packs all of W, which pays when more than one block of rows will use it. */

@@ -23,15 +23,16 @@ typedef struct {
 } pool_job;
 
 /* The running result of a piece: sums, or maxima. */
-static size_t pool_state_bytes(pool_job f) {
-    return vectors_in(f.width) * (f.kind == POOL_MAX ? sizeof(running_max) : sizeof(vec));
+static size_t pool_state_bytes(pool_job job) {
+    return vectors_in(job.width) * (job.kind == POOL_MAX ? sizeof(running_max) : sizeof(vec));
 }
 
 /* Where the piece that starts `skipped` rows into its sequence keeps its result. In any SUM_BLOCK
  * rows, at most one long sequence begins and at most one later piece begins, so two slots for each
  * SUM_BLOCK rows are enough. */
-static void *partial_of(pool_job f, int64_t first, int64_t skipped) {
-    return f.partials + (2 * ((first + skipped) / SUM_BLOCK) + (skipped > 0)) * pool_state_bytes(f);
+static void *partial_of(pool_job job, int64_t first, int64_t skipped) {
+    return job.partials +
+           (2 * ((first + skipped) / SUM_BLOCK) + (skipped > 0)) * pool_state_bytes(job);
 }
 
 /* A strip of this many vectors of columns is scanned down the rows with its maxima and their
@@ -76,80 +77,82 @@ RARELY void redo_means(elem *means, const real *sums, const elem *rows, int64_t 
             redo_mean(means + column, rows + column, length, width);
 }
 
-INLINE void store_pooled(pool_job f, int64_t sequence, int64_t length, const void *state) {
-    int64_t at = sequence * f.width;
+INLINE void store_pooled(pool_job job, int64_t sequence, int64_t length, const void *state) {
+    int64_t at = sequence * job.width;
     vec all_sums = splat(0);
-    FOR_LANES (column, n, f.width) {
-        if (f.kind == POOL_MAX) {
+    FOR_LANES (column, n, job.width) {
+        if (job.kind == POOL_MAX) {
             running_max best = length ? ((const running_max *)state)[column / LANES]
                                       : (running_max){.value = splat(0), .position = splat_int(-1)};
-            stream_out(f.Y + at + column, best.value, n);
-            store_int32s(f.which + at + column, best.position, n);
+            stream_out(job.Y + at + column, best.value, n);
+            store_int32s(job.which + at + column, best.position, n);
         } else {
             vec sum = ((const vec *)state)[column / LANES];
-            stream_out(f.Y + at + column, f.kind == POOL_MEAN && length ? sum / (real)length : sum,
-                       n);
+            stream_out(job.Y + at + column,
+                       job.kind == POOL_MEAN && length ? sum / (real)length : sum, n);
             all_sums += sum;
         }
     }
-    if (f.kind == POOL_MEAN && !is_all_finite(all_sums))
-        redo_means(f.Y + at, state, f.X + f.offsets[sequence] * f.width, length, f.width);
+    if (job.kind == POOL_MEAN && !is_all_finite(all_sums))
+        redo_means(job.Y + at, state, job.X + job.offsets[sequence] * job.width, length, job.width);
 }
 
 TASK(pool_pieces, pool_job) {
-    for (int64_t s = last_sequence_by(f.offsets, f.n_sequences, begin, 1);
-         s < f.n_sequences && f.offsets[s] + s < end; s++) {
-        int64_t first = f.offsets[s], length = f.offsets[s + 1] - first, place = first + s;
-        row_list rows = {
-            .base = f.X + first * f.width, .indices = NULL, .stride = f.width, .width = f.width};
+    for (int64_t s = last_sequence_by(job.offsets, job.n_sequences, begin, 1);
+         s < job.n_sequences && job.offsets[s] + s < end; s++) {
+        int64_t first = job.offsets[s], length = job.offsets[s + 1] - first, place = first + s;
+        row_list rows = {.base = job.X + first * job.width,
+                         .indices = NULL,
+                         .stride = job.width,
+                         .width = job.width};
         int64_t limit = smaller(larger(length, 1), end - place);
         for (int64_t from = round_up(larger(begin - place, 0), SUM_BLOCK); from < limit;
              from += SUM_BLOCK) {
-            void *state = length > SUM_BLOCK ? partial_of(f, first, from) : workspace;
-            if (f.kind == POOL_MAX)
+            void *state = length > SUM_BLOCK ? partial_of(job, first, from) : workspace;
+            if (job.kind == POOL_MAX)
                 max_block(state, rows, from, smaller(from + SUM_BLOCK, length));
             else
                 sum_block(state, rows, from, smaller(from + SUM_BLOCK, length));
             if (length <= SUM_BLOCK)
-                store_pooled(f, s, length, state);
+                store_pooled(job, s, length, state);
         }
     }
 }
 
 TASK(merge_pieces, pool_job) {
     for (int64_t s = begin; s < end; s++) {
-        int64_t first = f.offsets[s], length = f.offsets[s + 1] - first;
+        int64_t first = job.offsets[s], length = job.offsets[s + 1] - first;
         if (length <= SUM_BLOCK)
             continue;
-        void *merged = partial_of(f, first, 0);
-        if (f.kind == POOL_MAX) {
+        void *merged = partial_of(job, first, 0);
+        if (job.kind == POOL_MAX) {
             for (int64_t from = SUM_BLOCK; from < length; from += SUM_BLOCK) {
-                running_max *best = merged, *piece = partial_of(f, first, from);
-                for (int64_t v = 0; v < vectors_in(f.width); v++)
+                running_max *best = merged, *piece = partial_of(job, first, from);
+                for (int64_t v = 0; v < vectors_in(job.width); v++)
                     best[v] = update_max(best[v], piece[v].value, piece[v].position);
             }
         } else {
-            double *totals = cleared_totals(workspace, f.width);
+            double *totals = cleared_totals(workspace, job.width);
             for (int64_t from = 0; from < length; from += SUM_BLOCK)
-                add_to_totals(totals, partial_of(f, first, from), f.width);
-            totals_to_sums(merged, totals, f.width);
+                add_to_totals(totals, partial_of(job, first, from), job.width);
+            totals_to_sums(merged, totals, job.width);
         }
-        store_pooled(f, s, length, merged);
+        store_pooled(job, s, length, merged);
     }
 }
 
-static lops_status pool(pool_job f, lops_env *env) {
-    int64_t n_rows = f.offsets[f.n_sequences];
+static lops_status pool(pool_job job, lops_env *env) {
+    int64_t n_rows = job.offsets[job.n_sequences];
     bool any_long = false;
-    for (int64_t s = 0; s < f.n_sequences; s++)
-        any_long |= f.offsets[s + 1] - f.offsets[s] > SUM_BLOCK;
-    if (any_long &&
-        !(f.partials = env->scratch(env, 2 * divide_up(n_rows, SUM_BLOCK), pool_state_bytes(f))))
+    for (int64_t s = 0; s < job.n_sequences; s++)
+        any_long |= job.offsets[s + 1] - job.offsets[s] > SUM_BLOCK;
+    if (any_long && !(job.partials = env->scratch(env, 2 * divide_up(n_rows, SUM_BLOCK),
+                                                  pool_state_bytes(job))))
         return LOPS_ERROR_MEMORY;
-    TRY(env->parallel(env, pool_pieces, &f, n_rows + f.n_sequences, 2 * rows_per_task(f.width),
-                      pool_state_bytes(f)));
-    return any_long ? env->parallel(env, merge_pieces, &f, f.n_sequences, ELEMENTS_PER_TASK,
-                                    row_sum_bytes(f.width))
+    TRY(env->parallel(env, pool_pieces, &job, n_rows + job.n_sequences,
+                      2 * rows_per_task(job.width), pool_state_bytes(job)));
+    return any_long ? env->parallel(env, merge_pieces, &job, job.n_sequences, ELEMENTS_PER_TASK,
+                                    row_sum_bytes(job.width))
                     : LOPS_OK;
 }
 
@@ -157,78 +160,79 @@ static lops_status pool(pool_job f, lops_env *env) {
 
 KERNEL(reduce_sum) {
     return pool((pool_job){.kind = POOL_SUM,
-                           .X = f->X,
-                           .offsets = f->offsets,
-                           .Y = f->Y,
+                           .X = frame->X,
+                           .offsets = frame->offsets,
+                           .Y = frame->Y,
                            .which = NULL,
-                           .n_sequences = f->n_sequences,
-                           .width = f->width},
+                           .n_sequences = frame->n_sequences,
+                           .width = frame->width},
                 env);
 }
 
 KERNEL(reduce_mean) {
     return pool((pool_job){.kind = POOL_MEAN,
-                           .X = f->X,
-                           .offsets = f->offsets,
-                           .Y = f->Y,
+                           .X = frame->X,
+                           .offsets = frame->offsets,
+                           .Y = frame->Y,
                            .which = NULL,
-                           .n_sequences = f->n_sequences,
-                           .width = f->width},
+                           .n_sequences = frame->n_sequences,
+                           .width = frame->width},
                 env);
 }
 
 TASK(spread_sums, reduce_sum_backward_frame) {
-    FOR_SPANS (s, f, begin, end)
+    FOR_SPANS (s, job, begin, end)
         for (int64_t row = s.begin; row < s.end; row++)
-            copy_elems(f.dX + row * f.width, f.dY + s.sequence * f.width, f.width);
+            copy_elems(job.dX + row * job.width, job.dY + s.sequence * job.width, job.width);
 }
 
 KERNEL(reduce_sum_backward) {
-    return env->parallel(env, spread_sums, f, f->n_rows, rows_per_task(f->width), 0);
+    return env->parallel(env, spread_sums, frame, frame->n_rows, rows_per_task(frame->width), 0);
 }
 
 TASK(spread_means, reduce_sum_backward_frame) {
     elem *share = workspace;
-    FOR_SPANS (s, f, begin, end) {
-        FOR_LANES (column, n, f.width)
+    FOR_SPANS (s, job, begin, end) {
+        FOR_LANES (column, n, job.width)
             store(share + column,
-                  load(f.dY + s.sequence * f.width + column, n) / (real)(s.limit - s.first), LANES);
+                  load(job.dY + s.sequence * job.width + column, n) / (real)(s.limit - s.first),
+                  LANES);
         for (int64_t row = s.begin; row < s.end; row++)
-            copy_elems(f.dX + row * f.width, share, f.width);
+            copy_elems(job.dX + row * job.width, share, job.width);
     }
 }
 
 KERNEL(reduce_mean_backward) {
-    return env->parallel(env, spread_means, f, f->n_rows, rows_per_task(f->width),
-                         vectors_in(f->width) * sizeof(vec));
+    return env->parallel(env, spread_means, frame, frame->n_rows, rows_per_task(frame->width),
+                         vectors_in(frame->width) * sizeof(vec));
 }
 
 /* ---- Max ---- */
 
 KERNEL(reduce_max) {
     return pool((pool_job){.kind = POOL_MAX,
-                           .X = f->X,
-                           .offsets = f->offsets,
-                           .Y = f->Y,
-                           .which = f->which,
-                           .n_sequences = f->n_sequences,
-                           .width = f->width},
+                           .X = frame->X,
+                           .offsets = frame->offsets,
+                           .Y = frame->Y,
+                           .which = frame->which,
+                           .n_sequences = frame->n_sequences,
+                           .width = frame->width},
                 env);
 }
 
 TASK(spread_maxima, reduce_max_backward_frame) {
-    FOR_SPANS (s, f, begin, end) {
-        const elem *dy = f.dY + s.sequence * f.width;
-        const int32_t *which = f.which + s.sequence * f.width;
+    FOR_SPANS (s, job, begin, end) {
+        const elem *dy = job.dY + s.sequence * job.width;
+        const int32_t *which = job.which + s.sequence * job.width;
         for (int64_t row = s.begin; row < s.end; row++)
-            FOR_LANES (column, n, f.width) {
+            FOR_LANES (column, n, job.width) {
                 ivec won = load_int32s(which + column, n) == splat_int(row - s.first);
-                stream_out(f.dX + row * f.width + column, zero_unless(won, load(dy + column, n)),
-                           n);
+                stream_out(job.dX + row * job.width + column,
+                           zero_unless(won, load(dy + column, n)), n);
             }
     }
 }
 
 KERNEL(reduce_max_backward) {
-    return env->parallel(env, spread_maxima, f, f->n_rows, rows_per_task(f->width), 0);
+    return env->parallel(env, spread_maxima, frame, frame->n_rows, rows_per_task(frame->width), 0);
 }

@@ -101,18 +101,19 @@ INLINE void softmax_of(sequence_walk w, const elem *X, elem *Y) {
 }
 
 /* A task takes the sequences that start in its part, counted in rows plus sequences. */
-#define FOR_OWN_SEQUENCES(s, f, begin, end)                                                        \
-    for (int64_t s = last_sequence_by((f).offsets, (f).n_sequences, begin, 1);                     \
-         s < (f).n_sequences && (f).offsets[s] + s < (end); s++)                                   \
-        if ((f).offsets[s] + s >= (begin))
+#define FOR_OWN_SEQUENCES(s, job, begin, end)                                                      \
+    for (int64_t s = last_sequence_by((job).offsets, (job).n_sequences, begin, 1);                 \
+         s < (job).n_sequences && (job).offsets[s] + s < (end); s++)                               \
+        if ((job).offsets[s] + s >= (begin))
 
 #define RUN_ON_SEQUENCES(task)                                                                     \
-    env->parallel(env, task, f, f->n_rows + f->n_sequences, rows_per_task(2 * f->width),           \
-                  vectors_in(f->width) * sizeof(column_state))
+    env->parallel(env, task, frame, frame->n_rows + frame->n_sequences,                            \
+                  rows_per_task(2 * frame->width),                                                 \
+                  vectors_in(frame->width) * sizeof(column_state))
 
 TASK(softmax_sequences, ragged_softmax_frame) {
-    FOR_OWN_SEQUENCES (s, f, begin, end)
-        softmax_of(begin_walk(f.offsets + s, f.width, workspace), f.X, f.Y);
+    FOR_OWN_SEQUENCES (s, job, begin, end)
+        softmax_of(begin_walk(job.offsets + s, job.width, workspace), job.X, job.Y);
 }
 
 KERNEL(ragged_softmax) {
@@ -121,14 +122,14 @@ KERNEL(ragged_softmax) {
 
 /* dX = Y·(dY - Σ Y·dY). Y goes into the difference, which might otherwise overflow. */
 TASK(softmax_gradients, ragged_softmax_backward_frame) {
-    FOR_OWN_SEQUENCES (s, f, begin, end) {
-        sequence_walk w = begin_walk(f.offsets + s, f.width, workspace);
+    FOR_OWN_SEQUENCES (s, job, begin, end) {
+        sequence_walk w = begin_walk(job.offsets + s, job.width, workspace);
         FOR_VECTORS (at, n, state, w)
-            accumulate(state, stream_in(f.Y + at, n) * stream_in(f.dY + at, n));
+            accumulate(state, stream_in(job.Y + at, n) * stream_in(job.dY + at, n));
         w.states->sum = across_stripe(w, w.states->sum, false);
         FOR_VECTORS (at, n, state, w) {
-            vec y = load(f.Y + at, n);
-            stream_out(f.dX + at, y * load(f.dY + at, n) - y * state->sum, n);
+            vec y = load(job.Y + at, n);
+            stream_out(job.dX + at, y * load(job.dY + at, n) - y * state->sum, n);
         }
     }
 }

@@ -10,13 +10,14 @@ typedef struct {
 } triangle_job;
 
 TASK(move_triangle_rows, triangle_job) {
-    int64_t i = begin % f.n, flat = begin / f.n * (f.n * (f.n + 1) / 2) + i * (i + 1) / 2;
-    for (int64_t square = begin * f.n; square < end * f.n; square += f.n) {
-        copy_elems(f.to + (f.packs ? flat : square), f.from + (f.packs ? square : flat), i + 1);
-        if (!f.packs)
-            zero_elems(f.to + square + i + 1, f.n - i - 1);
+    int64_t i = begin % job.n, flat = begin / job.n * (job.n * (job.n + 1) / 2) + i * (i + 1) / 2;
+    for (int64_t square = begin * job.n; square < end * job.n; square += job.n) {
+        copy_elems(job.to + (job.packs ? flat : square), job.from + (job.packs ? square : flat),
+                   i + 1);
+        if (!job.packs)
+            zero_elems(job.to + square + i + 1, job.n - i - 1);
         flat += i + 1;
-        i = i + 1 < f.n ? i + 1 : 0;
+        i = i + 1 < job.n ? i + 1 : 0;
     }
 }
 
@@ -25,21 +26,25 @@ static lops_status move_triangles(triangle_job job, int64_t batch, lops_env *env
 }
 
 KERNEL(pack_triangle) {
-    return move_triangles((triangle_job){.from = f->L, .to = f->flat, .n = f->n, .packs = true},
-                          f->batch, env);
+    return move_triangles(
+        (triangle_job){.from = frame->L, .to = frame->flat, .n = frame->n, .packs = true},
+        frame->batch, env);
 }
 
 KERNEL(pack_triangle_backward) {
-    return move_triangles((triangle_job){.from = f->dflat, .to = f->dL, .n = f->n, .packs = false},
-                          f->batch, env);
+    return move_triangles(
+        (triangle_job){.from = frame->dflat, .to = frame->dL, .n = frame->n, .packs = false},
+        frame->batch, env);
 }
 
 KERNEL(unpack_triangle) {
-    return move_triangles((triangle_job){.from = f->flat, .to = f->L, .n = f->n, .packs = false},
-                          f->batch, env);
+    return move_triangles(
+        (triangle_job){.from = frame->flat, .to = frame->L, .n = frame->n, .packs = false},
+        frame->batch, env);
 }
 
 KERNEL(unpack_triangle_backward) {
-    return move_triangles((triangle_job){.from = f->dL, .to = f->dflat, .n = f->n, .packs = true},
-                          f->batch, env);
+    return move_triangles(
+        (triangle_job){.from = frame->dL, .to = frame->dflat, .n = frame->n, .packs = true},
+        frame->batch, env);
 }

@@ -47,17 +47,19 @@ typedef struct {
     bool only_counts, is_first, is_last; /* of this pass */
 } woodbury_job;
 
-INLINE int64_t n_summed(const woodbury_job *f) {
-    return f->rank + (f->X ? 2 : 1) * f->k;
+INLINE int64_t n_summed(const woodbury_job *job) {
+    return job->rank + (job->X ? 2 : 1) * job->k;
 }
 
-INLINE matrix sums_of_part(const woodbury_job *f, int64_t part) {
-    return doubles_at(f->sums + part * n_summed(f) * f->rank, n_summed(f), f->rank);
+INLINE matrix sums_of_part(const woodbury_job *job, int64_t part) {
+    return doubles_at(job->sums + part * n_summed(job) * job->rank, n_summed(job), job->rank);
 }
 
 /* 0 leaves a stiff row out. */
-INLINE double weight_of(const woodbury_job *f, int64_t row) {
-    return !f->B ? f->diagonal[row] : f->levels[row] < f->stiff_level ? 1.0 / f->diagonal[row] : 0;
+INLINE double weight_of(const woodbury_job *job, int64_t row) {
+    return !job->B                               ? job->diagonal[row]
+           : job->levels[row] < job->stiff_level ? 1.0 / job->diagonal[row]
+                                                 : 0;
 }
 
 /* The tensor's rows from `top`, each times its weight if there is a job to give it. */
@@ -70,11 +72,11 @@ static void widen_slab(matrix to, const real *tensor, int64_t top, const woodbur
 }
 
 /* Rows of H as doubles: in the room, unless they are doubles already. */
-static matrix slab_of_H(const woodbury_job *f, int64_t top, matrix room) {
-    const real *restrict from = f->H + top * f->rank;
+static matrix slab_of_H(const woodbury_job *job, int64_t top, matrix room) {
+    const real *restrict from = job->H + top * job->rank;
     if (sizeof(real) == sizeof(double))
-        return doubles_at(from, room.n_rows, f->rank);
-    for (int64_t i = 0; i < room.n_rows * f->rank; i++)
+        return doubles_at(from, room.n_rows, job->rank);
+    for (int64_t i = 0; i < room.n_rows * job->rank; i++)
         ((double *)room.at)[i] = from[i];
     return room;
 }
@@ -86,8 +88,8 @@ static void narrow_slab(real *tensor, int64_t top, matrix from) {
                 (real)((const double *)place_in(from, i, 0))[j];
 }
 
-static size_t slab_bytes(const woodbury_job *f) {
-    return smaller(f->n, SLAB_ROWS) * (f->rank + n_summed(f)) * sizeof(double) + 1;
+static size_t slab_bytes(const woodbury_job *job) {
+    return smaller(job->n, SLAB_ROWS) * (job->rank + n_summed(job)) * sizeof(double) + 1;
 }
 
 /* ---- Sums over the rows ---- */
@@ -108,24 +110,24 @@ INLINE double stiffness_of(const real *h, int64_t rank, real d) {
 }
 
 TASK(sum_slabs, woodbury_job) {
-    matrix sums = sums_of_part(&f, begin / f.part_rows);
-    int64_t *counts = f.counts ? f.counts + begin / f.part_rows * N_LEVELS : NULL;
-    for (int64_t top = begin; top < end && !is_stopped(&f.ctx); top += SLAB_ROWS) {
-        matrix H = doubles_at(workspace, smaller(SLAB_ROWS, end - top), f.rank);
-        matrix left = doubles_at(place_in(H, H.n_rows, 0), H.n_rows, n_summed(&f));
+    matrix sums = sums_of_part(&job, begin / job.part_rows);
+    int64_t *counts = job.counts ? job.counts + begin / job.part_rows * N_LEVELS : NULL;
+    for (int64_t top = begin; top < end && !is_stopped(&job.ctx); top += SLAB_ROWS) {
+        matrix H = doubles_at(workspace, smaller(SLAB_ROWS, end - top), job.rank);
+        matrix left = doubles_at(place_in(H, H.n_rows, 0), H.n_rows, n_summed(&job));
         for (int64_t row = top; counts && row < top + H.n_rows; row++)
-            counts[f.levels[row] = (int16_t)level_of(
-                       stiffness_of(f.H + row * f.rank, f.rank, f.diagonal[row]))]++;
-        if (f.only_counts)
+            counts[job.levels[row] = (int16_t)level_of(
+                       stiffness_of(job.H + row * job.rank, job.rank, job.diagonal[row]))]++;
+        if (job.only_counts)
             continue;
-        H = slab_of_H(&f, top, H);
-        widen_slab(columns_in(left, 0, f.rank), f.H, top, &f);
-        widen_slab(columns_in(left, f.rank, f.rank + f.k), f.B, top, &f);
-        widen_slab(columns_in(left, f.rank + f.k, left.n_columns), f.X, top, NULL);
-        add_product_doubles(&f.ctx, only(LOWER, rows_of(sums, 0, f.rank)), 1,
-                            rows_of(transposed(left), 0, f.rank), H, 1);
-        add_product_doubles(&f.ctx, rows_of(sums, f.rank, sums.n_rows), 1,
-                            rows_of(transposed(left), f.rank, sums.n_rows), H, 1);
+        H = slab_of_H(&job, top, H);
+        widen_slab(columns_in(left, 0, job.rank), job.H, top, &job);
+        widen_slab(columns_in(left, job.rank, job.rank + job.k), job.B, top, &job);
+        widen_slab(columns_in(left, job.rank + job.k, left.n_columns), job.X, top, NULL);
+        add_product_doubles(&job.ctx, only(LOWER, rows_of(sums, 0, job.rank)), 1,
+                            rows_of(transposed(left), 0, job.rank), H, 1);
+        add_product_doubles(&job.ctx, rows_of(sums, job.rank, sums.n_rows), 1,
+                            rows_of(transposed(left), job.rank, sums.n_rows), H, 1);
     }
 }
 
@@ -166,13 +168,15 @@ static lops_status merge_sums(const woodbury_job *job, int64_t top, int64_t n_ro
 }
 
 KERNEL(capacitance) {
-    woodbury_job job = {.n = f->n, .rank = f->rank, .k = 0, .H = f->H, .diagonal = f->d};
+    woodbury_job job = {
+        .n = frame->n, .rank = frame->rank, .k = 0, .H = frame->H, .diagonal = frame->d};
     TRY(plan_sums(&job, env));
     TRY(sum_own_rows(&job, env));
-    TRY(merge_sums(&job, 0, f->rank, env));
-    for (int64_t i = 0; i < f->rank; i++)
+    TRY(merge_sums(&job, 0, frame->rank, env));
+    for (int64_t i = 0; i < frame->rank; i++)
         for (int64_t j = 0; j <= i; j++)
-            f->C[i * f->rank + j] = f->C[j * f->rank + i] = (real)job.sums[i * f->rank + j];
+            frame->C[i * frame->rank + j] = frame->C[j * frame->rank + i] =
+                (real)job.sums[i * frame->rank + j];
     return LOPS_OK;
 }
 
@@ -180,31 +184,33 @@ KERNEL(capacitance) {
 TASK(finish_capacitance_gradients, capacitance_backward_frame) {
     for (int64_t row = begin; row < end; row++) {
         running_sum sum = {0};
-        FOR_LANES (j, n, f.rank) {
-            vec product = load(f.dH + row * f.rank + j, n);
-            add_along(&sum, j, product * load(f.H + row * f.rank + j, n));
-            store(f.dH + row * f.rank + j, product * f.d[row], n);
+        FOR_LANES (j, n, job.rank) {
+            vec product = load(job.dH + row * job.rank + j, n);
+            add_along(&sum, j, product * load(job.H + row * job.rank + j, n));
+            store(job.dH + row * job.rank + j, product * job.d[row], n);
         }
-        f.dd[row] = sum_lanes(sum.total + sum.block)[0] / 2;
+        job.dd[row] = sum_lanes(sum.total + sum.block)[0] / 2;
     }
 }
 
 KERNEL(capacitance_backward) {
-    real *both = env->scratch(env, f->rank * f->rank, sizeof(real));
-    for (int64_t i = 0; both && i < f->rank; i++)
-        for (int64_t j = 0; j < f->rank; j++)
-            both[i * f->rank + j] = f->dC[i * f->rank + j] + f->dC[j * f->rank + i];
+    real *both = env->scratch(env, frame->rank * frame->rank, sizeof(real));
+    for (int64_t i = 0; both && i < frame->rank; i++)
+        for (int64_t j = 0; j < frame->rank; j++)
+            both[i * frame->rank + j] =
+                frame->dC[i * frame->rank + j] + frame->dC[j * frame->rank + i];
     if (!both)
         return LOPS_ERROR_MEMORY;
     TRY(blas_multiply(&(blas_product){.item_bytes = sizeof(real),
-                                      .A = f->H,
+                                      .A = frame->H,
                                       .B = both,
-                                      .C = f->dH,
-                                      .m = f->n,
-                                      .n = f->rank,
-                                      .k = f->rank},
+                                      .C = frame->dH,
+                                      .m = frame->n,
+                                      .n = frame->rank,
+                                      .k = frame->rank},
                       env));
-    return env->parallel(env, finish_capacitance_gradients, f, f->n, rows_per_task(f->rank), 0);
+    return env->parallel(env, finish_capacitance_gradients, frame, frame->n,
+                         rows_per_task(frame->rank), 0);
 }
 
 /* ---- The stiff rows ---- */
@@ -300,50 +306,52 @@ static lops_status form_systems(woodbury_job *job, lops_env *env) {
 /* ---- The solution ---- */
 
 /* In the backward the solution is dB, and Z = Hᵀ·dB. Then dH = -[X | dB]·[Z | Hᵀ·X]ᵀ. */
-static void find_gradients(woodbury_job *f, int64_t top, matrix dH, matrix sides) {
-    widen_slab(columns_in(sides, 0, f->k), f->X, top, NULL);
+static void find_gradients(woodbury_job *job, int64_t top, matrix dH, matrix sides) {
+    widen_slab(columns_in(sides, 0, job->k), job->X, top, NULL);
     for (int64_t i = 0; i < dH.n_rows; i++) {
         double *row = place_in(sides, i, 0), along = 0;
-        for (int64_t from = 0; from < f->k; from += SUM_BLOCK) {
+        for (int64_t from = 0; from < job->k; from += SUM_BLOCK) {
             double block = 0;
-            for (int64_t j = from; j < smaller(from + SUM_BLOCK, f->k); j++)
-                block += row[j] * row[f->k + j];
+            for (int64_t j = from; j < smaller(from + SUM_BLOCK, job->k); j++)
+                block += row[j] * row[job->k + j];
             along -= block;
         }
-        f->ddiagonal[top + i] = (real)along;
+        job->ddiagonal[top + i] = (real)along;
     }
-    add_product_doubles(&f->ctx, dH, -1, sides, rows_of(sums_of_part(f, 0), f->rank, n_summed(f)),
-                        0);
-    narrow_slab(f->dH, top, dH);
+    add_product_doubles(&job->ctx, dH, -1, sides,
+                        rows_of(sums_of_part(job, 0), job->rank, n_summed(job)), 0);
+    narrow_slab(job->dH, top, dH);
 }
 
 /* Takes the latest step. Unless it is the last, it sums Hᵀ·X for the next one. */
 TASK(solve_slabs, woodbury_job) {
-    const stiff_row *stiff = f.own_stiff;
-    matrix sums = rows_of(sums_of_part(&f, begin / f.part_rows), f.rank, f.rank + f.k);
-    for (int64_t top = begin; top < end && !is_stopped(&f.ctx); top += SLAB_ROWS) {
-        matrix H = doubles_at(workspace, smaller(SLAB_ROWS, end - top), f.rank),
-               sides = doubles_at(place_in(H, H.n_rows, 0), H.n_rows, n_summed(&f) - f.rank);
-        matrix solution = columns_in(sides, sides.n_columns - f.k, sides.n_columns);
-        H = slab_of_H(&f, top, H);
-        if (f.is_first)
-            widen_slab(solution, f.B, top, NULL);
-        add_product_doubles(&f.ctx, solution, -1, H, rows_of(f.small.step, 0, f.rank), f.is_first);
+    const stiff_row *stiff = job.own_stiff;
+    matrix sums = rows_of(sums_of_part(&job, begin / job.part_rows), job.rank, job.rank + job.k);
+    for (int64_t top = begin; top < end && !is_stopped(&job.ctx); top += SLAB_ROWS) {
+        matrix H = doubles_at(workspace, smaller(SLAB_ROWS, end - top), job.rank),
+               sides = doubles_at(place_in(H, H.n_rows, 0), H.n_rows, n_summed(&job) - job.rank);
+        matrix solution = columns_in(sides, sides.n_columns - job.k, sides.n_columns);
+        H = slab_of_H(&job, top, H);
+        if (job.is_first)
+            widen_slab(solution, job.B, top, NULL);
+        add_product_doubles(&job.ctx, solution, -1, H, rows_of(job.small.step, 0, job.rank),
+                            job.is_first);
         for (int64_t i = 0; i < H.n_rows; i++) {
-            double *row = place_in(solution, i, 0), weight = weight_of(&f, top + i);
-            for (int64_t j = 0; j < f.k; j++)
-                row[j] = row[j] * weight + (f.is_first ? 0 : f.solution[(top + i) * f.k + j]);
+            double *row = place_in(solution, i, 0), weight = weight_of(&job, top + i);
+            for (int64_t j = 0; j < job.k; j++)
+                row[j] = row[j] * weight + (job.is_first ? 0 : job.solution[(top + i) * job.k + j]);
         }
         for (; stiff->row < top + H.n_rows; stiff++)
-            for (int64_t j = 0; stiff->row >= top && j < f.k; j++)
+            for (int64_t j = 0; stiff->row >= top && j < job.k; j++)
                 DOUBLE_AT(solution, stiff->row - top, j) =
-                    f.is_last ? DOUBLE_AT(f.small.unknowns, f.rank + stiff->slot, j) * stiff->scale
-                              : 0;
-        narrow_slab(f.solution, top, solution);
-        if (!f.is_last)
-            add_product_doubles(&f.ctx, sums, 1, transposed(solution), H, 1);
-        else if (f.X)
-            find_gradients(&f, top, doubles_at(workspace, H.n_rows, f.rank), sides);
+                    job.is_last
+                        ? DOUBLE_AT(job.small.unknowns, job.rank + stiff->slot, j) * stiff->scale
+                        : 0;
+        narrow_slab(job.solution, top, solution);
+        if (!job.is_last)
+            add_product_doubles(&job.ctx, sums, 1, transposed(solution), H, 1);
+        else if (job.X)
+            find_gradients(&job, top, doubles_at(workspace, H.n_rows, job.rank), sides);
     }
 }
 
@@ -399,26 +407,26 @@ static lops_status solve_by_woodbury(woodbury_job job, lops_env *env) {
 }
 
 KERNEL(woodbury_solve) {
-    return solve_by_woodbury((woodbury_job){.n = f->n,
-                                            .rank = f->rank,
-                                            .k = f->k,
-                                            .H = f->H,
-                                            .diagonal = f->diagonal,
-                                            .B = f->B,
-                                            .solution = f->X},
+    return solve_by_woodbury((woodbury_job){.n = frame->n,
+                                            .rank = frame->rank,
+                                            .k = frame->k,
+                                            .H = frame->H,
+                                            .diagonal = frame->diagonal,
+                                            .B = frame->B,
+                                            .solution = frame->X},
                              env);
 }
 
 KERNEL(woodbury_solve_backward) {
-    return solve_by_woodbury((woodbury_job){.n = f->n,
-                                            .rank = f->rank,
-                                            .k = f->k,
-                                            .H = f->H,
-                                            .diagonal = f->diagonal,
-                                            .B = f->dX,
-                                            .solution = f->dB,
-                                            .X = f->X,
-                                            .dH = f->dH,
-                                            .ddiagonal = f->ddiagonal},
+    return solve_by_woodbury((woodbury_job){.n = frame->n,
+                                            .rank = frame->rank,
+                                            .k = frame->k,
+                                            .H = frame->H,
+                                            .diagonal = frame->diagonal,
+                                            .B = frame->dX,
+                                            .solution = frame->dB,
+                                            .X = frame->X,
+                                            .dH = frame->dH,
+                                            .ddiagonal = frame->ddiagonal},
                              env);
 }

@@ -17,29 +17,29 @@ template <class R> static OUT_OF_LINE R times_tiny_exponential(R a, R b, R x) {
 }
 
 FLAT_KERNEL(mish) {
-    R cutoff = mish_cutoff<R>(f.threshold);
-    return each_pack<N>(env, f.batch, [=] __device__(int64_t i, int64_t n) {
-        reals<T, N> x = load<N>(f.X + i, n);
+    R cutoff = mish_cutoff<R>(frame.threshold);
+    return each_pack<N>(env, frame.batch, [=] __device__(int64_t i, int64_t n) {
+        reals<T, N> x = load<N>(frame.X + i, n);
         FOR_PACK (k) {
             R e = std::exp(x[k]), u = e * (e + 2);
             x[k] = x[k] >= cutoff          ? x[k]
                    : x[k] < MISH_LOWEST<R> ? times_tiny_exponential(R(1), x[k], x[k])
                                            : x[k] * u / (u + 2);
         }
-        store(f.Y + i, x, n);
+        store(frame.Y + i, x, n);
     });
 }
 
 FLAT_KERNEL(mish_backward) {
-    R cutoff = mish_cutoff<R>(f.threshold);
-    return each_pack<N>(env, f.batch, [=] __device__(int64_t i, int64_t n) {
-        reals<T, N> d = load<N>(f.dY + i, n), x = load<N>(f.X + i, n);
+    R cutoff = mish_cutoff<R>(frame.threshold);
+    return each_pack<N>(env, frame.batch, [=] __device__(int64_t i, int64_t n) {
+        reals<T, N> d = load<N>(frame.dY + i, n), x = load<N>(frame.X + i, n);
         FOR_PACK (k) {
             R e = std::exp(x[k]), u = e * (e + 2), r = 1 / (u + 2);
             d[k] = x[k] >= cutoff          ? d[k]
                    : x[k] < MISH_LOWEST<R> ? times_tiny_exponential(d[k], 1 + x[k], x[k])
                                            : d[k] * ((4 * x[k] * (e * e + e) * r + u) * r);
         }
-        store(f.dX + i, d, n);
+        store(frame.dX + i, d, n);
     });
 }

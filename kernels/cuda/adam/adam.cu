@@ -21,26 +21,29 @@ RARELY void take_careful_step(const adam_plan &p, elem gradient, elem *weight, e
 }
 
 template <class T>
-static lops_status refuse_doubtful_steps(lops_env *env, adam_frame<T> f, adam_plan p) {
+static lops_status refuse_doubtful_steps(lops_env *env, adam_frame<T> frame, adam_plan p) {
     double least = least_sure_moment(&p);
-    TRY(refuse_first(env, f.batch, LOPS_ERROR_VALUE, MOMENT_UNDERFLOW, [=] __device__(int64_t i) {
-        return f.mom2[i] < least && is_step_in_doubt(&p, {.weight = element_at(f.weights, i),
-                                                          .gradient = element_at(f.gradient, i),
-                                                          .mom1 = f.mom1[i],
-                                                          .mom2 = f.mom2[i]});
-    }));
+    TRY(refuse_first(env, frame.batch, LOPS_ERROR_VALUE, MOMENT_UNDERFLOW,
+                     [=] __device__(int64_t i) {
+                         return frame.mom2[i] < least &&
+                                is_step_in_doubt(&p, {.weight = element_at(frame.weights, i),
+                                                      .gradient = element_at(frame.gradient, i),
+                                                      .mom1 = frame.mom1[i],
+                                                      .mom2 = frame.mom2[i]});
+                     }));
     return await_refusal(env); // the step is mostly in place
 }
 
 FLAT_KERNEL(adam) {
-    adam_plan p = ADAM_OPTIONS(f);
+    adam_plan p = ADAM_OPTIONS(frame);
     plan_adam(&p, DTYPE_OF<T>);
     if (p.has_tiny_eps)
-        TRY(refuse_doubtful_steps(env, f, p));
+        TRY(refuse_doubtful_steps(env, frame, p));
     adam_reals<R> r = ADAM_REALS(R, p);
-    return each_pack<N>(env, f.batch, [=] __device__(int64_t i, int64_t n) {
-        reals<T, N> weights = load<N>(f.weights + i, n), gradient = load<N>(f.gradient + i, n);
-        reals<T, N> mom1 = load<N>(f.mom1 + i, n), mom2 = load<N>(f.mom2 + i, n);
+    return each_pack<N>(env, frame.batch, [=] __device__(int64_t i, int64_t n) {
+        reals<T, N> weights = load<N>(frame.weights + i, n),
+                    gradient = load<N>(frame.gradient + i, n);
+        reals<T, N> mom1 = load<N>(frame.mom1 + i, n), mom2 = load<N>(frame.mom2 + i, n);
         FOR_PACK (k) {
             R g = gradient[k] * r.scale, first = mom1[k] * r.beta1 + g * r.rate1,
               second = normal_or_zero(mom2[k] * r.beta2 + g * r.rate2 * g);
@@ -60,8 +63,8 @@ FLAT_KERNEL(adam) {
             mom1[k] = first;
             mom2[k] = second;
         }
-        store(f.new_weights + i, weights, n);
-        store(f.new_mom1 + i, mom1, n);
-        store(f.new_mom2 + i, mom2, n);
+        store(frame.new_weights + i, weights, n);
+        store(frame.new_mom1 + i, mom1, n);
+        store(frame.new_mom2 + i, mom2, n);
     });
 }

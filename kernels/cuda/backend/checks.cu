@@ -17,9 +17,9 @@ struct judge {
         if (check.total.size < 0)
             reader.to->total = found.total;
         if (is_failure(&check, &found))
-            reader.report([&](gpu_failure &f) {
-                f.check = check;
-                f.found = found;
+            reader.report([&](gpu_failure &failure) {
+                failure.check = check;
+                failure.found = found;
             });
     }
 };

@@ -71,12 +71,12 @@ struct refuser {
 
     __device__ void operator()(finding found) const {
         if (found.where != finding::NONE)
-            reader.report([&](gpu_failure &f) {
-                f.refusal = {.op = wording.op,
-                             .message = wording.message,
-                             .status = wording.status,
-                             .where = found.where,
-                             .detail = found.detail};
+            reader.report([&](gpu_failure &failure) {
+                failure.refusal = {.op = wording.op,
+                                   .message = wording.message,
+                                   .status = wording.status,
+                                   .where = found.where,
+                                   .detail = found.detail};
             });
     }
 };

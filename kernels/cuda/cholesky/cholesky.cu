@@ -16,7 +16,7 @@ static int64_t room_for_all(recipe_needs needs, int64_t item_bytes,
 }
 
 template <class R, class Recipe, class Frame>
-static lops_status run_in_groups(lops_env *env, Recipe recipe, Frame f, recipe_needs needs) {
+static lops_status run_in_groups(lops_env *env, Recipe recipe, Frame frame, recipe_needs needs) {
     int64_t bytes = round_up(room_for_all(needs, sizeof(R), group_room_bytes), PACK_BYTES);
     int64_t size = bytes * (BLOCK / WARP) <= SHARED_BYTES ? WARP : BLOCK;
     char *rooms = nullptr;
@@ -33,12 +33,12 @@ static lops_status run_in_groups(lops_env *env, Recipe recipe, Frame f, recipe_n
                                 .failure = needs.info + index,
                                 .room = rooms ? rooms + index * bytes
                                               : reinterpret_cast<char *>(shared) + seat * bytes};
-        recipe(&team, f);
+        recipe(&team, frame);
     });
 }
 
 template <class T, class Recipe, class Frame>
-static lops_status run_in_steps(lops_env *env, Recipe recipe, Frame f, recipe_needs needs) {
+static lops_status run_in_steps(lops_env *env, Recipe recipe, Frame frame, recipe_needs needs) {
     // One matrix beyond this size fills the card. But each round of retries costs a wait.
     enum { MOST_IN_BATCHES = 512 };
     linalg_context ctx = {.blas = {.env = env}, .type = CUDA_TYPE<real_of<T>>};
@@ -52,21 +52,21 @@ static lops_status run_in_steps(lops_env *env, Recipe recipe, Frame f, recipe_ne
          ctx.index += ctx.count) {
         ctx.failure = needs.info + ctx.index;
         ctx.room = rooms;
-        recipe(&ctx, f);
+        recipe(&ctx, frame);
     }
     return ctx.status;
 }
 
 template <class T, class Recipe, class Frame>
-static lops_status run_recipe(lops_env *env, Recipe recipe, Frame f, recipe_needs needs) {
+static lops_status run_recipe(lops_env *env, Recipe recipe, Frame frame, recipe_needs needs) {
     if (!needs.info)
         TRY(allocate(env, &needs.info, needs.batch));
     TRY(clear(env, needs.info, needs.batch));
     // A group is slow on a large matrix, but it can retry without asking the host.
     bool is_small = needs.n <= 64 && needs.k <= 256;
     TRY(is_small || (needs.may_retry && notes_of(env)->is_captured)
-            ? run_in_groups<real_of<T>>(env, recipe, f, needs)
-            : run_in_steps<T>(env, recipe, f, needs));
+            ? run_in_groups<real_of<T>>(env, recipe, frame, needs)
+            : run_in_steps<T>(env, recipe, frame, needs));
     return needs.message
                ? refuse_first_fault(env, needs.info, needs.batch, LOPS_ERROR_LINALG, needs.message)
                : LOPS_OK;
@@ -79,22 +79,22 @@ static lops_status run_recipe(lops_env *env, Recipe recipe, Frame f, recipe_need
 # define EITHER_SIDE
 #endif
 
-#define STEPS(name, frame, ...)                                                                    \
+#define STEPS(name, type, ...)                                                                     \
     EITHER_SIDE template <class Context, class elem>                                               \
-    static __host__ __device__ void name(Context *ctx, frame<elem> f, ##__VA_ARGS__)
+    static __host__ __device__ void name(Context *ctx, type<elem> frame, ##__VA_ARGS__)
 #define RECIPE(op, ...)                                                                            \
     STEPS(op##_steps, op##_frame);                                                                 \
     struct op##_recipe {                                                                           \
         EITHER_SIDE template <class Context, class Frame>                                          \
-        __host__ __device__ void operator()(Context *ctx, Frame f) const {                         \
-            op##_steps(ctx, f);                                                                    \
+        __host__ __device__ void operator()(Context *ctx, Frame frame) const {                     \
+            op##_steps(ctx, frame);                                                                \
         }                                                                                          \
     };                                                                                             \
     FLAT_KERNEL(op) {                                                                              \
         recipe_needs needs = __VA_ARGS__;                                                          \
-        needs.batch = f.batch;                                                                     \
-        needs.n = f.n;                                                                             \
-        return run_recipe<T>(env, op##_recipe{}, f, needs);                                        \
+        needs.batch = frame.batch;                                                                 \
+        needs.n = frame.n;                                                                         \
+        return run_recipe<T>(env, op##_recipe{}, frame, needs);                                    \
     }                                                                                              \
     STEPS(op##_steps, op##_frame)
 

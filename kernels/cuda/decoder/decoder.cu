@@ -67,16 +67,16 @@ template <class T> struct scorer {
 };
 
 template <class T, class Frame>
-static lops_status prepare_scorer(lops_env *env, Frame f, const int32_t *labels, scorer<T> *s) {
-    int64_t across = f.n_features * f.n_hidden * f.n_pieces;
+static lops_status prepare_scorer(lops_env *env, Frame frame, const int32_t *labels, scorer<T> *s) {
+    int64_t across = frame.n_features * frame.n_hidden * frame.n_pieces;
     multiplier blas = {.env = env};
     T *added;
-    TRY(allocate(env, &added, f.n_rows * across));
-    *s = {.kinds = f.kinds, .labels = labels, .unseen = f.unseen};
-    TRY(prepare_network(env, f, added, &s->net));
-    TRY(allocate(env, &s->hidden, f.n_sequences * f.n_hidden));
-    return multiply(blas, {.m = f.n_rows, .n = across, .k = f.width, .trans_b = true}, f.X, f.W,
-                    added);
+    TRY(allocate(env, &added, frame.n_rows * across));
+    *s = {.kinds = frame.kinds, .labels = labels, .unseen = frame.unseen};
+    TRY(prepare_network(env, frame, added, &s->net));
+    TRY(allocate(env, &s->hidden, frame.n_sequences * frame.n_hidden));
+    return multiply(blas, {.m = frame.n_rows, .n = across, .k = frame.width, .trans_b = true},
+                    frame.X, frame.W, added);
 }
 
 // Only the first lane calls ask(question) and apply(move). `probabilities` has one for each move
@@ -102,46 +102,46 @@ DEVICE void decode(const scorer<T> &s, span sequence, T *probabilities, Ask ask,
 WIDE_KERNEL(arc_eager_decode) {
     scorer<T> chooser;
     parse_node *nodes;
-    TRY(prepare_scorer(env, f, nullptr, &chooser));
-    TRY(allocate(env, &nodes, f.n_rows));
-    return each_warp(env, f.n_sequences, [=] __device__(int64_t i) {
-        int64_t first = f.offsets[i];
+    TRY(prepare_scorer(env, frame, nullptr, &chooser));
+    TRY(allocate(env, &nodes, frame.n_rows));
+    return each_warp(env, frame.n_sequences, [=] __device__(int64_t i) {
+        int64_t first = frame.offsets[i];
         parse_state s = {};
         if (threadIdx.x % WARP == 0)
-            s = start_parse(nodes + first, f.heads + first, f.arcs + first,
-                            from_token(f.sentence_starts, first),
-                            int32_t(f.offsets[i + 1] - first));
+            s = start_parse(nodes + first, frame.heads + first, frame.arcs + first,
+                            from_token(frame.sentence_starts, first),
+                            int32_t(frame.offsets[i + 1] - first));
         auto ask = [&](question &q) {
             q.is_over = parse_is_over(&s);
-            parse_features(&s, f.n_features, q.tokens);
+            parse_features(&s, frame.n_features, q.tokens);
             q.valid = valid_parse_moves(&s);
         };
         decode<T>(chooser, {.sequence = i, .first = first}, nullptr, ask,
-                  [&](int32_t move) { apply_parse_move(&s, f.kinds, move); });
+                  [&](int32_t move) { apply_parse_move(&s, frame.kinds, move); });
     });
 }
 
 WIDE_KERNEL(biluo_decode) {
     scorer<T> chooser;
-    TRY(prepare_scorer(env, f, f.labels, &chooser));
-    if (f.probabilities)
-        TRY(clear(env, f.probabilities, f.n_rows));
-    return each_warp(env, f.n_sequences, [=] __device__(int64_t i) {
-        int64_t first = f.offsets[i];
+    TRY(prepare_scorer(env, frame, frame.labels, &chooser));
+    if (frame.probabilities)
+        TRY(clear(env, frame.probabilities, frame.n_rows));
+    return each_warp(env, frame.n_sequences, [=] __device__(int64_t i) {
+        int64_t first = frame.offsets[i];
         entity_state s = {};
         if (threadIdx.x % WARP == 0)
-            s = start_entities(f.iob + first, f.types + first, from_token(f.preset_iob, first),
-                               from_token(f.preset_types, first),
-                               from_token(f.sentence_starts, first), from_token(f.is_space, first),
-                               int32_t(f.offsets[i + 1] - first));
+            s = start_entities(
+                frame.iob + first, frame.types + first, from_token(frame.preset_iob, first),
+                from_token(frame.preset_types, first), from_token(frame.sentence_starts, first),
+                from_token(frame.is_space, first), int32_t(frame.offsets[i + 1] - first));
         auto ask = [&](question &q) {
             if ((q.is_over = s.token == s.length))
                 return finish_entities(&s);
-            entity_features(&s, f.n_features, q.tokens);
+            entity_features(&s, frame.n_features, q.tokens);
             q.valid = valid_entity_moves(&s);
         };
         decode<T>(chooser, {.sequence = i, .first = first},
-                  f.probabilities ? f.probabilities + first : nullptr, ask,
-                  [&](int32_t move) { apply_entity_move(&s, f.kinds, f.labels, move); });
+                  frame.probabilities ? frame.probabilities + first : nullptr, ask,
+                  [&](int32_t move) { apply_entity_move(&s, frame.kinds, frame.labels, move); });
     });
 }

@@ -24,11 +24,12 @@ template <class T> struct network {
         T best = 0, nan_if_not_finite = 0;
         for (int64_t piece = 0, at = unit * n_pieces; piece < n_pieces; piece++, at++) {
             T sum = 0;
-            for (int64_t f = 0; f < n_features; f++) {
-                const T *row = tokens[f] == NO_TOKEN
-                                   ? padding
-                                   : added + (first + tokens[f]) * n_features * n_hidden * n_pieces;
-                sum += row[f * n_hidden * n_pieces + at];
+            for (int64_t feature = 0; feature < n_features; feature++) {
+                const T *row =
+                    tokens[feature] == NO_TOKEN
+                        ? padding
+                        : added + (first + tokens[feature]) * n_features * n_hidden * n_pieces;
+                sum += row[feature * n_hidden * n_pieces + at];
             }
             sum += b[at];
             nan_if_not_finite += 0 * sum;
@@ -46,16 +47,17 @@ template <class T> struct network {
 };
 
 template <class T, class Frame>
-static lops_status prepare_network(lops_env *env, const Frame &f, const T *added, network<T> *net) {
+static lops_status prepare_network(lops_env *env, const Frame &frame, const T *added,
+                                   network<T> *net) {
     *net = {.added = added,
-            .b = f.b,
-            .padding = f.padding,
-            .move_W = f.move_W,
-            .move_b = f.move_b,
-            .n_features = f.n_features,
-            .n_hidden = f.n_hidden,
-            .n_pieces = f.n_pieces,
-            .n_moves = f.n_moves};
+            .b = frame.b,
+            .padding = frame.padding,
+            .move_W = frame.move_W,
+            .move_b = frame.move_b,
+            .n_features = frame.n_features,
+            .n_hidden = frame.n_hidden,
+            .n_pieces = frame.n_pieces,
+            .n_moves = frame.n_moves};
     net->refusal.wording = {
         .op = env->op, .message = SCORES_NOT_FINITE, .status = LOPS_ERROR_VALUE};
     return find_recipient(env, USUAL, &net->refusal.reader);

@@ -16,22 +16,23 @@ static lops_status factor_both(lops_env *env, distance_plan<T, N> *p, factors<R>
 }
 
 template <class T, int N, class R = real_of<T>>
-static lops_status score_all(lops_env *env, cosine_similarity_frame<T> f, int64_t metric) {
-    distance_plan<T, N> p = {.m = {.metric = metric, .width = f.width, .weights = f.weights},
-                             .A = f.A,
-                             .B = f.B,
-                             .n_a = f.n_a,
-                             .n_b = f.n_b};
+static lops_status score_all(lops_env *env, cosine_similarity_frame<T> frame, int64_t metric) {
+    distance_plan<T, N> p = {
+        .m = {.metric = metric, .width = frame.width, .weights = frame.weights},
+        .A = frame.A,
+        .B = frame.B,
+        .n_a = frame.n_a,
+        .n_b = frame.n_b};
     TRY(check_weights(env, p.m));
-    if (!suits_products(f.n_a, f.n_b, f.width))
-        return score_directly(env, p, f.Y);
+    if (!suits_products(frame.n_a, frame.n_b, frame.width))
+        return score_directly(env, p, frame.Y);
     factors<R> a, b;
-    R *products = reinterpret_cast<R *>(f.Y);
+    R *products = reinterpret_cast<R *>(frame.Y);
     multiplier blas = {.env = env};
     TRY(factor_both(env, &p, &a, &b));
     if (!std::is_same_v<T, R>)
-        TRY(allocate(env, &products, f.n_a * f.n_b));
-    return score_by_product(blas, p, a, b, products, f.Y);
+        TRY(allocate(env, &products, frame.n_a * frame.n_b));
+    return score_by_product(blas, p, a, b, products, frame.Y);
 }
 
 // kernels/cpu/distance/distance.c explains the backward.
@@ -141,43 +142,45 @@ static lops_status find_shares(multiplier &blas, distance_plan<T, N> p, factors<
 }
 
 template <class T, int N, class R = real_of<T>>
-static lops_status gradients(lops_env *env, cosine_similarity_backward_frame<T> f, int64_t metric) {
-    distance_plan<T, N> p = {.m = {.metric = metric, .width = f.width, .weights = f.weights},
-                             .A = f.A,
-                             .B = f.B,
-                             .n_a = f.n_a,
-                             .n_b = f.n_b};
-    pair_side<T> sides[] = {{.rows = f.A, .gradient = f.dA, .step = f.n_b},
-                            {.rows = f.B, .gradient = f.dB, .step = 1}};
+static lops_status gradients(lops_env *env, cosine_similarity_backward_frame<T> frame,
+                             int64_t metric) {
+    distance_plan<T, N> p = {
+        .m = {.metric = metric, .width = frame.width, .weights = frame.weights},
+        .A = frame.A,
+        .B = frame.B,
+        .n_a = frame.n_a,
+        .n_b = frame.n_b};
+    pair_side<T> sides[] = {{.rows = frame.A, .gradient = frame.dA, .step = frame.n_b},
+                            {.rows = frame.B, .gradient = frame.dB, .step = 1}};
     multiplier blas = {.env = env};
     R *shares, *sums;
     TRY(check_weights(env, p.m));
     TRY(factor_both(env, &p, &sides[0].as_factors, &sides[1].as_factors));
-    TRY(metric == COSINE ? as_reals(env, f.dY, f.n_a * f.n_b, &shares)
-                         : allocate(env, &shares, f.n_a * f.n_b));
+    TRY(metric == COSINE ? as_reals(env, frame.dY, frame.n_a * frame.n_b, &shares)
+                         : allocate(env, &shares, frame.n_a * frame.n_b));
     if (metric == EUCLIDEAN)
-        TRY(find_shares(blas, p, sides[0].as_factors, sides[1].as_factors, f.dY, shares));
-    TRY(allocate(env, &sums, larger(f.n_a, f.n_b) * (f.width + 1)));
+        TRY(find_shares(blas, p, sides[0].as_factors, sides[1].as_factors, frame.dY, shares));
+    TRY(allocate(env, &sums, larger(frame.n_a, frame.n_b) * (frame.width + 1)));
     for (int side = 0; side < 2; side++) {
-        matrix pairs = transposed_if(side == 1, row_major(shares, f.n_a, f.n_b, sizeof(R)));
+        matrix pairs = transposed_if(side == 1, row_major(shares, frame.n_a, frame.n_b, sizeof(R)));
         TRY(weigh_other_side(blas, sums, pairs, sides[!side].as_factors));
-        TRY(finish_gradients(env, p.m, f.dY, shares, sums, sides[side], sides[!side]));
+        TRY(finish_gradients(env, p.m, frame.dY, shares, sums, sides[side], sides[!side]));
     }
     return LOPS_OK;
 }
 
-KERNEL(cosine_similarity, f.width) {
-    return score_all<T, N>(env, f, COSINE);
+KERNEL(cosine_similarity, frame.width) {
+    return score_all<T, N>(env, frame, COSINE);
 }
 
-KERNEL(cosine_similarity_backward, f.width) {
-    return gradients<T, N>(env, f, COSINE);
+KERNEL(cosine_similarity_backward, frame.width) {
+    return gradients<T, N>(env, frame, COSINE);
 }
 
-KERNEL(euclidean_distance, f.width) {
-    return score_all<T, N>(env, f, EUCLIDEAN);
+KERNEL(euclidean_distance, frame.width) {
+    return score_all<T, N>(env, frame, EUCLIDEAN);
 }
 
-KERNEL(euclidean_distance_backward, f.width) {
-    return gradients<T, N>(env, f, EUCLIDEAN);
+KERNEL(euclidean_distance_backward, frame.width) {
+    return gradients<T, N>(env, frame, EUCLIDEAN);
 }

@@ -35,57 +35,61 @@ DEVICE pack<R, N> maxima_of(const R *pieces, const T *bias, int64_t n_pieces,
 
 // A thread leaves its maxima over the first of their pieces, for the norm to read.
 template <class T, int N, class R = real_of<T>>
-static lops_status finish_chunk(encoder_block_frame<T> f, windowing w, R *pieces, int64_t top,
+static lops_status finish_chunk(encoder_block_frame<T> frame, windowing w, R *pieces, int64_t top,
                                 int64_t n_rows, lops_env *env) {
-    return each_row<N>(env, n_rows, f.n_out, [=] __device__(team t) {
+    return each_row<N>(env, n_rows, frame.n_out, [=] __device__(team t) {
         int64_t row = top + t.row;
         int has_overflowed = 0;
         auto place_of = [&](int64_t column) {
-            return pieces + (t.row * f.n_out + column) * f.n_pieces;
+            return pieces + (t.row * frame.n_out + column) * frame.n_pieces;
         };
         auto maxima = [&](int64_t column) { return read<N>(place_of(column)); };
         FOR_COLUMNS (column, t) {
             pack<int32_t, N> which = {};
-            write(place_of(column), maxima_of<N>(place_of(column), f.b + column * f.n_pieces,
-                                                 f.n_pieces, which, &has_overflowed));
-            if (f.which)
-                write(f.which + row * f.n_out + column, which);
+            write(place_of(column),
+                  maxima_of<N>(place_of(column), frame.b + column * frame.n_pieces, frame.n_pieces,
+                               which, &has_overflowed));
+            if (frame.which)
+                write(frame.which + row * frame.n_out + column, which);
         }
         t.sync();
-        moments<R> m = moments_of<R, N>(t, R(f.eps), maxima);
+        moments<R> m = moments_of<R, N>(t, R(frame.eps), maxima);
         span source = t.width && w.batch.extra
                           ? w.source_of(row, w.batch.around(row))
                           : span{.sequence = 0, .first = row, .limit = row + 1, .begin = row};
-        bool adds_input = f.residual && source.begin >= source.first && source.begin < source.limit;
+        bool adds_input =
+            frame.residual && source.begin >= source.first && source.begin < source.limit;
         FOR_COLUMNS (column, t) {
-            int64_t at = row * f.n_out + column;
+            int64_t at = row * frame.n_out + column;
             reals<T, N> standard = m.standardize(maxima(column)),
-                        y = scale_and_shift<N>(standard, f.gain + column, f.shift + column);
-            if (f.mask)
-                y = times(y, load<N>(f.mask + at));
+                        y = scale_and_shift<N>(standard, frame.gain + column, frame.shift + column);
+            if (frame.mask)
+                y = times(y, load<N>(frame.mask + at));
             FOR_PACK (k)
                 has_overflowed |= !std::isfinite(y[k]);
-            store(f.Y + at, adds_input ? y += load<N>(f.X + source.begin * f.width + column) : y);
-            if (f.which)
-                store(f.normalized + at, standard);
+            store(frame.Y + at,
+                  adds_input ? y += load<N>(frame.X + source.begin * frame.width + column) : y);
+            if (frame.which)
+                store(frame.normalized + at, standard);
         }
-        if (f.which && t.member == 0 && t.width)
-            f.inverse_std[row] = m.inverse_std;
-        if (t.redoes(t.sum(has_overflowed) || !IS_SAFE_INVERSE_STD(R, m.inverse_std, f.eps))) {
+        if (frame.which && t.member == 0 && t.width)
+            frame.inverse_std[row] = m.inverse_std;
+        if (t.redoes(t.sum(has_overflowed) || !IS_SAFE_INVERSE_STD(R, m.inverse_std, frame.eps))) {
             source = w.source_of(row, w.batch.around(row));
-            redo_encoder_row(f, source.begin, source.first, source.limit, row, false);
+            redo_encoder_row(frame, source.begin, source.first, source.limit, row, false);
         }
     });
 }
 
 // The product's operands are of type In. Each sequence has `extra` more results than rows.
 template <class T, int N, class In>
-static lops_status encode(encoder_block_frame<T> f, const In *W, int64_t extra, lops_env *env) {
-    windowing w = {.batch = {.offsets = f.offsets, .n_sequences = f.n_sequences, .extra = extra},
-                   .window = reach_of(f.window, f.width),
-                   .width = f.width};
-    int64_t depth = w.n_columns(), across = f.n_out * f.n_pieces,
-            n_results = f.n_rows + extra * f.n_sequences, chunk;
+static lops_status encode(encoder_block_frame<T> frame, const In *W, int64_t extra, lops_env *env) {
+    windowing w = {
+        .batch = {.offsets = frame.offsets, .n_sequences = frame.n_sequences, .extra = extra},
+        .window = reach_of(frame.window, frame.width),
+        .width = frame.width};
+    int64_t depth = w.n_columns(), across = frame.n_out * frame.n_pieces,
+            n_results = frame.n_rows + extra * frame.n_sequences, chunk;
     TRY(rows_per_chunk(env, depth * sizeof(In) + across * sizeof(real_of<T>), &chunk));
     chunk = even_part(n_results, chunk, 1);
     In *windows;
@@ -95,43 +99,44 @@ static lops_status encode(encoder_block_frame<T> f, const In *W, int64_t extra, 
     multiplier blas = {.env = env, .uses_tf32 = env->allows_tf32};
     for (int64_t top = 0; top < n_results; top += chunk) {
         int64_t n_rows = smaller(chunk, n_results - top);
-        TRY(launch(env, windows_of<N>(w, f.X, top, top + n_rows, windows, depth)));
+        TRY(launch(env, windows_of<N>(w, frame.X, top, top + n_rows, windows, depth)));
         TRY(multiply(blas, {.m = n_rows, .n = across, .k = depth, .trans_b = true}, windows, W,
                      pieces));
-        TRY((finish_chunk<T, N>(f, w, pieces, top, n_rows, env)));
+        TRY((finish_chunk<T, N>(frame, w, pieces, top, n_rows, env)));
     }
     return LOPS_OK;
 }
 
-KERNEL(encoder_block, f.width | f.n_out) {
+KERNEL(encoder_block, frame.width | frame.n_out) {
     if constexpr (std::is_same_v<T, __nv_bfloat16>) {
         bool widens;
         TRY(needs_widening<T>(env, &widens));
         R *W;
         if (widens) {
-            TRY(as_reals(env, f.W, f.n_out * f.n_pieces * (2 * f.window + 1) * f.width, &W));
-            return encode<T, N>(f, W, 0, env);
+            TRY(as_reals(env, frame.W,
+                         frame.n_out * frame.n_pieces * (2 * frame.window + 1) * frame.width, &W));
+            return encode<T, N>(frame, W, 0, env);
         }
     }
-    return encode<T, N>(f, f.W, 0, env);
+    return encode<T, N>(frame, frame.W, 0, env);
 }
 
 // cuBLAS is fast enough without Winograd's method, so this is the plain block on padded sequences.
-KERNEL_FOR(LIST_WIDE, winograd_encoder_block, f.width | f.n_out) {
-    encoder_block_frame<T> plain = {.X = f.X,
-                                    .W = f.W,
-                                    .b = f.b,
-                                    .gain = f.gain,
-                                    .shift = f.shift,
-                                    .offsets = f.offsets,
-                                    .eps = f.eps,
-                                    .Y = f.Y};
-    plain.n_rows = f.n_rows;
-    plain.n_sequences = f.n_sequences;
+KERNEL_FOR(LIST_WIDE, winograd_encoder_block, frame.width | frame.n_out) {
+    encoder_block_frame<T> plain = {.X = frame.X,
+                                    .W = frame.W,
+                                    .b = frame.b,
+                                    .gain = frame.gain,
+                                    .shift = frame.shift,
+                                    .offsets = frame.offsets,
+                                    .eps = frame.eps,
+                                    .Y = frame.Y};
+    plain.n_rows = frame.n_rows;
+    plain.n_sequences = frame.n_sequences;
     plain.window = 1;
-    plain.width = f.width;
-    plain.n_out = f.n_out;
-    plain.n_pieces = f.n_pieces;
-    plain.residual = f.residual;
-    return encode<T, N>(plain, f.W, 2 * (f.padding - 1), env);
+    plain.width = frame.width;
+    plain.n_out = frame.n_out;
+    plain.n_pieces = frame.n_pieces;
+    plain.residual = frame.residual;
+    return encode<T, N>(plain, frame.W, 2 * (frame.padding - 1), env);
 }

@@ -47,29 +47,32 @@ template <class T, int N> struct masked_gradient {
 
 // Writes a row's dmaxima, and from them its dpieces. The team's rows count from `base`.
 template <class T, int N, class R = real_of<T>> struct through_norm {
-    encoder_block_backward_frame<T> f;
+    encoder_block_backward_frame<T> frame;
     R *dmaxima, *dpieces;
     int64_t base;
 
     __device__ void operator()(team t) const {
-        int64_t row = base + t.row, at = row * f.n_out, across = f.n_out * f.n_pieces;
-        R *dmaximum = dmaxima + t.row * f.n_out, inverse_std = t.width ? f.inverse_std[row] : 0;
+        int64_t row = base + t.row, at = row * frame.n_out, across = frame.n_out * frame.n_pieces;
+        R *dmaximum = dmaxima + t.row * frame.n_out,
+          inverse_std = t.width ? frame.inverse_std[row] : 0;
         bool is_in_range = standardize_backward<N>(
-            t, f.gain, inverse_std,
+            t, frame.gain, inverse_std,
             [&](int64_t column) {
-                return masked_gradient<T, N>{.dY = f.dY, .mask = f.mask, .n_out = f.n_out}(row,
-                                                                                           column);
+                return masked_gradient<T, N>{
+                    .dY = frame.dY, .mask = frame.mask, .n_out = frame.n_out}(row, column);
             },
-            [&](int64_t column) { return load<N>(f.normalized + at + column); },
+            [&](int64_t column) { return load<N>(frame.normalized + at + column); },
             [&](int64_t column, reals<T, N> d) { write(dmaximum + column, d); });
         if (t.redoes(!is_in_range))
-            redo_standardize_backward(dmaximum, f.dY + at, f.mask ? f.mask + at : nullptr, f.gain,
-                                      f.normalized + at, nullptr, inverse_std, f.n_out);
+            redo_standardize_backward(dmaximum, frame.dY + at,
+                                      frame.mask ? frame.mask + at : nullptr, frame.gain,
+                                      frame.normalized + at, nullptr, inverse_std, frame.n_out);
         t.sync();
-        t.width *= f.n_pieces;
+        t.width *= frame.n_pieces;
         FOR_COLUMNS (column, t) {
             R *to = dpieces + t.row * N_TERMS<T> * across + column;
-            pack<R, N> d = gradient_of_pieces<N>(dmaximum, f.which + at, f.n_pieces, column);
+            pack<R, N> d =
+                gradient_of_pieces<N>(dmaximum, frame.which + at, frame.n_pieces, column);
             if constexpr (N_TERMS<T> == 2)
                 write(to + across, split_for_tf32(d));
             write(to, d);
@@ -94,18 +97,18 @@ static lops_status cut_into_slabs(lops_env *env, int64_t n_rows, int64_t n_units
     return LOPS_OK;
 }
 
-KERNEL(encoder_block_backward, f.width | f.n_out) {
-    windowing w = {.batch = {.offsets = f.offsets, .n_sequences = f.n_sequences},
-                   .window = reach_of(f.window, f.width),
-                   .width = f.width};
-    int64_t depth = w.n_columns(), stride = depth + N, across = f.n_out * f.n_pieces,
+KERNEL(encoder_block_backward, frame.width | frame.n_out) {
+    windowing w = {.batch = {.offsets = frame.offsets, .n_sequences = frame.n_sequences},
+                   .window = reach_of(frame.window, frame.width),
+                   .width = frame.width};
+    int64_t depth = w.n_columns(), stride = depth + N, across = frame.n_out * frame.n_pieces,
             n_units = N_TERMS<T> * across;
     slabs cut;
-    TRY(cut_into_slabs(env, f.n_rows, n_units, stride, sizeof(R), &cut));
+    TRY(cut_into_slabs(env, frame.n_rows, n_units, stride, sizeof(R), &cut));
     int64_t chunk = cut.count * cut.rows,
-            most_rows = chunk + smaller(2 * w.window, f.n_rows); // dX needs the neighbours' too
-    R *dmaxima, *dpieces, *windows, *partials, *W = reinterpret_cast<R *>(const_cast<T *>(f.W));
-    TRY(allocate(env, &dmaxima, most_rows * f.n_out));
+            most_rows = chunk + smaller(2 * w.window, frame.n_rows); // dX needs the neighbours' too
+    R *dmaxima, *dpieces, *windows, *partials, *W = reinterpret_cast<R *>(const_cast<T *>(frame.W));
+    TRY(allocate(env, &dmaxima, most_rows * frame.n_out));
     TRY(allocate(env, &dpieces, most_rows * n_units));
     TRY(allocate(env, &windows, most_rows * stride));
     TRY(allocate(env, &partials, cut.count * n_units * stride));
@@ -114,27 +117,28 @@ KERNEL(encoder_block_backward, f.width | f.n_out) {
 
     auto widened_weights =
         cells<N>(N_TERMS<T> > 1 ? n_units : 0, depth, [=] __device__(int64_t unit, int64_t column) {
-            write(W + unit * depth + column, load<N>(f.W + unit % across * depth + column));
+            write(W + unit * depth + column, load<N>(frame.W + unit % across * depth + column));
         });
-    int64_t n_partials = f.n_rows ? cut.count * N_TERMS<T> : 0;
+    int64_t n_partials = frame.n_rows ? cut.count * N_TERMS<T> : 0;
     auto weight_sums = cells<N>(across, stride, [=] __device__(int64_t unit, int64_t column) {
         reals<T, N> sum = {};
         for (int64_t i = 0; i < n_partials; i++)
             sum += read<N>(partials + (i * across + unit) * stride + column);
-        column < depth ? store(f.dW + unit * depth + column, sum) : void(f.db[unit] = T(sum[0]));
+        column < depth ? store(frame.dW + unit * depth + column, sum)
+                       : void(frame.db[unit] = T(sum[0]));
     });
     auto norm_sums = norm_gradients<N>(
-        f.dgain, f.dshift, f.n_rows, f.n_out,
-        masked_gradient<T, N>{.dY = f.dY, .mask = f.mask, .n_out = f.n_out},
-        masked_gradient<T, N>{.dY = f.normalized, .mask = nullptr, .n_out = f.n_out});
+        frame.dgain, frame.dshift, frame.n_rows, frame.n_out,
+        masked_gradient<T, N>{.dY = frame.dY, .mask = frame.mask, .n_out = frame.n_out},
+        masked_gradient<T, N>{.dY = frame.normalized, .mask = nullptr, .n_out = frame.n_out});
     TRY(norm_sums.make_room(env));
     int last_stage = norm_sums.n_stages() - 1;
 
     multiplier blas = {.env = env, .uses_tf32 = N_TERMS<T> > 1 || env->allows_tf32};
-    for (int64_t top = 0, bottom = -1; bottom < f.n_rows; top = bottom) {
-        bottom = smaller(top + chunk, f.n_rows);
+    for (int64_t top = 0, bottom = -1; bottom < frame.n_rows; top = bottom) {
+        bottom = smaller(top + chunk, frame.n_rows);
         int64_t base = larger(top - w.window, 0), n_rows = bottom - top,
-                n_reached = smaller(bottom + w.window, f.n_rows) - base,
+                n_reached = smaller(bottom + w.window, frame.n_rows) - base,
                 n_slabs = divide_up(n_rows, cut.rows), n_padding = n_slabs * cut.rows - n_rows;
         R *own_dpieces = dpieces + (top - base) * n_units;
         auto ones = items(n_rows, [=] __device__(int64_t row) {
@@ -146,12 +150,13 @@ KERNEL(encoder_block_backward, f.width | f.n_out) {
                                       : own_dpieces + (n_rows + i) * n_units + column - stride,
                       pack<R, N>{});
             });
-        TRY(launch(env,
-                   rows<N>(n_reached, f.n_out,
-                           through_norm<T, N>{
-                               .f = f, .dmaxima = dmaxima, .dpieces = dpieces, .base = base}),
-                   windows_of<N>(w, f.X, top, bottom, windows, stride), ones, padding,
-                   only_if(top == 0, widened_weights), only_if(top == 0, norm_sums.at_stage(0))));
+        TRY(launch(
+            env,
+            rows<N>(n_reached, frame.n_out,
+                    through_norm<T, N>{
+                        .frame = frame, .dmaxima = dmaxima, .dpieces = dpieces, .base = base}),
+            windows_of<N>(w, frame.X, top, bottom, windows, stride), ones, padding,
+            only_if(top == 0, widened_weights), only_if(top == 0, norm_sums.at_stage(0))));
         for (int stage = 1; top == 0 && stage < last_stage; stage++)
             TRY(launch(env, norm_sums.at_stage(stage)));
 
@@ -166,10 +171,12 @@ KERNEL(encoder_block_backward, f.width | f.n_out) {
                              row_major(windows, cut.rows, stride, sizeof(R)), top > 0));
         TRY(multiply(blas, {.m = n_reached, .n = depth, .k = n_units}, dpieces, W, windows));
 
-        bool is_last = bottom == f.n_rows;
-        TRY(launch(env, folded<N>(w, windows, base, f.dX, f.residual ? f.dY : nullptr, top, bottom),
-                   only_if(is_last, weight_sums),
-                   only_if(is_last && last_stage > 0, norm_sums.at_stage(last_stage))));
+        bool is_last = bottom == frame.n_rows;
+        TRY(launch(
+            env,
+            folded<N>(w, windows, base, frame.dX, frame.residual ? frame.dY : nullptr, top, bottom),
+            only_if(is_last, weight_sums),
+            only_if(is_last && last_stage > 0, norm_sums.at_stage(last_stage))));
     }
     return LOPS_OK;
 }

@@ -6,17 +6,19 @@
 #include "kernels/cuda/reduce/segments.cuh"
 #include "kernels/shared/gather.h"
 
-KERNEL(gather_add, f.width) {
+KERNEL(gather_add, frame.width) {
     return reduce_segments<reals<T, N>, N>(
         env,
-        equal_segments{.count = f.n_bags, .n_rows = f.n_bags * f.bag_size, .longest = f.bag_size},
-        f.width,
+        equal_segments{.count = frame.n_bags,
+                       .n_rows = frame.n_bags * frame.bag_size,
+                       .longest = frame.bag_size},
+        frame.width,
         [=] __device__(int64_t i, int64_t column) {
-            int64_t row = f.indices[i]; // -1 for padding
-            return row < 0 ? reals<T, N>{} : load<N>(f.table + row * f.width + column);
+            int64_t row = frame.indices[i]; // -1 for padding
+            return row < 0 ? reals<T, N>{} : load<N>(frame.table + row * frame.width + column);
         },
         [=] __device__(span bag, int64_t column, reals<T, N> sum) {
-            store(f.Y + bag.sequence * f.width + column, sum);
+            store(frame.Y + bag.sequence * frame.width + column, sum);
         });
 }
 
@@ -38,16 +40,18 @@ static lops_status scatter(lops_env *env, T *table, int64_t n_rows, int64_t widt
         });
 }
 
-KERNEL(gather_add_backward, f.width) {
-    TRY(clear(env, f.dtable, f.n_rows * f.width));
-    return scatter<N>(env, f.dtable, f.n_rows, f.width, f.dY, f.indices, f.n_bags, f.bag_size);
+KERNEL(gather_add_backward, frame.width) {
+    TRY(clear(env, frame.dtable, frame.n_rows * frame.width));
+    return scatter<N>(env, frame.dtable, frame.n_rows, frame.width, frame.dY, frame.indices,
+                      frame.n_bags, frame.bag_size);
 }
 
-KERNEL(scatter_add, f.width) {
-    if (f.Y != f.table)
-        TRY_CUDA(cudaMemcpyAsync(f.Y, f.table, f.n_rows * f.width * sizeof(T),
+KERNEL(scatter_add, frame.width) {
+    if (frame.Y != frame.table)
+        TRY_CUDA(cudaMemcpyAsync(frame.Y, frame.table, frame.n_rows * frame.width * sizeof(T),
                                  cudaMemcpyDeviceToDevice, stream_of(env)));
-    return scatter<N>(env, f.Y, f.n_rows, f.width, f.values, f.indices, f.n_values, 1);
+    return scatter<N>(env, frame.Y, frame.n_rows, frame.width, frame.values, frame.indices,
+                      frame.n_values, 1);
 }
 
 static lops_status hash_ids(lops_env *env, const int64_t *ids, int64_t count, int64_t seed,
@@ -58,27 +62,28 @@ static lops_status hash_ids(lops_env *env, const int64_t *ids, int64_t count, in
 }
 
 FLAT_KERNEL(hash_rows) {
-    return hash_ids(env, f.ids, f.batch, f.seed, f.n_rows, f.rows);
+    return hash_ids(env, frame.ids, frame.batch, frame.seed, frame.n_rows, frame.rows);
 }
 
-KERNEL(hash_embed, f.width) {
+KERNEL(hash_embed, frame.width) {
     int64_t *rows;
-    TRY(allocate(env, &rows, f.batch * ROWS_PER_ID));
-    TRY(hash_ids(env, f.ids, f.batch, f.seed, f.n_rows, rows));
-    return gather_add<T, N>({.table = f.table,
+    TRY(allocate(env, &rows, frame.batch * ROWS_PER_ID));
+    TRY(hash_ids(env, frame.ids, frame.batch, frame.seed, frame.n_rows, rows));
+    return gather_add<T, N>({.table = frame.table,
                              .indices = rows,
-                             .Y = f.Y,
-                             .n_rows = f.n_rows,
-                             .width = f.width,
-                             .n_bags = f.batch,
+                             .Y = frame.Y,
+                             .n_rows = frame.n_rows,
+                             .width = frame.width,
+                             .n_bags = frame.batch,
                              .bag_size = ROWS_PER_ID},
                             env);
 }
 
-KERNEL(hash_embed_backward, f.width) {
+KERNEL(hash_embed_backward, frame.width) {
     int64_t *rows;
-    TRY(allocate(env, &rows, f.batch * ROWS_PER_ID));
-    TRY(hash_ids(env, f.ids, f.batch, f.seed, f.n_rows, rows));
-    TRY(clear(env, f.dtable, f.n_rows * f.width));
-    return scatter<N>(env, f.dtable, f.n_rows, f.width, f.dY, rows, f.batch, ROWS_PER_ID);
+    TRY(allocate(env, &rows, frame.batch * ROWS_PER_ID));
+    TRY(hash_ids(env, frame.ids, frame.batch, frame.seed, frame.n_rows, rows));
+    TRY(clear(env, frame.dtable, frame.n_rows * frame.width));
+    return scatter<N>(env, frame.dtable, frame.n_rows, frame.width, frame.dY, rows, frame.batch,
+                      ROWS_PER_ID);
 }

@@ -32,8 +32,8 @@ static lops_status each_value(lops_env *env, kernel_function k, int shift, const
 }
 
 FLAT_KERNEL(kernel_matrix) {
-    return each_value(env, KERNEL_FUNCTION(f), 0, f.A, f.n_a, f.B, f.n_b,
-                      [=] __device__(int64_t pair, R value) { f.Y[pair] = T(value); });
+    return each_value(env, KERNEL_FUNCTION(frame), 0, frame.A, frame.n_a, frame.B, frame.n_b,
+                      [=] __device__(int64_t pair, R value) { frame.Y[pair] = T(value); });
 }
 
 template <class T> struct point_set {
@@ -115,22 +115,22 @@ static lops_status redo_doubtful(lops_env *env, kernel_function k, const T *dY, 
 }
 
 FLAT_KERNEL(kernel_matrix_backward) {
-    kernel_function k = KERNEL_FUNCTION(f);
+    kernel_function k = KERNEL_FUNCTION(frame);
     R *shares;
     unsigned long long *largest;
-    TRY(allocate(env, &shares, f.n_a * f.n_b));
+    TRY(allocate(env, &shares, frame.n_a * frame.n_b));
     TRY(allocate(env, &largest, 1));
     TRY(each_value(
-        env, slope_kernel(k), slope_shift(k, sizeof(R)), f.A, f.n_a, f.B, f.n_b,
-        [=] __device__(int64_t pair, R value) { shares[pair] = value * R(f.dY[pair]); }));
-    point_set<T> a = {.rows = f.A, .count = f.n_a, .step = f.n_b},
-                 b = {.rows = f.B, .count = f.n_b, .step = 1};
-    TRY(sum_slopes(env, k, shares, a, b, f.dA));
-    TRY(sum_slopes(env, k, shares, b, a, f.dB));
+        env, slope_kernel(k), slope_shift(k, sizeof(R)), frame.A, frame.n_a, frame.B, frame.n_b,
+        [=] __device__(int64_t pair, R value) { shares[pair] = value * R(frame.dY[pair]); }));
+    point_set<T> a = {.rows = frame.A, .count = frame.n_a, .step = frame.n_b},
+                 b = {.rows = frame.B, .count = frame.n_b, .step = 1};
+    TRY(sum_slopes(env, k, shares, a, b, frame.dA));
+    TRY(sum_slopes(env, k, shares, b, a, frame.dB));
 
     TRY_CUDA(cudaMemsetAsync(largest, 0xFF, sizeof *largest, stream_of(env)));
-    TRY(note_largest(env, a, f.width, largest));
-    TRY(note_largest(env, b, f.width, largest));
-    TRY(redo_doubtful(env, k, f.dY, a, b, largest, f.dA));
-    return redo_doubtful(env, k, f.dY, b, a, largest, f.dB);
+    TRY(note_largest(env, a, frame.width, largest));
+    TRY(note_largest(env, b, frame.width, largest));
+    TRY(redo_doubtful(env, k, frame.dY, a, b, largest, frame.dA));
+    return redo_doubtful(env, k, frame.dY, b, a, largest, frame.dB);
 }

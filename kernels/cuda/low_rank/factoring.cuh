@@ -20,7 +20,7 @@ template <class T> struct factoring {
     static constexpr bool IS_DOUBLE = sizeof(T) == sizeof(double);
     int64_t batch;
     const T *Q;
-    incomplete_cholesky_frame<T> f;
+    incomplete_cholesky_frame<T> frame;
     kernel_function kernel;
     bool has_odd_gamma;
     diagonal_range *range; // only for the kernels of a product
@@ -38,31 +38,32 @@ template <class T> struct factoring {
 
     __device__ T compare(team t, int64_t i, int64_t j) const {
         blocked_sum<T> sum;
-        for (int64_t k = t.member; t.width && k < f.width; k += t.size)
-            sum += term_of(f.kernel, f.X[i * f.width + k], f.X[j * f.width + k]);
+        for (int64_t k = t.member; t.width && k < frame.width; k += t.size)
+            sum +=
+                term_of(frame.kernel, frame.X[i * frame.width + k], frame.X[j * frame.width + k]);
         return t.sum(sum.value());
     }
 
     // Of the matrix `index`, given the sum of the two points' terms.
     __device__ T entry(int64_t index, int64_t i, int64_t j, T sum) const {
-        if (f.kernel == GIVEN)
-            return Q[index * f.n * f.n + lower_place(i, j, f.n)];
+        if (frame.kernel == GIVEN)
+            return Q[index * frame.n * frame.n + lower_place(i, j, frame.n)];
         T value = value_of_sum(kernel, sum);
         if (is_careful())
-            value = T(double(
-                shifted(kernel_at_any_scale(kernel, f.X + i * f.width, 1, f.X + j * f.width, 1),
-                        -2 * shift())));
-        return f.labels && f.labels[i] != f.labels[j] ? -value : value;
+            value = T(double(shifted(kernel_at_any_scale(kernel, frame.X + i * frame.width, 1,
+                                                         frame.X + j * frame.width, 1),
+                                     -2 * shift())));
+        return frame.labels && frame.labels[i] != frame.labels[j] ? -value : value;
     }
 
     // What is left of a row's residual once it has that many columns.
     __device__ T unless_noise(T rest, int64_t index, int64_t row, int64_t n_columns) const {
-        return rest > T(rounding_level(n_columns, IS_DOUBLE)) * scales[index * f.n + row] ? rest
-                                                                                          : 0;
+        return rest > T(rounding_level(n_columns, IS_DOUBLE)) * scales[index * frame.n + row] ? rest
+                                                                                              : 0;
     }
 
     __device__ T *row_of_H(int64_t index, int64_t row) const {
-        return f.H + (index * f.n + row) * f.max_rank;
+        return frame.H + (index * frame.n + row) * frame.max_rank;
     }
 };
 

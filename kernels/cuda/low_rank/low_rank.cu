@@ -6,11 +6,11 @@
 
 template <class T> static lops_status find_range(lops_env *env, factoring<T> job) {
     TRY_CUDA(cudaMemsetAsync(job.range, 0xFF, sizeof *job.range, stream_of(env)));
-    return each_row<1>(env, job.f.n, larger(job.f.width, 1), [=] __device__(team t) {
+    return each_row<1>(env, job.frame.n, larger(job.frame.width, 1), [=] __device__(team t) {
         T squares = job.compare(t, t.row, t.row);
         if (!t.width || t.member != 0)
             return;
-        const T *x = job.f.X + t.row * job.f.width;
+        const T *x = job.frame.X + t.row * job.frame.width;
         extended diagonal = IS_SAFE_SUM(T, squares) ? kernel_of_sum(job.kernel, squares)
                                                     : kernel_at_any_scale(job.kernel, x, 1, x, 1);
         if (!std::isfinite(squares))
@@ -36,50 +36,53 @@ static lops_status check_labels(lops_env *env, const int64_t *labels, int64_t n)
 }
 
 template <class T> static lops_status check_definite(lops_env *env, factoring<T> job) {
-    incomplete_cholesky_frame<T> f = job.f;
-    return refuse_first(env, f.n, LOPS_ERROR_VALUE, INDEFINITE_KERNEL, [=] __device__(int64_t row) {
-        return exceeds_diagonal(job.kernel, f.X + row * f.width, f.H + row * f.max_rank, *f.rank,
-                                shifted(*job.largest_diagonals, 2 * job.shift()));
-    });
+    incomplete_cholesky_frame<T> frame = job.frame;
+    return refuse_first(
+        env, frame.n, LOPS_ERROR_VALUE, INDEFINITE_KERNEL, [=] __device__(int64_t row) {
+            return exceeds_diagonal(job.kernel, frame.X + row * frame.width,
+                                    frame.H + row * frame.max_rank, *frame.rank,
+                                    shifted(*job.largest_diagonals, 2 * job.shift()));
+        });
 }
 
 // All the rows are looked at together. The few suspects of a matrix then take turns in its room.
 template <class T>
-static lops_status check_semidefinite(lops_env *env, pivoted_cholesky_frame<T> f,
+static lops_status check_semidefinite(lops_env *env, pivoted_cholesky_frame<T> frame,
                                       const T *largest_diagonals) {
-    int64_t most_columns = smaller(f.max_rank, f.n);
+    int64_t most_columns = smaller(frame.max_rank, frame.n);
     bool *is_suspect;
     extended *rooms;
-    TRY(allocate(env, &is_suspect, f.batch * f.n));
-    TRY(allocate(env, &rooms, f.batch * most_columns));
-    TRY(each_row<1>(env, f.batch * f.n, larger(most_columns, 1), [=] __device__(team t) {
+    TRY(allocate(env, &is_suspect, frame.batch * frame.n));
+    TRY(allocate(env, &rooms, frame.batch * most_columns));
+    TRY(each_row<1>(env, frame.batch * frame.n, larger(most_columns, 1), [=] __device__(team t) {
         double squares = 0;
         for (int64_t j = t.member; t.width && j < most_columns; j += t.size)
-            squares += double(f.H[t.row * f.max_rank + j]) * f.H[t.row * f.max_rank + j];
+            squares +=
+                double(frame.H[t.row * frame.max_rank + j]) * frame.H[t.row * frame.max_rank + j];
         squares = t.sum(squares);
         if (t.width && t.member == 0)
             is_suspect[t.row] =
-                looks_negative(squares, f.Q[t.row * f.n + t.row % f.n],
-                               largest_diagonals[t.row / f.n], sizeof(T) == sizeof(double));
+                looks_negative(squares, frame.Q[t.row * frame.n + t.row % frame.n],
+                               largest_diagonals[t.row / frame.n], sizeof(T) == sizeof(double));
     }));
     return refuse_first(
-        env, f.batch, LOPS_ERROR_LINALG, NOT_SEMIDEFINITE, [=] __device__(int64_t index) {
-            for (int64_t row = 0; row < f.n; row++)
-                if (is_suspect[index * f.n + row] &&
-                    !is_due_to_rounding(f, index, row, rooms + index * most_columns))
+        env, frame.batch, LOPS_ERROR_LINALG, NOT_SEMIDEFINITE, [=] __device__(int64_t index) {
+            for (int64_t row = 0; row < frame.n; row++)
+                if (is_suspect[index * frame.n + row] &&
+                    !is_due_to_rounding(frame, index, row, rooms + index * most_columns))
                     return row + 1;
             return int64_t(0);
         });
 }
 
 template <class T> static lops_status start_residuals(lops_env *env, factoring<T> job) {
-    int64_t n = job.f.n, n_rows = job.batch * n, width = job.Q ? n : job.f.width;
+    int64_t n = job.frame.n, n_rows = job.batch * n, width = job.Q ? n : job.frame.width;
     int32_t *faults, *of_matrix;
     TRY(allocate(env, &faults, n_rows));
     TRY(each_row<1>(env, n_rows, larger(width, 1), [=] __device__(team t) {
         T nan_if_not_finite = 0;
         for (int64_t k = t.member; t.width && k < (job.Q ? t.row % n : width); k += t.size)
-            nan_if_not_finite += 0 * (job.Q ? job.Q : job.f.X)[t.row * width + k];
+            nan_if_not_finite += 0 * (job.Q ? job.Q : job.frame.X)[t.row * width + k];
         nan_if_not_finite = t.sum(nan_if_not_finite);
         T squares = job.compare(t, t.row, t.row);
         if (t.width && t.member == 0) {
@@ -104,8 +107,8 @@ template <class T> static lops_status start_residuals(lops_env *env, factoring<T
 }
 
 template <class T> static lops_status factor_all(lops_env *env, factoring<T> *job) {
-    TRY(allocate(env, &job->residuals, job->batch * job->f.n));
-    TRY(allocate(env, &job->scales, job->batch * job->f.n));
+    TRY(allocate(env, &job->residuals, job->batch * job->frame.n));
+    TRY(allocate(env, &job->scales, job->batch * job->frame.n));
     TRY(allocate(env, &job->largest_diagonals, job->batch));
     TRY(start_residuals(env, *job));
     return factor_in_blocks(env, *job);
@@ -114,33 +117,33 @@ template <class T> static lops_status factor_all(lops_env *env, factoring<T> *jo
 WIDE_KERNEL(pivoted_cholesky) {
     incomplete_cholesky_frame<T> given = {};
     given.kernel = GIVEN;
-    given.n = f.n;
-    given.max_rank = f.max_rank;
-    given.threshold = f.threshold;
-    given.pivoting = f.pivoting;
-    given.seed = f.seed;
-    given.H = f.H;
-    given.pivots = f.pivots;
-    given.rank = f.rank;
-    factoring<T> job = {.batch = f.batch, .Q = f.Q, .f = given};
+    given.n = frame.n;
+    given.max_rank = frame.max_rank;
+    given.threshold = frame.threshold;
+    given.pivoting = frame.pivoting;
+    given.seed = frame.seed;
+    given.H = frame.H;
+    given.pivots = frame.pivots;
+    given.rank = frame.rank;
+    factoring<T> job = {.batch = frame.batch, .Q = frame.Q, .frame = given};
     TRY(factor_all(env, &job));
-    return check_semidefinite(env, f, job.largest_diagonals);
+    return check_semidefinite(env, frame, job.largest_diagonals);
 }
 
 WIDE_KERNEL(incomplete_cholesky) {
-    TRY(check_kernel_options(f.gamma, f.coef0, env));
-    if (f.labels)
-        TRY(check_labels(env, f.labels, f.n));
-    factoring<T> job = {.batch = 1, .Q = nullptr, .f = f, .kernel = KERNEL_FUNCTION(f)};
+    TRY(check_kernel_options(frame.gamma, frame.coef0, env));
+    if (frame.labels)
+        TRY(check_labels(env, frame.labels, frame.n));
+    factoring<T> job = {.batch = 1, .Q = nullptr, .frame = frame, .kernel = KERNEL_FUNCTION(frame)};
     job.has_odd_gamma = !has_plain_gamma(job.kernel, job.IS_DOUBLE);
-    if (f.kernel >= RBF)
+    if (frame.kernel >= RBF)
         return factor_all(env, &job);
     TRY(allocate(env, &job.range, 1));
     TRY(find_range(env, job));
     TRY(factor_all(env, &job));
-    TRY(each(env, f.n * f.max_rank, [=] __device__(int64_t i) {
+    TRY(each(env, frame.n * frame.max_rank, [=] __device__(int64_t i) {
         if (int shift = job.shift())
-            f.H[i] = std::ldexp(f.H[i], shift);
+            frame.H[i] = std::ldexp(frame.H[i], shift);
     }));
     return may_be_indefinite(job.kernel) ? check_definite(env, job) : LOPS_OK;
 }

@@ -63,11 +63,11 @@ template <class T> struct pivoter {
                    : residual;
     }
     __device__ double budget_of(int64_t index, int64_t row) const {
-        return budgets ? budgets[index * job.f.n + row] : 0;
+        return budgets ? budgets[index * job.frame.n + row] : 0;
     }
 
     __device__ double threshold() const {
-        return std::ldexp(job.f.threshold, -2 * job.shift());
+        return std::ldexp(job.frame.threshold, -2 * job.shift());
     }
     __device__ T &triangle_at(int64_t index, int64_t i, int64_t j) const {
         return triangles[(index * most_pivots + i) * most_pivots + j];
@@ -77,7 +77,7 @@ template <class T> struct pivoter {
 // ---- 1. The groups ----
 
 template <class T> static lops_status survey_groups(lops_env *env, pivoter<T> p) {
-    int64_t n = p.job.f.n;
+    int64_t n = p.job.frame.n;
     return each_row<1>(
         env, p.job.batch * p.n_groups, divide_up(n, p.n_groups), [=] __device__(team t) {
             int64_t index = t.row / p.n_groups;
@@ -147,14 +147,15 @@ template <class T> DEVICE void choose_pivots(const pivoter<T> &p, int64_t index)
     __shared__ unsigned seat_of_pivot;
     __shared__ T residual_of_pivot;
     __shared__ double wait;
-    const incomplete_cholesky_frame<T> &f = p.job.f;
+    const incomplete_cholesky_frame<T> &frame = p.job.frame;
     pass_state state = p.states[index];
-    int64_t rank = f.rank[index], most = smaller(p.most_pivots, f.max_rank - rank), n_pivots = 0;
+    int64_t rank = frame.rank[index], most = smaller(p.most_pivots, frame.max_rank - rank),
+            n_pivots = 0;
     team t = {.size = TEAM, .member = int(threadIdx.x % TEAM), .row = threadIdx.x / TEAM};
     candidate own;
     survey outside = draw_candidates(p, index, t, &own, room.winners);
     bool goes_on = outside.sum >= p.threshold(), is_seated = !std::isnan(own.key);
-    T residual = is_seated ? p.job.residuals[index * f.n + own.index] : 0;
+    T residual = is_seated ? p.job.residuals[index * frame.n + own.index] : 0;
     double budget = is_seated ? p.budget_of(index, own.index) : 0, elapsed = 0;
     for (; goes_on && n_pivots < most; n_pivots++) {
         candidate pivot = block_over(0).merged(
@@ -168,7 +169,7 @@ template <class T> DEVICE void choose_pivots(const pivoter<T> &p, int64_t index)
             seat_of_pivot = unsigned(t.row);
             residual_of_pivot = residual;
             wait = p.waits[index * p.most_pivots + n_pivots] = budget / p.rate_of(index, residual);
-            f.pivots[index * f.max_rank + rank + n_pivots] = pivot.index;
+            frame.pivots[index * frame.max_rank + rank + n_pivots] = pivot.index;
             for (int64_t k = 0; k <= n_pivots; k++)
                 p.triangle_at(index, n_pivots, k) =
                     k < n_pivots ? room.columns[k][t.row] : std::sqrt(residual);
@@ -197,8 +198,8 @@ template <class T> DEVICE void choose_pivots(const pivoter<T> &p, int64_t index)
     __syncthreads();
     if (threadIdx.x != 0)
         return;
-    f.rank[index] += n_pivots;
-    bool is_finished = !goes_on || rank + n_pivots == smaller(f.max_rank, f.n);
+    frame.rank[index] += n_pivots;
+    bool is_finished = !goes_on || rank + n_pivots == smaller(frame.max_rank, frame.n);
     p.states[index] = {n_pivots ? rank : state.first_column, n_pivots, is_finished};
     if (is_finished && p.news)
         atomicAdd(&p.news->n_finished, 1ull);
@@ -223,8 +224,8 @@ template <class T> DEVICE void add_columns(const pivoter<T> &p, tile at, int64_t
             [&](int64_t j) { return M + at.pivots[j] * stride; }, length,
             [&](T x, T y) { return term_of(kind, x, y); });
     };
-    auto known = against_pivots(H, job.f.max_rank, rank, LINEAR);
-    auto sums = against_pivots(job.f.X, job.f.width, job.f.width, job.f.kernel);
+    auto known = against_pivots(H, job.frame.max_rank, rank, LINEAR);
+    auto sums = against_pivots(job.frame.X, job.frame.width, job.frame.width, job.frame.kernel);
     UNROLL
     for (int i = 0; i < ROWS_PER_WARP; i++)
         if (first + i < at.n_rows && lane < at.n_pivots)
@@ -236,7 +237,7 @@ template <class T> DEVICE void add_columns(const pivoter<T> &p, tile at, int64_t
 
     if (int64_t row = at.top + threadIdx.x;
         threadIdx.x < at.n_rows) { // a triangular solve for each row
-        T *h = columns[threadIdx.x], residual = job.residuals[at.index * job.f.n + row];
+        T *h = columns[threadIdx.x], residual = job.residuals[at.index * job.frame.n + row];
         double budget = p.budget_of(at.index, row);
         for (int j = 0; j < at.n_pivots; j++) {
             if (p.budgets)
@@ -250,13 +251,13 @@ template <class T> DEVICE void add_columns(const pivoter<T> &p, tile at, int64_t
                            ? T(CHOSEN)
                            : job.unless_noise(residual - h[j] * h[j], at.index, row, rank + j + 1);
         }
-        job.residuals[at.index * job.f.n + row] = residual;
+        job.residuals[at.index * job.frame.n + row] = residual;
         if (p.budgets)
-            p.budgets[at.index * job.f.n + row] = budget;
+            p.budgets[at.index * job.frame.n + row] = budget;
     }
     __syncthreads();
     for (unsigned i = first; i < first + ROWS_PER_WARP && i < at.n_rows && lane < at.n_pivots; i++)
-        H[(at.top + i) * job.f.max_rank + rank + lane] = columns[i][lane];
+        H[(at.top + i) * job.frame.max_rank + rank + lane] = columns[i][lane];
     __syncthreads();
 }
 
@@ -268,11 +269,12 @@ template <class T> static lops_status make_pass(lops_env *env, pivoter<T> p) {
         else if (threadIdx.x == 0)
             p.states[index].n_pivots = 0;
     }));
-    int64_t n = p.job.f.n, n_tiles = divide_up(n, TILE_ROWS);
+    int64_t n = p.job.frame.n, n_tiles = divide_up(n, TILE_ROWS);
     return each_block(env, p.job.batch * n_tiles, [=] __device__(int64_t block) {
         int64_t index = quotient(block, n_tiles), top = (block - index * n_tiles) * TILE_ROWS;
         pass_state state = p.states[index];
-        const int64_t *pivots = p.job.f.pivots + index * p.job.f.max_rank + state.first_column;
+        const int64_t *pivots =
+            p.job.frame.pivots + index * p.job.frame.max_rank + state.first_column;
         if (state.n_pivots)
             add_columns(p,
                         {.index = index,
@@ -289,15 +291,16 @@ template <class T> static lops_status make_pass(lops_env *env, pivoter<T> p) {
 // Only a pass's start sees the sum of all residuals, so the last may have gone too far. Before a
 // column, that sum was larger by the column's squares.
 template <class T> static lops_status cut_back_to_threshold(lops_env *env, pivoter<T> p) {
-    incomplete_cholesky_frame<T> f = p.job.f;
+    incomplete_cholesky_frame<T> frame = p.job.frame;
     int64_t batch = p.job.batch, width = p.most_pivots;
     double *sums; // for each matrix, of those columns' squares, and then of the residuals
     TRY(allocate(env, &sums, batch * (width + 1)));
     TRY((reduce_segments<double, 1>(
-        env, equal_segments{.count = batch, .n_rows = batch * f.n, .longest = f.n}, width + 1,
+        env, equal_segments{.count = batch, .n_rows = batch * frame.n, .longest = frame.n},
+        width + 1,
         [=] __device__(int64_t row, int64_t j) {
-            int64_t column = p.states[quotient(row, f.n)].first_column + j;
-            double h = column < f.max_rank ? f.H[row * f.max_rank + column] : 0;
+            int64_t column = p.states[quotient(row, frame.n)].first_column + j;
+            double h = column < frame.max_rank ? frame.H[row * frame.max_rank + column] : 0;
             return j < width ? h * h : std::fmax(double(p.job.residuals[row]), 0.0);
         },
         [=] __device__(span s, int64_t j, double sum) {
@@ -305,21 +308,21 @@ template <class T> static lops_status cut_back_to_threshold(lops_env *env, pivot
         })));
     TRY(each(env, batch, [=] __device__(int64_t index) {
         const double *own = sums + index * (width + 1);
-        int64_t first = p.states[index].first_column, &rank = f.rank[index];
+        int64_t first = p.states[index].first_column, &rank = frame.rank[index];
         for (double sum = own[width];
              rank > first && (sum += own[rank - 1 - first]) < p.threshold();)
-            f.pivots[index * f.max_rank + --rank] = -1;
+            frame.pivots[index * frame.max_rank + --rank] = -1;
     }));
-    return each_cell<1>(env, batch * f.n, width, [=] __device__(int64_t row, int64_t j) {
-        if (int64_t column = f.rank[quotient(row, f.n)] + j; column < f.max_rank)
-            f.H[row * f.max_rank + column] = 0;
+    return each_cell<1>(env, batch * frame.n, width, [=] __device__(int64_t row, int64_t j) {
+        if (int64_t column = frame.rank[quotient(row, frame.n)] + j; column < frame.max_rank)
+            frame.H[row * frame.max_rank + column] = 0;
     });
 }
 
 template <class T> static lops_status start_passes(lops_env *env, pivoter<T> p) {
-    int64_t n = p.job.f.n;
+    int64_t n = p.job.frame.n;
     TRY(each(env, p.budgets ? p.job.batch * n : 0,
-             [=] __device__(int64_t i) { p.budgets[i] = first_budget(p.job.f.seed, i % n); }));
+             [=] __device__(int64_t i) { p.budgets[i] = first_budget(p.job.frame.seed, i % n); }));
     return each_row<1>(env, p.job.batch, larger(n, 1), [=] __device__(team t) {
         T largest = 0;
         for (int64_t i = t.member; t.width && i < n; i += t.size)
@@ -333,10 +336,10 @@ template <class T> static lops_status start_passes(lops_env *env, pivoter<T> p) 
 }
 
 template <class T> lops_status factor_in_blocks(lops_env *env, factoring<T> job) {
-    int64_t batch = job.batch, n = job.f.n, most_columns = smaller(job.f.max_rank, n);
-    TRY(clear(env, job.f.H, batch * n * job.f.max_rank));
-    TRY(clear(env, job.f.rank, batch));
-    TRY_CUDA(cudaMemsetAsync(job.f.pivots, 0xFF, batch * job.f.max_rank * sizeof(int64_t),
+    int64_t batch = job.batch, n = job.frame.n, most_columns = smaller(job.frame.max_rank, n);
+    TRY(clear(env, job.frame.H, batch * n * job.frame.max_rank));
+    TRY(clear(env, job.frame.rank, batch));
+    TRY_CUDA(cudaMemsetAsync(job.frame.pivots, 0xFF, batch * job.frame.max_rank * sizeof(int64_t),
                              stream_of(env)));
     pivoter<T> p = {.job = job,
                     .n_groups = smaller(n, MOST_GROUPS),
@@ -346,7 +349,7 @@ template <class T> lops_status factor_in_blocks(lops_env *env, factoring<T> job)
     TRY(allocate(env, &p.triangles, batch * p.most_pivots * p.most_pivots));
     TRY(allocate(env, &p.states, batch));
     TRY(allocate(env, &p.waits, batch * p.most_pivots));
-    if (job.f.pivoting == RANDOM)
+    if (job.frame.pivoting == RANDOM)
         TRY(allocate(env, &p.budgets, batch * n));
     TRY(start_passes(env, p));
     for (int64_t pass = 0; pass < most_columns; pass++) {
@@ -355,7 +358,7 @@ template <class T> lops_status factor_in_blocks(lops_env *env, factoring<T> job)
         TRY(env->progress(env, pass, most_columns));
         TRY(make_pass(env, p));
     }
-    return job.f.threshold > 0 && most_columns ? cut_back_to_threshold(env, p) : LOPS_OK;
+    return job.frame.threshold > 0 && most_columns ? cut_back_to_threshold(env, p) : LOPS_OK;
 }
 
 template lops_status factor_in_blocks(lops_env *, factoring<float>);

@@ -90,25 +90,27 @@ template <class T> struct explorer {
     }
 };
 
-template <class T, class Frame> static lops_status explore(lops_env *env, Frame f, exploration e) {
-    explorer<T> job = {.e = e, .net = {}, .mask = f.mask, .dscores = f.dscores};
-    TRY(prepare_network(env, f, f.added, &job.net));
-    TRY(allocate(env, &job.e.batch.nodes, f.n_rows));
-    TRY(allocate(env, &job.e.batch.integers, f.n_rows * INTEGERS_PER_TOKEN));
-    TRY(allocate(env, &job.e.walks, f.n_sequences));
-    TRY(allocate(env, &job.hidden, BLOCK / WARP * f.n_hidden));
-    TRY(allocate(env, &job.lowest, f.n_steps));
-    TRY(refuse_first(env, f.n_sequences, LOPS_ERROR_VALUE, BAD_GOLD(e.batch),
+template <class T, class Frame>
+static lops_status explore(lops_env *env, Frame frame, exploration e) {
+    explorer<T> job = {.e = e, .net = {}, .mask = frame.mask, .dscores = frame.dscores};
+    TRY(prepare_network(env, frame, frame.added, &job.net));
+    TRY(allocate(env, &job.e.batch.nodes, frame.n_rows));
+    TRY(allocate(env, &job.e.batch.integers, frame.n_rows * INTEGERS_PER_TOKEN));
+    TRY(allocate(env, &job.e.walks, frame.n_sequences));
+    TRY(allocate(env, &job.hidden, BLOCK / WARP * frame.n_hidden));
+    TRY(allocate(env, &job.lowest, frame.n_steps));
+    TRY(refuse_first(env, frame.n_sequences, LOPS_ERROR_VALUE, BAD_GOLD(e.batch),
                      [=] __device__(int64_t i) { return first_bad_gold(&job.e.batch, i) + 1; }));
-    TRY(each(env, f.n_sequences, [=] __device__(int64_t i) { skip_to_start(&job.e, i); }));
+    TRY(each(env, frame.n_sequences, [=] __device__(int64_t i) { skip_to_start(&job.e, i); }));
     TRY(each_block(env, 1, [=] __device__(int64_t) { job.make_all_moves(); }));
-    return each_warp(env, f.n_steps, [=] __device__(int64_t step) { job.write_gradient(step); });
+    return each_warp(env, frame.n_steps,
+                     [=] __device__(int64_t step) { job.write_gradient(step); });
 }
 
 WIDE_KERNEL(arc_eager_explore) {
-    return explore<T>(env, f, EXPLORATION(f, GOLD_PARSES(f), f.fronts));
+    return explore<T>(env, frame, EXPLORATION(frame, GOLD_PARSES(frame), frame.fronts));
 }
 
 WIDE_KERNEL(biluo_explore) {
-    return explore<T>(env, f, EXPLORATION(f, GOLD_ENTITIES(f), nullptr));
+    return explore<T>(env, frame, EXPLORATION(frame, GOLD_ENTITIES(frame), nullptr));
 }

@@ -7,54 +7,57 @@
 // ---- Sum and mean ----
 
 template <class T, int N>
-static lops_status pool(reduce_sum_frame<T> f, bool is_mean, lops_env *env) {
+static lops_status pool(reduce_sum_frame<T> frame, bool is_mean, lops_env *env) {
     return reduce_segments<reals<T, N>, N>(
         env,
-        sequences{
-            .count = f.n_sequences, .n_rows = f.n_rows, .longest = f.n_rows, .offsets = f.offsets},
-        f.width,
+        sequences{.count = frame.n_sequences,
+                  .n_rows = frame.n_rows,
+                  .longest = frame.n_rows,
+                  .offsets = frame.offsets},
+        frame.width,
         [=] __device__(int64_t row, int64_t column) {
-            return load<N>(f.X + row * f.width + column);
+            return load<N>(frame.X + row * frame.width + column);
         },
         [=] __device__(span s, int64_t column, reals<T, N> sum) {
             if (is_mean && s.limit > s.first)
                 FOR_PACK (k)
                     sum[k] /= s.limit - s.first;
-            store(f.Y + s.sequence * f.width + column, sum);
+            store(frame.Y + s.sequence * frame.width + column, sum);
             FOR_PACK (k)
                 if (is_mean && !std::isfinite(sum[k]))
-                    redo_mean(f.Y + s.sequence * f.width + column + k,
-                              f.X + s.first * f.width + column + k, s.limit - s.first, f.width);
+                    redo_mean(frame.Y + s.sequence * frame.width + column + k,
+                              frame.X + s.first * frame.width + column + k, s.limit - s.first,
+                              frame.width);
         });
 }
 
 template <class T, int N>
-static lops_status spread(reduce_sum_backward_frame<T> f, bool is_mean, lops_env *env) {
-    return each_ragged_cell<N>(env, {.offsets = f.offsets, .n_sequences = f.n_sequences}, 0,
-                               f.n_rows, f.width,
-                               [=] __device__(int64_t row, int64_t column, span s) {
-                                   reals<T, N> d = load<N>(f.dY + s.sequence * f.width + column);
-                                   if (is_mean)
-                                       FOR_PACK (k)
-                                           d[k] /= s.limit - s.first;
-                                   store(f.dX + row * f.width + column, d);
-                               });
+static lops_status spread(reduce_sum_backward_frame<T> frame, bool is_mean, lops_env *env) {
+    return each_ragged_cell<N>(
+        env, {.offsets = frame.offsets, .n_sequences = frame.n_sequences}, 0, frame.n_rows,
+        frame.width, [=] __device__(int64_t row, int64_t column, span s) {
+            reals<T, N> d = load<N>(frame.dY + s.sequence * frame.width + column);
+            if (is_mean)
+                FOR_PACK (k)
+                    d[k] /= s.limit - s.first;
+            store(frame.dX + row * frame.width + column, d);
+        });
 }
 
-KERNEL(reduce_sum, f.width) {
-    return pool<T, N>(f, false, env);
+KERNEL(reduce_sum, frame.width) {
+    return pool<T, N>(frame, false, env);
 }
 
-KERNEL(reduce_sum_backward, f.width) {
-    return spread<T, N>(f, false, env);
+KERNEL(reduce_sum_backward, frame.width) {
+    return spread<T, N>(frame, false, env);
 }
 
-KERNEL(reduce_mean, f.width) {
-    return pool<T, N>(f, true, env);
+KERNEL(reduce_mean, frame.width) {
+    return pool<T, N>(frame, true, env);
 }
 
-KERNEL(reduce_mean_backward, f.width) {
-    return spread<T, N>(f, true, env);
+KERNEL(reduce_mean_backward, frame.width) {
+    return spread<T, N>(frame, true, env);
 }
 
 // ---- Max ----
@@ -75,14 +78,16 @@ template <class T, int N> struct maxima {
     }
 };
 
-KERNEL(reduce_max, f.width) {
+KERNEL(reduce_max, frame.width) {
     return reduce_segments<maxima<T, N>, N>(
         env,
-        sequences{
-            .count = f.n_sequences, .n_rows = f.n_rows, .longest = f.n_rows, .offsets = f.offsets},
-        f.width,
+        sequences{.count = frame.n_sequences,
+                  .n_rows = frame.n_rows,
+                  .longest = frame.n_rows,
+                  .offsets = frame.offsets},
+        frame.width,
         [=] __device__(int64_t row, int64_t column) {
-            maxima<T, N> only = {.value = load<N>(f.X + row * f.width + column), .row = {}};
+            maxima<T, N> only = {.value = load<N>(frame.X + row * frame.width + column), .row = {}};
             FOR_PACK (k)
                 only.row[k] = uint32_t(row);
             return only;
@@ -91,19 +96,19 @@ KERNEL(reduce_max, f.width) {
             pack<int32_t, N> which;
             FOR_PACK (k)
                 which[k] = s.limit > s.first ? int32_t(best.row[k] - uint32_t(s.first)) : -1;
-            store(f.Y + s.sequence * f.width + column, best.value);
-            write(f.which + s.sequence * f.width + column, which);
+            store(frame.Y + s.sequence * frame.width + column, best.value);
+            write(frame.which + s.sequence * frame.width + column, which);
         });
 }
 
-KERNEL(reduce_max_backward, f.width) {
+KERNEL(reduce_max_backward, frame.width) {
     return each_ragged_cell<N>(
-        env, {.offsets = f.offsets, .n_sequences = f.n_sequences}, 0, f.n_rows, f.width,
-        [=] __device__(int64_t row, int64_t column, span s) {
-            pack<T, N> d = read<N>(f.dY + s.sequence * f.width + column);
-            pack<int32_t, N> which = read<N>(f.which + s.sequence * f.width + column);
+        env, {.offsets = frame.offsets, .n_sequences = frame.n_sequences}, 0, frame.n_rows,
+        frame.width, [=] __device__(int64_t row, int64_t column, span s) {
+            pack<T, N> d = read<N>(frame.dY + s.sequence * frame.width + column);
+            pack<int32_t, N> which = read<N>(frame.which + s.sequence * frame.width + column);
             FOR_PACK (k)
                 d[k] = which[k] == row - s.first ? d[k] : T{};
-            write(f.dX + row * f.width + column, d);
+            write(frame.dX + row * frame.width + column, d);
         });
 }

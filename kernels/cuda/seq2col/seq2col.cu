@@ -2,16 +2,16 @@
 #include "kernels/cuda/kernel.cuh"
 #include "kernels/cuda/seq2col/windows.cuh"
 
-KERNEL(seq2col, f.width) {
-    windowing w = {.batch = {.offsets = f.offsets, .n_sequences = f.n_sequences},
-                   .window = f.window,
-                   .width = f.width};
-    return launch(env, windows_of<N>(w, f.X, 0, f.n_rows, f.Y, w.n_columns()));
+KERNEL(seq2col, frame.width) {
+    windowing w = {.batch = {.offsets = frame.offsets, .n_sequences = frame.n_sequences},
+                   .window = frame.window,
+                   .width = frame.width};
+    return launch(env, windows_of<N>(w, frame.X, 0, frame.n_rows, frame.Y, w.n_columns()));
 }
 
-KERNEL(seq2col_backward, f.n_columns / (2 * f.window + 1)) {
-    windowing w = {.batch = {.offsets = f.offsets, .n_sequences = f.n_sequences},
-                   .window = f.window,
-                   .width = f.n_columns / (2 * f.window + 1)};
-    return launch(env, folded<N, T, T>(w, f.dY, 0, f.dX, nullptr, 0, f.n_rows));
+KERNEL(seq2col_backward, frame.n_columns / (2 * frame.window + 1)) {
+    windowing w = {.batch = {.offsets = frame.offsets, .n_sequences = frame.n_sequences},
+                   .window = frame.window,
+                   .width = frame.n_columns / (2 * frame.window + 1)};
+    return launch(env, folded<N, T, T>(w, frame.dY, 0, frame.dX, nullptr, 0, frame.n_rows));
 }

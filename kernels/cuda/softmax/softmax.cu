@@ -20,55 +20,60 @@ template <class T, int N> struct normalizer {
 
 // write_cell(the cell's index, the sum of read_cell(index) over its column of its sequence)
 template <class State, int N, class Frame, class Read, class Write>
-static lops_status with_column_totals(lops_env *env, Frame f, Read read_cell, Write write_cell) {
+static lops_status with_column_totals(lops_env *env, Frame frame, Read read_cell,
+                                      Write write_cell) {
     State *totals;
-    TRY(allocate(env, &totals, f.n_sequences * f.width / N));
+    TRY(allocate(env, &totals, frame.n_sequences * frame.width / N));
     TRY((reduce_segments<State, N>(
         env,
-        sequences{
-            .count = f.n_sequences, .n_rows = f.n_rows, .longest = f.n_rows, .offsets = f.offsets},
-        f.width,
-        [=] __device__(int64_t row, int64_t column) { return read_cell(row * f.width + column); },
+        sequences{.count = frame.n_sequences,
+                  .n_rows = frame.n_rows,
+                  .longest = frame.n_rows,
+                  .offsets = frame.offsets},
+        frame.width,
+        [=] __device__(int64_t row, int64_t column) {
+            return read_cell(row * frame.width + column);
+        },
         [=] __device__(span s, int64_t column, State total) {
-            totals[(s.sequence * f.width + column) / N] = total;
+            totals[(s.sequence * frame.width + column) / N] = total;
         })));
     return each_ragged_cell<N>(
-        env, {.offsets = f.offsets, .n_sequences = f.n_sequences}, 0, f.n_rows, f.width,
-        [=] __device__(int64_t row, int64_t column, span s) {
-            write_cell(row * f.width + column, totals[(s.sequence * f.width + column) / N]);
+        env, {.offsets = frame.offsets, .n_sequences = frame.n_sequences}, 0, frame.n_rows,
+        frame.width, [=] __device__(int64_t row, int64_t column, span s) {
+            write_cell(row * frame.width + column, totals[(s.sequence * frame.width + column) / N]);
         });
 }
 
-KERNEL(ragged_softmax, f.width) {
+KERNEL(ragged_softmax, frame.width) {
     return with_column_totals<normalizer<T, N>, N>(
-        env, f,
+        env, frame,
         [=] __device__(int64_t i) {
-            normalizer<T, N> only = {.highest = load<N>(f.X + i), .sum = {}};
+            normalizer<T, N> only = {.highest = load<N>(frame.X + i), .sum = {}};
             FOR_PACK (k)
                 only.sum[k] = std::isfinite(only.highest[k]) ? 1 : only.highest[k] < 0 ? 0 : NAN;
             return only;
         },
         [=] __device__(int64_t i, normalizer<T, N> all) {
-            reals<T, N> x = load<N>(f.X + i);
+            reals<T, N> x = load<N>(frame.X + i);
             FOR_PACK (k)
                 x[k] = all.sum[k] == 0 ? 0 : std::exp(x[k] - all.highest[k]) / all.sum[k];
-            store(f.Y + i, x);
+            store(frame.Y + i, x);
         });
 }
 
-KERNEL(ragged_softmax_backward, f.width) {
+KERNEL(ragged_softmax_backward, frame.width) {
     return with_column_totals<reals<T, N>, N>(
-        env, f,
+        env, frame,
         [=] __device__(int64_t i) {
-            reals<T, N> d = load<N>(f.dY + i), y = load<N>(f.Y + i);
+            reals<T, N> d = load<N>(frame.dY + i), y = load<N>(frame.Y + i);
             FOR_PACK (k)
                 d[k] *= y[k];
             return d;
         },
         [=] __device__(int64_t i, reals<T, N> sum) {
-            reals<T, N> d = load<N>(f.dY + i), y = load<N>(f.Y + i);
+            reals<T, N> d = load<N>(frame.dY + i), y = load<N>(frame.Y + i);
             FOR_PACK (k)
                 d[k] = y[k] * d[k] - y[k] * sum[k];
-            store(f.dX + i, d);
+            store(frame.dX + i, d);
         });
 }

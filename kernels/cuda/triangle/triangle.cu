@@ -16,17 +16,17 @@ static lops_status move_triangles(lops_env *env, const T *from, T *to, int64_t b
 }
 
 FLAT_KERNEL(pack_triangle) {
-    return move_triangles(env, f.L, f.flat, f.batch, f.n, true);
+    return move_triangles(env, frame.L, frame.flat, frame.batch, frame.n, true);
 }
 
 FLAT_KERNEL(pack_triangle_backward) {
-    return move_triangles(env, f.dflat, f.dL, f.batch, f.n, false);
+    return move_triangles(env, frame.dflat, frame.dL, frame.batch, frame.n, false);
 }
 
 FLAT_KERNEL(unpack_triangle) {
-    return move_triangles(env, f.flat, f.L, f.batch, f.n, false);
+    return move_triangles(env, frame.flat, frame.L, frame.batch, frame.n, false);
 }
 
 FLAT_KERNEL(unpack_triangle_backward) {
-    return move_triangles(env, f.dL, f.dflat, f.batch, f.n, true);
+    return move_triangles(env, frame.dL, frame.dflat, frame.batch, frame.n, true);
 }

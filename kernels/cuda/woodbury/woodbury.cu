@@ -82,76 +82,78 @@ template <class T> static lops_status sum_over_rows(linalg_context *ctx, woodbur
 
 WIDE_KERNEL(capacitance) {
     linalg_context ctx = {.blas = {.env = env}, .type = CUDA_R_64F};
-    woodbury_job<T> job = {.n = f.n, .rank = f.rank, .k = 0, .H = f.H, .diagonal = f.d};
+    woodbury_job<T> job = {
+        .n = frame.n, .rank = frame.rank, .k = 0, .H = frame.H, .diagonal = frame.d};
     TRY(sum_over_rows(&ctx, &job));
-    return each_cell<1>(env, f.rank, f.rank, [=] __device__(int64_t i, int64_t j) {
-        f.C[i * f.rank + j] = T(double_at(job.sums, larger(i, j), smaller(i, j)));
+    return each_cell<1>(env, frame.rank, frame.rank, [=] __device__(int64_t i, int64_t j) {
+        frame.C[i * frame.rank + j] = T(double_at(job.sums, larger(i, j), smaller(i, j)));
     });
 }
 
 WIDE_KERNEL(capacitance_backward) {
     multiplier blas = {.env = env};
     T *both;
-    TRY(allocate(env, &both, f.rank * f.rank));
-    TRY(each_cell<1>(env, f.rank, f.rank, [=] __device__(int64_t i, int64_t j) {
-        both[i * f.rank + j] = f.dC[i * f.rank + j] + f.dC[j * f.rank + i];
+    TRY(allocate(env, &both, frame.rank * frame.rank));
+    TRY(each_cell<1>(env, frame.rank, frame.rank, [=] __device__(int64_t i, int64_t j) {
+        both[i * frame.rank + j] = frame.dC[i * frame.rank + j] + frame.dC[j * frame.rank + i];
     }));
-    TRY(multiply(blas, {.m = f.n, .n = f.rank, .k = f.rank}, f.H, both, f.dH));
-    return each_row<1>(env, f.n, f.rank, [=] __device__(team t) {
+    TRY(multiply(blas, {.m = frame.n, .n = frame.rank, .k = frame.rank}, frame.H, both, frame.dH));
+    return each_row<1>(env, frame.n, frame.rank, [=] __device__(team t) {
         blocked_sum<T> sum;
         for (int64_t j = t.member; j < t.width; j += t.size) {
-            sum += f.dH[t.row * f.rank + j] * f.H[t.row * f.rank + j];
-            f.dH[t.row * f.rank + j] *= f.d[t.row];
+            sum += frame.dH[t.row * frame.rank + j] * frame.H[t.row * frame.rank + j];
+            frame.dH[t.row * frame.rank + j] *= frame.d[t.row];
         }
         T total = t.sum(sum.value());
-        if (t.member == 0 && t.row < f.n)
-            f.dd[t.row] = total / 2;
+        if (t.member == 0 && t.row < frame.n)
+            frame.dd[t.row] = total / 2;
     });
 }
 
 // ---- The stiff rows ----
 
-template <class T> static lops_status find_stiff_rows(lops_env *env, woodbury_job<T> f) {
+template <class T> static lops_status find_stiff_rows(lops_env *env, woodbury_job<T> job) {
     int64_t *counts; // and after them the level from which rows are stiff
     int16_t *levels;
     TRY(allocate(env, &counts, N_LEVELS + 1));
-    TRY(allocate(env, &levels, f.n));
+    TRY(allocate(env, &levels, job.n));
     TRY(clear(env, counts, N_LEVELS));
-    TRY(each_row<1>(env, f.n, f.rank, [=] __device__(team t) {
+    TRY(each_row<1>(env, job.n, job.rank, [=] __device__(team t) {
         double sum = 0;
         for (int64_t j = t.member; j < t.width; j += t.size)
-            sum += double(f.H[t.row * f.rank + j]) / f.diagonal[t.row] * f.H[t.row * f.rank + j];
+            sum += double(job.H[t.row * job.rank + j]) / job.diagonal[t.row] *
+                   job.H[t.row * job.rank + j];
         int level = level_of(t.sum(sum));
-        if (t.member != 0 || t.row >= f.n)
+        if (t.member != 0 || t.row >= job.n)
             return;
         levels[t.row] = int16_t(level);
         atomicAdd(reinterpret_cast<unsigned long long *>(counts + level), 1ull);
     }));
     TRY(each(env, 1, [=] __device__(int64_t) {
-        counts[N_LEVELS] = ordinary_level(counts, f.rank) + STIFF_GAP;
+        counts[N_LEVELS] = ordinary_level(counts, job.rank) + STIFF_GAP;
     }));
-    return scan(env, f.slots, f.n,
+    return scan(env, job.slots, job.n,
                 [=] __device__(int64_t row) { return int64_t(levels[row] >= counts[N_LEVELS]); });
 }
 
 // A slot that no row fills has the equation x = 0.
-template <class T> static lops_status write_stiff_rows(linalg_context *ctx, woodbury_job<T> f) {
-    matrix stiff = f.small.stiff;
-    fill(ctx, diagonal_of(columns_in(stiff, f.rank, f.rank + stiff.n_rows)), 1);
-    return each(ctx->blas.env, f.n, [=] __device__(int64_t row) {
-        if (!f.is_stiff(row))
+template <class T> static lops_status write_stiff_rows(linalg_context *ctx, woodbury_job<T> job) {
+    matrix stiff = job.small.stiff;
+    fill(ctx, diagonal_of(columns_in(stiff, job.rank, job.rank + stiff.n_rows)), 1);
+    return each(ctx->blas.env, job.n, [=] __device__(int64_t row) {
+        if (!job.is_stiff(row))
             return;
-        const T *h = f.H + row * f.rank;
-        int64_t slot = f.slots[row];
+        const T *h = job.H + row * job.rank;
+        int64_t slot = job.slots[row];
         double largest = 0;
-        for (int64_t j = 0; j < f.rank; j++)
+        for (int64_t j = 0; j < job.rank; j++)
             largest = std::fmax(largest, std::fabs(double(h[j])));
-        double scale = f.scales[slot] = scale_of_row(largest);
-        for (int64_t j = 0; j < f.rank; j++)
+        double scale = job.scales[slot] = scale_of_row(largest);
+        for (int64_t j = 0; j < job.rank; j++)
             double_at(stiff, slot, j) = h[j] * scale;
-        double_at(stiff, slot, f.rank + slot) = f.diagonal[row] * scale * scale;
-        for (int64_t j = 0; j < f.k; j++)
-            double_at(stiff, slot, f.rank + stiff.n_rows + j) = f.B[row * f.k + j] * scale;
+        double_at(stiff, slot, job.rank + slot) = job.diagonal[row] * scale * scale;
+        for (int64_t j = 0; j < job.k; j++)
+            double_at(stiff, slot, job.rank + stiff.n_rows + j) = job.B[row * job.k + j] * scale;
     });
 }
 
@@ -173,39 +175,40 @@ template <class T> static lops_status form_systems(linalg_context *ctx, woodbury
 // ---- The solution ----
 
 template <class T>
-static lops_status solve_slab(linalg_context *ctx, woodbury_job<T> f, int64_t top, bool is_first,
+static lops_status solve_slab(linalg_context *ctx, woodbury_job<T> job, int64_t top, bool is_first,
                               bool is_last) {
     lops_env *env = ctx->blas.env;
-    matrix H = doubles_at(f.slab, smaller(f.slab_rows, f.n - top), f.rank),
-           sides = doubles_at(place_in(H, H.n_rows, 0), H.n_rows, f.n_summed - f.rank);
-    matrix solution = columns_in(sides, sides.n_columns - f.k, sides.n_columns);
-    bool finds_gradients = is_last && f.X;
-    TRY(widen_slab(env, H, f.H, top));
+    matrix H = doubles_at(job.slab, smaller(job.slab_rows, job.n - top), job.rank),
+           sides = doubles_at(place_in(H, H.n_rows, 0), H.n_rows, job.n_summed - job.rank);
+    matrix solution = columns_in(sides, sides.n_columns - job.k, sides.n_columns);
+    bool finds_gradients = is_last && job.X;
+    TRY(widen_slab(env, H, job.H, top));
     if (is_first)
-        TRY(widen_slab(env, solution, f.B, top));
-    add_product(ctx, solution, -1, H, rows_of(f.small.step, 0, f.rank), is_first);
-    TRY(each_row<1>(env, H.n_rows, f.k, [=] __device__(team t) {
+        TRY(widen_slab(env, solution, job.B, top));
+    add_product(ctx, solution, -1, H, rows_of(job.small.step, 0, job.rank), is_first);
+    TRY(each_row<1>(env, H.n_rows, job.k, [=] __device__(team t) {
         int64_t row = top + t.row;
         double along = 0;
-        for (int64_t j = t.member, at = row * f.k + j; j < t.width; j += t.size, at += t.size) {
+        for (int64_t j = t.member, at = row * job.k + j; j < t.width; j += t.size, at += t.size) {
             double &x = double_at(solution, t.row, j);
-            x = !f.is_stiff(row) ? x / f.diagonal[row] + (is_first ? 0 : f.solution[at])
-                : is_last
-                    ? double_at(f.small.unknowns, f.rank + f.slots[row], j) * f.scales[f.slots[row]]
-                    : 0;
-            f.solution[at] = T(x);
-            along -= finds_gradients ? x * f.X[at] : 0;
+            x = !job.is_stiff(row) ? x / job.diagonal[row] + (is_first ? 0 : job.solution[at])
+                : is_last          ? double_at(job.small.unknowns, job.rank + job.slots[row], j) *
+                                job.scales[job.slots[row]]
+                          : 0;
+            job.solution[at] = T(x);
+            along -= finds_gradients ? x * job.X[at] : 0;
         }
         along = t.sum(along);
         if (finds_gradients && t.member == 0 && t.row < H.n_rows)
-            f.ddiagonal[row] = T(along);
+            job.ddiagonal[row] = T(along);
     }));
     if (!is_last)
-        add_product(ctx, rows_of(f.sums, f.rank, f.rank + f.k), 1, transposed(solution), H, 1);
+        add_product(ctx, rows_of(job.sums, job.rank, job.rank + job.k), 1, transposed(solution), H,
+                    1);
     if (finds_gradients) {
-        TRY(widen_slab(env, columns_in(sides, 0, f.k), f.X, top));
-        add_product(ctx, H, -1, sides, rows_of(f.sums, f.rank, f.n_summed), 0);
-        TRY(convert_all(env, f.dH + top * f.rank, f.slab, H.n_rows * f.rank));
+        TRY(widen_slab(env, columns_in(sides, 0, job.k), job.X, top));
+        add_product(ctx, H, -1, sides, rows_of(job.sums, job.rank, job.n_summed), 0);
+        TRY(convert_all(env, job.dH + top * job.rank, job.slab, H.n_rows * job.rank));
     }
     return ctx->status;
 }
@@ -239,24 +242,24 @@ template <class T> static lops_status solve_by_woodbury(lops_env *env, woodbury_
 }
 
 WIDE_KERNEL(woodbury_solve) {
-    return solve_by_woodbury<T>(env, {.n = f.n,
-                                      .rank = f.rank,
-                                      .k = f.k,
-                                      .H = f.H,
-                                      .diagonal = f.diagonal,
-                                      .B = f.B,
-                                      .solution = f.X});
+    return solve_by_woodbury<T>(env, {.n = frame.n,
+                                      .rank = frame.rank,
+                                      .k = frame.k,
+                                      .H = frame.H,
+                                      .diagonal = frame.diagonal,
+                                      .B = frame.B,
+                                      .solution = frame.X});
 }
 
 WIDE_KERNEL(woodbury_solve_backward) {
-    return solve_by_woodbury<T>(env, {.n = f.n,
-                                      .rank = f.rank,
-                                      .k = f.k,
-                                      .H = f.H,
-                                      .diagonal = f.diagonal,
-                                      .B = f.dX,
-                                      .solution = f.dB,
-                                      .X = f.X,
-                                      .dH = f.dH,
-                                      .ddiagonal = f.ddiagonal});
+    return solve_by_woodbury<T>(env, {.n = frame.n,
+                                      .rank = frame.rank,
+                                      .k = frame.k,
+                                      .H = frame.H,
+                                      .diagonal = frame.diagonal,
+                                      .B = frame.dX,
+                                      .solution = frame.dB,
+                                      .X = frame.X,
+                                      .dH = frame.dH,
+                                      .ddiagonal = frame.ddiagonal});
 }
