@@ -32,12 +32,18 @@
  * compiler knows that no store changes the pointers and sizes in it. An empty workspace gets an
  * address, since C forbids adding even 0 to NULL. */
 #define TASK(name, type)                                                                           \
+    typedef type job_of_##name;                                                                    \
     INLINE void name##_body(type job, int64_t begin, int64_t end, void *workspace);                \
     static void name(const void *job, int64_t begin, int64_t end, void *workspace) {               \
         static vec empty;                                                                          \
         name##_body(*(const type *)job, begin, end, workspace ? workspace : &empty);               \
     }                                                                                              \
     INLINE void name##_body(type job, int64_t begin, int64_t end, void *workspace)
+
+/* A task gets its job through `void *`. These fail to compile unless the job has the task's type.
+ */
+#define JOB_FOR(task, job) _Generic(job, job_of_##task *: job, const job_of_##task *: job)
+#define PARALLEL(env, task, job, ...) (env)->parallel(env, task, JOB_FOR(task, job), __VA_ARGS__)
 
 /* A file is compiled many times, so a function that other files call needs a different symbol in
  * each build. One of these follows its declaration, and adds the instruction set and the type to

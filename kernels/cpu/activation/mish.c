@@ -36,7 +36,7 @@ TASK(mish_span, mish_frame) {
 }
 
 KERNEL(mish) {
-    return env->parallel(env, mish_span, frame, frame->batch, ELEMENTS_PER_TASK / 2, 0);
+    return PARALLEL(env, mish_span, frame, frame->batch, ELEMENTS_PER_TASK / 2, 0);
 }
 
 TASK(mish_backward_span, mish_backward_frame) {
@@ -52,5 +52,5 @@ TASK(mish_backward_span, mish_backward_frame) {
 }
 
 KERNEL(mish_backward) {
-    return env->parallel(env, mish_backward_span, frame, frame->batch, ELEMENTS_PER_TASK / 2, 0);
+    return PARALLEL(env, mish_backward_span, frame, frame->batch, ELEMENTS_PER_TASK / 2, 0);
 }

@@ -10,7 +10,7 @@ TASK(relu_span, relu_frame) {
 }
 
 KERNEL(relu) {
-    return env->parallel(env, relu_span, frame, frame->batch, ELEMENTS_PER_TASK, 0);
+    return PARALLEL(env, relu_span, frame, frame->batch, ELEMENTS_PER_TASK, 0);
 }
 
 TASK(relu_backward_span, relu_backward_frame) {
@@ -21,5 +21,5 @@ TASK(relu_backward_span, relu_backward_frame) {
 }
 
 KERNEL(relu_backward) {
-    return env->parallel(env, relu_backward_span, frame, frame->batch, ELEMENTS_PER_TASK, 0);
+    return PARALLEL(env, relu_backward_span, frame, frame->batch, ELEMENTS_PER_TASK, 0);
 }

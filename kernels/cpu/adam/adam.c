@@ -109,8 +109,8 @@ KERNEL(adam) {
     adam_job job = {.frame = *frame, .plan = ADAM_OPTIONS(*frame), .is_in_doubt = &is_in_doubt};
     plan_adam(&job.plan, KERNEL_DTYPE);
     if (job.plan.has_tiny_eps) /* first, so that an error leaves the inputs as they were */
-        TRY(env->parallel(env, find_doubtful_steps, &job, frame->batch, 2 * ELEMENTS_PER_TASK, 0));
+        TRY(PARALLEL(env, find_doubtful_steps, &job, frame->batch, 2 * ELEMENTS_PER_TASK, 0));
     if (is_in_doubt)
         return env->fail(env, LOPS_ERROR_VALUE, MOMENT_UNDERFLOW);
-    return env->parallel(env, adam_span, &job, frame->batch, ELEMENTS_PER_TASK / 2, 0);
+    return PARALLEL(env, adam_span, &job, frame->batch, ELEMENTS_PER_TASK / 2, 0);
 }

@@ -211,9 +211,8 @@ static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), co
     int64_t n_shared = has_own_threads                             ? n_groups
                        : is_large && n_groups < 8 * env->n_threads ? n_groups % env->n_threads
                                                                    : 0;
-    TRY(env->parallel(env, run_on_groups, &job, n_groups - n_shared,
-                      rows_per_task((needs.n + 2) * (needs.n + needs.k) * lanes_of(&job.ctx)),
-                      bytes));
+    TRY(PARALLEL(env, run_on_groups, &job, n_groups - n_shared,
+                 rows_per_task((needs.n + 2) * (needs.n + needs.k) * lanes_of(&job.ctx)), bytes));
     if (n_shared) {
         void *room = env->scratch(env, bytes, 1);
         if (!room)

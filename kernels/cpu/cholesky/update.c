@@ -126,9 +126,8 @@ KERNEL(cholesky_update) {
                       .env = env};
     if (!job.failures)
         return LOPS_ERROR_MEMORY;
-    TRY(env->parallel(
-        env, update_factors, &job, frame->batch, rows_per_task(frame->n * (frame->n + 64)),
-        (LANES + frame->k) * job.stride * sizeof(double) + frame->k * sizeof(rotation)));
+    TRY(PARALLEL(env, update_factors, &job, frame->batch, rows_per_task(frame->n * (frame->n + 64)),
+                 (LANES + frame->k) * job.stride * sizeof(double) + frame->k * sizeof(rotation)));
     for (int64_t i = 0; i < frame->batch; i++)
         if (job.failures[i])
             return env->fail(env, LOPS_ERROR_LINALG, BAD_DOWNDATE, i, (int64_t)job.failures[i] - 1);

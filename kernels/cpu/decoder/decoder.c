@@ -60,8 +60,8 @@ static lops_status decode_batch(decoding job, int64_t n_sequences, lops_env *env
     TRY(prepare_scorer(&job.scorer, env));
     size_t room_bytes = scoring_bytes(&job.scorer);
     if (n_sequences > 1) {
-        TRY(env->parallel(env, decode_sequences, &job, n_sequences,
-                          TOKENS_PER_TASK * n_sequences / job.offsets[n_sequences], room_bytes));
+        TRY(PARALLEL(env, decode_sequences, &job, n_sequences,
+                     TOKENS_PER_TASK * n_sequences / job.offsets[n_sequences], room_bytes));
     } else {
         void *room = env->scratch(env, 1, room_bytes);
         if (!room)

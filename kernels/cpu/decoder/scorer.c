@@ -84,8 +84,8 @@ lops_status prepare_scorer(scorer *s, lops_env *env) {
             s->labels ? label_in_sets(s->kinds[move], s->labels[move]) : 0;
         s->is_seen[move / LANES][move % LANES] = value_at(s->unseen, move) ? 0 : -1;
     }
-    return env->parallel(env, pack_layers, s, s->n_features + 1,
-                         rows_per_task(2 * W_size / s->n_features), 0);
+    return PARALLEL(env, pack_layers, s, s->n_features + 1,
+                    rows_per_task(2 * W_size / s->n_features), 0);
 }
 
 /* ---- What the tokens add ---- */
@@ -147,7 +147,7 @@ TASK(fill_ring, scoring) {
 static void advance_ring(scoring *at, int32_t token) {
     for (; at->n_ready <= token; at->n_ready += next_block_size(at))
         if (at->env) /* it needs no memory, so it cannot fail */
-            at->env->parallel(at->env, fill_ring, at, at->s->n_eager, 1, 0);
+            PARALLEL(at->env, fill_ring, at, at->s->n_eager, 1, 0);
         else
             fill_ring(at, 0, at->s->n_eager, NULL);
 }

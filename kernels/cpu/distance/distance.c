@@ -40,8 +40,7 @@ TASK(store_scores, distance_job) {
 
 static lops_status score_all(distance_job job, lops_env *env) {
     TRY(plan_distances(&job.p, false, env));
-    return env->parallel(env, store_scores, &job, count_tiles(&job.p), 1,
-                         tile_workspace_bytes(&job.p));
+    return PARALLEL(env, store_scores, &job, count_tiles(&job.p), 1, tile_workspace_bytes(&job.p));
 }
 
 KERNEL(cosine_similarity) {
@@ -239,15 +238,14 @@ static lops_status distance_gradients(const cosine_similarity_backward_frame *fr
             return LOPS_ERROR_MEMORY;
         job.own.sums = job.own.factors + job.own.count * stride;
         job.own.sizes = job.own.sums + job.own.count * stride;
-        TRY(env->parallel(env, make_factors, &job, job.own.count, rows_per_task(frame->width), 0));
+        TRY(PARALLEL(env, make_factors, &job, job.own.count, rows_per_task(frame->width), 0));
     }
     job.shares = metric == COSINE ? (real *)as_reals(frame->dY, frame->n_a * frame->n_b, env)
                                   : env->scratch(env, frame->n_a * frame->n_b, sizeof(real));
     if (!job.shares)
         return LOPS_ERROR_MEMORY;
     if (metric == EUCLIDEAN)
-        TRY(env->parallel(env, find_shares, &job, count_tiles(&job.p), 1,
-                          tile_workspace_bytes(&job.p)));
+        TRY(PARALLEL(env, find_shares, &job, count_tiles(&job.p), 1, tile_workspace_bytes(&job.p)));
     for (int side = 0; side < 2; side++, swap_sides(&job)) {
         TRY(blas_multiply(&(blas_product){.item_bytes = sizeof(real),
                                           .A = job.shares,
@@ -260,9 +258,9 @@ static lops_status distance_gradients(const cosine_similarity_backward_frame *fr
                           env));
         int64_t n_rows =
             smaller(round_up(rows_per_task(frame->width + job.other.count), 64), job.own.count);
-        TRY(env->parallel(env, finish_distance_gradients, &job, job.own.count, n_rows,
-                          (has_long_sums(&job) ? n_rows : 1) * frame->width * sizeof(extended) +
-                              n_rows * sizeof(int64_t)));
+        TRY(PARALLEL(env, finish_distance_gradients, &job, job.own.count, n_rows,
+                     (has_long_sums(&job) ? n_rows : 1) * frame->width * sizeof(extended) +
+                         n_rows * sizeof(int64_t)));
     }
     return LOPS_OK;
 }

@@ -112,8 +112,7 @@ KERNEL(nearest) {
     job.n_shards -= job.n_shards > n_threads ? job.n_shards % n_threads : 0;
     if (!(job.heaps = env->scratch(env, frame->n_a * job.n_shards * frame->k, sizeof(candidate))))
         return LOPS_ERROR_MEMORY;
-    TRY(env->parallel(env, search_shard, &job, n_bands * job.n_shards, 1,
-                      tile_workspace_bytes(&job.p)));
-    return env->parallel(env, report_rankings, &job, frame->n_a,
-                         rows_per_task(16 * job.n_shards * frame->k), 0);
+    TRY(PARALLEL(env, search_shard, &job, n_bands * job.n_shards, 1, tile_workspace_bytes(&job.p)));
+    return PARALLEL(env, report_rankings, &job, frame->n_a,
+                    rows_per_task(16 * job.n_shards * frame->k), 0);
 }

@@ -20,9 +20,9 @@ TASK(drop_runs, dropout_frame) {
 }
 
 KERNEL(dropout) {
-    return env->parallel(env, drop_runs, frame,
-                         divide_up(frame->n_rows * frame->width, ELEMENTS_PER_KEY),
-                         ELEMENTS_PER_TASK / ELEMENTS_PER_KEY, 0);
+    return PARALLEL(env, drop_runs, frame,
+                    divide_up(frame->n_rows * frame->width, ELEMENTS_PER_KEY),
+                    ELEMENTS_PER_TASK / ELEMENTS_PER_KEY, 0);
 }
 
 KERNEL(dropout_backward) {

@@ -95,7 +95,7 @@ KERNEL(encoder_block) {
         (job.block_rows * job.row_size + layout_size(job.windows, job.block_rows)) * sizeof(real);
     if (frame->n_rows > job.block_rows) {
         TRY(pack_weights(&job.w, env));
-        return env->parallel(env, encode_block, &job, frame->n_rows, job.block_rows, room_bytes);
+        return PARALLEL(env, encode_block, &job, frame->n_rows, job.block_rows, room_bytes);
     }
     /* One block, such as a sentence: the threads share out its columns instead. */
     encoder_room *room = env->scratch(env, 1, room_bytes);
@@ -103,8 +103,8 @@ KERNEL(encoder_block) {
         return LOPS_ERROR_MEMORY;
     begin_block(&job, 0, frame->n_rows, room);
     panels_job panels = {.w = job.w, .block = &room->block};
-    TRY(env->parallel(env, multiply_panels, &panels, job.row_size,
-                      PANEL_WIDTH * panels_per_task(&job.w, frame->n_rows), panel_bytes(&job.w)));
+    TRY(PARALLEL(env, multiply_panels, &panels, job.row_size,
+                 PANEL_WIDTH * panels_per_task(&job.w, frame->n_rows), panel_bytes(&job.w)));
     finish_block(*frame, 0, &room->block, env);
     return LOPS_OK;
 }
@@ -193,9 +193,9 @@ static lops_status input_gradient(encoder_backward_job job, lops_env *env) {
         larger(CACHED_STRIP_BYTES / (frame->n_pieces * job.strip * (int64_t)sizeof(real)), 4), 1);
     job.block_rows =
         shared_block_rows(frame->n_rows, larger(smaller((1 << 18) / (stride + 1), 256), 1), env);
-    return env->parallel(env, find_dx, &job, frame->n_rows, job.block_rows,
-                         (job.block_rows * stride + job.n_at_once * frame->n_pieces * job.strip) *
-                             sizeof(real));
+    return PARALLEL(env, find_dx, &job, frame->n_rows, job.block_rows,
+                    (job.block_rows * stride + job.n_at_once * frame->n_pieces * job.strip) *
+                        sizeof(real));
 }
 
 /* A task owns the weights of some outputs and runs through all the rows, so no two tasks add to one
@@ -250,9 +250,9 @@ static lops_status weight_gradients(encoder_backward_job job, lops_env *env) {
     int64_t n_tasks = round_up(divide_up(frame->n_out, larger(BYTES_PER_TASK / output_bytes, 4)),
                                env->n_threads),
             n_outputs = divide_up(frame->n_out, larger(n_tasks, 1));
-    return env->parallel(env, find_dw, &job, frame->n_out, n_outputs,
-                         n_outputs * output_bytes +
-                             (layout_size(job.windows, job.block_rows) + LANES) * item);
+    return PARALLEL(env, find_dw, &job, frame->n_out, n_outputs,
+                    n_outputs * output_bytes +
+                        (layout_size(job.windows, job.block_rows) + LANES) * item);
 }
 
 KERNEL(encoder_block_backward) {
@@ -266,8 +266,8 @@ KERNEL(encoder_block_backward) {
                     .width = frame->width}};
     if (!job.dmaxima || !plan_norm_gradients(&job.norm, frame->n_rows, env))
         return LOPS_ERROR_MEMORY;
-    TRY(env->parallel(env, find_dmaxima, &job, frame->n_rows, job.norm.task_rows,
-                      2 * vectors_in(frame->n_out) * sizeof(vec)));
+    TRY(PARALLEL(env, find_dmaxima, &job, frame->n_rows, job.norm.task_rows,
+                 2 * vectors_in(frame->n_out) * sizeof(vec)));
     TRY(finish_norm_gradients(&job.norm, env));
     TRY(input_gradient(job, env));
     return weight_gradients(job, env);

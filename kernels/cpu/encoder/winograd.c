@@ -268,15 +268,15 @@ KERNEL(winograd_encoder_block) {
     if (n_tiles > block_tiles) {
         if (!(job.terms = env->scratch(env, divide_up(job.row_size, PANEL_WIDTH), panel_room)))
             return LOPS_ERROR_MEMORY;
-        TRY(env->parallel(env, transform_panels, &job, job.row_size, grain, 0));
-        return env->parallel(env, encode_tiles, &job, n_tiles, block_tiles, block_room);
+        TRY(PARALLEL(env, transform_panels, &job, job.row_size, grain, 0));
+        return PARALLEL(env, encode_tiles, &job, n_tiles, block_tiles, block_room);
     }
     tile_block *block = env->scratch(env, 1, block_room);
     if (!block)
         return LOPS_ERROR_MEMORY;
     begin_tiles(&job, 0, n_tiles, block);
     tile_panels_job panels = {.whole = &job, .block = block};
-    TRY(env->parallel(env, multiply_tile_panels, &panels, job.row_size, grain, panel_room));
+    TRY(PARALLEL(env, multiply_tile_panels, &panels, job.row_size, grain, panel_room));
     finish_tiles(&job, 0, block);
     return LOPS_OK;
 }

@@ -37,8 +37,9 @@ TASK(sum_padded_bags, gather_add_frame) {
 }
 
 KERNEL(gather_add) {
-    return env->parallel(env, frame->padding_index ? sum_padded_bags : sum_bags, frame,
-                         frame->n_bags, rows_per_task(frame->width * (frame->bag_size + 1)),
+    return env->parallel(env, frame->padding_index ? sum_padded_bags : sum_bags,
+                         JOB_FOR(sum_bags, frame), frame->n_bags,
+                         rows_per_task(frame->width * (frame->bag_size + 1)),
                          row_sum_bytes(frame->width) +
                              (frame->padding_index ? frame->bag_size * sizeof(int64_t) : 0));
 }
@@ -75,7 +76,7 @@ TASK(hash_span, hash_rows_frame) {
 }
 
 KERNEL(hash_rows) {
-    return env->parallel(env, hash_span, frame, frame->batch, 1024, 0);
+    return PARALLEL(env, hash_span, frame, frame->batch, 1024, 0);
 }
 
 static const int64_t *hash_ids(const int64_t *ids, int64_t count, int64_t seed, int64_t n_rows,

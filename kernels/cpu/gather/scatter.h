@@ -94,14 +94,13 @@ static inline lops_status scatter(scatter_job job, lops_env *env) {
         int64_t n_parts =
             smaller((count + (job.base != job.Y) * job.n_rows) / rows_per_task(job.width) + 1,
                     env->n_threads);
-        return env->parallel(env, add_directly, &job, job.n_rows, divide_up(job.n_rows, n_parts),
-                             0);
+        return PARALLEL(env, add_directly, &job, job.n_rows, divide_up(job.n_rows, n_parts), 0);
     }
     TRY(sort_indices(env, job.indices, job.n_values, job.per_value, job.n_rows, &job.sorted));
     if (job.base != job.Y)
-        TRY(env->parallel(env, start_table, &job, job.n_rows, rows_per_task(job.width), 0));
-    return env->parallel(env, add_groups, &job, job.sorted.count, rows_per_task(job.width),
-                         row_sum_bytes(job.width));
+        TRY(PARALLEL(env, start_table, &job, job.n_rows, rows_per_task(job.width), 0));
+    return PARALLEL(env, add_groups, &job, job.sorted.count, rows_per_task(job.width),
+                    row_sum_bytes(job.width));
 }
 
 #endif

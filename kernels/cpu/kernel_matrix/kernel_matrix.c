@@ -77,9 +77,9 @@ KERNEL(kernel_matrix) {
     TRY(plan_kernel_matrix(&job, frame->A, frame->n_a, frame->B, frame->n_b, env));
     int64_t n_blocks =
         divide_up(frame->n_b, PANEL_WIDTH) * divide_up(frame->n_a, job.others_per_task);
-    return env->parallel(env, write_kernel_values, &job, n_blocks,
-                         rows_per_task(job.others_per_task * (frame->width + 16) / 8),
-                         frame->width * sizeof(real[PANEL_WIDTH]));
+    return PARALLEL(env, write_kernel_values, &job, n_blocks,
+                    rows_per_task(job.others_per_task * (frame->width + 16) / 8),
+                    frame->width * sizeof(real[PANEL_WIDTH]));
 }
 
 /* ---- Backward: kernels/shared/kernel_function.h says what a slope is made of ---- */
@@ -205,10 +205,10 @@ KERNEL(kernel_matrix_backward) {
     TRY(plan_kernel_matrix(&job, frame->A, frame->n_a, frame->B, frame->n_b, env));
     job.kernel.function = slope_kernel(k);
     for (int side = 0; side < 2; side++) {
-        TRY(env->parallel(
-            env, write_point_gradients, &job, divide_up(job.own.count, PANEL_WIDTH),
-            rows_per_task(job.other.count * (smaller(frame->width, 1024) + 16) / 8),
-            frame->width * (PANEL_WIDTH * (2 * sizeof(real) + sizeof(double)) + sizeof(extended))));
+        TRY(PARALLEL(env, write_point_gradients, &job, divide_up(job.own.count, PANEL_WIDTH),
+                     rows_per_task(job.other.count * (smaller(frame->width, 1024) + 16) / 8),
+                     frame->width *
+                         (PANEL_WIDTH * (2 * sizeof(real) + sizeof(double)) + sizeof(extended))));
         point_set own = job.own;
         job.own = job.other;
         job.other = own;

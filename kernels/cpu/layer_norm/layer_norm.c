@@ -24,8 +24,8 @@ TASK(normalize_rows, layer_norm_frame) {
 }
 
 KERNEL(layer_norm) {
-    return env->parallel(env, normalize_rows, frame, frame->batch, rows_per_task(2 * frame->width),
-                         vectors_in(frame->width) * sizeof(vec));
+    return PARALLEL(env, normalize_rows, frame, frame->batch, rows_per_task(2 * frame->width),
+                    vectors_in(frame->width) * sizeof(vec));
 }
 
 typedef struct {
@@ -72,7 +72,7 @@ KERNEL(layer_norm_backward) {
         .norm = {.width = frame->width, .dgain = frame->dgain, .dshift = frame->dshift}};
     if (!plan_norm_gradients(&job.norm, frame->batch, env))
         return LOPS_ERROR_MEMORY;
-    TRY(env->parallel(env, normalize_rows_backward, &job, frame->batch, job.norm.task_rows,
-                      2 * vectors_in(frame->width) * sizeof(vec)));
+    TRY(PARALLEL(env, normalize_rows_backward, &job, frame->batch, job.norm.task_rows,
+                 2 * vectors_in(frame->width) * sizeof(vec)));
     return finish_norm_gradients(&job.norm, env);
 }

@@ -95,8 +95,8 @@ TASK(merge_norm_sums, norm_gradients) {
 }
 
 static inline lops_status finish_norm_gradients(const norm_gradients *g, lops_env *env) {
-    return env->parallel(env, merge_norm_sums, g, 2, rows_per_task(g->n_tasks * g->width),
-                         row_sum_bytes(g->width));
+    return PARALLEL(env, merge_norm_sums, g, 2, rows_per_task(g->n_tasks * g->width),
+                    row_sum_bytes(g->width));
 }
 
 #endif

@@ -217,9 +217,9 @@ KERNEL(pivoted_cholesky) {
     if (!job.faults)
         return LOPS_ERROR_MEMORY;
     if (frame->batch >= env->n_threads && frame->n <= 1024) {
-        TRY(env->parallel(env, factor_each_alone, &job, frame->batch,
-                          rows_per_task((frame->n + 16) * (frame->n + 16)),
-                          job.room_bytes + job.check_bytes + panel_workspace_bytes(&sizes)));
+        TRY(PARALLEL(env, factor_each_alone, &job, frame->batch,
+                     rows_per_task((frame->n + 16) * (frame->n + 16)),
+                     job.room_bytes + job.check_bytes + panel_workspace_bytes(&sizes)));
     } else {
         void *room = env->scratch(env, job.room_bytes + job.check_bytes, 1);
         for (int64_t index = 0; index < frame->batch; index++)

@@ -93,8 +93,8 @@ static lops_status rank_rows(const factoring *job, lops_env *env) {
     int64_t count = job->n_candidates + 1;
     real least = 0;
     if (job->is_random)
-        TRY(env->parallel(env, find_priorities, job, job->n_panels * PANEL_WIDTH,
-                          ELEMENTS_PER_TASK / 4, 0));
+        TRY(PARALLEL(env, find_priorities, job, job->n_panels * PANEL_WIDTH, ELEMENTS_PER_TASK / 4,
+                     0));
     clear_ranking(job->best, count);
     FOR_LANES (i, n, job->n_panels * PANEL_WIDTH)
         FOR_SET_LANES (lane, load_reals(job->priorities + i, LANES) >= least) {
@@ -179,10 +179,10 @@ TASK(receive_candidates, factoring) {
 static lops_status share_candidates(const factoring *job, lops_env *env) {
     int64_t grain = rows_per_task(4 * exchanged_width(job));
     find_own_candidates(job);
-    TRY(env->parallel(env, send_candidates, job, job->n_candidates, grain, 0));
+    TRY(PARALLEL(env, send_candidates, job, job->n_candidates, grain, 0));
     TRY(env->all_reduce(env, job->exchanged, job->n_candidates * exchanged_width(job), LOPS_SUM));
-    return env->parallel(env, receive_candidates, job, divide_up(job->n_candidates, PANEL_WIDTH),
-                         divide_up(grain, PANEL_WIDTH), 0);
+    return PARALLEL(env, receive_candidates, job, divide_up(job->n_candidates, PANEL_WIDTH),
+                    divide_up(grain, PANEL_WIDTH), 0);
 }
 
 /* ---- The pivots of a pass ---- */
@@ -231,8 +231,8 @@ static lops_status pivot_among_candidates(const factoring *job, int64_t *own_row
         p.residuals[lane] = CHOSEN;
         if ((own_rows[j] = job->own_rows[slot]) >= 0)
             job->residuals[own_rows[j]] = CHOSEN;
-        TRY(env->parallel(env, extend_candidates, job, divide_up(job->n_candidates, PANEL_WIDTH),
-                          rows_per_task(PANEL_WIDTH * (exchanged_width(job) + j) / 2), 0));
+        TRY(PARALLEL(env, extend_candidates, job, divide_up(job->n_candidates, PANEL_WIDTH),
+                     rows_per_task(PANEL_WIDTH * (exchanged_width(job) + j) / 2), 0));
     }
     return LOPS_OK;
 }
@@ -269,8 +269,8 @@ static lops_status add_columns(factoring *job, bool *is_done, lops_env *env) {
     double sums[MOST_PIVOTS] = {0};
     TRY(share_candidates(job, env));
     TRY(pivot_among_candidates(job, own_rows, env));
-    TRY(env->parallel(env, extend_own_rows, job, job->n_panels, PANELS_PER_TASK,
-                      panel_workspace_bytes(job)));
+    TRY(PARALLEL(env, extend_own_rows, job, job->n_panels, PANELS_PER_TASK,
+                 panel_workspace_bytes(job)));
     write_own_pivots(job, own_rows, sums);
     if (job->threshold > 0) {
         for (int64_t i = 0; i < divide_up(job->n_panels, PANELS_PER_TASK) * MOST_PIVOTS; i++)
@@ -305,8 +305,8 @@ TASK(restore_rows, factoring) {
 }
 
 static lops_status start_residuals(const factoring *job, lops_env *env) {
-    return env->parallel(env, start_own_rows, job, job->n_panels, PANELS_PER_TASK,
-                         panel_workspace_bytes(job));
+    return PARALLEL(env, start_own_rows, job, job->n_panels, PANELS_PER_TASK,
+                    panel_workspace_bytes(job));
 }
 
 /* Starts again, carefully and scaled, if the diagonal of a product's kernel is out of range. */
@@ -365,8 +365,8 @@ lops_status factor_in_passes(factoring *job, int64_t *bad_row, lops_env *env) {
     }
     for (int64_t column = job->rank; column < job->max_rank; column++)
         job->pivots[column] = -1;
-    return env->parallel(env, restore_rows, job, job->n_panels, PANELS_PER_TASK,
-                         panel_workspace_bytes(job));
+    return PARALLEL(env, restore_rows, job, job->n_panels, PANELS_PER_TASK,
+                    panel_workspace_bytes(job));
 }
 
 static void *take_room(uintptr_t *room, int64_t count, int64_t item_bytes) {

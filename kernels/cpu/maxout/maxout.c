@@ -134,7 +134,7 @@ static int64_t maxout_grain(int64_t n_pieces) {
 }
 
 KERNEL(maxout) {
-    return env->parallel(env, maxout_rows, frame, frame->batch, maxout_grain(frame->n_pieces), 0);
+    return PARALLEL(env, maxout_rows, frame, frame->batch, maxout_grain(frame->n_pieces), 0);
 }
 
 KERNEL(argmax) {
@@ -182,6 +182,6 @@ TASK(maxout_backward_rows, maxout_backward_frame) {
 }
 
 KERNEL(maxout_backward) {
-    return env->parallel(env, maxout_backward_rows, frame, frame->batch,
-                         maxout_grain(frame->n_pieces), 0);
+    return PARALLEL(env, maxout_backward_rows, frame, frame->batch, maxout_grain(frame->n_pieces),
+                    0);
 }

@@ -139,18 +139,18 @@ static lops_status explore(exploration_job job, int64_t n_tokens, lops_env *env)
     atomic_bool has_failed = false;
     job.has_failed = &has_failed;
     TRY(pack_weights(&job.moves, env));
-    TRY(env->parallel(env, start_walks, &job, e->n_sequences, 1, 0));
+    TRY(PARALLEL(env, start_walks, &job, e->n_sequences, 1, 0));
     for (int64_t round = 0;
          round < e->n_rounds && (job.n_used = plan_round(e, job.first)) > job.first; round++) {
-        TRY(env->parallel(env, take_steps, &job, job.n_used - job.first, STEPS_PER_TASK,
-                          job.moves.depth * job.n_pieces * sizeof(real)));
+        TRY(PARALLEL(env, take_steps, &job, job.n_used - job.first, STEPS_PER_TASK,
+                     job.moves.depth * job.n_pieces * sizeof(real)));
         if (has_failed)
             return env->fail(env, LOPS_ERROR_VALUE, SCORES_NOT_FINITE);
         spread_lowest(job.lowest + job.first, job.n_used - job.first);
         job.first = job.n_used;
     }
-    return env->parallel(env, score_gradients, &job, e->n_steps, GRADIENTS_PER_TASK,
-                         2 * vectors_in(job.moves.n_out) * sizeof(vec));
+    return PARALLEL(env, score_gradients, &job, e->n_steps, GRADIENTS_PER_TASK,
+                    2 * vectors_in(job.moves.n_out) * sizeof(vec));
 }
 
 #define JOB_OF(frame, walks)                                                                       \

@@ -112,8 +112,8 @@ KERNEL(affine) {
                       .n_rows = frame->n_rows};
     if (frame->n_rows <= FEW_AFFINE_ROWS && frame->n_in) {
         job.widened = as_reals(frame->X, frame->n_rows * frame->n_in, env);
-        return job.widened ? env->parallel(env, affine_few_rows, &job, vectors_in(frame->n_out),
-                                           rows_per_task(frame->n_in * LANES / 4), 0)
+        return job.widened ? PARALLEL(env, affine_few_rows, &job, vectors_in(frame->n_out),
+                                      rows_per_task(frame->n_in * LANES / 4), 0)
                            : LOPS_ERROR_MEMORY;
     }
     job.block_rows = even_part(frame->n_rows, BLOCK_ROWS, TILE_ROWS);
@@ -129,8 +129,8 @@ KERNEL(affine) {
     int64_t grain =
         divide_up(panels_per_task(&job.w, job.block_rows) * PANEL_WIDTH, job.block_columns);
     size_t room = job.copies_rows ? sizeof(affine_room) : panel_bytes(&job.w);
-    return env->parallel(env, affine_blocks, &job,
-                         blocks_down * divide_up(frame->n_out, job.block_columns), grain, room);
+    return PARALLEL(env, affine_blocks, &job,
+                    blocks_down * divide_up(frame->n_out, job.block_columns), grain, room);
 }
 
 TASK(sum_bias_gradient, affine_backward_frame) {
@@ -148,5 +148,5 @@ KERNEL(affine_backward) {
     TRY(matmul(frame->dW, dY, true, as_reals(frame->X, frame->n_rows * frame->n_in, env), false,
                frame->n_out, frame->n_in, frame->n_rows, env));
     int64_t strip = even_part(frame->n_out, larger(rows_per_task(frame->n_rows), 256), LANES);
-    return env->parallel(env, sum_bias_gradient, frame, frame->n_out, strip, row_sum_bytes(strip));
+    return PARALLEL(env, sum_bias_gradient, frame, frame->n_out, strip, row_sum_bytes(strip));
 }

@@ -23,7 +23,7 @@ static inline const real *as_reals(const elem *tensor, int64_t count, lops_env *
     if (ELEM_IS_REAL)
         return (const real *)tensor;
     conversion job = {.elems = (elem *)tensor, .reals = env->scratch(env, count, sizeof(real))};
-    return job.reals && env->parallel(env, widen_span, &job, count, ELEMENTS_PER_TASK, 0) == LOPS_OK
+    return job.reals && PARALLEL(env, widen_span, &job, count, ELEMENTS_PER_TASK, 0) == LOPS_OK
                ? job.reals
                : NULL;
 }
@@ -45,8 +45,7 @@ static inline lops_status matmul(elem *Y, const real *A, bool trans_a, const rea
                                       .n = n,
                                       .k = k},
                       env));
-    return ELEM_IS_REAL ? LOPS_OK
-                        : env->parallel(env, round_span, &job, m * n, ELEMENTS_PER_TASK, 0);
+    return ELEM_IS_REAL ? LOPS_OK : PARALLEL(env, round_span, &job, m * n, ELEMENTS_PER_TASK, 0);
 }
 
 #endif

@@ -92,7 +92,7 @@ static inline lops_status pack_weights(weights *w, lops_env *env) {
     int64_t n_panels = divide_up(columns_of(w), PANEL_WIDTH),
             panel_size = round_up(w->depth, LANES) * PANEL_WIDTH;
     w->packed = env->scratch(env, n_panels * panel_size, sizeof(real));
-    return w->packed ? env->parallel(env, pack_panels, w, n_panels, rows_per_task(panel_size), 0)
+    return w->packed ? PARALLEL(env, pack_panels, w, n_panels, rows_per_task(panel_size), 0)
                      : LOPS_ERROR_MEMORY;
 }
 

@@ -149,10 +149,10 @@ static lops_status pool(pool_job job, lops_env *env) {
     if (any_long && !(job.partials = env->scratch(env, 2 * divide_up(n_rows, SUM_BLOCK),
                                                   pool_state_bytes(job))))
         return LOPS_ERROR_MEMORY;
-    TRY(env->parallel(env, pool_pieces, &job, n_rows + job.n_sequences,
-                      2 * rows_per_task(job.width), pool_state_bytes(job)));
-    return any_long ? env->parallel(env, merge_pieces, &job, job.n_sequences, ELEMENTS_PER_TASK,
-                                    row_sum_bytes(job.width))
+    TRY(PARALLEL(env, pool_pieces, &job, n_rows + job.n_sequences, 2 * rows_per_task(job.width),
+                 pool_state_bytes(job)));
+    return any_long ? PARALLEL(env, merge_pieces, &job, job.n_sequences, ELEMENTS_PER_TASK,
+                               row_sum_bytes(job.width))
                     : LOPS_OK;
 }
 
@@ -187,10 +187,10 @@ TASK(spread_sums, reduce_sum_backward_frame) {
 }
 
 KERNEL(reduce_sum_backward) {
-    return env->parallel(env, spread_sums, frame, frame->n_rows, rows_per_task(frame->width), 0);
+    return PARALLEL(env, spread_sums, frame, frame->n_rows, rows_per_task(frame->width), 0);
 }
 
-TASK(spread_means, reduce_sum_backward_frame) {
+TASK(spread_means, reduce_mean_backward_frame) {
     elem *share = workspace;
     FOR_SPANS (s, job, begin, end) {
         FOR_LANES (column, n, job.width)
@@ -203,8 +203,8 @@ TASK(spread_means, reduce_sum_backward_frame) {
 }
 
 KERNEL(reduce_mean_backward) {
-    return env->parallel(env, spread_means, frame, frame->n_rows, rows_per_task(frame->width),
-                         vectors_in(frame->width) * sizeof(vec));
+    return PARALLEL(env, spread_means, frame, frame->n_rows, rows_per_task(frame->width),
+                    vectors_in(frame->width) * sizeof(vec));
 }
 
 /* ---- Max ---- */
@@ -234,5 +234,5 @@ TASK(spread_maxima, reduce_max_backward_frame) {
 }
 
 KERNEL(reduce_max_backward) {
-    return env->parallel(env, spread_maxima, frame, frame->n_rows, rows_per_task(frame->width), 0);
+    return PARALLEL(env, spread_maxima, frame, frame->n_rows, rows_per_task(frame->width), 0);
 }

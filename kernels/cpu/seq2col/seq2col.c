@@ -19,8 +19,8 @@ TASK(copy_windows, seq2col_frame) {
 }
 
 KERNEL(seq2col) {
-    return env->parallel(env, copy_windows, frame, frame->n_rows,
-                         rows_per_task((2 * frame->window + 1) * frame->width), 0);
+    return PARALLEL(env, copy_windows, frame, frame->n_rows,
+                    rows_per_task((2 * frame->window + 1) * frame->width), 0);
 }
 
 /* A row's gradient is the sum over its copies. Each later window holds it one slot further left, so
@@ -39,6 +39,6 @@ TASK(fold_windows, seq2col_backward_frame) {
 }
 
 KERNEL(seq2col_backward) {
-    return env->parallel(env, fold_windows, frame, frame->n_rows, rows_per_task(frame->n_columns),
-                         row_sum_bytes(frame->n_columns / (2 * frame->window + 1)));
+    return PARALLEL(env, fold_windows, frame, frame->n_rows, rows_per_task(frame->n_columns),
+                    row_sum_bytes(frame->n_columns / (2 * frame->window + 1)));
 }

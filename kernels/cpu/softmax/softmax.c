@@ -107,9 +107,8 @@ INLINE void softmax_of(sequence_walk w, const elem *X, elem *Y) {
         if ((job).offsets[s] + s >= (begin))
 
 #define RUN_ON_SEQUENCES(task)                                                                     \
-    env->parallel(env, task, frame, frame->n_rows + frame->n_sequences,                            \
-                  rows_per_task(2 * frame->width),                                                 \
-                  vectors_in(frame->width) * sizeof(column_state))
+    PARALLEL(env, task, frame, frame->n_rows + frame->n_sequences,                                 \
+             rows_per_task(2 * frame->width), vectors_in(frame->width) * sizeof(column_state))
 
 TASK(softmax_sequences, ragged_softmax_frame) {
     FOR_OWN_SEQUENCES (s, job, begin, end)

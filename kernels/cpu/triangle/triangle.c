@@ -22,7 +22,7 @@ TASK(move_triangle_rows, triangle_job) {
 }
 
 static lops_status move_triangles(triangle_job job, int64_t batch, lops_env *env) {
-    return env->parallel(env, move_triangle_rows, &job, batch * job.n, rows_per_task(job.n), 0);
+    return PARALLEL(env, move_triangle_rows, &job, batch * job.n, rows_per_task(job.n), 0);
 }
 
 KERNEL(pack_triangle) {

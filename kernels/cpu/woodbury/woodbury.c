@@ -209,8 +209,8 @@ KERNEL(capacitance_backward) {
                                       .n = frame->rank,
                                       .k = frame->rank},
                       env));
-    return env->parallel(env, finish_capacitance_gradients, frame, frame->n,
-                         rows_per_task(frame->rank), 0);
+    return PARALLEL(env, finish_capacitance_gradients, frame, frame->n, rows_per_task(frame->rank),
+                    0);
 }
 
 /* ---- The stiff rows ---- */
@@ -403,7 +403,7 @@ static lops_status solve_by_woodbury(woodbury_job job, lops_env *env) {
     correct_unknowns(&ctx, &job.small, sums);
     combine(&ctx, sums, 0, 1, rows_of(job.small.unknowns, 0, job.rank)); /* for the gradients */
     job.is_last = true;
-    return env->parallel(env, solve_slabs, &job, job.n, SLAB_ROWS, slab_bytes(&job));
+    return PARALLEL(env, solve_slabs, &job, job.n, SLAB_ROWS, slab_bytes(&job));
 }
 
 KERNEL(woodbury_solve) {
