@@ -68,6 +68,19 @@ INLINE int64_t vectors_in(int64_t width) {
     return divide_up(width, LANES);
 }
 
+/* Scratch memory that is being cut into pieces. Without a start it only adds up their bytes, so one
+ * function gives both a workspace's size and its layout. */
+typedef struct {
+    void *start;
+    int64_t bytes;
+} room_plan;
+
+INLINE void *take_room(room_plan *plan, int64_t count, int64_t item_bytes) {
+    uintptr_t piece = (uintptr_t)plan->start + plan->bytes;
+    plan->bytes += round_up(count * item_bytes, VECTOR_BYTES);
+    return (void *)piece;
+}
+
 /* How far ahead to prefetch. The hardware's own prefetcher stops at each page and is slow to follow
  * stores, which leaves one core far below the memory's bandwidth. A prefetch never faults, so it
  * may point past a tensor's end. */

@@ -13,6 +13,12 @@ typedef struct {
     int64_t n_sequences, window, width;
 } windowing;
 
+#define WINDOWS_OF(frame)                                                                          \
+    ((windowing){.offsets = (frame).offsets,                                                       \
+                 .n_sequences = (frame).n_sequences,                                               \
+                 .window = reach_of((frame).window, (frame).width),                                \
+                 .width = (frame).width})
+
 /* At worst each row is a sequence of its own. */
 INLINE int64_t layout_size(windowing w, int64_t n_rows) {
     return round_up((n_rows + 2 * w.window * smaller(n_rows, w.n_sequences)) * w.width, LANES);

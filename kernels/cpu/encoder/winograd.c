@@ -32,8 +32,24 @@ typedef struct {
     int64_t n_tiles;
     const real *terms[N_TERMS][MOST_TILES];
     real *pieces; /* TILE_OUTPUTS rows for each tile */
-    vec memory[]; /* the terms, then the pieces */
 } tile_block;
+
+typedef struct {
+    tile_block *block;
+    vec *terms;
+    real *pieces;
+    int64_t bytes;
+} tile_room;
+
+INLINE tile_room tile_room_at(const winograd_job *job, int64_t n_tiles, void *memory) {
+    room_plan plan = {.start = memory};
+    tile_room room;
+    room.block = take_room(&plan, 1, sizeof(tile_block));
+    room.terms = take_room(&plan, N_TERMS * n_tiles * job->stride, sizeof(real));
+    room.pieces = take_room(&plan, TILE_OUTPUTS * n_tiles * job->row_size, sizeof(real));
+    room.bytes = plan.bytes;
+    return room;
+}
 
 /* ---- The three transforms ---- */
 
@@ -112,18 +128,21 @@ INLINE int64_t first_row_of(const winograd_job *job, span s, int64_t tile) {
            (tile - s.first) * TILE_OUTPUTS;
 }
 
-static void begin_tiles(const winograd_job *job, int64_t begin, int64_t end, tile_block *block) {
+static tile_block *begin_tiles(const winograd_job *job, int64_t begin, int64_t end, void *memory) {
+    tile_room room = tile_room_at(job, end - begin, memory);
+    tile_block *block = room.block;
     int64_t step = (end - begin) * job->stride / LANES;
     block->n_tiles = end - begin;
-    block->pieces = (real *)(block->memory + N_TERMS * step);
+    block->pieces = room.pieces;
     FOR_SPANS (s, *job, begin, end)
         for (int64_t tile = s.begin; tile < s.end; tile++) {
-            vec *terms = block->memory + (tile - begin) * job->stride / LANES;
+            vec *terms = room.terms + (tile - begin) * job->stride / LANES;
             transform_rows(job, first_row_of(job, s, tile) - 1, job->frame.offsets[s.sequence],
                            job->frame.offsets[s.sequence + 1], terms, step);
             for (int j = 0; j < N_TERMS; j++)
                 block->terms[j][tile - begin] = (const real *)(terms + j * step);
         }
+    return block;
 }
 
 static void multiply_terms(const winograd_job *job, const tile_block *block, int64_t column,
@@ -216,10 +235,10 @@ TASK(transform_panels, winograd_job) {
 }
 
 TASK(encode_tiles, winograd_job) {
-    begin_tiles(&job, begin, end, workspace);
+    const tile_block *block = begin_tiles(&job, begin, end, workspace);
     for (int64_t column = 0; column < job.row_size; column += PANEL_WIDTH)
-        multiply_terms(&job, workspace, column, terms_of_panel(&job, column));
-    finish_tiles(&job, begin, workspace);
+        multiply_terms(&job, block, column, terms_of_panel(&job, column));
+    finish_tiles(&job, begin, block);
 }
 
 typedef struct {
@@ -262,21 +281,18 @@ KERNEL(winograd_encoder_block) {
             block_tiles = shared_block_rows(n_tiles, MOST_TILES, env);
     int64_t grain = PANEL_WIDTH * rows_per_task(N_TERMS * term_size(&job));
     size_t panel_room = N_TERMS * term_size(&job) * sizeof(real) + 1;
-    size_t block_room =
-        sizeof(tile_block) +
-        block_tiles * (N_TERMS * job.stride + TILE_OUTPUTS * job.row_size) * sizeof(real);
+    size_t block_room = tile_room_at(&job, block_tiles, NULL).bytes;
     if (n_tiles > block_tiles) {
         if (!(job.terms = env->scratch(env, divide_up(job.row_size, PANEL_WIDTH), panel_room)))
             return LOPS_ERROR_MEMORY;
         TRY(PARALLEL(env, transform_panels, &job, job.row_size, grain, 0));
         return PARALLEL(env, encode_tiles, &job, n_tiles, block_tiles, block_room);
     }
-    tile_block *block = env->scratch(env, 1, block_room);
-    if (!block)
+    void *room = env->scratch(env, 1, block_room);
+    if (!room)
         return LOPS_ERROR_MEMORY;
-    begin_tiles(&job, 0, n_tiles, block);
-    tile_panels_job panels = {.whole = &job, .block = block};
+    tile_panels_job panels = {.whole = &job, .block = begin_tiles(&job, 0, n_tiles, room)};
     TRY(PARALLEL(env, multiply_tile_panels, &panels, job.row_size, grain, panel_room));
-    finish_tiles(&job, 0, block);
+    finish_tiles(&job, 0, panels.block);
     return LOPS_OK;
 }

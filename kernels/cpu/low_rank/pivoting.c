@@ -369,43 +369,38 @@ lops_status factor_in_passes(factoring *job, int64_t *bad_row, lops_env *env) {
                     panel_workspace_bytes(job));
 }
 
-static void *take_room(uintptr_t *room, int64_t count, int64_t item_bytes) {
-    *room += round_up(count * item_bytes, VECTOR_BYTES);
-    return (void *)(*room - round_up(count * item_bytes, VECTOR_BYTES));
-}
-
 int64_t lay_out(factoring *job, int64_t all_rows, int64_t n_processes, void *room) {
     job->n_panels = divide_up(job->q.n, PANEL_WIDTH);
     job->most_columns = smaller(job->max_rank, all_rows);
     job->n_candidates = smaller(smaller(larger(all_rows / 32, 48), MOST_CANDIDATES), all_rows);
     int64_t n_slots = round_up(job->n_candidates, PANEL_WIDTH),
             width = all_rows ? width_of(job) : 0, row = width + job->most_columns;
-    uintptr_t next = (uintptr_t)room;
-    job->residuals = take_room(&next, job->n_panels * PANEL_WIDTH, sizeof(real));
-    job->scales = take_room(&next, job->n_panels * PANEL_WIDTH, sizeof(real));
+    room_plan plan = {.start = room};
+    job->residuals = take_room(&plan, job->n_panels * PANEL_WIDTH, sizeof(real));
+    job->scales = take_room(&plan, job->n_panels * PANEL_WIDTH, sizeof(real));
     int64_t n_budgets = job->is_random ? job->n_panels * PANEL_WIDTH : 0;
-    job->budgets = take_room(&next, n_budgets, sizeof(double));
-    job->priorities = job->is_random ? take_room(&next, n_budgets, sizeof(real)) : job->residuals;
-    job->last_panel = take_room(&next, job->most_columns * PANEL_WIDTH, sizeof(real));
+    job->budgets = take_room(&plan, n_budgets, sizeof(double));
+    job->priorities = job->is_random ? take_room(&plan, n_budgets, sizeof(real)) : job->residuals;
+    job->last_panel = take_room(&plan, job->most_columns * PANEL_WIDTH, sizeof(real));
     job->sums =
-        take_room(&next, divide_up(job->n_panels, PANELS_PER_TASK) * MOST_PIVOTS, sizeof(double));
-    job->gathered = take_room(&next, n_processes * (job->n_candidates + 1), sizeof(candidate));
-    job->best = take_room(&next, job->n_candidates + 1, sizeof(candidate));
-    job->own_rows = take_room(&next, job->n_candidates, sizeof(int64_t));
-    job->exchanged = take_room(&next, job->n_candidates * (HEAD_WORDS + row), sizeof(double));
-    job->candidates.points = take_room(&next, n_slots * width, sizeof(real));
-    job->candidates.H = take_room(&next, n_slots * job->most_columns, sizeof(real));
-    job->candidates.residuals = take_room(&next, n_slots, sizeof(real));
-    job->candidates.scales = take_room(&next, n_slots, sizeof(real));
-    job->candidates.tags = take_room(&next, n_slots, sizeof(int64_t));
-    job->candidates.budgets = take_room(&next, n_slots, sizeof(double));
-    job->block = take_room(&next, 1, sizeof(pivot_block));
+        take_room(&plan, divide_up(job->n_panels, PANELS_PER_TASK) * MOST_PIVOTS, sizeof(double));
+    job->gathered = take_room(&plan, n_processes * (job->n_candidates + 1), sizeof(candidate));
+    job->best = take_room(&plan, job->n_candidates + 1, sizeof(candidate));
+    job->own_rows = take_room(&plan, job->n_candidates, sizeof(int64_t));
+    job->exchanged = take_room(&plan, job->n_candidates * (HEAD_WORDS + row), sizeof(double));
+    job->candidates.points = take_room(&plan, n_slots * width, sizeof(real));
+    job->candidates.H = take_room(&plan, n_slots * job->most_columns, sizeof(real));
+    job->candidates.residuals = take_room(&plan, n_slots, sizeof(real));
+    job->candidates.scales = take_room(&plan, n_slots, sizeof(real));
+    job->candidates.tags = take_room(&plan, n_slots, sizeof(int64_t));
+    job->candidates.budgets = take_room(&plan, n_slots, sizeof(double));
+    job->block = take_room(&plan, 1, sizeof(pivot_block));
     for (int64_t j = 0; j < smaller(MOST_PIVOTS, job->most_columns); j++) {
-        real *point = take_room(&next, row, sizeof(real));
+        real *point = take_room(&plan, row, sizeof(real));
         if (room) {
             job->block->points[j] = point;
             job->block->negated_rows[j] = point + width;
         }
     }
-    return (int64_t)(next - (uintptr_t)room);
+    return plan.bytes;
 }
