@@ -16,6 +16,14 @@ typedef struct {
     real scale;                 /* a power of two */
 } distance_plan;
 
+#define PLAN_OF(frame, its_metric)                                                                 \
+    ((distance_plan){                                                                              \
+        .m = {.metric = (its_metric), .width = (frame).width, .weights = (frame).weights},         \
+        .A = (frame).A,                                                                            \
+        .B = (frame).B,                                                                            \
+        .n_a = (frame).n_a,                                                                        \
+        .n_b = (frame).n_b})
+
 INLINE vec weighted(const distance_plan *p, vec v, int64_t k, int64_t n) {
     return p->roots ? v * load_reals(p->roots + k, n) : v;
 }
@@ -47,5 +55,15 @@ typedef struct {
 
 scored_tile score_tile(const distance_plan *p, int64_t top, int64_t left, void *workspace)
     IN_ELEMS(score_tile);
+
+INLINE int64_t count_tiles(const distance_plan *p) {
+    return divide_up(p->n_a, p->tile_rows) * divide_up(p->n_b, p->tile_columns);
+}
+
+INLINE scored_tile score_nth_tile(const distance_plan *p, int64_t index, void *workspace) {
+    int64_t across = divide_up(p->n_b, p->tile_columns);
+    return score_tile(p, index / across * p->tile_rows, index % across * p->tile_columns,
+                      workspace);
+}
 
 #endif

@@ -35,7 +35,7 @@ static lops_status score_all(lops_env *env, cosine_similarity_frame<T> frame, in
     return score_by_product(blas, p, a, b, products, frame.Y);
 }
 
-// kernels/cpu/distance/distance.c explains the backward.
+// kernels/cpu/distance/gradients.c explains the backward.
 
 template <class T, class R = real_of<T>> struct pair_side {
     const T *rows;
@@ -66,30 +66,49 @@ DEVICE void add_close_pairs(measure<T> m, const T *dY, const R *shares, pair_sid
     }
 }
 
-// Returns whether it stayed in range.
-template <class T, class R>
-DEVICE bool finish_gradient(measure<T> m, pair_side<T> own, int64_t i, const double *sums,
-                            R share_sum) {
+// These two return a sum of the gradient, which shows an overflow.
+
+template <class T, class R = real_of<T>>
+DEVICE R write_cosine_gradient(measure<T> m, pair_side<T> own, int64_t i, const double *sums) {
     team t = warp_over(m.width);
-    const R *factor = own.as_factors.rows + i * (m.width + 1);
+    const R *unit = own.as_factors.rows + i * (m.width + 1);
     blocked_sum<R> products;
-    R sizes = 0, scaled_sizes = 0, all = 0, size = own.as_factors.sizes[i];
-    for (int64_t k = t.member; k < m.width && m.metric == COSINE; k += WARP) {
-        products += R(sums[k]) * factor[k];
-        sizes += std::abs(R(sums[k]));
-        scaled_sizes += std::abs(R(sums[k])) * (size * m.root_at(k));
-    }
-    R along = m.metric == COSINE ? t.sum(products.value()) : share_sum;
+    for (int64_t k = t.member; k < m.width; k += WARP)
+        products += R(sums[k]) * unit[k];
+    R along = t.sum(products.value()), size = own.as_factors.sizes[i], all = 0;
     for (int64_t k = t.member; k < m.width; k += WARP) {
-        R rest = R(sums[k]) - along * factor[k];
-        R gradient =
-            m.metric == COSINE ? rest * (size * m.root_at(k)) * size : -rest * m.root_at(k);
+        R gradient = (R(sums[k]) - along * unit[k]) * (size * m.root_at(k)) * size;
         own.gradient[i * m.width + k] = T(gradient);
         all += gradient;
     }
+    return t.sum(all);
+}
+
+template <class T, class R>
+DEVICE R write_euclidean_gradient(measure<T> m, pair_side<T> own, int64_t i, const double *sums,
+                                  R all_shares) {
+    team t = warp_over(m.width);
+    const R *centred = own.as_factors.rows + i * (m.width + 1);
+    R all = 0;
+    for (int64_t k = t.member; k < m.width; k += WARP) {
+        R gradient = -(R(sums[k]) - all_shares * centred[k]) * m.root_at(k);
+        own.gradient[i * m.width + k] = T(gradient);
+        all += gradient;
+    }
+    return t.sum(all);
+}
+
+// Whether a cosine's sums, though not 0, may have underflowed halfway through the division.
+template <class T, class R> DEVICE bool has_tiny_sums(measure<T> m, const double *sums, R size) {
+    team t = warp_over(m.width);
+    R sizes = 0, scaled_sizes = 0;
+    for (int64_t k = t.member; k < m.width; k += WARP) {
+        sizes += std::abs(R(sums[k]));
+        scaled_sizes += std::abs(R(sums[k])) * (size * m.root_at(k));
+    }
     sizes = t.sum(sizes);
     scaled_sizes = t.sum(scaled_sizes);
-    return std::isfinite(t.sum(all)) && !(sizes > 0 && size > 0 && scaled_sizes < LEAST_SUM(R));
+    return sizes > 0 && size > 0 && scaled_sizes < LEAST_SUM(R);
 }
 
 // A warp takes a row at a time, and has room for one.
@@ -108,9 +127,16 @@ static lops_status finish_gradients(lops_env *env, measure<T> m, const T *dY, co
             const R *product = products + i * (m.width + 1);
             for (int64_t k = t.member; k < m.width; k += WARP)
                 sums[k] = product[k];
-            if (m.metric == EUCLIDEAN)
+            bool is_in_range;
+            if (m.metric == COSINE) {
+                is_in_range = std::isfinite(write_cosine_gradient(m, own, i, sums)) &&
+                              !has_tiny_sums(m, sums, own.as_factors.sizes[i]);
+            } else {
                 add_close_pairs(m, dY, shares, own, other, i, sums);
-            if (t.redoes(!finish_gradient(m, own, i, sums, product[m.width])))
+                is_in_range =
+                    std::isfinite(write_euclidean_gradient(m, own, i, sums, product[m.width]));
+            }
+            if (t.redoes(!is_in_range))
                 redo_distance_gradient(m.metric, own.gradient + i * m.width, own.rows + i * m.width,
                                        other.rows, other.as_factors.count, dY + i * own.step,
                                        other.step, m.weights, m.width, rooms + warp * m.width);
