@@ -16,6 +16,8 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Tasks share one signature, and declarations name only the fields that they need.
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wno-unused-parameter;-Wno-missing-field-initializers>")
+# Assertions come with the tests, whatever the build type. Wheels and pip build no tests.
+add_compile_options($<IF:$<BOOL:${LAYEROPS_TESTS}>,-UNDEBUG,-DNDEBUG>)
 
 include(cmake/Dependencies.cmake)
 find_package(Threads REQUIRED)

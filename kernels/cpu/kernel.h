@@ -8,6 +8,7 @@
 #include "base/sizes.h"
 #include "kernels/cpu/simd/extended.h"
 
+#include <assert.h>
 #include <layerops/plugin.h>
 
 /* Defines NAME_frame for each op: its arguments and sizes, under their declared names. */
@@ -36,6 +37,7 @@
     INLINE void name##_body(type job, int64_t begin, int64_t end, void *workspace);                \
     static void name(const void *job, int64_t begin, int64_t end, void *workspace) {               \
         static vec empty;                                                                          \
+        assert(0 <= begin && begin <= end && (uintptr_t)workspace % VECTOR_BYTES == 0);            \
         name##_body(*(const type *)job, begin, end, workspace ? workspace : &empty);               \
     }                                                                                              \
     INLINE void name##_body(type job, int64_t begin, int64_t end, void *workspace)

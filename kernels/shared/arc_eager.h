@@ -128,6 +128,7 @@ ON_ANY_DEVICE void move_token(parse_state *s, int32_t *from, int32_t *to) {
 ON_ANY_DEVICE void attach(parse_state *s, int32_t child, int32_t head, int32_t move) {
     /* Only the top of the stack can have a head already, and it is that head's newest right child.
      */
+    assert(s->heads[child] == NO_TOKEN || newest_child(s, s->heads[child], RIGHT) == child);
     if (s->heads[child] != NO_TOKEN)
         s->nodes[s->heads[child]].newest_child[RIGHT] = s->nodes[child].older_sibling;
     int32_t *newest = &s->nodes[head].newest_child[child < head ? LEFT : RIGHT];
@@ -147,6 +148,7 @@ ON_ANY_DEVICE void abandon_parse(parse_state *s) {
 }
 
 ON_ANY_DEVICE void apply_parse_move(parse_state *s, const int32_t *kinds, int32_t move) {
+    assert(move == NO_MOVE || valid_parse_moves(s).kinds & 1 << kinds[move]);
     int32_t kind = move == NO_MOVE ? NO_MOVE : kinds[move], below = next_of(s, s->top);
     if (kind == SHIFT) {
         move_token(s, &s->front, &s->top);

@@ -96,6 +96,7 @@ ON_ANY_DEVICE move_set valid_entity_moves(const entity_state *s) {
 /* If no move is valid, the rest of the sequence keeps its presets. */
 ON_ANY_DEVICE void apply_entity_move(entity_state *s, const int32_t *kinds, const int32_t *labels,
                                      int32_t move) {
+    assert(move == NO_MOVE || valid_entity_moves(s).kinds & 1 << kinds[move]);
     int32_t kind = move == NO_MOVE ? NO_MOVE : kinds[move];
     if (kind == BEGIN || kind == UNIT) {
         s->open_start = s->token;

@@ -8,6 +8,7 @@
 
 #include "base/sizes.h"
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stddef.h>
 

@@ -5,6 +5,7 @@
 
 #include "base/sizes.h"
 
+#include <assert.h>
 #include <stdbool.h>
 
 typedef enum { WHOLE, LOWER, UPPER } matrix_part; /* a triangle includes the diagonal */
@@ -109,6 +110,11 @@ ON_ANY_DEVICE matrix upside_down(matrix m) {
 /* With rows and columns in reverse order, an upper triangle is a lower one. */
 ON_ANY_DEVICE matrix reversed(matrix m) {
     return only(opposite(m.part), upside_down(transposed(upside_down(transposed(m)))));
+}
+
+/* Whether A·B exists, and has the shape of C. */
+ON_ANY_DEVICE bool fits_product(matrix C, matrix A, matrix B) {
+    return A.n_rows == C.n_rows && B.n_columns == C.n_columns && A.n_columns == B.n_rows;
 }
 
 /* The columns of a row that are in the part: [first, limit). */

@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 
+#include <assert.h>
 #include <stdbool.h>
 
 /* The last sequence s with offsets[s] + s*per_sequence <= place. */
@@ -41,6 +42,7 @@ static inline bool next_span(span *s, const int64_t *offsets, int64_t end) {
     s->first = offsets[s->sequence];
     s->limit = offsets[s->sequence + 1];
     s->end = smaller(s->limit, end);
+    assert(s->first <= s->begin && s->begin < s->end);
     return true;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/sizes.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdbool.h>
 
@@ -49,6 +50,7 @@ ON_ANY_DEVICE void offer(candidate *heap, int64_t k, candidate entrant) {
 
 /* Merges heaps that lie end to end into the first, and sorts that, best first. */
 ON_ANY_DEVICE void finish_ranking(candidate *heaps, int64_t n_heaps, int64_t k) {
+    assert(k >= 1);
     for (int64_t i = k; i < n_heaps * k; i++)
         offer(heaps, k, heaps[i]);
     while (--k > 0) {

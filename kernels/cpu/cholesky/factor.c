@@ -17,6 +17,7 @@ INLINE int64_t leaf_of(const linalg_context *ctx) {
 }
 
 static matrix leaf_in_lanes(const linalg_context *ctx, matrix m, leaf_room room) {
+    assert(ctx->in_lanes || m.n_rows * m.n_rows * sizeof(vec) <= sizeof(leaf_room));
     matrix copy = only(m.part, row_major(room, m.n_rows, m.n_rows, sizeof(vec)));
     for (int64_t i = 0; !ctx->in_lanes && i < m.n_rows; i++)
         for (int64_t j = 0; j <= i; j++)
@@ -68,6 +69,7 @@ static void factor_by_halves(linalg_context *ctx, matrix A, int64_t offset) {
 }
 
 void factor(linalg_context *ctx, matrix A) {
+    assert(A.part == LOWER && A.n_rows == A.n_columns);
     factor_by_halves(ctx, A, 0);
 }
 

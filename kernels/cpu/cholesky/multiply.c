@@ -85,6 +85,7 @@ TASK(add_stripes, product_job) {
 }
 
 void add_product(linalg_context *ctx, matrix C, double alpha, matrix A, matrix B, double beta) {
+    assert(fits_product(C, A, B));
     if (C.n_rows == 0 || C.n_columns == 0 || (A.n_columns == 0 && beta != 0))
         return;
     bool flips = C.part == UPPER || (!ctx->in_lanes && C.n_columns > C.n_rows);

@@ -63,6 +63,7 @@ RARELY void substitute_by_dividing(matrix T, bool in_lanes, matrix X) {
 }
 
 static void solve_in_lanes(matrix T, matrix X) {
+    assert(T.n_rows <= MOST_IN_LANES);
     if (T.part == UPPER) {
         T = reversed(T);
         X = reversed(X);
@@ -111,6 +112,7 @@ INLINE void move_strip(strip_row *strip, matrix X, const bool moves_out) {
 
 /* Not inlined, so that its arrays are not on the stack all through the recursion. */
 static __attribute__((noinline)) void solve_leaf(matrix T, matrix X) {
+    assert(T.n_rows <= SOLVE_LEAF);
     int64_t n = T.n_rows;
     bool goes_up = T.part == UPPER;
     T = goes_up ? reversed(T) : T;
@@ -179,6 +181,7 @@ TASK(solve_stripe, solve_job) {
 }
 
 void solve(linalg_context *ctx, matrix T, matrix X) {
+    assert(T.part != WHOLE && T.n_rows == T.n_columns && T.n_rows == X.n_rows);
     int64_t n = T.n_rows, k = X.n_columns;
     if (n == 0 || k == 0)
         return;

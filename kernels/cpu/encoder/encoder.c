@@ -33,6 +33,7 @@ INLINE encoder_room encoder_room_at(const encoder_job *job, void *memory) {
 
 INLINE product_block *begin_block(const encoder_job *job, int64_t begin, int64_t end,
                                   void *memory) {
+    assert(end - begin <= job->block_rows && job->block_rows <= BLOCK_ROWS);
     encoder_room room = encoder_room_at(job, memory);
     product_block *block = room.block;
     block->n_rows = end - begin;
@@ -204,6 +205,7 @@ static void add_to_dx(const encoder_backward_job *job, int64_t begin, int64_t en
 }
 
 TASK(find_dx, encoder_backward_job) {
+    assert(end - begin <= job.block_rows);
     int64_t width = job.frame.width, stride = round_up(width, LANES);
     dx_room room = dx_room_at(&job, workspace);
     real *sums = memset(room.sums, 0, (end - begin) * stride * sizeof(real));
@@ -264,6 +266,7 @@ INLINE dw_room dw_room_at(const encoder_backward_job *job, int64_t n_outputs, vo
 /* A task owns the weights of some outputs and runs through all the rows, so no two tasks add to one
  * place. */
 TASK(find_dw, encoder_backward_job) {
+    assert(job.block_rows <= BLOCK_ROWS);
     int64_t depth = (2 * job.frame.window + 1) * job.frame.width, stride = round_up(depth, LANES),
             n_lists = (end - begin) * job.frame.n_pieces;
     dw_room room = dw_room_at(&job, end - begin, workspace);

@@ -129,6 +129,7 @@ INLINE int64_t first_row_of(const winograd_job *job, span s, int64_t tile) {
 }
 
 static tile_block *begin_tiles(const winograd_job *job, int64_t begin, int64_t end, void *memory) {
+    assert(end - begin <= MOST_TILES);
     tile_room room = tile_room_at(job, end - begin, memory);
     tile_block *block = room.block;
     int64_t step = (end - begin) * job->stride / LANES;

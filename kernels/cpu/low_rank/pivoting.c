@@ -223,6 +223,7 @@ static lops_status pivot_among_candidates(const factoring *job, int64_t *own_row
         for (int64_t k = 0; k < job->rank + j; k++)
             block->negated_rows[j][k] = -p.H[k * PANEL_WIDTH + lane];
         block->tags[j] = p.tags[lane];
+        assert(p.residuals[lane] > 0);
         block->roots[j] = (real)sqrt(p.residuals[lane]);
         if (job->is_random)
             elapsed += block->waits[j] =

@@ -76,6 +76,7 @@ INLINE void multiply_tiles(panel_product p, const int n_vectors) {
 
 /* For up to PANEL_WIDTH columns. */
 INLINE void multiply_panel(panel_product p) {
+    assert(p.n_columns <= PANEL_WIDTH);
     if (p.n_columns > 2 * LANES)
         multiply_tiles(p, 3);
     else if (p.n_columns > LANES)

@@ -237,6 +237,7 @@ static void multiply_in_int_sizes(const openblas *blas, int bytes, matrix C, dou
  * the concurrent callers below the number for which it has buffers. */
 void call_gemm(const openblas *blas, int bytes, matrix C, double alpha, matrix A, matrix B,
                double beta) {
+    assert(is_loaded && fits_product(C, A, B));
     hold_off_forks();
     wait_for_a_buffer();
     multiply_in_int_sizes(blas, bytes, C, alpha, A, B, beta);

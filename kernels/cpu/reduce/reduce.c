@@ -31,6 +31,7 @@ static size_t pool_state_bytes(pool_job job) {
  * rows, at most one long sequence begins and at most one later piece begins, so two slots for each
  * SUM_BLOCK rows are enough. */
 static void *partial_of(pool_job job, int64_t first, int64_t skipped) {
+    assert(job.partials && skipped % SUM_BLOCK == 0);
     return job.partials +
            (2 * ((first + skipped) / SUM_BLOCK) + (skipped > 0)) * pool_state_bytes(job);
 }

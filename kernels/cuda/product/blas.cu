@@ -90,6 +90,7 @@ static int64_t longest_chain(const multiplier &blas, cudaDataType in) {
 // A long sum goes a slab at a time, and each is added to C.
 lops_status multiplier::update_each(strided_batch batch, cudaDataType out, matrix C, double alpha,
                                     cudaDataType in, matrix A, matrix B, double beta) {
+    assert(fits_product(C, A, B));
     int64_t depth = even_part(A.n_columns, longest_chain(*this, in), 64);
     for (int64_t from = 0; batch.count && from < A.n_columns; from += depth) {
         int64_t to = smaller(from + depth, A.n_columns);
