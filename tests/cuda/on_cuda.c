@@ -33,7 +33,7 @@ static void move_to_device(tensor *x, int device, void **copy) {
     MUST(cudaMalloc(copy, x->bytes));
     MUST(cudaMemcpy(*copy, x->memory, x->bytes, cudaMemcpyHostToDevice));
     x->dl.data = x->dl.data ? *copy : NULL;
-    x->dl.device = (DLDevice){kDLCUDA, device};
+    x->dl.device = (DLDevice){.device_type = kDLCUDA, .device_id = device};
 }
 
 static void move_back(tensor *x, void *copy, bool may_change) {
@@ -44,7 +44,7 @@ static void move_back(tensor *x, void *copy, bool may_change) {
         free(landing);
     MUST(cudaFree(copy));
     x->dl.data = x->dl.data ? x->memory : NULL;
-    x->dl.device = (DLDevice){kDLCPU, 0};
+    x->dl.device = (DLDevice){.device_type = kDLCPU, .device_id = 0};
 }
 
 static int64_t count_waits(void) {
@@ -66,8 +66,9 @@ static int64_t most_waits(const trial *t) {
 
 static lops_status call_directly(run *r, cudaStream_t stream) {
     int64_t before = count_waits();
-    lops_status status = call_with(
-        r, &(lops_context){sizeof(lops_context), .stream = stream, .defer_checks = defers_checks});
+    lops_status status = call_with(r, &(lops_context){.size = sizeof(lops_context),
+                                                      .stream = stream,
+                                                      .defer_checks = defers_checks});
     insist(count_waits() - before <= most_waits(r->trial), "the call waits too often");
     return status;
 }
@@ -76,7 +77,8 @@ static lops_status call_through_graph(run *r, int device, cudaStream_t stream) {
     cudaGraph_t graph;
     cudaGraphExec_t executable;
     MUST(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-    lops_status status = call_with(r, &(lops_context){sizeof(lops_context), .stream = stream});
+    lops_status status =
+        call_with(r, &(lops_context){.size = sizeof(lops_context), .stream = stream});
     MUST(cudaSetDevice(device));
     MUST(cudaStreamEndCapture(stream, &graph));
     MUST(cudaGraphInstantiate(&executable, graph, 0));

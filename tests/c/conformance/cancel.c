@@ -14,7 +14,7 @@ static _Thread_local int64_t hurried_seconds;
 __attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct timespec *now) {
     static _Thread_local int (*of_system)(clockid_t, struct timespec *);
     if (clock == CLOCK_MONOTONIC_COARSE && hurried_seconds) {
-        *now = (struct timespec){hurried_seconds++};
+        *now = (struct timespec){.tv_sec = hurried_seconds++};
         return 0;
     }
     if (!of_system)
@@ -35,8 +35,10 @@ static bool stops_after(const trial *t, int64_t *n_asks, int32_t n_threads) {
     char *before = memcpy(malloc(input->bytes), input->memory, input->bytes);
     int64_t n_left = *n_asks;
     hurried_seconds = 1;
-    lops_status status = call_with(
-        &r, &(lops_context){sizeof(lops_context), n_threads, &n_left, .progress = count_down});
+    lops_status status = call_with(&r, &(lops_context){.size = sizeof(lops_context),
+                                                       .n_threads = n_threads,
+                                                       .user = &n_left,
+                                                       .progress = count_down});
     hurried_seconds = 0;
     *n_asks -= n_left;
     bool is_clean = n_left >= 0 ? status == LOPS_OK

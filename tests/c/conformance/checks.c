@@ -90,9 +90,13 @@ static bool survives_no_memory(const trial *t) {
     prepare_run(&r, t, SCRAMBLED, false);
     bool survives = true;
     for (int failing = 0, has_failed = true; survives && has_failed; failing++) {
-        ration memory = {failing};
-        lops_status status = call_with(&r, &(lops_context){sizeof(lops_context), 2, &memory, NULL,
-                                                           allocate_ration, release_ration});
+        ration memory = {.n_until_failure = failing};
+        lops_status status = call_with(&r, &(lops_context){.size = sizeof(lops_context),
+                                                           .n_threads = 2,
+                                                           .user = &memory,
+                                                           .stream = NULL,
+                                                           .allocate = allocate_ration,
+                                                           .release = release_ration});
         has_failed = memory.n_until_failure < 0;
         survives = (status == (has_failed ? LOPS_ERROR_MEMORY : LOPS_OK) && memory.n_live == 0) ||
                    complain(t, "without allocation %d the status is %d, and %d blocks leak",

@@ -22,7 +22,7 @@ static int argument_of_gradient(const trial *forward, const char *name) {
 
 static bool link_backward(const trial *forward, trial *backward) {
     const lops_op *op = lops_op_find(forward->op->decl.backward);
-    *backward = (trial){op, LOPS_FLOAT64};
+    *backward = (trial){.op = op, .dtype = LOPS_FLOAT64};
     for (int arg = 0; arg < op->n_args; arg++) {
         const char *name = op->args[arg].name;
         array *a = &backward->args[arg];

@@ -89,7 +89,7 @@ bool blocks_long_sums(const reference *ref, int64_t length, worst_errors *worst)
     for (int symbol = 0; holds && symbol < op->pool.n_symbols; symbol++) {
         if (!(summed & symbol_bit(symbol)))
             continue;
-        shape s = {~options_of(op), .kind = SMOOTH};
+        shape s = {.given = ~options_of(op), .kind = SMOOTH};
         EACH (other, op->pool.n_symbols)
             s.sizes[other] = other == symbol ? length : 2;
         holds = sums_along(ref, s, symbol, worst);

@@ -18,7 +18,8 @@ typedef struct {
 
 static void *make_call(void *pending) {
     pending_call *c = pending;
-    c->status = call_with(c->r, &(lops_context){sizeof(lops_context), c->n_threads});
+    c->status =
+        call_with(c->r, &(lops_context){.size = sizeof(lops_context), .n_threads = c->n_threads});
     return NULL;
 }
 
@@ -41,7 +42,7 @@ lops_status execute_run(run *r, int32_t n_threads) {
     for (int arg = 0; arg < LOPS_MAX_ARGS; arg++)
         if (r->tensors[arg].memory && !is_written(r, arg))
             freeze_tensor(&r->tensors[arg]);
-    pending_call c = {r, n_threads};
+    pending_call c = {.r = r, .n_threads = n_threads};
     if (n_threads > 2) /* every trial has one such run */
         call_on_small_stack(&c);
     else

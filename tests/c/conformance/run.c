@@ -33,7 +33,7 @@ tensor *tensor_of(run *r, int arg) {
 }
 
 void prepare_run(run *r, const trial *t, placement where, bool in_place) {
-    *r = (run){t, .in_place = in_place};
+    *r = (run){.trial = t, .in_place = in_place};
     for (int arg = 0; arg < t->op->n_args; arg++) {
         if (!t->args[arg].values || tensor_of(r, arg) != &r->tensors[arg])
             continue;

@@ -113,7 +113,7 @@ static void find_laws(search *s) {
         s->t = &t;
         s->n_supports = 0;
         for (int size = 1; size <= MOST_IN_LAW; size++)
-            try_laws(s, (law){{0}}, 0, 0, size);
+            try_laws(s, (law){.of = {0}}, 0, 0, size);
         free_trial(&t);
     }
     EACH (i, s->n_witnesses)
@@ -157,7 +157,7 @@ static int most_steps(const reference *ref, const trial *t, const double *direct
 
 /* A random sum of the laws that hold for this trial. */
 static bool draw_direction(search *s, trial *t, law *sum) {
-    *sum = (law){{0}};
+    *sum = (law){.of = {0}};
     for (int64_t i = random_below(3); i >= 0; i--)
         for (int attempt = 0; attempt < 8; attempt++) {
             law *l = &s->laws[random_below(s->n_laws)];

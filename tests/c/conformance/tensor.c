@@ -11,10 +11,10 @@ enum { PATTERN = 0xFF };
 
 static const struct {
     int fraction_bits, bias;
-} formats[] = {[LOPS_FLOAT32] = {23, 127},
-               [LOPS_FLOAT64] = {52, 1023},
-               [LOPS_FLOAT16] = {10, 15},
-               [LOPS_BFLOAT16] = {7, 127}};
+} formats[] = {[LOPS_FLOAT32] = {.fraction_bits = 23, .bias = 127},
+               [LOPS_FLOAT64] = {.fraction_bits = 52, .bias = 1023},
+               [LOPS_FLOAT16] = {.fraction_bits = 10, .bias = 15},
+               [LOPS_BFLOAT16] = {.fraction_bits = 7, .bias = 127}};
 
 double epsilon_of(lops_dtype dtype) {
     return ldexp(1, -formats[dtype].fraction_bits);
@@ -138,8 +138,13 @@ static int64_t scramble(tensor *x, int64_t *first) {
 }
 
 void make_tensor(tensor *x, const array *like, lops_dtype dtype, placement where) {
-    *x = (tensor){
-        {NULL, {kDLCPU, 0}, like->ndim, lops_dlpack_dtype(dtype), x->dims}, dtype, like->count};
+    *x = (tensor){.dl = {.data = NULL,
+                         .device = {.device_type = kDLCPU, .device_id = 0},
+                         .ndim = like->ndim,
+                         .dtype = lops_dlpack_dtype(dtype),
+                         .shape = x->dims},
+                  .dtype = dtype,
+                  .count = like->count};
     memcpy(x->dims, like->dims, sizeof x->dims);
     int64_t first = 0, item = dtype_bytes(dtype);
     size_t used = item * (where == SCRAMBLED ? scramble(x, &first) : x->count),

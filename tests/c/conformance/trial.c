@@ -55,7 +55,7 @@ home *homes_of_rows(const trial *t) {
     EACH (s, lengths ? SIZE(n_sequences) : 1) {
         int64_t length = lengths ? (int64_t)lengths[s] : n_rows;
         EACH (i, length)
-            homes[first + i] = (home){s, first, first + length};
+            homes[first + i] = (home){.sequence = s, .first = first, .limit = first + length};
         first += length;
     }
     return homes;
@@ -244,7 +244,7 @@ static bool draw_arguments(trial *t, const reference *ref, int64_t most_elements
 }
 
 bool draw_trial(trial *t, const reference *ref, lops_dtype dtype, flavour kind, double budget) {
-    *t = (trial){lops_op_find(ref->op), dtype, kind};
+    *t = (trial){.op = lops_op_find(ref->op), .dtype = dtype, .kind = kind};
     EACH (symbol, t->op->pool.n_symbols)
         t->sizes[symbol] = symbol > 1 && random_below(8) == 0
                                ? t->sizes[1 + random_below(symbol - 1)]
@@ -255,7 +255,7 @@ bool draw_trial(trial *t, const reference *ref, lops_dtype dtype, flavour kind, 
 }
 
 bool draw_trial_of_shape(trial *t, const reference *ref, lops_dtype dtype, const shape *s) {
-    *t = (trial){lops_op_find(ref->op), dtype, s->kind};
+    *t = (trial){.op = lops_op_find(ref->op), .dtype = dtype, .kind = s->kind};
     EACH (symbol, t->op->pool.n_symbols)
         t->sizes[symbol] = s->least ? s->least + random_below(6 - s->least) : 1 + random_below(5);
     draw_options(t);

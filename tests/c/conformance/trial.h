@@ -40,9 +40,6 @@ typedef struct {
     bool is_relative; /* to each element, and not to the result's largest */
 } error_model;
 
-#define EXACT .error = {0}
-#define ROUNDS(...) .error = {__VA_ARGS__}
-
 /* Where an op's intermediates may overflow. */
 typedef enum {
     WHOLE_RANGE,    /* nowhere, if its inputs and results are normal numbers */
@@ -71,7 +68,10 @@ typedef struct {
 
 #define REFERENCE(name, ...)                                                                       \
     static void name##_compute(const trial *t);                                                    \
-    static const reference name##_reference = {#name, name##_compute, __FILE__, family_shapes,     \
+    static const reference name##_reference = {.op = #name,                                        \
+                                               .compute = name##_compute,                          \
+                                               .file = __FILE__,                                   \
+                                               .shapes = family_shapes,                            \
                                                __VA_ARGS__};                                       \
     LIST_IN(references, reference, name##_reference);                                              \
     static void name##_compute(const trial *t)

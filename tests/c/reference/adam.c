@@ -4,7 +4,7 @@ SHAPES("batch~1v,8192",  /* a vector and a task */
        "cpu batch=82944" /* a layer of en_core_web_sm */
 );
 
-REFERENCE(adam, ROUNDS(8), .positive = "mom2") {
+REFERENCE(adam, .error = {.roundings = 8}, .positive = "mom2") {
     double *weights = ARRAY(weights), *gradient = ARRAY(gradient), *mom1 = ARRAY(mom1),
            *mom2 = ARRAY(mom2);
     double *new_weights = ARRAY(new_weights), *new_mom1 = ARRAY(new_mom1),

@@ -74,12 +74,13 @@ static matrix new_lower(matrix from) {
     return copy;
 }
 
-REFERENCE(cholesky, ROUNDS(8), .prepare = make_well_conditioned, .cubed = "n") {
+REFERENCE(cholesky, .error = {.roundings = 8}, .prepare = make_well_conditioned, .cubed = "n") {
     EACH (b, SIZE(batch))
         factorize(SQUARE(L), SQUARE(A), 0);
 }
 
-REFERENCE(try_cholesky, ROUNDS(8), .range = PLAIN_SUMS, .prepare = spoil_some, .cubed = "n") {
+REFERENCE(try_cholesky, .error = {.roundings = 8}, .range = PLAIN_SUMS, .prepare = spoil_some,
+          .cubed = "n") {
     double *info = ARRAY(info), *added = ARRAY(added);
     EACH (b, SIZE(batch)) {
         matrix A = SQUARE(A), L = SQUARE(L);
@@ -116,11 +117,11 @@ static void factor_gradients(const trial *t) {
         factor_gradient(SQUARE(dA), SQUARE(L), SQUARE(dL), SIZE(symmetric));
 }
 
-REFERENCE(cholesky_backward, ROUNDS(8, "dA: n"), FAMILY) {
+REFERENCE(cholesky_backward, .error = {.roundings = 8, .sums = "dA: n"}, FAMILY) {
     factor_gradients(t);
 }
 
-REFERENCE(try_cholesky_backward, ROUNDS(8, "dA: n"), .range = PLAIN_SUMS,
+REFERENCE(try_cholesky_backward, .error = {.roundings = 8, .sums = "dA: n"}, .range = PLAIN_SUMS,
           .prepare = spoil_some_factors, .cubed = "n") {
     factor_gradients(t);
 }
@@ -132,14 +133,14 @@ static void solve_with(matrix L, bool transposes, matrix X) {
 /* Whether the system's matrix is the transpose of the lower view. */
 #define IS_FLIPPED (SIZE(upper) != SIZE(transpose))
 
-REFERENCE(triangular_solve, ROUNDS(8, "X: n"), FAMILY) {
+REFERENCE(triangular_solve, .error = {.roundings = 8, .sums = "X: n"}, FAMILY) {
     EACH (b, SIZE(batch)) {
         copy_matrix(SIDES(X), SIDES(B));
         solve_with(SQUARE(T), IS_FLIPPED, SIDES(X));
     }
 }
 
-REFERENCE(triangular_solve_backward, ROUNDS(16, "dT: k; dB: n"), FAMILY) {
+REFERENCE(triangular_solve_backward, .error = {.roundings = 16, .sums = "dT: k; dB: n"}, FAMILY) {
     EACH (b, SIZE(batch)) {
         copy_matrix(SIDES(dB), SIDES(dX));
         solve_with(SQUARE(T), !IS_FLIPPED, SIDES(dB));
@@ -155,13 +156,13 @@ static void solve_twice(matrix L, matrix X, matrix B) {
     solve_with(L, true, X);
 }
 
-REFERENCE(cholesky_solve, ROUNDS(8, "X: n"), FAMILY) {
+REFERENCE(cholesky_solve, .error = {.roundings = 8, .sums = "X: n"}, FAMILY) {
     EACH (b, SIZE(batch))
         solve_twice(SQUARE(L), SIDES(X), SIDES(B));
 }
 
 /* dL = -tril(X·(Lᵀ·dB)ᵀ + dB·(L⁻¹·B)ᵀ) */
-REFERENCE(cholesky_solve_backward, ROUNDS(16, "dL: k; dB: n"), FAMILY) {
+REFERENCE(cholesky_solve_backward, .error = {.roundings = 16, .sums = "dL: k; dB: n"}, FAMILY) {
     EACH (b, SIZE(batch)) {
         matrix L = new_lower(SQUARE(L)), Z = new_matrix(SIZE(n), SIZE(k));
         solve_twice(L, SIDES(dB), SIDES(dX));
@@ -178,7 +179,7 @@ REFERENCE(cholesky_solve_backward, ROUNDS(16, "dL: k; dB: n"), FAMILY) {
 
 #define INVERSE(name) (SIZE(transpose) ? transposed(SQUARE(name)) : SQUARE(name))
 
-REFERENCE(triangular_inverse, ROUNDS(8), FAMILY) {
+REFERENCE(triangular_inverse, .error = {.roundings = 8}, FAMILY) {
     EACH (b, SIZE(batch)) {
         matrix Y = INVERSE(Y);
         EACH (i, Y.n_rows)
@@ -187,7 +188,7 @@ REFERENCE(triangular_inverse, ROUNDS(8), FAMILY) {
     }
 }
 
-REFERENCE(triangular_inverse_backward, ROUNDS(8, "dT: n"), FAMILY) {
+REFERENCE(triangular_inverse_backward, .error = {.roundings = 8, .sums = "dT: n"}, FAMILY) {
     EACH (b, SIZE(batch)) {
         keep_lower(SQUARE(dT), 1, INVERSE(dY));
         solve_with(SQUARE(T), true, SQUARE(dT));
@@ -202,7 +203,7 @@ static matrix transposed_unless_lower(const trial *t, matrix m) {
     return SIZE(upper) ? transposed(m) : m;
 }
 
-REFERENCE(cholesky_inverse, ROUNDS(8, "Y: n"), FAMILY) {
+REFERENCE(cholesky_inverse, .error = {.roundings = 8, .sums = "Y: n"}, FAMILY) {
     EACH (b, SIZE(batch)) {
         EACH (i, SIZE(n))
             *entry(SQUARE(Y), i, i) = 1;
@@ -211,8 +212,8 @@ REFERENCE(cholesky_inverse, ROUNDS(8, "Y: n"), FAMILY) {
 }
 
 /* Y·dY can leave the range before dL does only if Y is not the inverse that L gives. */
-REFERENCE(cholesky_inverse_backward, ROUNDS(16, "dL: n"), .range = PLAIN_PRODUCTS,
-          .prepare = make_well_conditioned, .cubed = "n") {
+REFERENCE(cholesky_inverse_backward, .error = {.roundings = 16, .sums = "dL: n"},
+          .range = PLAIN_PRODUCTS, .prepare = make_well_conditioned, .cubed = "n") {
     EACH (b, SIZE(batch)) {
         add_product(SQUARE(dL), WHOLE_SQUARE(Y), SQUARE(dY));
         add_product(SQUARE(dL), WHOLE_SQUARE(Y), transposed(SQUARE(dY)));
@@ -250,8 +251,8 @@ static void orthogonalize(matrix M, matrix L, matrix V) {
     free(Q.values);
 }
 
-REFERENCE(cholesky_update, ROUNDS(8, "M: k + n"), .range = PLAIN_SUMS, .prepare = shrink_sides,
-          .cubed = "n") {
+REFERENCE(cholesky_update, .error = {.roundings = 8, .sums = "M: k + n"}, .range = PLAIN_SUMS,
+          .prepare = shrink_sides, .cubed = "n") {
     EACH (b, SIZE(batch)) {
         matrix L = new_lower(SQUARE(L)), A = new_matrix(SIZE(n), SIZE(n));
         if (SIZE(downdate)) {
@@ -267,7 +268,7 @@ REFERENCE(cholesky_update, ROUNDS(8, "M: k + n"), .range = PLAIN_SUMS, .prepare 
     }
 }
 
-REFERENCE(cholesky_update_backward, ROUNDS(16, "dL dV: n"), FAMILY) {
+REFERENCE(cholesky_update_backward, .error = {.roundings = 16, .sums = "dL dV: n"}, FAMILY) {
     EACH (b, SIZE(n) ? SIZE(batch) : 0) {
         matrix L = new_lower(SQUARE(L)), S = new_matrix(SIZE(n), SIZE(n)), dV = SIDES(dV);
         factor_gradient(S, SQUARE(M), SQUARE(dM), true);

@@ -21,12 +21,12 @@ static int64_t choose(const trial *t, int64_t first, const int64_t *tokens, cons
                  *move_W = ARRAY(move_W), *move_b = ARRAY(move_b), *unseen = ARRAY(unseen);
     double *pieces = calloc(n_hidden * n_pieces + n_moves + 1, sizeof(double)),
            *scores = pieces + n_hidden * n_pieces;
-    EACH (f, SIZE(n_features))
+    EACH (feature, SIZE(n_features))
         EACH (i, n_hidden * n_pieces) {
-            int64_t row = f * n_hidden * n_pieces + i;
-            pieces[i] += (f == 0 ? b[i] : 0) + (tokens[f] < 0 ? padding[row] : 0);
-            EACH (k, tokens[f] < 0 ? 0 : width)
-                pieces[i] += W[row * width + k] * X[(first + tokens[f]) * width + k];
+            int64_t row = feature * n_hidden * n_pieces + i;
+            pieces[i] += (feature == 0 ? b[i] : 0) + (tokens[feature] < 0 ? padding[row] : 0);
+            EACH (k, tokens[feature] < 0 ? 0 : width)
+                pieces[i] += W[row * width + k] * X[(first + tokens[feature]) * width + k];
         }
     EACH (unit, n_hidden) {
         double hidden = pieces[unit * n_pieces + winner_of(pieces + unit * n_pieces, n_pieces, 1)];
@@ -81,7 +81,8 @@ static void prepare_parse(trial *t) {
     make_exact(t, 7);
 }
 
-REFERENCE(arc_eager_decode, EXACT, .range = PLAIN_NETWORK, .prepare = prepare_parse) {
+REFERENCE(arc_eager_decode, .error = {.roundings = 0}, .range = PLAIN_NETWORK,
+          .prepare = prepare_parse) {
     decode_each(t, parse);
 }
 
@@ -91,7 +92,8 @@ static void recognize(const trial *t, int64_t first, int64_t length, bool *is_va
         iob[i] = or_zero(ARRAY(preset_iob), first + i);
         types[i] = or_zero(ARRAY(preset_types), first + i);
     }
-    for (recognizer r = {first, length, 0, -1}; r.token < length;) {
+    for (recognizer r = {.first = first, .length = length, .token = 0, .open = -1};
+         r.token < length;) {
         int64_t tokens[13], last = r.token;
         look_at_entities(t, r, tokens, is_valid);
         int64_t start = move_recognizer(t, &r, choose(t, first, tokens, is_valid, &probability));
@@ -108,6 +110,7 @@ static void recognize(const trial *t, int64_t first, int64_t length, bool *is_va
     }
 }
 
-REFERENCE(biluo_decode, ROUNDS(8), .range = PLAIN_NETWORK, .prepare = prepare_recognition) {
+REFERENCE(biluo_decode, .error = {.roundings = 8}, .range = PLAIN_NETWORK,
+          .prepare = prepare_recognition) {
     decode_each(t, recognize);
 }

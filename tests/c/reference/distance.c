@@ -68,11 +68,12 @@ static void keep_from_zero(trial *t) {
         ARRAY(dY)[i] = isnan(ARRAY(dY)[i]) ? 0 : ARRAY(dY)[i];
 }
 
-REFERENCE(cosine_similarity, ROUNDS(8), WEIGHTED) {
+REFERENCE(cosine_similarity, .error = {.roundings = 8}, WEIGHTED) {
     score_all(t, cosine);
 }
 
-REFERENCE(euclidean_distance, ROUNDS(16, "Y: width"), WEIGHTED, .prepare = bring_some_close) {
+REFERENCE(euclidean_distance, .error = {.roundings = 16, .sums = "Y: width"}, WEIGHTED,
+          .prepare = bring_some_close) {
     score_all(t, distance);
 }
 
@@ -108,13 +109,13 @@ static void add_all(const trial *t,
     free(dA);
 }
 
-REFERENCE(cosine_similarity_backward, ROUNDS(16, "dA: n_b; dB: n_a"), WEIGHTED,
-          .prepare = keep_from_zero) {
+REFERENCE(cosine_similarity_backward, .error = {.roundings = 16, .sums = "dA: n_b; dB: n_a"},
+          WEIGHTED, .prepare = keep_from_zero) {
     add_all(t, add_cosine_gradient);
 }
 
-REFERENCE(euclidean_distance_backward, ROUNDS(16, "dA: n_b; dB: n_a"), WEIGHTED,
-          .prepare = bring_some_close) {
+REFERENCE(euclidean_distance_backward, .error = {.roundings = 16, .sums = "dA: n_b; dB: n_a"},
+          WEIGHTED, .prepare = bring_some_close) {
     add_all(t, add_distance_gradient);
 }
 
@@ -128,7 +129,7 @@ static bool is_near_tie(const trial *t, const double *keys, const bool *is_taken
            memcmp(ROW(B, best), ROW(B, claim), SIZE(width) * sizeof(double)) != 0;
 }
 
-REFERENCE(nearest, ROUNDS(8), .prepare = bring_some_close, .has_near_ties = true) {
+REFERENCE(nearest, .error = {.roundings = 8}, .prepare = bring_some_close, .has_near_ties = true) {
     int64_t n_b = SIZE(n_b), k = SIZE(k), width = SIZE(width);
     const double *B = ARRAY(B);
     const double *allowed = ARRAY(allowed);

@@ -8,8 +8,8 @@ static uint64_t mixed(uint64_t x, int bits) {
     static const struct {
         int shifts[3];
         uint64_t factors[3];
-    } of[] = {{{16, 13, 16}, {0x85EBCA6B, 0xC2B2AE35, 1}},
-              {{33, 33, 33}, {0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53, 1}}};
+    } of[] = {{.shifts = {16, 13, 16}, .factors = {0x85EBCA6B, 0xC2B2AE35, 1}},
+              {.shifts = {33, 33, 33}, .factors = {0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53, 1}}};
     uint64_t all = UINT64_MAX >> (64 - bits);
     x &= all;
     EACH (i, 3)
@@ -25,10 +25,10 @@ static void drop(const trial *t, const double *X, double *Y) {
     }
 }
 
-REFERENCE(dropout, ROUNDS(2, .is_relative = true)) {
+REFERENCE(dropout, .error = {.roundings = 2, .is_relative = true}) {
     drop(t, ARRAY(X), ARRAY(Y));
 }
 
-REFERENCE(dropout_backward, ROUNDS(2, .is_relative = true)) {
+REFERENCE(dropout_backward, .error = {.roundings = 2, .is_relative = true}) {
     drop(t, ARRAY(dY), ARRAY(dX));
 }

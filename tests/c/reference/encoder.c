@@ -46,7 +46,8 @@ static bool is_near_tie(const trial *t, const double *pieces, int64_t winner, do
            behind <= 16 * arithmetic_epsilon_of(t->dtype) * (fabs(pieces[winner]) + sqrt(depth));
 }
 
-REFERENCE(encoder_block, ROUNDS(16, "Y normalized inverse_std: (2*window + 1)*width"),
+REFERENCE(encoder_block,
+          .error = {.roundings = 16, .sums = "Y normalized inverse_std: (2*window + 1)*width"},
           .has_near_ties = true, .avoids_defaults = true) {
     double *X = ARRAY(X), *gain = ARRAY(gain), *shift = ARRAY(shift), *mask = ARRAY(mask),
            *Y = ARRAY(Y);
@@ -91,8 +92,8 @@ static void encode_row(const trial *t, double *y, matrix window) {
 }
 
 /* Whether padding meets a NaN in the weights is left to the device. */
-REFERENCE(winograd_encoder_block, ROUNDS(16, "Y: 3*width"), .finite = "W gain shift",
-          .avoids_defaults = true) {
+REFERENCE(winograd_encoder_block, .error = {.roundings = 16, .sums = "Y: 3*width"},
+          .finite = "W gain shift", .avoids_defaults = true) {
     int64_t width = SIZE(width), padding = SIZE(padding);
     double *X = ARRAY(X), *Y = ARRAY(Y);
     EACH (s, SIZE(n_sequences)) {
@@ -114,7 +115,8 @@ static void keep_x_finite(trial *t) {
         X[i] = isnan(X[i]) ? 0 : X[i];
 }
 
-REFERENCE(encoder_block_backward, ROUNDS(16, "dX: n_out; dW db dgain dshift: n_rows"),
+REFERENCE(encoder_block_backward,
+          .error = {.roundings = 16, .sums = "dX: n_out; dW db dgain dshift: n_rows"},
           .range = PLAIN_PRODUCTS, .finite = "W", .prepare = keep_x_finite) {
     double *dY = ARRAY(dY), *which = ARRAY(which), *mask = ARRAY(mask), *dX = ARRAY(dX);
     int64_t n_rows = SIZE(n_rows), n_out = SIZE(n_out), n_pieces = SIZE(n_pieces);

@@ -41,19 +41,21 @@ static void pad_some(trial *t) {
             ARRAY(indices)[i] = (double)SIZE(padding_index);
 }
 
-REFERENCE(gather_add, ROUNDS(16, "Y: bag_size"), .range = PLAIN_SUMS, .prepare = pad_some) {
+REFERENCE(gather_add, .error = {.roundings = 16, .sums = "Y: bag_size"}, .range = PLAIN_SUMS,
+          .prepare = pad_some) {
     add_bags(array_named(t, "table"), array_named(t, "Y"), ARRAY(indices), SIZE(bag_size),
              SIZE(padding_index), false);
 }
 
 /* A bag may name one row throughout, and equal terms add up as their number, not as its root. */
-REFERENCE(gather_add_backward, ROUNDS(16, "dtable: n_bags*bag_size*bag_size"), .range = PLAIN_SUMS,
-          .prepare = pad_some) {
+REFERENCE(gather_add_backward,
+          .error = {.roundings = 16, .sums = "dtable: n_bags*bag_size*bag_size"},
+          .range = PLAIN_SUMS, .prepare = pad_some) {
     add_bags(array_named(t, "dtable"), array_named(t, "dY"), ARRAY(indices), SIZE(bag_size),
              SIZE(padding_index), true);
 }
 
-REFERENCE(scatter_add, ROUNDS(16, "Y: n_values"), .range = PLAIN_SUMS) {
+REFERENCE(scatter_add, .error = {.roundings = 16, .sums = "Y: n_values"}, .range = PLAIN_SUMS) {
     double *table = ARRAY(table), *Y = ARRAY(Y);
     add_bags(array_named(t, "Y"), array_named(t, "values"), ARRAY(indices), 1, -1, true);
     EACH (i, SIZE(n_rows) * SIZE(width))
@@ -71,7 +73,7 @@ static void hash_ids(const trial *t, double *indices) {
     }
 }
 
-REFERENCE(hash_rows, EXACT) {
+REFERENCE(hash_rows, .error = {.roundings = 0}) {
     hash_ids(t, ARRAY(rows));
 }
 
@@ -84,10 +86,11 @@ static void add_hashed_bags(const trial *t, const char *table, const char *bags,
     free(indices);
 }
 
-REFERENCE(hash_embed, ROUNDS(4), .range = PLAIN_SUMS) {
+REFERENCE(hash_embed, .error = {.roundings = 4}, .range = PLAIN_SUMS) {
     add_hashed_bags(t, "table", "Y", false);
 }
 
-REFERENCE(hash_embed_backward, ROUNDS(16, "dtable: 4*batch"), .range = PLAIN_SUMS) {
+REFERENCE(hash_embed_backward, .error = {.roundings = 16, .sums = "dtable: 4*batch"},
+          .range = PLAIN_SUMS) {
     add_hashed_bags(t, "dtable", "dY", true);
 }

@@ -10,8 +10,11 @@ typedef struct {
 } defined_kernel;
 
 static inline defined_kernel kernel_of_trial(const trial *t) {
-    return (defined_kernel){SIZE(kernel), SIZE(width), NUMBER(gamma), NUMBER(coef0),
-                            (double)SIZE(degree)};
+    return (defined_kernel){.kind = SIZE(kernel),
+                            .width = SIZE(width),
+                            .gamma = NUMBER(gamma),
+                            .coef0 = NUMBER(coef0),
+                            .degree = (double)SIZE(degree)};
 }
 
 /* x·y, |x - y|² or the sum of |x - y|. */

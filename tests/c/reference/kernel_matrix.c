@@ -15,7 +15,7 @@ static void suit_gamma_to_width(trial *t) {
 
 #define POINT(name, i) (ARRAY(name) + (i) * k.width)
 
-REFERENCE(kernel_matrix, ROUNDS(16, "Y: width"), .range = PLAIN_SUMS,
+REFERENCE(kernel_matrix, .error = {.roundings = 16, .sums = "Y: width"}, .range = PLAIN_SUMS,
           .prepare = suit_gamma_to_width) {
     defined_kernel k = kernel_of_trial(t);
     EACH (i, SIZE(n_a))
@@ -38,7 +38,8 @@ static double slope_of_sum(defined_kernel k, double x, double y) {
     return k.kind < 2 ? y : k.kind != 3 ? 2 * (x - y) : x > y ? 1 : x < y ? -1 : x - y;
 }
 
-REFERENCE(kernel_matrix_backward, ROUNDS(16, "dA: n_b + width; dB: n_a + width"),
+REFERENCE(kernel_matrix_backward,
+          .error = {.roundings = 16, .sums = "dA: n_b + width; dB: n_a + width"},
           .range = PLAIN_PRODUCTS, .prepare = suit_gamma_to_width) {
     defined_kernel k = kernel_of_trial(t);
     EACH (i, SIZE(n_a))

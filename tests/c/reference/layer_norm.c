@@ -9,7 +9,7 @@ SHAPES("batch=7 width~1v,128v",    /* a vector, and a block of the sum along a r
        "batch=200 width=96"        /* en_core_web_sm */
 );
 
-REFERENCE(layer_norm, ROUNDS(8), .avoids_defaults = true) {
+REFERENCE(layer_norm, .error = {.roundings = 8}, .avoids_defaults = true) {
     double *X = ARRAY(X), *gain = ARRAY(gain), *shift = ARRAY(shift), *Y = ARRAY(Y);
     int64_t width = SIZE(width);
     EACH (row, SIZE(batch)) {
@@ -20,8 +20,8 @@ REFERENCE(layer_norm, ROUNDS(8), .avoids_defaults = true) {
     }
 }
 
-REFERENCE(layer_norm_backward, ROUNDS(16, "dX: width; dgain dshift: batch"), .range = PLAIN_SUMS,
-          .avoids_defaults = true) {
+REFERENCE(layer_norm_backward, .error = {.roundings = 16, .sums = "dX: width; dgain dshift: batch"},
+          .range = PLAIN_SUMS, .avoids_defaults = true) {
     double *dY = ARRAY(dY), *X = ARRAY(X), *dX = ARRAY(dX);
     int64_t n_rows = SIZE(batch), width = SIZE(width);
     double *standard = calloc(n_rows * (width + 1) + 1, sizeof(double)),

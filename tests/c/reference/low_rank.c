@@ -87,8 +87,8 @@ static void make_definite(trial *t) {
     array_named(t, "threshold")->number *= 2 * (double)n;
 }
 
-REFERENCE(pivoted_cholesky, ROUNDS(8, "H: max_rank"), .finite = "Q", .prepare = make_definite,
-          .has_near_ties = true) {
+REFERENCE(pivoted_cholesky, .error = {.roundings = 8, .sums = "H: max_rank"}, .finite = "Q",
+          .prepare = make_definite, .has_near_ties = true) {
     EACH (b, SIZE(batch))
         factor_by_columns(t, ARRAY(Q) + b * SIZE(n) * SIZE(n), b);
 }
@@ -110,8 +110,8 @@ static void spread_points(trial *t) {
     array_named(t, "threshold")->number = width ? NUMBER(threshold) * (double)n : 0.5;
 }
 
-REFERENCE(incomplete_cholesky, ROUNDS(16, "H: width + max_rank"), .finite = "X",
-          .prepare = spread_points, .cubed = "n", .has_near_ties = true) {
+REFERENCE(incomplete_cholesky, .error = {.roundings = 16, .sums = "H: width + max_rank"},
+          .finite = "X", .prepare = spread_points, .cubed = "n", .has_near_ties = true) {
     int64_t n = SIZE(n);
     defined_kernel k = kernel_of_trial(t);
     const double *X = ARRAY(X), *labels = ARRAY(labels);

@@ -11,12 +11,19 @@ typedef struct {
 /* n_rows by n_columns, once the stored matrix is transposed if it is to be. */
 static inline matrix matrix_of(double *values, int64_t n_rows, int64_t n_columns,
                                bool is_transposed) {
-    return (matrix){values, n_rows, n_columns, is_transposed ? 1 : n_columns,
-                    is_transposed ? n_rows : 1};
+    return (matrix){.values = values,
+                    .n_rows = n_rows,
+                    .n_columns = n_columns,
+                    .row_step = is_transposed ? 1 : n_columns,
+                    .column_step = is_transposed ? n_rows : 1};
 }
 
 static inline matrix transposed(matrix a) {
-    return (matrix){a.values, a.n_columns, a.n_rows, a.column_step, a.row_step};
+    return (matrix){.values = a.values,
+                    .n_rows = a.n_columns,
+                    .n_columns = a.n_rows,
+                    .row_step = a.column_step,
+                    .column_step = a.row_step};
 }
 
 static inline double *entry(matrix a, int64_t row, int64_t column) {
@@ -45,7 +52,12 @@ static inline void add_affine_gradients(matrix dY, matrix X, double *W, double *
     add_product(matrix_of(dX, X.n_rows, X.n_columns, false), dY,
                 matrix_of(W, dY.n_columns, X.n_columns, false));
     add_product(matrix_of(dW, dY.n_columns, X.n_columns, false), transposed(dY), X);
-    add_product(matrix_of(db, 1, dY.n_columns, false), (matrix){&(double){1}, 1, dY.n_rows, 0, 0},
+    add_product(matrix_of(db, 1, dY.n_columns, false),
+                (matrix){.values = &(double){1},
+                         .n_rows = 1,
+                         .n_columns = dY.n_rows,
+                         .row_step = 0,
+                         .column_step = 0},
                 dY);
 }
 

@@ -9,14 +9,14 @@ SHAPES("batch=37 n_pieces~2,4,1v,4v,16v,20v",     /* each way of shuffling */
        "batch=50 n_pieces=106"                    /* its moves */
 );
 
-REFERENCE(argmax, EXACT) {
+REFERENCE(argmax, .error = {.roundings = 0}) {
     double *X = ARRAY(X), *which = ARRAY(which);
     int64_t n_pieces = SIZE(n_pieces);
     EACH (row, SIZE(batch))
         which[row] = (double)winner_of(X + row * n_pieces, n_pieces, 1);
 }
 
-REFERENCE(maxout, EXACT) {
+REFERENCE(maxout, .error = {.roundings = 0}) {
     double *X = ARRAY(X), *Y = ARRAY(Y), *which = ARRAY(which);
     int64_t n_pieces = SIZE(n_pieces);
     argmax_compute(t);
@@ -24,7 +24,7 @@ REFERENCE(maxout, EXACT) {
         Y[row] = X[row * n_pieces + (int64_t)which[row]];
 }
 
-REFERENCE(maxout_backward, EXACT) {
+REFERENCE(maxout_backward, .error = {.roundings = 0}) {
     double *dY = ARRAY(dY), *which = ARRAY(which), *dX = ARRAY(dX);
     int64_t n_pieces = SIZE(n_pieces);
     EACH (row, SIZE(batch))

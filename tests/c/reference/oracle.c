@@ -138,17 +138,18 @@ static void take_step(const trial *t, walker *w, int64_t step) {
            *scores = ARRAY(dscores) + step * n_moves;
     const double *added = ARRAY(added), *padding = ARRAY(padding), *move_W = ARRAY(move_W);
     look(t, w, tokens, costs);
-    EACH (f, n_features)
-        rows[f] = tokens[f] < 0 ? -1 : ARRAY(rows)[w->r.first + tokens[f]];
+    EACH (feature, n_features)
+        rows[feature] = tokens[feature] < 0 ? -1 : ARRAY(rows)[w->r.first + tokens[feature]];
     memcpy(scores, ARRAY(move_b), n_moves * sizeof(double));
     EACH (unit, n_hidden) {
         double hidden = n_pieces == 1 ? 0 : -INFINITY, width = (double)(n_hidden * n_pieces);
         EACH (piece, n_pieces) {
             double sum = ARRAY(b)[unit * n_pieces + piece];
-            EACH (f, n_features) {
-                int64_t at = (f * n_hidden + unit) * n_pieces + piece;
-                sum +=
-                    rows[f] < 0 ? padding[at] : added[(int64_t)(rows[f] * width) * n_features + at];
+            EACH (feature, n_features) {
+                int64_t at = (feature * n_hidden + unit) * n_pieces + piece;
+                sum += rows[feature] < 0
+                           ? padding[at]
+                           : added[(int64_t)(rows[feature] * width) * n_features + at];
             }
             hidden = fmax(hidden, sum);
         }
@@ -190,7 +191,9 @@ static void explore(const trial *t, bool is_parse, double *fronts) {
     walker *walkers = calloc(n_sequences + 1, sizeof *walkers);
     EACH (s, n_sequences) {
         int64_t length = (int64_t)ARRAY(lengths)[s];
-        walkers[s] = (walker){is_parse, new_parser(t, first, length), {first, length, 0, -1}};
+        walkers[s] = (walker){.is_parse = is_parse,
+                              .p = new_parser(t, first, length),
+                              .r = {.first = first, .length = length, .token = 0, .open = -1}};
         follow_oracle(t, &walkers[s], ARRAY(skips)[s], fronts ? fronts + 7 * first : NULL);
         first += length;
     }
@@ -240,8 +243,8 @@ static void prepare_trees(trial *t) {
     free(homes);
 }
 
-REFERENCE(arc_eager_explore, ROUNDS(8, "dscores: n_moves"), .range = PLAIN_NETWORK,
-          .prepare = prepare_trees) {
+REFERENCE(arc_eager_explore, .error = {.roundings = 8, .sums = "dscores: n_moves"},
+          .range = PLAIN_NETWORK, .prepare = prepare_trees) {
     explore(t, true, ARRAY(fronts));
 }
 
@@ -275,7 +278,7 @@ static void prepare_spans(trial *t) {
     }
 }
 
-REFERENCE(biluo_explore, ROUNDS(8, "dscores: n_moves"), .range = PLAIN_NETWORK,
-          .prepare = prepare_spans) {
+REFERENCE(biluo_explore, .error = {.roundings = 8, .sums = "dscores: n_moves"},
+          .range = PLAIN_NETWORK, .prepare = prepare_spans) {
     explore(t, false, NULL);
 }

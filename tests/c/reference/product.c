@@ -21,19 +21,20 @@ SHAPES("cpu n_in=19 n_out=50 n_rows~4,8,96,672",   /* TILE_ROWS, BLOCK_ROWS, sev
 #define PRODUCT(name) matrix_of(ARRAY(name), SIZE(M), SIZE(N), false)
 #define ROWS(name, width) matrix_of(ARRAY(name), SIZE(n_rows), SIZE(width), false)
 
-REFERENCE(gemm, ROUNDS(16, "Y: K"), .range = PLAIN_SUMS) {
+REFERENCE(gemm, .error = {.roundings = 16, .sums = "Y: K"}, .range = PLAIN_SUMS) {
     add_product(PRODUCT(Y), LEFT(A), RIGHT(B));
 }
 
-REFERENCE(gemm_backward, ROUNDS(16, "dA: N; dB: M"), .range = PLAIN_SUMS) {
+REFERENCE(gemm_backward, .error = {.roundings = 16, .sums = "dA: N; dB: M"}, .range = PLAIN_SUMS) {
     add_product(LEFT(dA), PRODUCT(dY), transposed(RIGHT(B)));
     add_product(RIGHT(dB), transposed(LEFT(A)), PRODUCT(dY));
 }
 
-REFERENCE(affine, ROUNDS(16, "Y: n_in"), .range = PLAIN_SUMS) {
+REFERENCE(affine, .error = {.roundings = 16, .sums = "Y: n_in"}, .range = PLAIN_SUMS) {
     add_affine(ROWS(Y, n_out), ROWS(X, n_in), ARRAY(W), ARRAY(b));
 }
 
-REFERENCE(affine_backward, ROUNDS(16, "dX: n_out; dW db: n_rows"), .range = PLAIN_SUMS) {
+REFERENCE(affine_backward, .error = {.roundings = 16, .sums = "dX: n_out; dW db: n_rows"},
+          .range = PLAIN_SUMS) {
     add_affine_gradients(ROWS(dY, n_out), ROWS(X, n_in), ARRAY(W), ARRAY(dX), ARRAY(dW), ARRAY(db));
 }

@@ -28,23 +28,23 @@ static void pool_or_spread(const trial *t, double *rows, double *pooled, bool is
     free(homes);
 }
 
-REFERENCE(reduce_sum, ROUNDS(8, "Y: longest"), .range = PLAIN_SUMS) {
+REFERENCE(reduce_sum, .error = {.roundings = 8, .sums = "Y: longest"}, .range = PLAIN_SUMS) {
     pool_or_spread(t, ARRAY(X), ARRAY(Y), false, false);
 }
 
-REFERENCE(reduce_sum_backward, EXACT) {
+REFERENCE(reduce_sum_backward, .error = {.roundings = 0}) {
     pool_or_spread(t, ARRAY(dX), ARRAY(dY), false, true);
 }
 
-REFERENCE(reduce_mean, ROUNDS(4)) {
+REFERENCE(reduce_mean, .error = {.roundings = 4}) {
     pool_or_spread(t, ARRAY(X), ARRAY(Y), true, false);
 }
 
-REFERENCE(reduce_mean_backward, ROUNDS(1, .is_relative = true)) {
+REFERENCE(reduce_mean_backward, .error = {.roundings = 1, .is_relative = true}) {
     pool_or_spread(t, ARRAY(dX), ARRAY(dY), true, true);
 }
 
-REFERENCE(reduce_max, EXACT) {
+REFERENCE(reduce_max, .error = {.roundings = 0}) {
     double *X = ARRAY(X), *lengths = ARRAY(lengths), *Y = ARRAY(Y), *which = ARRAY(which);
     int64_t width = SIZE(width);
     EACH (s, SIZE(n_sequences)) {
@@ -58,7 +58,7 @@ REFERENCE(reduce_max, EXACT) {
     }
 }
 
-REFERENCE(reduce_max_backward, EXACT) {
+REFERENCE(reduce_max_backward, .error = {.roundings = 0}) {
     double *dY = ARRAY(dY), *which = ARRAY(which), *lengths = ARRAY(lengths), *dX = ARRAY(dX);
     int64_t width = SIZE(width);
     EACH (s, SIZE(n_sequences)) {

@@ -34,7 +34,8 @@ static void mask_some(trial *t) {
             t->args[0].values[i] = -INFINITY;
 }
 
-REFERENCE(ragged_softmax, ROUNDS(8), .prepare = mask_some, .has_no_scaling_law = true) {
+REFERENCE(ragged_softmax, .error = {.roundings = 8}, .prepare = mask_some,
+          .has_no_scaling_law = true) {
     each_column(t, softmax_column);
 }
 
@@ -48,6 +49,7 @@ static void gradient_column(const trial *t, int64_t first, int64_t length) {
         dX[i * width] = Y[i * width] * (dY[i * width] - (double)sum);
 }
 
-REFERENCE(ragged_softmax_backward, ROUNDS(16, "dX: longest"), .range = PLAIN_PRODUCTS) {
+REFERENCE(ragged_softmax_backward, .error = {.roundings = 16, .sums = "dX: longest"},
+          .range = PLAIN_PRODUCTS) {
     each_column(t, gradient_column);
 }

@@ -62,14 +62,14 @@ typedef struct {
 static inline parser new_parser(const trial *t, int64_t first, int64_t length) {
     int64_t *memory = calloc(6 * length + 1, sizeof(int64_t));
     double *tree = calloc(2 * length + 1, sizeof(double));
-    parser p = {{memory + 2 * length},
-                {memory + 3 * length, length},
-                {memory + 4 * length},
-                memory,
-                memory + length,
-                0,
-                tree,
-                tree + length};
+    parser p = {.stack = {.tokens = memory + 2 * length},
+                .buffer = {.tokens = memory + 3 * length, .count = length},
+                .attached = {.tokens = memory + 4 * length},
+                .starts = memory,
+                .was_returned = memory + length,
+                .unread = 0,
+                .heads = tree,
+                .arcs = tree + length};
     EACH (i, length) {
         p.heads[i] = p.arcs[i] = -1;
         p.starts[i] = (int64_t)or_zero(ARRAY(sentence_starts), first + i);
@@ -194,23 +194,23 @@ static inline void look_at_entities(const trial *t, recognizer r, int64_t *token
     const double *presets = ARRAY(preset_iob), *kinds = ARRAY(kinds), *labels = ARRAY(labels);
     int64_t i = r.token, at = r.first + i, n = SIZE(n_features);
     bool is_last = i + 1 == r.length;
-    situation s = {or_zero(presets, at),
-                   or_zero(ARRAY(preset_types), at),
-                   is_last ? 0 : or_zero(presets, at + 1),
-                   r.open_label,
-                   r.open >= 0,
-                   is_last,
-                   or_zero(ARRAY(is_space), at) == 1,
-                   !is_last && or_zero(ARRAY(sentence_starts), at + 1) == 1};
+    situation s = {.preset = or_zero(presets, at),
+                   .preset_label = or_zero(ARRAY(preset_types), at),
+                   .next = is_last ? 0 : or_zero(presets, at + 1),
+                   .open_label = r.open_label,
+                   .is_open = r.open >= 0,
+                   .is_last = is_last,
+                   .is_space = or_zero(ARRAY(is_space), at) == 1,
+                   .ends_sentence = !is_last && or_zero(ARRAY(sentence_starts), at + 1) == 1};
     EACH (m, SIZE(n_moves))
         is_valid[m] = is_valid_tag(s, (int)kinds[m], labels[m]);
     tokens[0] = i;
-    for (int64_t f = 1; f < n; f++)
-        tokens[f] = n >= 8 && f == 1 && !is_last ? i + 1
-                    : r.open < 0                 ? -1
-                    : n == 3                     ? (f == 1 ? r.open : i - 1)
-                    : n == 6 && r.open + f <= i  ? r.open + f - 1
-                                                 : -1;
+    for (int64_t feature = 1; feature < n; feature++)
+        tokens[feature] = n >= 8 && feature == 1 && !is_last ? i + 1
+                          : r.open < 0                       ? -1
+                          : n == 3                           ? (feature == 1 ? r.open : i - 1)
+                          : n == 6 && r.open + feature <= i  ? r.open + feature - 1
+                                                             : -1;
 }
 
 /* Returns the start of the entity that the move closes, or -1. */

@@ -14,18 +14,18 @@ static void move_triangles(const trial *t, double *square, double *flat, bool pa
         }
 }
 
-REFERENCE(pack_triangle, EXACT) {
+REFERENCE(pack_triangle, .error = {.roundings = 0}) {
     move_triangles(t, ARRAY(L), ARRAY(flat), true);
 }
 
-REFERENCE(pack_triangle_backward, EXACT) {
+REFERENCE(pack_triangle_backward, .error = {.roundings = 0}) {
     move_triangles(t, ARRAY(dL), ARRAY(dflat), false);
 }
 
-REFERENCE(unpack_triangle, EXACT) {
+REFERENCE(unpack_triangle, .error = {.roundings = 0}) {
     move_triangles(t, ARRAY(L), ARRAY(flat), false);
 }
 
-REFERENCE(unpack_triangle_backward, EXACT) {
+REFERENCE(unpack_triangle_backward, .error = {.roundings = 0}) {
     move_triangles(t, ARRAY(dL), ARRAY(dflat), true);
 }

@@ -14,7 +14,7 @@ SHAPES("rank=9 n~256",       /* SLAB_ROWS */
 #define SIDES(name) matrix_of(ARRAY(name), SIZE(n), SIZE(k), false)
 #define SOLVES .finite = "H", .prepare = keep_diagonal_dominant, .cubed = "rank"
 
-REFERENCE(capacitance, ROUNDS(16, "C: n")) {
+REFERENCE(capacitance, .error = {.roundings = 16, .sums = "C: n"}) {
     matrix H = FACTOR(H), C = matrix_of(ARRAY(C), SIZE(rank), SIZE(rank), false);
     const double *d = ARRAY(d);
     EACH (i, C.n_rows)
@@ -26,8 +26,8 @@ REFERENCE(capacitance, ROUNDS(16, "C: n")) {
         }
 }
 
-REFERENCE(capacitance_backward, ROUNDS(16, "dH: rank; dd: rank*rank"), .range = PLAIN_PRODUCTS,
-          .cubed = "rank") {
+REFERENCE(capacitance_backward, .error = {.roundings = 16, .sums = "dH: rank; dd: rank*rank"},
+          .range = PLAIN_PRODUCTS, .cubed = "rank") {
     matrix H = FACTOR(H), dH = FACTOR(dH), dC = matrix_of(ARRAY(dC), SIZE(rank), SIZE(rank), false);
     double *d = ARRAY(d), *dd = ARRAY(dd);
     EACH (row, H.n_rows)
@@ -103,12 +103,12 @@ static quad *solve_in_quad(const trial *t, matrix X, matrix B) {
     return Z;
 }
 
-REFERENCE(woodbury_solve, ROUNDS(8, "X: n"), SOLVES) {
+REFERENCE(woodbury_solve, .error = {.roundings = 8, .sums = "X: n"}, SOLVES) {
     free(solve_in_quad(t, SIDES(X), SIDES(B)));
 }
 
 /* The matrix's gradient is -dB·Xᵀ. */
-REFERENCE(woodbury_solve_backward, ROUNDS(16, "dH ddiagonal: n + k; dB: n"),
+REFERENCE(woodbury_solve_backward, .error = {.roundings = 16, .sums = "dH ddiagonal: n + k; dB: n"},
           .range = PLAIN_PRODUCTS, SOLVES) {
     matrix X = SIDES(X), dB = SIDES(dB), H = FACTOR(H), dH = FACTOR(dH);
     int64_t rank = H.n_columns, k = X.n_columns;
