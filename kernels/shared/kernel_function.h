@@ -72,8 +72,7 @@ ON_ANY_DEVICE kernel_function slope_kernel(kernel_function k) {
 }
 
 /* The slopes of distant pairs are tiny, and dY, the distance and gamma can bring them back into
- * range. So they are divided by 4 to this power, which is negative, and the constant undoes that.
- */
+ * range. So they are divided by 4 to this negative power, and the constant undoes that. */
 ON_ANY_DEVICE int slope_shift(kernel_function k, size_t real_bytes) {
     return !is_of_distance(k.kind) ? 0 : real_bytes == sizeof(float) ? -32 : -256;
 }

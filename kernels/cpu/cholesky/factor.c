@@ -90,7 +90,7 @@ static void factor_backward_leaf(linalg_context *ctx, matrix factor_block, matri
     leaf_room factor_room, room;
     matrix L = leaf_in_lanes(ctx, factor_block, factor_room), D = leaf_in_lanes(ctx, block, room);
     for (int64_t j = L.n_rows - 1; j >= 0; j--)
-        if (LIKELY(!lanes_set(is_subnormal(VECTOR_AT(L, j, j)))))
+        if (LIKELY(!lanes_below(magnitude(VECTOR_AT(L, j, j)), splat(LEAST_NORMAL_REAL))))
             undo_column(L, D, j, false);
         else /* the reciprocal may overflow */
             undo_column(L, D, j, true);

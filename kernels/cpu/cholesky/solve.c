@@ -49,8 +49,9 @@ INLINE void substitute(matrix T, const bool in_lanes, const vec *inverses, matri
     }
 }
 
-/* The reciprocal of a subnormal entry of the diagonal may overflow. */
-RARELY void substitute_by_dividing(matrix T, bool in_lanes, matrix X) {
+/* For a diagonal whose reciprocals overflow. Passed by value, the views would slow the callers. */
+RARELY void substitute_by_dividing(const matrix *triangle, bool in_lanes, const matrix *sides) {
+    matrix T = *triangle, X = *sides;
     for (int64_t j = 0; j < X.n_columns; j++) {
         int64_t from = X.part == LOWER ? j : 0, to = X.part == UPPER ? j + 1 : X.n_rows;
         for (int64_t i = from; i < to; i++) {
@@ -69,15 +70,13 @@ static void solve_in_lanes(matrix T, matrix X) {
         X = reversed(X);
     }
     vec inverses[MOST_IN_LANES];
-    ivec must_divide = splat_int(0);
-    for (int64_t i = 0; i < T.n_rows; i++) {
-        inverses[i] = 1 / VECTOR_AT(T, i, i);
-        must_divide |= is_subnormal(VECTOR_AT(T, i, i));
-    }
-    if (lanes_set(must_divide))
-        substitute_by_dividing(T, true, X);
-    else
+    vec all = splat(0);
+    for (int64_t i = 0; i < T.n_rows; i++)
+        all += magnitude(inverses[i] = 1 / VECTOR_AT(T, i, i));
+    if (LIKELY(!lanes_set(all == INFINITY)))
         substitute(T, true, inverses, X);
+    else
+        substitute_by_dividing(&T, true, &X);
 }
 
 /* ---- One matrix ---- */
@@ -140,7 +139,7 @@ static __attribute__((noinline)) void solve_leaf(matrix T, matrix X) {
         vectors = goes_up ? upside_down(vectors) : vectors;
         move_strip(strip, columns, false);
         if (must_divide)
-            substitute_by_dividing(T, false, vectors);
+            substitute_by_dividing(&T, false, &vectors);
         else
             substitute(T, false, inverses, vectors);
         move_strip(strip, columns, true);

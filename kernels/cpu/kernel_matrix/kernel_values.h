@@ -12,8 +12,7 @@
 typedef struct {
     kernel_function function;
     bool is_careful; /* its values are computed in extended range */
-    int shift; /* they are divided by 4 to this power; for a product's kernel, only if it is careful
-                */
+    int shift;       /* they are divided by 4^shift; a product's only if it is careful */
 } scaled_kernel;
 
 /* Between rows in memory and the lanes of a panel. Spare lanes repeat the last row. */

@@ -24,11 +24,10 @@ typedef struct {
     double *budgets;
     double *sums; /* for each task of a pass, its rows' residuals after each pivot */
 
-    candidate *gathered,
-        *best;         /* each process's ranking, then all merged; keys are negated priorities */
-    int64_t *own_rows; /* of each candidate, or -1 if it is another process's */
-    double
-        *exchanged; /* of each: its tag, residual, budget and scale, its point and its row of H */
+    candidate *gathered;  /* each process's ranking; keys are negated priorities */
+    candidate *best;      /* all of those merged */
+    int64_t *own_rows;    /* of each candidate, or -1 if it is another process's */
+    double *exchanged;    /* of each: its tag, residual, budget, scale, point and row of H */
     row_panel candidates; /* the first of several that lie end to end */
     pivot_block *block;
 } factoring;

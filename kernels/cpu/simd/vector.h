@@ -92,10 +92,6 @@ INLINE bool is_all_finite(vec v) {
     return is_all_below(magnitude(v), INFINITY);
 }
 
-INLINE ivec is_subnormal(vec v) {
-    return (magnitude(v) < LEAST_NORMAL_REAL) & (v != 0);
-}
-
 #define FOR_SET_LANES(lane, where)                                                                 \
     for (unsigned lane##s_left = lanes_set(where), lane;                                           \
          lane##s_left && (lane = __builtin_ctz(lane##s_left), true);                               \

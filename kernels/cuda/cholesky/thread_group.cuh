@@ -162,8 +162,7 @@ template <class R> DEVICE void solve(thread_group<R> *ctx, matrix T, matrix X) {
         X = reversed(X);
     }
     for (int64_t k = 0; k + 1 < T.n_rows; k++) {
-        R diagonal = ctx->at(T, k, k),
-          inverse = 1 / diagonal; // which overflows if that is subnormal
+        R diagonal = ctx->at(T, k, k), inverse = 1 / diagonal; // which may overflow
         matrix below =
             block_of(X, k + 1, 0, T.n_rows - k - 1, X.part == LOWER ? k + 1 : X.n_columns);
         ctx->each_entry(below, [&](int64_t i, int64_t j) {
