@@ -19,7 +19,7 @@ ON_ANY_DEVICE double rounding_level(int64_t n_columns, bool is_double) {
 }
 
 /* A row's scale is its diagonal entry. Rounding errors stop shrinking at the subnormals. */
-ON_ANY_DEVICE double scale_of_row(double diagonal, bool is_double) {
+ON_ANY_DEVICE double rounding_scale(double diagonal, bool is_double) {
     double least = is_double ? DBL_MIN : FLT_MIN;
     return !(diagonal > 0) ? 0 : diagonal > least ? diagonal : least;
 }

@@ -16,7 +16,7 @@
 ON_ANY_DEVICE bool looks_negative(double squares, double diagonal, double largest_diagonal,
                                   bool is_double) {
     double allowed = diagonal > 0
-                         ? scale_of_row(diagonal, is_double) * (is_double ? 0x1p-20 : 0x1p-10)
+                         ? rounding_scale(diagonal, is_double) * (is_double ? 0x1p-20 : 0x1p-10)
                          : largest_diagonal * 4 * (is_double ? DBL_EPSILON : FLT_EPSILON);
     return !(squares - diagonal <= allowed);
 }
@@ -24,10 +24,10 @@ ON_ANY_DEVICE bool looks_negative(double squares, double diagonal, double larges
 /* Whether rounding explains such a residual after all. `w` is room for a row of H. */
 RARELY bool is_due_to_rounding(FRAME_OF(pivoted_cholesky) frame, int64_t index, int64_t row,
                                extended *w) {
-    const elem *Q = frame.Q + index * frame.n * frame.n,
+    const elem *entries = frame.Q + index * frame.n * frame.n,
                *H = frame.H + index * frame.n * frame.max_rank;
     const int64_t *pivots = frame.pivots + index * frame.max_rank, rank = frame.rank[index];
-    extended diagonal = element_at(Q, row * frame.n + row), deficit = -diagonal,
+    extended diagonal = element_at(entries, row * frame.n + row), deficit = -diagonal,
              spread = root_of(size_of(diagonal));
     for (int64_t j = 0; j < rank; j++) {
         w[j] = element_at(H, row * frame.max_rank + j);
@@ -38,7 +38,7 @@ RARELY bool is_due_to_rounding(FRAME_OF(pivoted_cholesky) frame, int64_t index, 
         w[j] = w[j] / element_at(of_pivot, j);
         for (int64_t k = 0; k < j; k++)
             w[k] += -w[j] * element_at(of_pivot, k);
-        spread += size_of(w[j]) * root_of(element_at(Q, pivots[j] * (frame.n + 1)));
+        spread += size_of(w[j]) * root_of(element_at(entries, pivots[j] * (frame.n + 1)));
     }
     return deficit < spread * spread * rounding_level(0, sizeof(real) == sizeof(double));
 }

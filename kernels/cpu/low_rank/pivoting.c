@@ -349,7 +349,8 @@ lops_status factor_in_passes(factoring *job, int64_t *bad_row, lops_env *env) {
         job->residuals[row] = row >= job->q.n           ? CHOSEN
                               : job->residuals[row] > 0 ? job->residuals[row]
                                                         : 0;
-        job->scales[row] = (real)scale_of_row(job->residuals[row], sizeof(real) == sizeof(double));
+        job->scales[row] =
+            (real)rounding_scale(job->residuals[row], sizeof(real) == sizeof(double));
         trace += row < job->q.n ? job->residuals[row] : 0;
         job->largest_diagonal = job->residuals[row] > job->largest_diagonal ? job->residuals[row]
                                                                             : job->largest_diagonal;

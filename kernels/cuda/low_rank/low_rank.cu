@@ -89,7 +89,7 @@ template <class T> static lops_status start_residuals(lops_env *env, factoring<T
             T diagonal = job.entry(t.row / n, t.row % n, t.row % n, squares) + nan_if_not_finite;
             faults[t.row] = !std::isfinite(diagonal);
             job.residuals[t.row] = diagonal > 0 ? diagonal : 0;
-            job.scales[t.row] = T(scale_of_row(diagonal, job.IS_DOUBLE));
+            job.scales[t.row] = T(rounding_scale(diagonal, job.IS_DOUBLE));
         }
     }));
     if (!job.Q)
