@@ -72,7 +72,7 @@ static lops_status prepare_scorer(lops_env *env, Frame frame, const int32_t *lab
     multiplier blas = {.env = env};
     T *added;
     TRY(allocate(env, &added, frame.n_rows * across));
-    *s = {.kinds = frame.kinds, .labels = labels, .unseen = frame.unseen};
+    *s = scorer<T>{.kinds = frame.kinds, .labels = labels, .unseen = frame.unseen};
     TRY(prepare_network(env, frame, added, &s->net));
     TRY(allocate(env, &s->hidden, frame.n_sequences * frame.n_hidden));
     return multiply(blas, {.m = frame.n_rows, .n = across, .k = frame.width, .trans_b = true},

@@ -6,8 +6,8 @@
 template <class T, int N, class R>
 static lops_status factor_both(lops_env *env, distance_plan<T, N> *p, factors<R> *a,
                                factors<R> *b) {
-    *a = {.count = p->n_a, .width = p->m.width};
-    *b = {.count = p->n_b, .width = p->m.width};
+    *a = factors<R>{.count = p->n_a, .width = p->m.width};
+    *b = factors<R>{.count = p->n_b, .width = p->m.width};
     TRY(find_centre(env, p));
     TRY(a->make_room(env));
     TRY(b->make_room(env));
