@@ -202,6 +202,79 @@ static void test_distances_in_far_clusters(void) {
 }
 
 /* The slope is 3·gamma·(gamma·a·b)²·a, and without the first gamma that underflows. */
+static void test_a_slope_that_underflows(void) {
+    const double gaps[] = {10.5, 12}; /* the second is beyond the plain kernel's range */
+    for (int i = 0; i < LOPS_COUNT(gaps); i++) {
+        trial slope = trial_of("kernel_matrix_backward", LOPS_FLOAT32,
+                               "n_a=1 n_b=1 width=1 kernel=2 degree=1"),
+              *t = &slope;
+        fill(t, "dY", 0x1p120);
+        fill(t, "A", gaps[i]);
+        double wanted = -2 * gaps[i] * 0x1p120 * exp(-gaps[i] * gaps[i]);
+        CHECK(compute_trial(t) && fabs(ARRAY(dA)[0] / wanted - 1) < 1e-5);
+        free_trial(t);
+    }
+}
+
+static void test_a_subnormal_diagonal(const char *sizes) {
+    trial solve = trial_of("triangular_solve", LOPS_FLOAT32, sizes), *t = &solve;
+    fill(t, "T", 0x1p-130);
+    fill(t, "B", 0x1p-130);
+    CHECK(compute_trial(t) && ARRAY(X)[0] == 1 && ARRAY(X)[2] == 0);
+    free_trial(t);
+}
+
+static void test_the_gradient_of_a_subnormal_factor(void) {
+    trial backward = trial_of("cholesky_backward", LOPS_FLOAT32, "batch=1 n=1"), *t = &backward;
+    fill(t, "dL", 0x1p-120);
+    fill(t, "L", 0x1p-130);
+    CHECK(compute_trial(t) && ARRAY(dA)[0] == 0x1p9);
+    free_trial(t);
+}
+
+static lops_status run_once(trial *t) {
+    run r;
+    prepare_run(&r, t, BEFORE_GUARD, false);
+    lops_status status = execute_run(&r, 1);
+    free_run(&r);
+    free_trial(t);
+    return status;
+}
+
+static void test_an_indefinite_matrix(void) {
+    trial factor = trial_of("pivoted_cholesky", LOPS_FLOAT64, "batch=1 n=3 max_rank=3"),
+          *t = &factor;
+    memcpy(ARRAY(Q), (double[]){4, 0, 0, 1, 2, 0, 1, 2, 1}, 9 * sizeof(double));
+    CHECK_FAILS(run_once(t), LOPS_ERROR_LINALG, "the residual of row 2 is negative");
+}
+
+/* Two tokens, and two moves of that kind. */
+static trial small_network(const char *op, const char *more_sizes, double kind) {
+    char sizes[128];
+    snprintf(sizes, sizeof sizes,
+             "n_rows=2 n_sequences=1 n_features=1 n_hidden=1 n_pieces=1 n_moves=2 %s", more_sizes);
+    trial t = trial_of(op, LOPS_FLOAT32, sizes);
+    fill(&t, "kinds", kind);
+    return t;
+}
+
+static void test_what_the_decoders_refuse(void) {
+    enum { SHIFT = 0, BEGIN = 1 };
+    const char *steps = "n_vectors=1 n_steps=2 n_rounds=2";
+    trial t = small_network("arc_eager_decode", "width=1", SHIFT);
+    fill(&t, "b", INFINITY);
+    CHECK_FAILS(run_once(&t), LOPS_ERROR_VALUE, "not finite");
+    t = small_network("arc_eager_explore", steps, SHIFT);
+    fill(&t, "move_b", NAN);
+    CHECK_FAILS(run_once(&t), LOPS_ERROR_VALUE, "not finite");
+    t = small_network("arc_eager_explore", steps, SHIFT);
+    fill(&t, "gold_heads", 7);
+    CHECK_FAILS(run_once(&t), LOPS_ERROR_VALUE, "must form trees");
+    t = small_network("biluo_explore", steps, BEGIN);
+    fill(&t, "gold_kinds", BEGIN);
+    CHECK_FAILS(run_once(&t), LOPS_ERROR_VALUE, "must form whole entities");
+}
+
 static void test_a_polynomial_slope_with_a_large_gamma(void) {
     trial slope = trial_of("kernel_matrix_backward", LOPS_FLOAT32,
                            "n_a=1 n_b=1 width=1 kernel=1 degree=3"),
@@ -275,6 +348,12 @@ int main(void) {
     test_order_of_overflowed_distances();
     test_distances_in_far_clusters();
     test_a_polynomial_slope_with_a_large_gamma();
+    test_a_slope_that_underflows();
+    test_a_subnormal_diagonal("batch=16 n=3 k=2");
+    test_a_subnormal_diagonal("batch=1 n=70 k=2");
+    test_the_gradient_of_a_subnormal_factor();
+    test_an_indefinite_matrix();
+    test_what_the_decoders_refuse();
     test_a_row_whose_square_overflows();
     test_an_inverse_std_that_underflows();
     test_huge_empty_axes();

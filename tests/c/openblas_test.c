@@ -34,6 +34,36 @@ static bool multiplies(matrix A, matrix B, float c00, float c01, float c10, floa
     return C[0] == c00 && C[1] == c01 && C[2] == c10 && C[3] == c11;
 }
 
+/* Leaves about that much address space, or with RLIM_INFINITY lifts the limit. */
+static void leave_room(rlim_t bytes) {
+    char pages[32] = "";
+    int file = open("/proc/self/statm", O_RDONLY);
+    CHECK(read(file, pages, sizeof pages - 1) > 0 && close(file) == 0);
+    struct rlimit limit = {.rlim_cur = bytes, .rlim_max = RLIM_INFINITY};
+    if (bytes != RLIM_INFINITY)
+        limit.rlim_cur += strtol(pages, NULL, 10) * sysconf(_SC_PAGESIZE);
+    CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
+}
+
+static atomic_bool has_left;
+
+static void *leave_soon(void *unused) {
+    usleep(20000);
+    has_left = true;
+    n_inside--;
+    return NULL;
+}
+
+static void test_threads_take_turns_with_one_buffer(matrix A) {
+    pthread_t other;
+    leave_room(BYTES_PER_THREAD / 2);
+    n_inside++;
+    CHECK(pthread_create(&other, NULL, leave_soon, NULL) == 0);
+    CHECK(multiplies(A, A, 7, 10, 15, 22) && has_left);
+    pthread_join(other, NULL);
+    leave_room(RLIM_INFINITY);
+}
+
 static int n_stops;
 
 static int count_stop(void) {
@@ -53,12 +83,19 @@ int main(int argc, char **argv) {
         load_early_on_old_glibc();
         CHECK(loaded.get_num_threads && loaded.get_num_threads() == 3);
     }
+    if (!is_loaded) {
+        const openblas *blas;
+        leave_room(BYTES_PER_THREAD);
+        CHECK_FAILS(prepare_openblas(&blas), LOPS_ERROR_MEMORY, "address space");
+        leave_room(RLIM_INFINITY);
+    }
     CHECK(strstr(lops_blas_name(), "OpenBLAS"));
     matrix near = two_by_two(2), far = two_by_two((int64_t)INT_MAX + 9);
     CHECK(multiplies(far, near, 7, 10, 15, 22));
     CHECK(multiplies(near, far, 7, 10, 15, 22));
     CHECK(multiplies(transposed(far), near, 10, 14, 14, 20));
     CHECK(multiplies(near, transposed(far), 5, 11, 11, 25));
+    test_threads_take_turns_with_one_buffer(near);
 
     if (!stop_threads) /* not every build of OpenBLAS exports it */
         stop_threads = count_stop;
