@@ -1,12 +1,13 @@
 # The library, its headers and its packages for CMake and pkg-config: for a prefix, or in the wheel.
 
+set_target_properties(layerops PROPERTIES SOVERSION ${abi_version})
 if(LAYEROPS_PYTHON)
   set(CMAKE_INSTALL_LIBDIR layerops/lib)
   set(CMAKE_INSTALL_INCLUDEDIR layerops/include)
   set(dlpack_folder "") # get_include() is one folder
 else()
   set(dlpack_folder /layerops/external) # where it hides no other copy
-  set_target_properties(layerops PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
+  set_target_properties(layerops PROPERTIES VERSION ${PROJECT_VERSION})
 endif()
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
@@ -18,7 +19,14 @@ target_include_directories(layerops_headers INTERFACE "$<INSTALL_INTERFACE:${CMA
 set_target_properties(layerops_headers PROPERTIES EXPORT_NAME headers)
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/layerops")
-install(TARGETS layerops layerops_headers EXPORT layeropsTargets)
+if(LAYEROPS_PYTHON)
+  # A wheel holds no symbolic links, so -llayerops finds a linker script. No loader takes that.
+  install(TARGETS layerops layerops_headers EXPORT layeropsTargets LIBRARY NAMELINK_SKIP)
+  file(WRITE "${PROJECT_BINARY_DIR}/wheel/liblayerops.so" "INPUT(liblayerops.so.${abi_version})\n")
+  install(FILES "${PROJECT_BINARY_DIR}/wheel/liblayerops.so" TYPE LIB)
+else()
+  install(TARGETS layerops layerops_headers EXPORT layeropsTargets)
+endif()
 install(EXPORT layeropsTargets NAMESPACE layerops:: DESTINATION "${package_folder}")
 if(TARGET layerops_cuda)
   install(TARGETS layerops_cuda DESTINATION "${CMAKE_INSTALL_LIBDIR}")

@@ -19,10 +19,10 @@ int main(void) {
     DLTensor which = LOPS_CPU_TENSOR(which_data, LOPS_INT32, N_SENTENCES, WIDTH);
 
     /* The loss is half the sum of the squares of `pooled`, so that is its own gradient. */
-    if (lops_gather_add(&table, &words, &rows, NULL) ||
+    if (lops_gather_add(&table, &words, LOPS_NO_INTEGER, &rows, NULL) ||
         lops_reduce_max(&rows, &lengths, false, &pooled, &which, NULL) ||
         lops_reduce_max_backward(&pooled, &which, &lengths, N_WORDS, false, &rows, NULL) ||
-        lops_gather_add_backward(&rows, &words, N_ROWS, &dtable, NULL)) {
+        lops_gather_add_backward(&rows, &words, N_ROWS, LOPS_NO_INTEGER, &dtable, NULL)) {
         fprintf(stderr, "%s\n", lops_last_error());
         return 1;
     }

@@ -3,7 +3,7 @@
 #define ROWS_OF_A(name) {name, LOPS_FLOATS, "...?, n_a?, width"}
 #define ROWS_OF_B(name) {name, LOPS_FLOATS, "...?, n_b?, width"}
 #define PAIRS(name) {name, LOPS_FLOATS, "..., n_a?, n_b?"}
-#define TRAITS(more) .traits = LOPS_CANCELLABLE | LOPS_FOLDS | (more), .added = "batch"
+#define TRAITS(more) .traits = LOPS_CANCELLABLE | LOPS_FOLDS | LOPS_PER_ITEM | (more)
 #define OPERANDS                                                                                   \
     ROWS_OF_A("A"), ROWS_OF_B("B"), {                                                              \
         "weights", LOPS_FLOATS, "width", OPTIONAL                                                  \
@@ -31,7 +31,7 @@ OP(euclidean_distance_backward, ALL_FLOATS, TRAITS(LOPS_SENSITIVE),
    .doc = "The gradients of euclidean_distance for A and B. A pair at distance 0 adds nothing.",
    BACKWARD);
 
-OP(nearest, ALL_FLOATS, .traits = LOPS_CANCELLABLE, .added = "allowed dot",
+OP(nearest, ALL_FLOATS, .traits = LOPS_CANCELLABLE,
    .doc = "For each row of A, the k rows of B with the largest cosine similarity, the smallest "
           "Euclidean distance or the largest dot product, best first. The lowest index wins a tie, "
           "and NaN ranks last. It never holds all the pairs. With allowed, only the rows where it "

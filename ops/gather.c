@@ -10,11 +10,11 @@ OP(gather_add, ALL_FLOATS, .backward = "gather_add_backward",
    .traits = LOPS_TOLERATES_RACES | LOPS_LINEAR,
    .doc = "For each row of indices, the sum of those rows of the table. An index equal to "
           "padding_index, which may be any integer, adds nothing and gets no gradient.",
-   .added = "padding_index", LOPS_INPUTS(TABLE("table"), BAGS, PADDING_INDEX),
+   LOPS_INPUTS(TABLE("table"), BAGS, PADDING_INDEX),
    LOPS_RESULTS({"Y", LOPS_FLOATS, "n_bags, width"}));
 
 OP(gather_add_backward, ALL_FLOATS, .traits = LOPS_TOLERATES_RACES,
-   .doc = "The gradient of gather_add for a table of n_rows rows.", .added = "padding_index",
+   .doc = "The gradient of gather_add for a table of n_rows rows.",
    LOPS_INPUTS({"dY", LOPS_FLOATS, "n_bags, width"}, BAGS, {"n_rows", LOPS_INTEGER, .least = "0"},
                PADDING_INDEX),
    LOPS_RESULTS(TABLE("dtable")));

@@ -6,7 +6,7 @@
     {"pivoting", LOPS_CHOICE, LOPS_DEFAULT(preset), .choices = "greedy random"},                   \
         {"seed", LOPS_INTEGER, LOPS_DEFAULT(0), .least = "0"}
 
-OP(pivoted_cholesky, WIDE_FLOATS, .traits = LOPS_CANCELLABLE, .added = "pivoting seed",
+OP(pivoted_cholesky, WIDE_FLOATS, .traits = LOPS_CANCELLABLE,
    .doc =
        "H with H @ H.T close to the symmetric, positive semidefinite Q, column by column. A row's "
        "residual is Q[i, i] - H[i] @ H[i]. A greedy pivot is the row with the largest, and the "
@@ -20,7 +20,6 @@ OP(pivoted_cholesky, WIDE_FLOATS, .traits = LOPS_CANCELLABLE, .added = "pivoting
                 {"rank", LOPS_INT64S, "..."}));
 
 OP(incomplete_cholesky, WIDE_FLOATS, .traits = LOPS_CANCELLABLE | LOPS_COLLECTIVE,
-   .added = "pivoting seed matern32 matern52",
    .doc = "pivoted_cholesky of kernel_matrix(X, X), which is never formed. Its entries are negated "
           "where labels differ. Pivots are random by default. gamma is 1 by default, and not 1 / "
           "width as in scikit-learn.",

@@ -16,13 +16,13 @@ OP(gemm_backward, ALL_FLOATS, .traits = LOPS_CANCELLABLE, .doc = "The gradients 
    LOPS_RESULTS(LEFT("dA"), RIGHT("dB")));
 
 OP(affine, ALL_FLOATS, .backward = "affine_backward",
-   .traits = LOPS_CANCELLABLE | LOPS_PRODUCT | LOPS_FOLDS, .added = "batch",
+   .traits = LOPS_CANCELLABLE | LOPS_PRODUCT | LOPS_FOLDS | LOPS_PER_ITEM,
    .doc = "X @ W.T + b. On the CPU a row's result has the same bits in any batch.",
    LOPS_INPUTS({"X", LOPS_FLOATS, "..., n_rows?, n_in"}, {"W", LOPS_FLOATS, "n_out, n_in"},
                {"b", LOPS_FLOATS, "n_out", OPTIONAL}),
    LOPS_RESULTS({"Y", LOPS_FLOATS, "..., n_rows?, n_out"}));
 
-OP(affine_backward, ALL_FLOATS, .traits = LOPS_CANCELLABLE | LOPS_FOLDS, .added = "batch",
+OP(affine_backward, ALL_FLOATS, .traits = LOPS_CANCELLABLE | LOPS_FOLDS | LOPS_PER_ITEM,
    .doc = "The gradients of affine.",
    LOPS_INPUTS({"dY", LOPS_FLOATS, "..., n_rows?, n_out"}, {"X", LOPS_FLOATS, "..., n_rows?, n_in"},
                {"W", LOPS_FLOATS, "n_out, n_in"}),

@@ -75,22 +75,15 @@ static lops_status run_kernel(call *c) {
     if (!kernel)
         return CALL_FAILS(c, LOPS_ERROR_TYPE, "it has no %s kernel on this device",
                           lops_dtype_name((lops_dtype)c->dtype));
-    for (int arg = 0; kernel->lacked_inputs && arg < op->decl.n_inputs; arg++) {
-        int first_added = op->parsed[arg].first_added_choice;
-        if ((kernel->lacked_inputs >> arg & 1 && is_option_set(c, arg)) ||
-            (first_added && c->sizes[op->parsed[arg].symbol] >= first_added))
-            return CALL_FAILS(c, LOPS_ERROR_TYPE, "its kernel on this device takes no such %s",
-                              op->args[arg].name);
-    }
     fold_batch(c);
     /* Only now: a result that is being copied back into an input must not be left half written. */
     c->watch.is_on =
         (c->context.progress || c->watch.check_in) && c->op->decl.traits & LOPS_CANCELLABLE;
     if (c->watch.is_on)
         c->watch.caller = pthread_self();
-    bool lacks_batch = op->added_batch && !(kernel->symbols & symbol_bit(BATCH_SYMBOL));
-    lops_status status = lacks_batch && c->sizes[BATCH_SYMBOL] != 1 ? run_on_each_item(c, kernel)
-                                                                    : run_once(c, kernel);
+    lops_status status = op->decl.traits & LOPS_PER_ITEM && c->sizes[BATCH_SYMBOL] != 1
+                             ? run_on_each_item(c, kernel)
+                             : run_once(c, kernel);
     c->watch.is_on = false;
     return status_if_cancelled(c, status);
 }

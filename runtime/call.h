@@ -104,8 +104,6 @@ PRINTF_LIKE(3) lops_status kernel_fails(lops_env *env, lops_status status, const
 /* False if a size is negative or there would be more than MAX_ITEMS. */
 bool count_items(const int64_t *dims, int ndim, int64_t *count);
 void set_size(call *c, int symbol, int64_t size, int arg, int axis);
-/* Whether it is an integer, flag or choice that was given, and not as its default. */
-bool is_option_set(const call *c, int arg);
 lops_status read_inputs(call *c, const lops_value *inputs, int32_t n_inputs);
 lops_status read_tensor(call *c, int arg, const DLTensor *tensor);
 

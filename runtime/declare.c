@@ -161,6 +161,20 @@ static lops_status parse_result(lops_op *op, int i) {
     return LOPS_OK;
 }
 
+static lops_status check_marks(const lops_op *op, int i) {
+    const lops_arg *arg = &op->args[i];
+    bool is_input = i < op->decl.n_inputs;
+    if (arg->choices && arg->kind != LOPS_CHOICE)
+        return MALFORMED(op, "%s has choices, which only a LOPS_CHOICE can have", arg->name);
+    if (arg->is_state && arg->kind != LOPS_FLOATS)
+        return MALFORMED(op, "%s is a state, which only LOPS_FLOATS can be", arg->name);
+    if (arg->is_mask && !(is_input && arg->kind == LOPS_INT32S))
+        return MALFORMED(op, "%s is a mask, which only an input of LOPS_INT32S can be", arg->name);
+    if (arg->padded_by && !(is_input && arg->kind == LOPS_INT64S))
+        return MALFORMED(op, "%s is padded, which only an input of LOPS_INT64S can be", arg->name);
+    return LOPS_OK;
+}
+
 static lops_status parse_arg(lops_op *op, int i) {
     const lops_arg *arg = &op->args[i];
     parsed_arg *parsed = &op->parsed[i];
@@ -173,8 +187,7 @@ static lops_status parse_arg(lops_op *op, int i) {
         return MALFORMED(op, "a bound of %s is malformed", arg->name);
     if (arg->kind == LOPS_FLOATS && (arg->least || arg->most))
         return MALFORMED(op, "%s is a floating tensor, which takes no bounds", arg->name);
-    if (lops_is_state(arg) && strcmp(arg->choices, "float32") != 0)
-        return MALFORMED(op, "%s is a floating tensor, whose only choice is LOPS_STATE", arg->name);
+    TRY(check_marks(op, i));
     return i < op->decl.n_inputs ? parse_input(op, i) : parse_result(op, i);
 }
 
@@ -186,7 +199,7 @@ static lops_status check_folding(const lops_op *op, int i) {
                    ? MALFORMED(op, "the shape of %s needs the trait LOPS_FOLDS", op->args[i].name)
                    : LOPS_OK;
     if (parsed->batched
-            ? op->args[i].kind != LOPS_FLOATS || lops_is_state(&op->args[i]) || op->args[i].in_place
+            ? op->args[i].kind != LOPS_FLOATS || op->args[i].is_state || op->args[i].in_place
             : parsed->optional_axes)
         return MALFORMED(op, "only plain floats with batch axes can be folded, which %s is not",
                          op->args[i].name);
@@ -209,43 +222,12 @@ static lops_status check_folding(const lops_op *op, int i) {
 
 static lops_status parse_padding(lops_op *op, int i) {
     const lops_arg *arg = &op->args[i];
-    if (arg->kind != LOPS_INT64S || !arg->choices)
+    if (!arg->padded_by)
         return LOPS_OK;
-    int option = find_input(op, arg->choices, LOPS_INTEGER);
+    int option = find_input(op, arg->padded_by, LOPS_INTEGER);
     if (option < 0 || op->args[option].presence != LOPS_OPTIONAL)
         return MALFORMED(op, "%s must be padded by an optional integer", arg->name);
     op->parsed[i].padding = op->parsed[option].symbol;
-    return LOPS_OK;
-}
-
-static bool note_added_choice(lops_op *op, const char *word, int length) {
-    for (int arg = 0; arg < op->decl.n_inputs; arg++) {
-        const char *choice = op->args[arg].kind == LOPS_CHOICE ? op->args[arg].choices : "";
-        for (int number = 0, *first = &op->parsed[arg].first_added_choice; *choice; number++) {
-            int choice_length = (int)strcspn(choice, " ");
-            if (number && choice_length == length && strncmp(choice, word, length) == 0) {
-                *first = *first && *first < number ? *first : number;
-                return true;
-            }
-            choice += choice_length + strspn(choice + choice_length, " ");
-        }
-    }
-    return false;
-}
-
-static lops_status parse_added(lops_op *op) {
-    for (const char *text = op->decl.added; text && *(text += strspn(text, " ;"));
-         text += name_length(text)) {
-        int length = name_length(text), symbol = find_symbol(&op->pool, text, length),
-            arg = find_arg(op, text, length);
-        if (arg >= 0 && arg < op->decl.n_inputs && op->args[arg].kind != LOPS_REAL)
-            op->added_inputs |= 1u << arg;
-        else if (symbol == BATCH_SYMBOL && op->decl.traits & LOPS_FOLDS)
-            op->added_batch = true;
-        else if (!note_added_choice(op, text, length))
-            return MALFORMED(op, "\"%s\" must name its inputs or choices, or batch with LOPS_FOLDS",
-                             op->decl.added);
-    }
     return LOPS_OK;
 }
 
@@ -284,7 +266,7 @@ static lops_status check_inputs_suffice(const lops_op *op) {
     for (int i = 0; i < op->decl.n_inputs; i++) {
         const lops_arg *arg = &op->args[i];
         const parsed_arg *parsed = &op->parsed[i];
-        if (lops_is_state(arg) && !has_floats)
+        if (arg->is_state && !has_floats)
             return MALFORMED(op, "the state %s must follow a required floating input", arg->name);
         has_floats |= arg->kind == LOPS_FLOATS && arg->presence == LOPS_REQUIRED;
         known |= parsed->symbol >= 0 ? symbol_bit(parsed->symbol) : 0;
@@ -304,23 +286,20 @@ static lops_status check_inputs_suffice(const lops_op *op) {
 }
 
 static lops_status copy_args(lops_op *op, const lops_arg *args, int count) {
-    size_t stride = op->decl.arg_size;
-    for (int i = 0; i < count; i++) {
-        lops_arg *arg = &op->args[op->n_args];
-        memcpy(arg, (const char *)args + i * stride, stride < sizeof *arg ? stride : sizeof *arg);
+    for (const lops_arg *arg = args; arg < args + count; arg++) {
         if (!is_name(arg->name) || find_arg(op, arg->name, (int)strlen(arg->name)) >= 0)
             return MALFORMED(op, "argument %d needs a name of its own", op->n_args);
-        op->n_args++;
+        op->args[op->n_args++] = *arg;
     }
     return LOPS_OK;
 }
 
 lops_status parse_decl(const lops_decl *decl, lops_op *op) {
-    if (!decl || decl->size < offsetof(lops_decl, added) ||
-        decl->arg_size < offsetof(lops_arg, is_own) || !is_name(decl->name))
+    if (!decl || decl->size != sizeof *decl || decl->arg_size != sizeof(lops_arg) ||
+        !is_name(decl->name))
         return fail(LOPS_ERROR_VALUE, "lops_register",
-                    "a declaration must start with LOPS_NAMED and an identifier");
-    memcpy(&op->decl, decl, decl->size < sizeof *decl ? decl->size : sizeof *decl);
+                    "a declaration must start with this version's LOPS_NAMED and an identifier");
+    op->decl = *decl;
     op->lengths = -1;
     if (is_among(PACKAGE_NAMES, decl->name))
         return MALFORMED(op, "the Python package has a use for this name");
@@ -329,10 +308,10 @@ lops_status parse_decl(const lops_decl *decl, lops_op *op) {
         return MALFORMED(op, "an op has inputs and results, %d at most", LOPS_MAX_ARGS);
     if (!decl->doc || !decl->dtypes || decl->dtypes & ~LOPS_ALL_FLOATS)
         return MALFORMED(op, "an op needs a doc and one or more floating types");
+    if (decl->traits & LOPS_PER_ITEM && !(decl->traits & LOPS_FOLDS))
+        return MALFORMED(op, "the trait LOPS_PER_ITEM needs LOPS_FOLDS");
     TRY(copy_args(op, decl->inputs, decl->n_inputs));
     TRY(copy_args(op, decl->results, decl->n_results));
-    op->decl.size = sizeof(lops_decl);
-    op->decl.arg_size = sizeof(lops_arg);
     op->decl.inputs = op->args;
     op->decl.results = op->args + decl->n_inputs;
 
@@ -343,7 +322,6 @@ lops_status parse_decl(const lops_decl *decl, lops_op *op) {
         TRY(check_folding(op, i));
         TRY(parse_padding(op, i));
     }
-    TRY(parse_added(op));
     TRY(parse_rules(op));
     return check_inputs_suffice(op);
 }

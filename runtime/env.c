@@ -155,17 +155,11 @@ lops_status begin_call(call *c, const lops_op *op, const lops_context *context) 
     c->host_offsets = NULL;
     c->n_blocks = c->n_host_blocks = 0;
     c->local_used = 0;
-    if (context && context->size >= sizeof *context) {
-        c->context = *context;
-    } else {
-        c->context = (lops_context){0};
-        if (context && context->size < offsetof(lops_context, user))
-            return CALL_FAILS(c, LOPS_ERROR_VALUE,
-                              "the context's size must be sizeof(lops_context), but is %u",
-                              context->size);
-        if (context) /* of an earlier release */
-            memcpy(&c->context, context, context->size);
-    }
+    if (context && context->size != sizeof *context)
+        return CALL_FAILS(c, LOPS_ERROR_VALUE,
+                          "the context's size must be sizeof(lops_context), but is %u",
+                          context->size);
+    c->context = context ? *context : (lops_context){0};
     if (!c->context.allocate != !c->context.release)
         return CALL_FAILS(c, LOPS_ERROR_VALUE,
                           "the context must have both allocate and release, or neither");

@@ -30,7 +30,8 @@ static void add_to_type(field *f, const char *word, int length) {
 static int find_source(const lops_op *op, const field *f) {
     if (f->n_stars == 0 && strcmp(f->type, "int64_t") == 0) {
         int symbol = find_symbol(&op->pool, f->name, f->length);
-        return symbol < 0 ? -1 : LOPS_MAX_ARGS + symbol;
+        bool is_looped_over = symbol == BATCH_SYMBOL && op->decl.traits & LOPS_PER_ITEM;
+        return symbol < 0 || is_looped_over ? -1 : LOPS_MAX_ARGS + symbol;
     }
     if (f->n_stars == 1 && is_word(f->name, f->length, "offsets"))
         return op->lengths;
@@ -105,15 +106,11 @@ static lops_status bind_field(const lops_op *op, const lops_kernel *kernel, cons
     if (f->n_stars)
         TRY(check_pointee(op, kernel, f, &op->args[source]));
     bound->sources[bound->n_fields++] = (uint8_t)source;
-    int arg = find_arg(op, f->name, f->length);
-    bound->lacked_inputs &= arg < 0 ? ~0u : ~(1u << arg);
-    bound->symbols |= source < LOPS_MAX_ARGS ? 0 : symbol_bit(source - LOPS_MAX_ARGS);
     return LOPS_OK;
 }
 
 lops_status bind_kernel(const lops_op *op, const lops_kernel *kernel, bound_kernel *bound) {
     bound->run = kernel->run;
-    bound->lacked_inputs = op->added_inputs;
     field f = {0};
     for (const char *text = kernel->frame_fields; *text;) {
         int length = name_length(text);

@@ -128,7 +128,7 @@ lops_status join_group(call *c) {
     c->watch.check_in = group && group->n_processes > 1 ? check_in : NULL;
     if (group && !(c->op->decl.traits & LOPS_COLLECTIVE))
         return CALL_FAILS(c, LOPS_ERROR_TYPE, "it cannot be spread over processes");
-    if (group && (group->size < sizeof *group || group->process < 0 ||
+    if (group && (group->size != sizeof *group || group->process < 0 ||
                   group->process >= group->n_processes || !group->all_reduce || !group->all_gather))
         return CALL_FAILS(c, LOPS_ERROR_VALUE, "the context's collectives are malformed");
     return LOPS_OK;

@@ -22,8 +22,7 @@ typedef struct {
     int padding;  /* the symbol of an index that is allowed beyond those bounds, or -1 */
     int symbol;   /* an integer's, flag's or choice's own; the total of lengths; else -1 */
     int in_place; /* an input's index, or -1 */
-    int first_added_choice; /* the number of the first word that `decl.added` names, or 0 */
-    int only_if;            /* a flag's symbol, or -1 */
+    int only_if;  /* a flag's symbol, or -1 */
 } parsed_arg;
 
 typedef struct {
@@ -36,17 +35,13 @@ typedef struct {
 typedef struct {
     lops_status (*run)(const void *frame, lops_env *env);
     int n_fields;
-    symbol_set symbols;          /* those among its fields */
-    uint32_t lacked_inputs;      /* a bit for each added one that it does not know */
     uint8_t sources[MAX_FIELDS]; /* an argument's index, or LOPS_MAX_ARGS plus a symbol's */
 } bound_kernel;
 
 struct lops_op {
     lops_decl decl; /* points into `args` */
     int n_args;
-    int lengths;           /* the index of the lengths among the inputs, or -1 */
-    bool added_batch;      /* whether `decl.added` names it */
-    uint32_t added_inputs; /* and a bit for each input that it names */
+    int lengths; /* the index of the lengths among the inputs, or -1 */
     int n_rules;
     lops_arg args[LOPS_MAX_ARGS];
     parsed_arg parsed[LOPS_MAX_ARGS];
@@ -77,7 +72,7 @@ static inline bool has_several_optional_axes(const parsed_arg *parsed) {
 static inline lops_dtype dtype_in_frame(const lops_arg *arg, lops_dtype of_call) {
     if (arg->kind != LOPS_FLOATS)
         return integer_dtype(arg->kind);
-    return lops_is_state(arg) && of_call != LOPS_FLOAT64 ? LOPS_FLOAT32 : of_call;
+    return arg->is_state && of_call != LOPS_FLOAT64 ? LOPS_FLOAT32 : of_call;
 }
 
 /* The index of the argument of that name, or -1. */

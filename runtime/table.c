@@ -61,7 +61,7 @@ static lops_status prepare_kernels(const lops_module *module, int32_t n_ops,
                                    pending_kernel *pending) {
     for (int32_t i = 0; i < module->n_kernels; i++) {
         const lops_kernel *kernel = module->kernels[i];
-        if (!kernel || kernel->size < sizeof *kernel || !kernel->op || !kernel->frame_fields ||
+        if (!kernel || kernel->size != sizeof *kernel || !kernel->op || !kernel->frame_fields ||
             !kernel->run)
             return fail(LOPS_ERROR_VALUE, "lops_register", "kernel %d was not made by LOPS_KERNEL",
                         i);
@@ -136,9 +136,9 @@ static lops_status add_builtins_once(void) {
 lops_status lops_register(const lops_module *module) {
     if (module && module->abi_version != LOPS_ABI_VERSION)
         return fail(LOPS_ERROR_VALUE, __func__,
-                    "the module is for ABI version %u, but this library has version %d",
+                    "the module is for ABI version %u, but this library has version %d: rebuild it",
                     module->abi_version, LOPS_ABI_VERSION);
-    if (!module || module->size < sizeof *module || module->n_ops < 0 || module->n_kernels < 0 ||
+    if (!module || module->size != sizeof *module || module->n_ops < 0 || module->n_kernels < 0 ||
         (module->n_ops && !module->ops) || (module->n_kernels && !module->kernels))
         return fail(LOPS_ERROR_VALUE, __func__, "the module is NULL or malformed");
     TRY(add_builtins_once());

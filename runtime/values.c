@@ -72,8 +72,7 @@ static uint32_t allowed_dtypes(const call *c, int arg) {
         return c->op->decl.dtypes;
     if (kind == LOPS_FLOATS || arg >= c->op->decl.n_inputs)
         return LOPS_DTYPE_BIT(dtype_in_frame(&c->op->args[arg], (lops_dtype)c->dtype));
-    bool is_mask = kind == LOPS_INT32S && c->op->args[arg].choices;
-    return LOPS_DTYPE_BIT(LOPS_BOOL + is_mask) - 1 - LOPS_ALL_FLOATS;
+    return LOPS_DTYPE_BIT(LOPS_BOOL + c->op->args[arg].is_mask) - 1 - LOPS_ALL_FLOATS;
 }
 
 static lops_status read_dtype(call *c, int arg, DLDataType type) {
@@ -174,15 +173,6 @@ static lops_status read_option(call *c, int arg, lops_value value) {
                           declared->name, number);
     set_size(c, c->op->parsed[arg].symbol, number, arg, -1);
     return LOPS_OK;
-}
-
-bool is_option_set(const call *c, int arg) {
-    const lops_arg *declared = &c->op->args[arg];
-    int symbol = c->op->parsed[arg].symbol;
-    if (lops_is_tensor(declared->kind))
-        return c->operands[arg].tensor;
-    return symbol >= 0 && c->known & symbol_bit(symbol) &&
-           (declared->presence != LOPS_DEFAULTED || c->sizes[symbol] != (int64_t)declared->preset);
 }
 
 lops_status read_inputs(call *c, const lops_value *inputs, int32_t n_inputs) {

@@ -1,6 +1,5 @@
 """Writes the files that follow from the op table. With --check, says if they are stale."""
 
-import itertools
 import subprocess
 import sys
 import textwrap
@@ -27,43 +26,31 @@ PYTHON_OPTIONS = {
 }
 
 
-def c_function(entry: Entry, name: str, doc: str, args: tuple[Argument, ...]) -> str:
+def c_function(entry: Entry) -> str:
+    name, args = entry.name, entry._inputs
     parameters = [C_OPTIONS.get(a.kind, C_TENSOR)[0] + a.name for a in args + entry._results]
     inputs = [f"{C_OPTIONS.get(a.kind, C_TENSOR)[1]}({a.name})" for a in args]
-    comment = "\n * ".join(textwrap.wrap(doc, 94))
+    comment = "\n * ".join(textwrap.wrap(entry.doc, 94))
     return f"""
 /* {comment} */
 static inline lops_status lops_{name}({", ".join(parameters)}, const lops_context *context) {{
     const lops_value inputs[] = {{{", ".join(inputs)}}};
     const DLTensor *results[] = {{{", ".join(a.name for a in entry._results)}}};
-    return lops_call(lops_op_find("{entry.name}"), inputs, {len(inputs)},
+    return lops_call(lops_op_find("{name}"), inputs, {len(inputs)},
         results, {len(entry._results)}, context);
 }}
 """
 
 
-def c_wrapper(entry: Entry) -> str:
-    """A released function keeps its signature, so each release that adds inputs adds a version."""
-    names = [arg.name for arg in entry._inputs]
-    releases = [[n for n in part.split() if n in names] for part in entry._added.split(";")]
-    counts = [names.index(added[0]) for added in releases if added] + [len(names)]
-    text = c_function(entry, entry.name, entry.doc, entry._inputs[: counts[0]])
-    for version, (before, count) in enumerate(itertools.pairwise(counts), 2):
-        doc = f"The same, with {' and '.join(names[before:count])}."
-        text += c_function(entry, f"{entry.name}_v{version}", doc, entry._inputs[:count])
-    return text
-
-
 def c_header(entries: list[Entry]) -> str:
     return f"""/* {NOTICE}
  * One function for each op: its inputs, its results, and a context or NULL. Pass NULL for an
- * absent tensor and LOPS_NO_INTEGER for an absent integer. An op that has gained inputs also has
- * a function NAME_v2, which takes them. */
+ * absent tensor and LOPS_NO_INTEGER for an absent integer. */
 #ifndef LAYEROPS_OPS_H
 #define LAYEROPS_OPS_H
 
 #include <layerops/layerops.h>
-{"".join(map(c_wrapper, entries))}
+{"".join(map(c_function, entries))}
 #endif
 """
 

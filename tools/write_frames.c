@@ -12,7 +12,7 @@
 
 static const char *element_type(const lops_arg *arg) {
     if (arg->kind == LOPS_FLOATS)
-        return lops_is_state(arg) ? "real" : "elem";
+        return arg->is_state ? "real" : "elem";
     return integer_dtype(arg->kind) == LOPS_INT32 ? "int32_t" : "int64_t";
 }
 
@@ -30,7 +30,7 @@ static char *fields_of(const lops_op *op) {
             fprintf(out, "    %s%s *%s;\n", i < op->decl.n_inputs ? "const " : "",
                     element_type(arg), i == op->lengths ? "offsets" : arg->name);
     }
-    is_batched &= !op->added_batch; /* the runtime goes through it */
+    is_batched &= !(op->decl.traits & LOPS_PER_ITEM);
     for (int symbol = 0; symbol < op->pool.n_symbols; symbol++)
         if (symbol != BATCH_SYMBOL || is_batched)
             fprintf(out, "    int64_t %s;\n", op->pool.names[symbol]);

@@ -83,25 +83,24 @@ typedef struct lops_arg {
     double preset;
     const char *least, *most; /* inclusive bounds on a number or on each integer of a tensor */
     const char *total;        /* lengths: the size that they add up to */
-    const char *choices;      /* words, separated by spaces; for tensors, see the macros below */
+    const char *choices;      /* a choice: its words, separated by spaces */
     const char *in_place;     /* results: the input whose memory this one may be */
     const char *only_if;      /* results: the flag without which there is no such result */
+    const char *padded_by;    /* see LOPS_PADDED_BY */
+    bool is_state;            /* see LOPS_STATE */
+    bool is_mask;             /* see LOPS_MASK */
     bool is_own;              /* a backward's inputs: its forward knowingly lacks this one */
 } lops_arg;
 
 /* Marks a floating tensor that a later step depends on. In a 16-bit call it is float32. */
-#define LOPS_STATE .choices = "float32"
-
-static inline bool lops_is_state(const lops_arg *arg) {
-    return arg->kind == LOPS_FLOATS && arg->choices;
-}
+#define LOPS_STATE .is_state = true
 
 /* Lets int64 indices also hold the value of an optional integer, whatever their bounds are. If that
  * option is given, a kernel sees it and all such indices as -1. */
-#define LOPS_PADDED_BY(option) .choices = (option)
+#define LOPS_PADDED_BY(option) .padded_by = (option)
 
 /* Marks an input of LOPS_INT32S as booleans. It takes bool too, and a kernel sees 0 or 1. */
-#define LOPS_MASK .least = "0", .most = "1", .choices = "false true"
+#define LOPS_MASK .least = "0", .most = "1", .is_mask = true
 
 /* What a framework may assume of an op. */
 typedef enum lops_trait {
@@ -117,6 +116,8 @@ typedef enum lops_trait {
     LOPS_SENSITIVE = 128, /* 16 bits lose too much, so mixed precision should run it in float32 */
     LOPS_FOLDS = 256,     /* the items along each optional axis are a batch of their own, so batch
                              axes may be folded into it */
+    LOPS_PER_ITEM = 512,  /* with LOPS_FOLDS: its kernels have no `batch`, and are run for each item
+                             of the batch that is left after folding */
 } lops_trait;
 
 typedef struct lops_decl {
@@ -132,10 +133,6 @@ typedef struct lops_decl {
     const lops_arg *results;
     const char *rules; /* conditions on sizes: "n_pieces >= 1: the reason; ..." */
     uint32_t traits;
-    /* The inputs and the words of choices that came after the op's first release, with ";" between
-     * releases, and "batch" if its batch axes did. A kernel that lacks such an input is never run
-     * with it set, nor with such a word. One that lacks `batch` is run for each item in turn. */
-    const char *added;
 } lops_decl;
 
 static inline bool lops_is_tensor(lops_kind kind) {
@@ -152,8 +149,7 @@ LOPS_API const lops_op *lops_op_at(int32_t index);
 LOPS_API const lops_op *lops_op_find(const char *name);
 
 LOPS_API const lops_decl *lops_op_decl(const lops_op *op);
-/* The inputs, then the results; NULL past the end. Unlike indexing the declaration's arrays,
- * this keeps working when a later version adds fields to lops_arg. */
+/* The inputs, then the results; NULL past the end. */
 LOPS_API const lops_arg *lops_op_arg(const lops_op *op, int32_t index);
 /* Whether kernels for that kind of device were built, be such a device present or not. */
 LOPS_API bool lops_op_runs_on(const lops_op *op, DLDeviceType device);

@@ -1,7 +1,6 @@
 /* Generated from the op table by `make generate`.
  * One function for each op: its inputs, its results, and a context or NULL. Pass NULL for an
- * absent tensor and LOPS_NO_INTEGER for an absent integer. An op that has gained inputs also has
- * a function NAME_v2, which takes them. */
+ * absent tensor and LOPS_NO_INTEGER for an absent integer. */
 #ifndef LAYEROPS_OPS_H
 #define LAYEROPS_OPS_H
 
@@ -396,16 +395,8 @@ static inline lops_status lops_euclidean_distance_backward(const DLTensor *dY, c
 /* For each row of indices, the sum of those rows of the table. An index equal to padding_index,
  * which may be any integer, adds nothing and gets no gradient. */
 static inline lops_status lops_gather_add(const DLTensor *table, const DLTensor *indices,
-                                          const DLTensor *Y, const lops_context *context) {
-    const lops_value inputs[] = {lops_tensor(table), lops_tensor(indices)};
-    const DLTensor *results[] = {Y};
-    return lops_call(lops_op_find("gather_add"), inputs, 2, results, 1, context);
-}
-
-/* The same, with padding_index. */
-static inline lops_status lops_gather_add_v2(const DLTensor *table, const DLTensor *indices,
-                                             int64_t padding_index, const DLTensor *Y,
-                                             const lops_context *context) {
+                                          int64_t padding_index, const DLTensor *Y,
+                                          const lops_context *context) {
     const lops_value inputs[] = {lops_tensor(table), lops_tensor(indices),
                                  lops_integer(padding_index)};
     const DLTensor *results[] = {Y};
@@ -414,18 +405,9 @@ static inline lops_status lops_gather_add_v2(const DLTensor *table, const DLTens
 
 /* The gradient of gather_add for a table of n_rows rows. */
 static inline lops_status lops_gather_add_backward(const DLTensor *dY, const DLTensor *indices,
-                                                   int64_t n_rows, const DLTensor *dtable,
+                                                   int64_t n_rows, int64_t padding_index,
+                                                   const DLTensor *dtable,
                                                    const lops_context *context) {
-    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(indices), lops_integer(n_rows)};
-    const DLTensor *results[] = {dtable};
-    return lops_call(lops_op_find("gather_add_backward"), inputs, 3, results, 1, context);
-}
-
-/* The same, with padding_index. */
-static inline lops_status lops_gather_add_backward_v2(const DLTensor *dY, const DLTensor *indices,
-                                                      int64_t n_rows, int64_t padding_index,
-                                                      const DLTensor *dtable,
-                                                      const lops_context *context) {
     const lops_value inputs[] = {lops_tensor(dY), lops_tensor(indices), lops_integer(n_rows),
                                  lops_integer(padding_index)};
     const DLTensor *results[] = {dtable};
@@ -483,21 +465,7 @@ static inline lops_status lops_hash_rows(const DLTensor *table, const DLTensor *
 /* pivoted_cholesky of kernel_matrix(X, X), which is never formed. Its entries are negated where
  * labels differ. Pivots are random by default. gamma is 1 by default, and not 1 / width as in
  * scikit-learn. */
-static inline lops_status lops_incomplete_cholesky(const DLTensor *X, int64_t max_rank,
-                                                   const DLTensor *labels, const char *kernel,
-                                                   double gamma, double coef0, int64_t degree,
-                                                   double threshold, const DLTensor *H,
-                                                   const DLTensor *pivots, const DLTensor *rank,
-                                                   const lops_context *context) {
-    const lops_value inputs[] = {lops_tensor(X),       lops_integer(max_rank), lops_tensor(labels),
-                                 lops_word(kernel),    lops_real(gamma),       lops_real(coef0),
-                                 lops_integer(degree), lops_real(threshold)};
-    const DLTensor *results[] = {H, pivots, rank};
-    return lops_call(lops_op_find("incomplete_cholesky"), inputs, 8, results, 3, context);
-}
-
-/* The same, with pivoting and seed. */
-static inline lops_status lops_incomplete_cholesky_v2(
+static inline lops_status lops_incomplete_cholesky(
     const DLTensor *X, int64_t max_rank, const DLTensor *labels, const char *kernel, double gamma,
     double coef0, int64_t degree, double threshold, const char *pivoting, int64_t seed,
     const DLTensor *H, const DLTensor *pivots, const DLTensor *rank, const lops_context *context) {
@@ -598,19 +566,9 @@ static inline lops_status lops_mish_backward(const DLTensor *dY, const DLTensor 
  * last. It never holds all the pairs. With allowed, only the rows where it is true count, and
  * places that are left over get the index -1 and the worst score, -inf or for distances inf. */
 static inline lops_status lops_nearest(const DLTensor *A, const DLTensor *B, int64_t k,
-                                       const char *metric, const DLTensor *scores,
-                                       const DLTensor *indices, const lops_context *context) {
-    const lops_value inputs[] = {lops_tensor(A), lops_tensor(B), lops_integer(k),
-                                 lops_word(metric)};
-    const DLTensor *results[] = {scores, indices};
-    return lops_call(lops_op_find("nearest"), inputs, 4, results, 2, context);
-}
-
-/* The same, with allowed. */
-static inline lops_status lops_nearest_v2(const DLTensor *A, const DLTensor *B, int64_t k,
-                                          const char *metric, const DLTensor *allowed,
-                                          const DLTensor *scores, const DLTensor *indices,
-                                          const lops_context *context) {
+                                       const char *metric, const DLTensor *allowed,
+                                       const DLTensor *scores, const DLTensor *indices,
+                                       const lops_context *context) {
     const lops_value inputs[] = {lops_tensor(A), lops_tensor(B), lops_integer(k), lops_word(metric),
                                  lops_tensor(allowed)};
     const DLTensor *results[] = {scores, indices};
@@ -642,20 +600,10 @@ static inline lops_status lops_pack_triangle_backward(const DLTensor *dflat, int
  * their pivots -1. Only the lower triangle of Q is read. A NaN or an infinity there is an error,
  * and so is a residual that is clearly negative. */
 static inline lops_status lops_pivoted_cholesky(const DLTensor *Q, int64_t max_rank,
-                                                double threshold, const DLTensor *H,
+                                                double threshold, const char *pivoting,
+                                                int64_t seed, const DLTensor *H,
                                                 const DLTensor *pivots, const DLTensor *rank,
                                                 const lops_context *context) {
-    const lops_value inputs[] = {lops_tensor(Q), lops_integer(max_rank), lops_real(threshold)};
-    const DLTensor *results[] = {H, pivots, rank};
-    return lops_call(lops_op_find("pivoted_cholesky"), inputs, 3, results, 3, context);
-}
-
-/* The same, with pivoting and seed. */
-static inline lops_status lops_pivoted_cholesky_v2(const DLTensor *Q, int64_t max_rank,
-                                                   double threshold, const char *pivoting,
-                                                   int64_t seed, const DLTensor *H,
-                                                   const DLTensor *pivots, const DLTensor *rank,
-                                                   const lops_context *context) {
     const lops_value inputs[] = {lops_tensor(Q), lops_integer(max_rank), lops_real(threshold),
                                  lops_word(pivoting), lops_integer(seed)};
     const DLTensor *results[] = {H, pivots, rank};

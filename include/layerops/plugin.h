@@ -9,7 +9,8 @@
 extern "C" {
 #endif
 
-#define LOPS_ABI_VERSION 1
+/* It rises whenever a struct of these headers changes. It is the soname's number too. */
+#define LOPS_ABI_VERSION 2
 
 /* ---- Declaring an op ---- */
 

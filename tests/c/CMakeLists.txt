@@ -89,6 +89,15 @@ if(TARGET layerops_mpi)
   endforeach()
 endif()
 
+if(NOT CMAKE_C_FLAGS MATCHES sanitize) # a sanitizer exports symbols of its own
+  set(libraries $<TARGET_FILE:layerops>)
+  if(TARGET layerops_mpi)
+    list(APPEND libraries $<TARGET_FILE:layerops_mpi>)
+  endif()
+  add_test(NAME exports COMMAND "${CMAKE_COMMAND}" -DNM=${CMAKE_NM} "-DLIBRARIES=${libraries}"
+           -P "${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake")
+endif()
+
 # Never built here, but listed for clang-tidy.
 file(GLOB fuzzers ../fuzz/*.c)
 add_library(fuzzers OBJECT EXCLUDE_FROM_ALL ${fuzzers})

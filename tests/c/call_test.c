@@ -128,11 +128,10 @@ static void test_context(void) {
     context.release = NULL;
     CHECK_FAILS(lops_reduce_sum(&X, &lengths, &Y, &context), LOPS_ERROR_VALUE,
                 "both allocate and release");
-    context.size = offsetof(lops_context, allocate); /* as an older program's would be */
-    CHECK(lops_reduce_sum(&X, &lengths, &Y, &context) == LOPS_OK);
-    context.size = 0;
-    CHECK_FAILS(lops_reduce_sum(&X, &lengths, &Y, &context), LOPS_ERROR_VALUE,
-                "sizeof(lops_context)");
+    const uint32_t wrong_sizes[] = {0, offsetof(lops_context, allocate), sizeof context + 8};
+    for (size_t i = 0; i < sizeof wrong_sizes / sizeof *wrong_sizes; i++)
+        CHECK_FAILS(lops_reduce_sum(&X, &lengths, &Y, &(lops_context){.size = wrong_sizes[i]}),
+                    LOPS_ERROR_VALUE, "sizeof(lops_context)");
 }
 
 static void test_new_tensors(void) {

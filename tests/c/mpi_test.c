@@ -50,8 +50,8 @@ static lops_status factor(share *s) {
     DLTensor H = LOPS_CPU_TENSOR(s->H, LOPS_FLOAT64, s->n, s->max_rank),
              pivots = LOPS_CPU_TENSOR(s->pivots, LOPS_INT64, s->max_rank);
     DLTensor rank = lops_cpu_tensor(&s->rank, LOPS_INT64, 0, NULL);
-    return lops_incomplete_cholesky(&X, s->max_rank, &labels, "rbf", 0.5, 0, 3, s->threshold, &H,
-                                    &pivots, &rank, &s->context);
+    return lops_incomplete_cholesky(&X, s->max_rank, &labels, "rbf", 0.5, 0, 3, s->threshold,
+                                    "greedy", 0, &H, &pivots, &rank, &s->context);
 }
 
 static lops_status solve(share *s) {

@@ -16,8 +16,7 @@ static trial trial_of(const char *name, lops_dtype dtype, const char *sizes) {
         if (t.op->parsed[arg].padding >= 0)
             t.sizes[t.op->parsed[arg].padding] = LOPS_NO_INTEGER;
         int only_if = t.op->parsed[arg].only_if;
-        bool is_added = arg < t.op->decl.n_inputs && t.op->added_inputs >> arg & 1;
-        if (lops_is_tensor(t.op->args[arg].kind) && !is_added &&
+        if (lops_is_tensor(t.op->args[arg].kind) && !t.op->args[arg].is_mask &&
             (only_if < 0 || t.sizes[only_if])) {
             shape_array(&t, arg, 1, &t.args[arg]);
             allocate_array(&t.args[arg]);

@@ -19,7 +19,7 @@ static void test_matrices(void) {
                                         DOUBLES(out, 2, 2), NULL),
                 LOPS_ERROR_VALUE, "weights[1] is not");
     A[6] = INFINITY;
-    CHECK_FAILS(lops_pivoted_cholesky(DOUBLES(A, 2, 2, 2), 1, 0, DOUBLES(out, 2, 2, 1),
+    CHECK_FAILS(lops_pivoted_cholesky(DOUBLES(A, 2, 2, 2), 1, 0, "greedy", 0, DOUBLES(out, 2, 2, 1),
                                       INT64S(pivots, 2, 1), INT64S(ranks, 2), NULL),
                 LOPS_ERROR_VALUE, "matrix 1 has a NaN or an infinity in row 1");
 }
@@ -46,7 +46,7 @@ static bool gather_nothing(void *user, const void *mine, void *all, int32_t byte
 static lops_status factor(double *X, double gamma, const int64_t *ids, int64_t n_ids) {
     lops_collectives group = {sizeof group, 0, 1, NULL, reduce_nothing, gather_nothing, ids, n_ids};
     DLTensor rank = lops_cpu_tensor(ranks, LOPS_INT64, 0, NULL);
-    return lops_incomplete_cholesky(DOUBLES(X, 2, 1), 2, NULL, "rbf", gamma, 0, 3, 0,
+    return lops_incomplete_cholesky(DOUBLES(X, 2, 1), 2, NULL, "rbf", gamma, 0, 3, 0, "greedy", 0,
                                     DOUBLES(out, 2, 2), INT64S(pivots, 2), &rank,
                                     &(lops_context){sizeof(lops_context), .collectives = &group});
 }
@@ -66,7 +66,8 @@ static lops_status factor_polynomial(int64_t *labels, double coef0) {
     double X[] = {0, 1, 2};
     DLTensor rank = lops_cpu_tensor(ranks, LOPS_INT64, 0, NULL);
     return lops_incomplete_cholesky(DOUBLES(X, 3, 1), 2, INT64S(labels, 3), "polynomial", 1, coef0,
-                                    1, 0, DOUBLES(out, 3, 2), INT64S(pivots, 2), &rank, NULL);
+                                    1, 0, "greedy", 0, DOUBLES(out, 3, 2), INT64S(pivots, 2), &rank,
+                                    NULL);
 }
 
 static void test_kernel_matrices(void) {

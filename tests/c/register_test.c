@@ -79,8 +79,6 @@ static void test_refusals_change_nothing(void) {
     CHECK_FAILS(add(NULL, TRIAL_KERNEL("trial", good_frame)), LOPS_ERROR_VALUE, "no such op");
     CHECK_FAILS(add(NULL, TRIAL_KERNEL("relu", good_frame)), LOPS_ERROR_VALUE,
                 "already has a float32 kernel");
-    CHECK_FAILS(lops_register(&(lops_module){sizeof(lops_module), 99}), LOPS_ERROR_VALUE,
-                "ABI version 99");
     lops_decl odd = {LOPS_NAMED("trial"),
                      .doc = "",
                      .dtypes = LOPS_ALL_FLOATS,
@@ -184,41 +182,79 @@ static void test_kernel_after_op(void) {
 }
 
 LOPS_FRAME(
-    old_frame, struct {
+    item_frame, struct {
         const float *X;
         float *Y;
         int64_t n;
     });
 
 static lops_status sum_one_item(const void *frame, lops_env *env) {
-    const old_frame *f = frame;
+    const item_frame *f = frame;
     *f->Y = 0;
     for (int64_t i = 0; i < f->n; i++)
         *f->Y += f->X[i];
     return LOPS_OK;
 }
 
-static const lops_decl grown = {
-    LOPS_NAMED("grown"),
-    .doc = "",
-    .dtypes = LOPS_ALL_FLOATS,
-    .traits = LOPS_FOLDS,
-    .added = "batch skip",
-    LOPS_INPUTS({"X", LOPS_FLOATS, "..., n"}, {"skip", LOPS_INTEGER, LOPS_DEFAULT(0)}),
-    LOPS_RESULTS({"Y", LOPS_FLOATS, "..."})};
+LOPS_FRAME(batch_frame, struct { int64_t batch; });
 
-static void test_a_kernel_older_than_its_op(void) {
+static void test_a_kernel_for_each_item(void) {
+    lops_decl sum = {LOPS_NAMED("sum"),
+                     .doc = "",
+                     .dtypes = LOPS_ALL_FLOATS,
+                     .traits = LOPS_PER_ITEM,
+                     LOPS_INPUTS({"X", LOPS_FLOATS, "..., n"}),
+                     LOPS_RESULTS({"Y", LOPS_FLOATS, "..."})};
     static const lops_kernel kernel =
-        LOPS_KERNEL("grown", kDLCPU, LOPS_FLOAT32, old_frame, sum_one_item);
-    CHECK(add(&grown, &kernel) == LOPS_OK);
+        LOPS_KERNEL("sum", kDLCPU, LOPS_FLOAT32, item_frame, sum_one_item);
+    CHECK_FAILS(add(&sum, &kernel), LOPS_ERROR_VALUE, "needs LOPS_FOLDS");
+    sum.traits |= LOPS_FOLDS;
+    CHECK_FAILS(add(&sum, TRIAL_KERNEL("sum", batch_frame)), LOPS_ERROR_VALUE, "field batch");
+    CHECK(add(&sum, &kernel) == LOPS_OK);
     float x[] = {1, 2, 3, 4}, y[2];
     DLTensor X = LOPS_CPU_TENSOR(x, LOPS_FLOAT32, 2, 2), Y = LOPS_CPU_TENSOR(y, LOPS_FLOAT32, 2);
-    const DLTensor *results[] = {&Y};
-    lops_value inputs[] = {lops_tensor(&X), lops_integer(0)};
-    const lops_op *op = lops_op_find("grown");
-    CHECK(lops_call(op, inputs, 2, results, 1, NULL) == LOPS_OK && y[0] == 3 && y[1] == 7);
-    inputs[1] = lops_integer(1);
-    CHECK_FAILS(lops_call(op, inputs, 2, results, 1, NULL), LOPS_ERROR_TYPE, "skip");
+    const DLTensor *result = &Y;
+    lops_value input = lops_tensor(&X);
+    CHECK(lops_call(lops_op_find("sum"), &input, 1, &result, 1, NULL) == LOPS_OK && y[0] == 3 &&
+          y[1] == 7);
+}
+
+static lops_status add_with_input(lops_arg input) {
+    return add(&(lops_decl){LOPS_NAMED("marked"), .doc = "", .dtypes = LOPS_ALL_FLOATS,
+                            LOPS_INPUTS({"X", LOPS_FLOATS, "n"}, input),
+                            LOPS_RESULTS({"Y", LOPS_FLOATS, "n"})},
+               NULL);
+}
+
+static void test_marks_on_the_wrong_kind(void) {
+    CHECK_FAILS(add_with_input((lops_arg){"a", LOPS_FLOATS, "n", .choices = "float32"}),
+                LOPS_ERROR_VALUE, "a has choices");
+    CHECK_FAILS(add_with_input((lops_arg){"a", LOPS_INT32S, "n", LOPS_STATE}), LOPS_ERROR_VALUE,
+                "a is a state");
+    CHECK_FAILS(add_with_input((lops_arg){"a", LOPS_INT64S, "n", LOPS_MASK}), LOPS_ERROR_VALUE,
+                "a is a mask");
+    CHECK_FAILS(add_with_input((lops_arg){"a", LOPS_INT32S, "n", LOPS_PADDED_BY("b")}),
+                LOPS_ERROR_VALUE, "a is padded");
+    CHECK_FAILS(add_with_input((lops_arg){"a", LOPS_INT64S, "n", LOPS_PADDED_BY("X")}),
+                LOPS_ERROR_VALUE, "padded by an optional integer");
+}
+
+static void test_modules_of_other_versions(void) {
+    lops_module module = {.size = sizeof module, .abi_version = 1};
+    CHECK_FAILS(lops_register(&module), LOPS_ERROR_VALUE, "for ABI version 1, but");
+    for (int change = -8; change <= 8; change += 16) {
+        module = (lops_module){.size = sizeof module + change, .abi_version = LOPS_ABI_VERSION};
+        CHECK_FAILS(lops_register(&module), LOPS_ERROR_VALUE, "malformed");
+        lops_decl decl = *lops_op_decl(lops_op_find("relu"));
+        decl.size += change;
+        CHECK_FAILS(add(&decl, NULL), LOPS_ERROR_VALUE, "this version's LOPS_NAMED");
+        decl.size -= change;
+        decl.arg_size += change;
+        CHECK_FAILS(add(&decl, NULL), LOPS_ERROR_VALUE, "this version's LOPS_NAMED");
+        lops_kernel kernel = LOPS_KERNEL("relu", kDLCPU, LOPS_FLOAT32, good_frame, do_nothing);
+        kernel.size += change;
+        CHECK_FAILS(add(NULL, &kernel), LOPS_ERROR_VALUE, "not made by LOPS_KERNEL");
+    }
 }
 
 int main(int argc, char **argv) {
@@ -227,6 +263,8 @@ int main(int argc, char **argv) {
     test_a_backward_has_its_forwards_options();
     test_what_fields_point_to();
     test_kernel_after_op();
-    test_a_kernel_older_than_its_op();
+    test_a_kernel_for_each_item();
+    test_marks_on_the_wrong_kind();
+    test_modules_of_other_versions();
     return report_checks();
 }

@@ -143,10 +143,10 @@ static void test_indices_that_change(void) {
         DLTensor dY = LOPS_CPU_TENSOR(input, LOPS_FLOAT32, N_INDICES),
                  which = LOPS_CPU_TENSOR(indices, dtype, N_INDICES),
                  dX = LOPS_CPU_TENSOR(spread, LOPS_FLOAT32, N_INDICES, 5);
-        are_harmless &=
-            is_harmless(lops_gather_add(&table, &bags, &sums, NULL)) &&
-            is_harmless(lops_gather_add_backward(&table, &bags, N_INDICES, &sums, NULL)) &&
-            is_harmless(lops_maxout_backward(&dY, &which, 5, &dX, NULL));
+        are_harmless &= is_harmless(lops_gather_add(&table, &bags, LOPS_NO_INTEGER, &sums, NULL)) &&
+                        is_harmless(lops_gather_add_backward(&table, &bags, N_INDICES,
+                                                             LOPS_NO_INTEGER, &sums, NULL)) &&
+                        is_harmless(lops_maxout_backward(&dY, &which, 5, &dX, NULL));
     }
     is_done = true;
     CHECK(pthread_join(flipper, NULL) == 0 && are_harmless);

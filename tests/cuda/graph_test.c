@@ -32,7 +32,7 @@ int main(void) {
 
     CHECK(cudaDeviceSynchronize() == cudaSuccess &&
           cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
-    CHECK(lops_gather_add(&table, &indices, &rows, &context) == LOPS_OK);
+    CHECK(lops_gather_add(&table, &indices, LOPS_NO_INTEGER, &rows, &context) == LOPS_OK);
     CHECK(lops_reduce_sum(&rows, &lengths, &sums, &context) == LOPS_OK);
     CHECK(lops_affine(&sums, &table, NULL, &products, &context) == LOPS_OK);
     CHECK_FAILS(lops_reduce_sum_backward(&sums, &lengths_on_gpu, LOPS_NO_INTEGER, &rows, &context),

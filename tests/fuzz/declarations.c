@@ -7,7 +7,7 @@
 
 enum { MOST_ARGS = 6, MOST_TOKENS = 24, LONGEST_TOKEN = 20 };
 
-static char texts[8 * MOST_ARGS][MOST_TOKENS * LONGEST_TOKEN];
+static char texts[9 * MOST_ARGS][MOST_TOKENS * LONGEST_TOKEN];
 static int n_texts;
 
 /* For our copy of the parser. */
@@ -51,10 +51,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
         args[i].shape = draw_text();
         args[i].presence = next_byte() % 4;
         args[i].preset = ONE_OF(presets);
-        const char **rare[] = {&args[i].least,   &args[i].most,     &args[i].total,
-                               &args[i].choices, &args[i].in_place, &args[i].only_if};
+        const char **rare[] = {&args[i].least,    &args[i].most,     &args[i].total,
+                               &args[i].choices,  &args[i].in_place, &args[i].only_if,
+                               &args[i].padded_by};
         for (int field = 0; field < LOPS_COUNT(rare); field++)
             *rare[field] = rarely_text();
+        args[i].is_state = next_byte() >= 240;
+        args[i].is_mask = next_byte() >= 240;
     }
     lops_decl decl = {LOPS_NAMED("drawn"), "",           NULL, LOPS_ALL_FLOATS, n_inputs, args, 1,
                       args + n_inputs,     rarely_text()};

@@ -39,7 +39,7 @@ def test_c(page, tmp_path):
     library = next(
         line.split()[-1]
         for line in Path("/proc/self/maps").read_text().splitlines()
-        if line.endswith("/liblayerops.so")
+        if "/liblayerops.so" in line
     )
     for source in blocks(page, "c"):
         options = [

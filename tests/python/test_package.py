@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import layerops
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -15,6 +17,21 @@ def test_config_builds_a_c_program(python, tmp_path):
     flags = shlex.split(python("-m", "layerops", "config", "--cflags", "--libs").stdout)
     subprocess.run(["cc", ROOT / "examples/pooling.c", *flags, "-o", tmp_path / "a"], check=True)
     assert subprocess.check_output([tmp_path / "a"], text=True).startswith("pooled: 3 4 1 4")
+
+
+def test_a_program_that_was_linked_to_the_first_abi_does_not_start(tmp_path):
+    """That library's soname had no number."""
+    folder = Path(layerops.get_include()).with_name("lib")
+    (tmp_path / "old.c").write_text("int lops_op_count(void) { return 1; }")
+    (tmp_path / "main.c").write_text("int lops_op_count(void); int main() { lops_op_count(); }")
+    for command in (
+        ["cc", "-shared", "-fPIC", "old.c", "-o", "liblayerops.so"],
+        ["cc", "main.c", "-L.", "-llayerops", f"-Wl,-rpath,{folder}"],
+    ):
+        subprocess.run(command, cwd=tmp_path, check=True)
+    done = subprocess.run([tmp_path / "a.out"], capture_output=True, text=True)
+    assert done.returncode != 0
+    assert f"error while loading shared libraries: {folder}/liblayerops.so" in done.stderr
 
 
 def test_config_without_a_flag_names_them(python):

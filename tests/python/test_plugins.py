@@ -47,7 +47,7 @@ def test_loading_again_is_harmless_unless_the_file_has_changed(python, build_plu
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("LOPS_ABI_VERSION", "99", "ABI version 99"),
+        ("LOPS_ABI_VERSION", "1", "ABI version 1, but .* rebuild it"),
         ('LOPS_NAMED("row_norm")', 'LOPS_NAMED("relu")', "relu: the table already has"),
         (
             '{"dX", LOPS_FLOATS, "..., width"}',

@@ -1,9 +1,7 @@
-"""Programs written against a release, and what they stored, work with this build."""
+"""What a release stored opens with this build."""
 
 import gzip
-import json
 import pickle
-import pkgutil
 from pathlib import Path
 
 import pytest
@@ -13,27 +11,8 @@ from spacy_checks import from_spacy_3_8
 
 import layerops
 
-RELEASES = sorted(path.parent for path in Path(record.__file__).parent.glob("*/abi.txt"))
+RELEASES = sorted(path.parent for path in Path(record.__file__).parent.glob("*/modules.pt"))
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
-
-
-def accepts_every_call(now, then):
-    """Old parameters keep their order, kind and any default, and new ones may be left out."""
-    now = [required if (required := word.partition("=")[0]) in then else word for word in now]
-    positional = [word for word in then if word.startswith("POSITIONAL")]
-    return (
-        now[: len(positional)] == positional
-        and set(then) <= set(now)
-        and all("=" in word or "*" in word for word in set(now) - set(then))
-    )
-
-
-def test_signatures(release):
-    lines = [line.split(" ", 1) for line in (release / "signatures.txt").read_text().splitlines()]
-    assert len(lines) > 100
-    for name, then in lines:
-        now = record.parameters_of(pkgutil.resolve_name(name))
-        assert accepts_every_call(now, json.loads(then)), name
 
 
 def test_pickled_modules_and_their_state_dicts(release):

@@ -81,7 +81,7 @@ outcome read_inputs(call *c, const entry *e, const array_library *library,
         } else if ((read = borrow_input(c, arg, objects[arg])) == DONE) {
             c->inputs[arg] = lops_tensor(&c->tensors[arg].dl);
             c->n_elements += c->tensors[arg].count;
-            if (e->args[arg]->kind == LOPS_FLOATS && !lops_is_state(e->args[arg]))
+            if (e->args[arg]->kind == LOPS_FLOATS && !e->args[arg]->is_state)
                 c->floats = objects[arg];
         }
         if (read != DONE)

@@ -4,9 +4,10 @@
 #include <string.h>
 
 static PyObject *describe_arg(const lops_arg *arg) {
-    return Py_BuildValue("sizidzzzzzz", arg->name, arg->kind, arg->shape, arg->presence,
+    return Py_BuildValue("sizidzzzzzzNN", arg->name, arg->kind, arg->shape, arg->presence,
                          arg->preset, arg->least, arg->most, arg->total, arg->choices,
-                         arg->in_place, arg->only_if);
+                         arg->in_place, arg->only_if, PyBool_FromLong(arg->is_state),
+                         PyBool_FromLong(arg->is_mask));
 }
 
 static PyObject *describe_op(const lops_op *op) {
@@ -14,8 +15,8 @@ static PyObject *describe_op(const lops_op *op) {
     PyObject *args = PyTuple_New(decl->n_inputs + decl->n_results);
     for (int arg = 0; args && lops_op_arg(op, arg); arg++)
         PyTuple_SetItem(args, arg, describe_arg(lops_op_arg(op, arg)));
-    return Py_BuildValue("sszIIziN", decl->name, decl->doc, decl->backward, decl->dtypes,
-                         decl->traits, decl->added, decl->n_inputs, args);
+    return Py_BuildValue("sszIIiN", decl->name, decl->doc, decl->backward, decl->dtypes,
+                         decl->traits, decl->n_inputs, args);
 }
 
 static PyObject *declarations(PyObject *module, PyObject *unused) {

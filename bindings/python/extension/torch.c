@@ -118,10 +118,10 @@ static PyObject *new_tensor(call *c, int index, const lops_shape *shape) {
     if (tensor || PyErr_Occurred()) /* otherwise new_empty will say what went wrong */
         return tensor;
     PyObject *dims = tuple_of_dims(shape), *args = dims ? PyTuple_Pack(2, c->floats, dims) : NULL;
-    PyObject *keywords = shape->dtype >= LOPS_INT32 ||
-                                 lops_is_state(c->entry->args[c->entry->decl->n_inputs + index])
-                             ? PyTuple_GetItem(torch.dtype_keywords, shape->dtype)
-                             : NULL;
+    PyObject *keywords =
+        shape->dtype >= LOPS_INT32 || c->entry->args[c->entry->decl->n_inputs + index]->is_state
+            ? PyTuple_GetItem(torch.dtype_keywords, shape->dtype)
+            : NULL;
     tensor = args ? PyObject_Call(torch.new_empty, args, keywords) : NULL;
     Py_XDECREF(args);
     Py_XDECREF(dims);

@@ -47,6 +47,7 @@ class Trait(enum.IntFlag):
     TOLERATES_RACES = 64
     SENSITIVE = 128
     FOLDS = 256
+    PER_ITEM = 512
 
 
 class Argument(NamedTuple):
@@ -63,18 +64,12 @@ class Argument(NamedTuple):
     choices: str | None
     in_place: str | None
     only_if: str | None
+    is_state: bool
+    is_mask: bool
 
     @property
     def is_tensor(self) -> bool:
         return self.kind < Kind.INTEGER
-
-    @property
-    def is_state(self) -> bool:
-        return self.kind == Kind.FLOATS and self.choices is not None
-
-    @property
-    def is_mask(self) -> bool:
-        return self.kind == Kind.INT32S and self.choices is not None
 
     @property
     def default(self) -> float | str | None:
@@ -104,7 +99,6 @@ class Entry:
         traits: Trait,
         inputs: tuple[Argument, ...],
         results: tuple[Argument, ...],
-        added: str | None = None,
     ) -> None:
         self.name = name
         self.doc = doc
@@ -113,7 +107,6 @@ class Entry:
         self._traits = traits
         self._inputs = inputs
         self._results = results
-        self._added = added or ""
 
     @property
     def devices(self) -> tuple[str, ...]:
@@ -130,11 +123,11 @@ class Entry:
 def table() -> Mapping[str, Entry]:
     """Every op, by name."""
     entries = {}
-    for name, doc, backward, bits, traits, added, n_inputs, fields in sorted(_core.declarations()):
+    for name, doc, backward, bits, traits, n_inputs, fields in sorted(_core.declarations()):
         args = tuple(Argument(a[0], Kind(a[1]), a[2], Presence(a[3]), *a[4:]) for a in fields)
         dtypes = tuple(dtype for bit, dtype in enumerate(FLOAT_DTYPES) if bits >> bit & 1)
         entries[name] = Entry(
-            name, doc, backward, dtypes, Trait(traits), args[:n_inputs], args[n_inputs:], added
+            name, doc, backward, dtypes, Trait(traits), args[:n_inputs], args[n_inputs:]
         )
     return MappingProxyType(entries)
 
@@ -149,7 +142,7 @@ def signature(entry: Entry) -> str:
 
 def describe(arg: Argument, is_result: bool) -> str:
     """An argument's type, shape and domain in a phrase."""
-    if arg.choices and not arg.is_tensor:
+    if arg.choices:
         return " or ".join(map(repr, arg.choices.split()))
     if arg.is_mask:
         return f"booleans [{arg.shape}]"

@@ -283,8 +283,7 @@ void free_trial(trial *t) {
 }
 
 lops_dtype stored_dtype(const trial *t, int arg) {
-    return lops_is_state(&t->op->args[arg]) ? dtype_in_frame(&t->op->args[arg], t->dtype)
-                                            : t->dtype;
+    return t->op->args[arg].is_state ? dtype_in_frame(&t->op->args[arg], t->dtype) : t->dtype;
 }
 
 bool is_square(const lops_op *op, int arg) {

@@ -105,7 +105,7 @@ static inline double formed_entry(const trial *t, double entry) {
 
 /* One that the kernel sees. Those that the runtime goes through are tried in test_batches.py. */
 static inline bool has_batch(const lops_op *op, int arg) {
-    return op->parsed[arg].batched && !op->added_batch;
+    return op->parsed[arg].batched && !(op->decl.traits & LOPS_PER_ITEM);
 }
 
 /* From the sizes. False if they give no whole shape. */
