@@ -1,6 +1,7 @@
 /* A thread that holds off forks has one permit of a semaphore, and a fork first takes them all. */
 #include "base/forks.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <semaphore.h>
 
@@ -20,6 +21,7 @@ void hold_off_forks(void) {
 }
 
 void allow_forks(void) {
+    assert(n_holds > 0);
     if (--n_holds == 0)
         sem_post(&permits);
 }

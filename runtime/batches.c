@@ -1,88 +1,90 @@
-/* The `...` axes: matching them among the inputs, broadcasting them, and folding them away.
+/* Matches the `...` axes among the inputs, broadcasts them, and folds them away.
  *
  * Kernels know nothing of broadcasting. Where one matrix meets a batch of right-hand sides, the
  * batch becomes more columns of a single system. In general, a batch axis is folded into an
  * optional axis if only the tensors with that axis vary along it. The other batch axes stay the
  * kernel's `batch`. So a large operand is never repeated, and its gradient comes out summed. */
-#include "runtime/call.h"
+#include "runtime/batches.h"
 
-void fail_on_shape(const call *c, int arg) {
-    const DLTensor *tensor = c->operands[arg].tensor;
-    CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must have the shape [%s], but has ", c->op->args[arg].name,
-               c->op->args[arg].shape);
-    append_dims(tensor->shape, tensor->ndim);
-}
+#include "base/sizes.h"
 
-static bool has_batch(const call *c, int arg) {
-    return c->operands[arg].tensor && c->op->parsed[arg].batched;
+#include <assert.h>
+
+static bool has_batch(const call_arguments *args, int arg) {
+    return args->operands[arg].tensor && args->op->parsed[arg].batched;
 }
 
 /* Where an axis of the whole batch is in a tensor. They are aligned at the end, as in NumPy. */
-static int place_in_batch(const call *c, int arg, int axis) {
-    return axis - (c->batch_rank - c->operands[arg].batch_rank);
+static int place_in_batch(const batch_axes *batch, int arg, int axis) {
+    return axis - (batch->rank - batch->rank_of[arg]);
 }
 
-static int64_t size_along(const call *c, int arg, int axis) {
-    int place = place_in_batch(c, arg, axis);
-    return place < 0 ? 1 : c->operands[arg].tensor->shape[place];
+static int64_t size_along(const call_arguments *args, const batch_axes *batch, int arg, int axis) {
+    int place = place_in_batch(batch, arg, axis);
+    return place < 0 ? 1 : args->operands[arg].tensor->shape[place];
 }
 
-static bool fits_batch(const call *c, int arg) {
-    bool broadcasts = c->op->parsed[arg].broadcasts;
-    bool fits = broadcasts || c->operands[arg].batch_rank == c->batch_rank;
-    for (int axis = 0; fits && axis < c->batch_rank; axis++) {
-        int64_t size = size_along(c, arg, axis);
-        fits = size == c->batch_dims[axis] || (broadcasts && size == 1);
+static bool fits_batch(const call_arguments *args, const batch_axes *batch, int arg) {
+    bool broadcasts = args->op->parsed[arg].broadcasts;
+    bool fits = broadcasts || batch->rank_of[arg] == batch->rank;
+    for (int axis = 0; fits && axis < batch->rank; axis++) {
+        int64_t size = size_along(args, batch, arg, axis);
+        fits = size == batch->dims[axis] || (broadcasts && size == 1);
     }
     return fits;
 }
 
-/* One input gives the batch. Only if all of them broadcast does it come from all. */
-static int find_batch(call *c) {
+/* Returns the input that gives the batch, or -1. Only if all of them broadcast does it come from
+ * all. */
+static int find_batch(const call_arguments *args, batch_axes *batch) {
+    const lops_op *op = args->op;
     int giver = -1;
-    for (int arg = 0; arg < c->op->decl.n_inputs; arg++) {
-        if (!has_batch(c, arg))
+    batch->rank = 0;
+    for (int arg = 0; arg < op->decl.n_inputs; arg++) {
+        if (!has_batch(args, arg))
             continue;
-        bool is_exact = !c->op->parsed[arg].broadcasts;
-        if (giver < 0 || is_exact || c->operands[arg].batch_rank > c->batch_rank) {
+        bool is_exact = !op->parsed[arg].broadcasts;
+        if (giver < 0 || is_exact || batch->rank_of[arg] > batch->rank) {
             giver = arg;
-            c->batch_rank = c->operands[arg].batch_rank;
+            batch->rank = batch->rank_of[arg];
         }
         if (is_exact)
             break;
     }
-    for (int axis = 0; axis < c->batch_rank; axis++) {
-        c->batch_dims[axis] = size_along(c, giver, axis);
-        for (int arg = 0; c->op->parsed[giver].broadcasts && arg < c->op->decl.n_inputs; arg++)
-            if (has_batch(c, arg) && c->batch_dims[axis] == 1)
-                c->batch_dims[axis] = size_along(c, arg, axis);
-    }
+    for (int axis = 0; axis < batch->rank; axis++)
+        batch->dims[axis] = args->operands[giver].tensor->shape[axis];
+    if (giver < 0 || !op->parsed[giver].broadcasts)
+        return giver;
+    for (int axis = 0; axis < batch->rank; axis++)
+        for (int arg = 0; arg < op->decl.n_inputs && batch->dims[axis] == 1; arg++)
+            if (has_batch(args, arg))
+                batch->dims[axis] = size_along(args, batch, arg, axis);
     return giver;
 }
 
 /* The first optional size that all the inputs have which vary along the axis. */
-static int size_to_fold_into(const call *c, int axis) {
+static int size_to_fold_into(const call_arguments *args, const batch_axes *batch, int axis) {
     symbol_set candidates = ~(symbol_set)0;
-    for (int arg = 0; arg < c->op->decl.n_inputs; arg++)
-        if (has_batch(c, arg) && size_along(c, arg, axis) == c->batch_dims[axis])
-            candidates &= c->op->parsed[arg].optional_sizes;
+    for (int arg = 0; arg < args->op->decl.n_inputs; arg++)
+        if (has_batch(args, arg) && size_along(args, batch, arg, axis) == batch->dims[axis])
+            candidates &= args->op->parsed[arg].optional_sizes;
     return candidates ? __builtin_ctz(candidates) : BATCH_SYMBOL;
 }
 
-static bool varies_along(const call *c, int arg, int axis) {
-    int symbol = c->folded_into[axis];
-    return symbol == BATCH_SYMBOL || c->op->parsed[arg].optional_sizes & symbol_bit(symbol);
+static bool varies_along(const parsed_arg *parsed, const batch_axes *batch, int axis) {
+    int symbol = batch->folded_into[axis];
+    return symbol == BATCH_SYMBOL || parsed->optional_sizes & symbol_bit(symbol);
 }
 
 /* The gradient of an input has that input's shape, so the input cannot be one that is repeated. */
-static lops_status check_gradients_fit(const call *c, int giver) {
-    for (int result = c->op->decl.n_inputs; result < c->op->n_args; result++) {
-        int primal = c->op->parsed[result].broadcasts ? primal_of(c->op, result) : -1;
-        for (int axis = 0; primal >= 0 && axis < c->batch_rank; axis++)
-            if (!c->operands[primal].tensor ||
-                size_along(c, primal, axis) !=
-                    (varies_along(c, result, axis) ? c->batch_dims[axis] : 1)) {
-                fail_on_shape(c, giver);
+static lops_status check_gradients_fit(const call_arguments *args, const batch_axes *batch) {
+    for (int result = args->op->decl.n_inputs; result < args->op->n_args; result++) {
+        const parsed_arg *parsed = &args->op->parsed[result];
+        for (int axis = 0; parsed->primal >= 0 && axis < batch->rank; axis++)
+            if (!args->operands[parsed->primal].tensor ||
+                size_along(args, batch, parsed->primal, axis) !=
+                    (varies_along(parsed, batch, axis) ? batch->dims[axis] : 1)) {
+                fail_on_shape(args, batch->giver);
                 append_error(", while the other inputs lack some of those batch axes");
                 return LOPS_ERROR_VALUE;
             }
@@ -90,86 +92,87 @@ static lops_status check_gradients_fit(const call *c, int giver) {
     return LOPS_OK;
 }
 
-lops_status match_batches(call *c) {
-    c->batch_rank = 0;
-    int giver = find_batch(c);
+/* The input whose batch axes a result has, or -1 if it has the whole batch. */
+static int primal_given(const call_arguments *args, int result) {
+    int primal = args->op->parsed[result].primal;
+    return primal >= 0 && args->operands[primal].tensor ? primal : -1;
+}
+
+lops_status match_batches(const call_arguments *args, batch_axes *batch) {
+    const lops_op *op = args->op;
+    int giver = batch->giver = find_batch(args, batch);
+    for (int arg = op->decl.n_inputs; arg < op->n_args; arg++) {
+        int primal = primal_given(args, arg);
+        int rank = primal < 0 ? batch->rank : batch->rank_of[primal];
+        batch->rank_of[arg] = op->parsed[arg].batched ? rank : 0;
+    }
     if (giver < 0)
         return LOPS_OK;
-    for (int arg = 0; arg < c->op->decl.n_inputs; arg++)
-        if (has_batch(c, arg) && !fits_batch(c, arg)) {
-            fail_on_shape(c, arg);
-            if (c->op->parsed[giver].broadcasts)
-                append_error(", while the batch axes of the others are ");
-            else
-                append_error(", while the batch axes of %s are ", c->op->args[giver].name);
-            append_dims(c->batch_dims, c->batch_rank);
+    for (int arg = 0; arg < op->decl.n_inputs; arg++)
+        if (arg != giver && has_batch(args, arg) && !fits_batch(args, batch, arg)) {
+            fail_on_shape(args, arg);
+            append_error(", while the batch axes of %s are ",
+                         op->parsed[giver].broadcasts ? "the others" : op->args[giver].name);
+            append_dims(batch->dims, batch->rank);
             return LOPS_ERROR_VALUE;
         }
-    int64_t count = 0;
-    count_items(c->batch_dims, c->batch_rank, &count); /* if too many, so has some result */
-    set_size(c, BATCH_SYMBOL, count, giver, -1);
-    if (!(c->op->decl.traits & LOPS_FOLDS))
+    if (!(op->decl.traits & LOPS_FOLDS) || batch->rank == 0)
         return LOPS_OK;
-    for (int axis = 0; axis < c->batch_rank; axis++)
-        c->folded_into[axis] = (uint8_t)size_to_fold_into(c, axis);
-    return check_gradients_fit(c, giver);
+    for (int axis = 0; axis < batch->rank; axis++)
+        batch->folded_into[axis] = (uint8_t)size_to_fold_into(args, batch, axis);
+    return check_gradients_fit(args, batch);
 }
 
-int batch_of_result(const call *c, int arg, int64_t *dims) {
-    const parsed_arg *parsed = &c->op->parsed[arg];
-    const operand *primal = parsed->broadcasts ? &c->operands[primal_of(c->op, arg)] : NULL;
-    int rank = !parsed->batched ? 0 : primal && primal->tensor ? primal->batch_rank : c->batch_rank;
-    for (int axis = 0; axis < rank; axis++)
-        dims[axis] = primal && primal->tensor ? primal->tensor->shape[axis] : c->batch_dims[axis];
-    return rank;
+const int64_t *batch_of_result(const call_arguments *args, const batch_axes *batch, int arg) {
+    int primal = primal_given(args, arg);
+    return primal < 0 ? batch->dims : args->operands[primal].tensor->shape;
 }
 
-bool is_rearranged(const call *c, int arg) {
-    return c->op->decl.traits & LOPS_FOLDS && c->batch_rank && c->op->parsed[arg].batched;
+void fold_batch(const batch_axes *batch, int64_t *sizes) {
+    sizes[BATCH_SYMBOL] = 1;
+    for (int axis = 0; axis < batch->rank; axis++)
+        sizes[batch->folded_into[axis]] *= batch->dims[axis];
 }
 
 static void append_axis(DLTensor *to, int64_t dim, int64_t stride) {
+    assert(to->ndim < LOPS_MAX_RANK + MAX_AXES);
     to->shape[to->ndim] = dim;
     to->strides[to->ndim++] = stride;
 }
 
-/* A tensor that lacks one of them is repeated along it. */
-static void append_batch_axes(const call *c, int arg, int symbol, const int64_t *strides,
-                              DLTensor *to) {
-    for (int axis = 0; axis < c->batch_rank; axis++)
-        if (c->folded_into[axis] == symbol && c->batch_dims[axis] != 1)
-            append_axis(to, c->batch_dims[axis],
-                        size_along(c, arg, axis) == 1 ? 0 : strides[place_in_batch(c, arg, axis)]);
+/* Those that are folded into the symbol. A tensor that lacks one of them is repeated along it. */
+static void append_batch_axes(const call_arguments *args, const batch_axes *batch, int arg,
+                              int symbol, const int64_t *strides, DLTensor *to) {
+    for (int axis = 0; axis < batch->rank; axis++) {
+        if (batch->folded_into[axis] != symbol || batch->dims[axis] == 1)
+            continue;
+        bool repeats = size_along(args, batch, arg, axis) == 1;
+        append_axis(to, batch->dims[axis], repeats ? 0 : strides[place_in_batch(batch, arg, axis)]);
+    }
 }
 
-DLTensor rearranged(const call *c, int arg, int64_t *dims, int64_t *strides) {
-    const operand *o = &c->operands[arg];
-    const parsed_arg *parsed = &c->op->parsed[arg];
+DLTensor rearranged(const call_arguments *args, const batch_axes *batch, int arg, unsigned left_out,
+                    int64_t *dims, int64_t *strides) {
+    const DLTensor *tensor = args->operands[arg].tensor;
+    const parsed_arg *parsed = &args->op->parsed[arg];
     int64_t given[LOPS_MAX_RANK];
-    for (int64_t axis = o->tensor->ndim - 1, stride = 1; axis >= 0;
-         stride *= larger(o->tensor->shape[axis--], 1))
-        given[axis] = o->tensor->strides ? o->tensor->strides[axis] : stride;
-    DLTensor to = *o->tensor;
+    for (int64_t axis = tensor->ndim - 1, stride = 1; axis >= 0;
+         stride *= larger(tensor->shape[axis--], 1))
+        given[axis] = tensor->strides ? tensor->strides[axis] : stride;
+    DLTensor to = *tensor;
     to.ndim = 0;
     to.shape = dims;
     to.strides = strides;
-    append_batch_axes(c, arg, BATCH_SYMBOL, given, &to);
-    for (int axis = 0, place = o->batch_rank; axis < parsed->n_axes; axis++) {
+    append_batch_axes(args, batch, arg, BATCH_SYMBOL, given, &to);
+    for (int axis = 0, place = batch->rank_of[arg]; axis < parsed->n_axes; axis++) {
+        int symbol = (int)args->op->pool.nodes[parsed->axes[axis]].value; /* of an optional axis */
         if (parsed->optional_axes >> axis & 1)
-            append_batch_axes(c, arg, expr_as_symbol(&c->op->pool, parsed->axes[axis], c->sizes),
-                              given, &to);
-        if (!(o->left_out >> axis & 1)) {
-            append_axis(&to, o->tensor->shape[place], given[place]);
+            append_batch_axes(args, batch, arg, symbol, given, &to);
+        if (!(left_out >> axis & 1)) {
+            assert(place < tensor->ndim);
+            append_axis(&to, tensor->shape[place], given[place]);
             place++;
         }
     }
     return to;
-}
-
-void fold_batch(call *c) {
-    if (!(c->op->decl.traits & LOPS_FOLDS))
-        return;
-    c->sizes[BATCH_SYMBOL] = 1;
-    for (int axis = 0; axis < c->batch_rank; axis++)
-        c->sizes[c->folded_into[axis]] *= c->batch_dims[axis];
 }

@@ -1,7 +1,8 @@
-/* Lets the host stop a long call. Only the caller's thread may ask the host, so it asks now and
- * then as it works, and the other threads read the answer. */
-#include "runtime/call.h"
+#include "runtime/cancel.h"
 
+#include "base/error.h"
+
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,67 +12,81 @@
 enum { MILLISECONDS_BETWEEN_ASKS = 100 };
 
 /* A pass over a process's rows may be long, and has no exchange in which to learn that another has
- * failed. The processes' clocks restart at each exchange, so they check in at about the same time.
- */
+ * failed. */
 enum { ASKS_BETWEEN_CHECK_INS = 3 };
 
-void prepare_watch(call *c) {
-    c->watch.is_on = false;
-    atomic_init(&c->watch.is_cancelled, false);
-    c->watch.n_looks = c->watch.next_ask = c->watch.done = 0;
-    c->watch.total = 1;
-    c->watch.n_asks = 0;
-    c->watch.of_group = LOPS_OK;
+/* Field by field, since a tiny op would notice the clearing of the message. */
+void prepare_watch(cancel_watch *watch, const char *op, const lops_context *context) {
+    watch->op = op;
+    watch->context = context;
+    watch->check_in = NULL;
+    watch->is_on = false;
+    atomic_init(&watch->is_cancelled, false);
+    watch->n_looks = watch->done = 0;
+    watch->total = 1;
+    watch->of_group = LOPS_OK;
+    restart_clock(watch);
 }
 
-static void ask_host(call *c) {
-    if (c->context.progress && !c->watch.is_cancelled &&
-        !c->context.progress(c->context.user, c->watch.done, c->watch.total))
-        c->watch.is_cancelled = true;
+void turn_on_watch(cancel_watch *watch) {
+    watch->is_on = watch->context->progress || watch->check_in;
+    if (watch->is_on)
+        watch->caller = pthread_self();
 }
 
-static void ask_host_and_group(call *c) {
-    ask_host(c);
-    if (c->watch.is_cancelled || !c->watch.check_in || ++c->watch.n_asks < ASKS_BETWEEN_CHECK_INS)
+void restart_clock(cancel_watch *watch) {
+    watch->next_ask = watch->n_asks = 0;
+}
+
+static void ask_host(cancel_watch *watch) {
+    assert(!watch->is_on || pthread_equal(pthread_self(), watch->caller));
+    const lops_context *context = watch->context;
+    if (context->progress && !watch->is_cancelled &&
+        !context->progress(context->user, watch->done, watch->total))
+        watch->is_cancelled = true;
+}
+
+static void ask_host_and_group(cancel_watch *watch) {
+    ask_host(watch);
+    if (watch->is_cancelled || !watch->check_in || ++watch->n_asks < ASKS_BETWEEN_CHECK_INS)
         return;
-    c->watch.of_group = c->watch.check_in(c);
-    if (c->watch.of_group != LOPS_OK) {
-        snprintf(c->watch.message, sizeof c->watch.message, "%s",
-                 lops_last_error() + strlen(c->op->decl.name) + strlen(": "));
-        c->watch.is_cancelled = true;
+    watch->of_group = watch->check_in(watch->group);
+    if (watch->of_group != LOPS_OK) {
+        snprintf(watch->message, sizeof watch->message, "%s",
+                 lops_last_error() + strlen(watch->op) + strlen(": "));
+        watch->is_cancelled = true;
     }
 }
 
-bool is_cancelled(lops_env *env) {
-    call *c = (call *)env;
+bool poll_watch(cancel_watch *watch) {
+    if (!watch->is_on)
+        return false;
     /* A small call comes here just once, and is spared the clock. */
-    if (c->watch.is_on && pthread_equal(pthread_self(), c->watch.caller) &&
-        c->watch.n_looks++ > 0) {
+    if (pthread_equal(pthread_self(), watch->caller) && watch->n_looks++ > 0) {
         struct timespec clock;
         clock_gettime(CLOCK_MONOTONIC_COARSE, &clock);
-        int64_t now = clock.tv_sec * 1000 + clock.tv_nsec / 1000000, due = c->watch.next_ask;
+        int64_t now = clock.tv_sec * 1000 + clock.tv_nsec / 1000000, due = watch->next_ask;
         if (now >= due) {
-            c->watch.next_ask = now + MILLISECONDS_BETWEEN_ASKS;
+            watch->next_ask = now + MILLISECONDS_BETWEEN_ASKS;
             if (due)
-                ask_host_and_group(c);
+                ask_host_and_group(watch);
         }
     }
-    return c->watch.is_on && c->watch.is_cancelled;
+    return watch->is_cancelled;
 }
 
-lops_status status_if_cancelled(call *c, lops_status otherwise) {
-    if (!c->watch.is_cancelled)
+lops_status status_if_cancelled(const cancel_watch *watch, lops_status otherwise) {
+    if (!watch->is_cancelled)
         return otherwise;
-    if (c->watch.of_group != LOPS_OK)
-        return CALL_FAILS(c, c->watch.of_group, "%s", c->watch.message);
-    return CALL_FAILS(c, LOPS_ERROR_CANCELLED, "cancelled at step %" PRId64 " of %" PRId64,
-                      c->watch.done, c->watch.total);
+    if (watch->of_group != LOPS_OK)
+        return fail(watch->of_group, watch->op, "%s", watch->message);
+    return fail(LOPS_ERROR_CANCELLED, watch->op, "cancelled at step %" PRId64 " of %" PRId64,
+                watch->done, watch->total);
 }
 
-lops_status report_progress(lops_env *env, int64_t done, int64_t total) {
-    call *c = (call *)env;
-    c->watch.done = done;
-    c->watch.total = total;
-    ask_host(c);
-    return status_if_cancelled(c, LOPS_OK);
+lops_status report_progress(cancel_watch *watch, int64_t done, int64_t total) {
+    watch->done = done;
+    watch->total = total;
+    ask_host(watch);
+    return status_if_cancelled(watch, LOPS_OK);
 }

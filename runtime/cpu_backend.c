@@ -8,6 +8,7 @@
 #include "runtime/dtype.h"
 #include "runtime/pool.h"
 
+#include <assert.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -118,8 +119,15 @@ static void copy_tiles(const void *shared, int64_t begin, int64_t end, void *wor
 }
 
 static lops_status copy(lops_env *env, const strided_view *view, void *contiguous, bool to_view) {
+    assert(view->count > 0 && view->ndim >= 1);
     int last = view->ndim - 1;
-    copy_job job = {view, contiguous, to_view, view->count / view->dims[last], view->dims[last]};
+    copy_job job = {
+        .view = view,
+        .contiguous = contiguous,
+        .to_view = to_view,
+        .n_rows = view->count / view->dims[last],
+        .n_columns = view->dims[last],
+    };
     /* In a transposed view the next row reuses this row's cache lines, so tiles are narrow. */
     bool is_transposed = last > 0 && llabs(view->strides[last]) > llabs(view->strides[last - 1]);
     job.adjacent_rows =
@@ -242,8 +250,12 @@ static lops_status check_ranges(lops_env *env, const index_check *check, check_r
                     : is_wide || converts_to_int32(check) ? check->dtype
                                                           : LOPS_INT64;
     _Atomic int64_t first_bad = INT64_MAX;
-    check_job job = {check, check->converted ? &of_copy : NULL, narrows || !check->converted,
-                     &first_bad};
+    check_job job = {
+        .check = check,
+        .of_copy = check->converted ? &of_copy : NULL,
+        .checks_original = narrows || !check->converted,
+        .first_bad = &first_bad,
+    };
     TRY(env->parallel(env, check_items, &job, check->count, ITEMS_PER_TASK, 0));
     found->position = first_bad == INT64_MAX ? -1 : first_bad;
     return LOPS_OK;
@@ -260,6 +272,8 @@ static void replace_padding(const index_check *check, check_result *found) {
 }
 
 static lops_status check(lops_env *env, const index_check *check, check_result *found) {
+    assert(check->converted ||
+           !(check->kind == LOPS_LENGTHS || check->dtype == LOPS_BOOL || check->is_padded));
     if (!check->data) {
         memcpy(check->converted, (int64_t[]){0, check->total.size}, 2 * sizeof(int64_t));
         return LOPS_OK;
@@ -302,5 +316,15 @@ static void *allocate_filled(lops_env *env, size_t bytes, const void *values) {
 }
 
 const device_backend cpu_backend = {
-    sizeof cpu_backend, BACKEND_VERSION, 1,    enter, leave, allocate, release,
-    allocate_filled,    release,         copy, check};
+    .size = sizeof cpu_backend,
+    .version = BACKEND_VERSION,
+    .alignment = 1,
+    .enter = enter,
+    .leave = leave,
+    .allocate = allocate,
+    .release = release,
+    .allocate_lasting = allocate_filled,
+    .release_lasting = release,
+    .copy = copy,
+    .check = check,
+};

@@ -83,7 +83,8 @@ static int find_input(const lops_op *op, const char *name, lops_kind kind) {
     return i >= 0 && i < op->decl.n_inputs && op->args[i].kind == kind ? i : -1;
 }
 
-int primal_of(const lops_op *op, int result) {
+/* The input that broadcasts, and of which this result is the gradient; or -1. */
+static int primal_of(const lops_op *op, int result) {
     const char *name = op->args[result].name;
     int i = name[0] == 'd' ? find_input(op, name + 1, LOPS_FLOATS) : -1;
     return i >= 0 && op->parsed[i].broadcasts ? i : -1;
@@ -144,6 +145,8 @@ static lops_status parse_result(lops_op *op, int i) {
     const lops_arg *arg = &op->args[i];
     if ((unsigned)arg->kind > LOPS_INT64S)
         return MALFORMED(op, "the result %s must be floats, int32s or int64s", arg->name);
+    if (op->parsed[i].broadcasts)
+        op->parsed[i].primal = primal_of(op, i);
     if (arg->in_place) {
         op->parsed[i].in_place = find_input(op, arg->in_place, arg->kind);
         if ((op->decl.traits & (LOPS_CANCELLABLE | LOPS_MAY_FAIL)) == LOPS_CANCELLABLE)
@@ -178,7 +181,8 @@ static lops_status check_marks(const lops_op *op, int i) {
 static lops_status parse_arg(lops_op *op, int i) {
     const lops_arg *arg = &op->args[i];
     parsed_arg *parsed = &op->parsed[i];
-    *parsed = (parsed_arg){.padding = -1, .symbol = -1, .in_place = -1, .only_if = -1};
+    *parsed =
+        (parsed_arg){.padding = -1, .symbol = -1, .in_place = -1, .only_if = -1, .primal = -1};
     if (lops_is_tensor(arg->kind) && !(arg->shape && parse_shape(&op->pool, arg->shape, parsed)))
         return MALFORMED(op, "the shape of %s, \"%s\", is malformed", arg->name,
                          arg->shape ? arg->shape : "");
@@ -214,7 +218,7 @@ static lops_status check_folding(const lops_op *op, int i) {
             op->parsed[input].optional_sizes & foldable & ~parsed->optional_sizes)
             return MALFORMED(op, "%s lacks an axis into which the batch may be folded",
                              op->args[i].name);
-    if (parsed->broadcasts && i >= op->decl.n_inputs && primal_of(op, i) < 0)
+    if (parsed->broadcasts && i >= op->decl.n_inputs && parsed->primal < 0)
         return MALFORMED(op, "%s broadcasts, so it must be the gradient of an input that does",
                          op->args[i].name);
     return LOPS_OK;
@@ -228,6 +232,7 @@ static lops_status parse_padding(lops_op *op, int i) {
     if (option < 0 || op->args[option].presence != LOPS_OPTIONAL)
         return MALFORMED(op, "%s must be padded by an optional integer", arg->name);
     op->parsed[i].padding = op->parsed[option].symbol;
+    op->paddings |= symbol_bit(op->parsed[i].padding);
     return LOPS_OK;
 }
 
@@ -237,7 +242,8 @@ static lops_status parse_rules(lops_op *op) {
         if (!condition || !skip_token(&text, ": "))
             return MALFORMED(op, "the rules \"%s\" are malformed", op->decl.rules);
         int length = (int)strcspn(text, ";");
-        op->rules[op->n_rules++] = (parsed_rule){condition, text, length};
+        op->rules[op->n_rules++] =
+            (parsed_rule){.condition = condition, .reason = text, .reason_length = length};
         text += length;
     }
     return LOPS_OK;

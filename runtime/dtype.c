@@ -8,11 +8,15 @@ static const struct {
     const char *name;
     uint8_t code;
 } dtypes[N_DTYPES] = {
-    [LOPS_FLOAT32] = {"float32", kDLFloat}, [LOPS_FLOAT64] = {"float64", kDLFloat},
-    [LOPS_FLOAT16] = {"float16", kDLFloat}, [LOPS_BFLOAT16] = {"bfloat16", kDLBfloat},
-    [LOPS_INT32] = {"int32", kDLInt},       [LOPS_INT64] = {"int64", kDLInt},
-    [LOPS_UINT32] = {"uint32", kDLUInt},    [LOPS_UINT64] = {"uint64", kDLUInt},
-    [LOPS_BOOL] = {"bool", DLPACK_BOOL},
+    [LOPS_FLOAT32] = {.name = "float32", .code = kDLFloat},
+    [LOPS_FLOAT64] = {.name = "float64", .code = kDLFloat},
+    [LOPS_FLOAT16] = {.name = "float16", .code = kDLFloat},
+    [LOPS_BFLOAT16] = {.name = "bfloat16", .code = kDLBfloat},
+    [LOPS_INT32] = {.name = "int32", .code = kDLInt},
+    [LOPS_INT64] = {.name = "int64", .code = kDLInt},
+    [LOPS_UINT32] = {.name = "uint32", .code = kDLUInt},
+    [LOPS_UINT64] = {.name = "uint64", .code = kDLUInt},
+    [LOPS_BOOL] = {.name = "bool", .code = DLPACK_BOOL},
 };
 
 const char *lops_dtype_name(lops_dtype dtype) {
@@ -21,8 +25,9 @@ const char *lops_dtype_name(lops_dtype dtype) {
 
 DLDataType lops_dlpack_dtype(lops_dtype dtype) {
     if ((unsigned)dtype >= N_DTYPES)
-        return (DLDataType){kDLOpaqueHandle, 0, 0};
-    return (DLDataType){dtypes[dtype].code, (uint8_t)(8 * dtype_bytes(dtype)), 1};
+        return (DLDataType){.code = kDLOpaqueHandle};
+    return (DLDataType){
+        .code = dtypes[dtype].code, .bits = (uint8_t)(8 * dtype_bytes(dtype)), .lanes = 1};
 }
 
 int dtype_from_dlpack(DLDataType type) {

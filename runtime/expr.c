@@ -1,5 +1,6 @@
 #include "runtime/expr.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum { MAX_NESTING = 16 };
@@ -56,7 +57,8 @@ static expr_id add_node(parser *p, char operation, expr_id left, expr_id right, 
     bool is_leaf = operation == '#' || operation == '$';
     if (p->pool->n_nodes == MAX_NODES || value < 0 || !(is_leaf || (left && right)))
         return 0;
-    p->pool->nodes[++p->pool->n_nodes] = (expr_node){operation, left, right, value};
+    p->pool->nodes[++p->pool->n_nodes] =
+        (expr_node){.operation = operation, .left = left, .right = right, .value = value};
     return (expr_id)p->pool->n_nodes;
 }
 
@@ -120,7 +122,7 @@ static expr_id parse_expr(parser *p) {
 }
 
 expr_id expr_parse(expr_pool *pool, const char **text) {
-    parser p = {pool, *text, 0};
+    parser p = {.pool = pool, .text = *text};
     expr_id expr = parse_expr(&p);
     *text = p.text;
     return expr;
@@ -138,6 +140,7 @@ symbol_set expr_symbols(const expr_pool *pool, expr_id expr) {
 }
 
 static const expr_node *chosen(const expr_pool *pool, expr_id expr, const int64_t *values) {
+    assert(expr > 0 && expr <= pool->n_nodes);
     const expr_node *node = &pool->nodes[expr];
     while (node->operation == '?')
         node = &pool->nodes[values[node->value] ? node->left : node->right];
@@ -181,6 +184,7 @@ expr_status expr_evaluate(const expr_pool *pool, expr_id expr, const int64_t *va
         *result = a <= b;
         return EXPR_OK;
     default:
+        assert(node->operation == '=');
         *result = a == b;
         return EXPR_OK;
     }

@@ -1,6 +1,7 @@
 /* Writes the error message of a failed check, whichever device found it, and whenever. */
 #include "base/index_rules.h"
-#include "runtime/call.h"
+#include "runtime/backends.h"
+#include "runtime/index_checks.h"
 
 #include <inttypes.h>
 
@@ -60,29 +61,31 @@ lops_status report_check(const index_check *check, const check_result *found) {
     return LOPS_ERROR_INDEX;
 }
 
-static lops_status report_failure(const gpu_failure *f) {
-    if (!f->has_happened)
+static lops_status report_failure(const gpu_failure *failure) {
+    if (!failure->has_happened)
         return LOPS_OK;
-    return f->refusal.message ? fail(f->refusal.status, f->refusal.op, f->refusal.message,
-                                     f->refusal.where, f->refusal.detail)
-                              : report_check(&f->check, &f->found);
+    return failure->refusal.message
+               ? fail(failure->refusal.status, failure->refusal.op, failure->refusal.message,
+                      failure->refusal.where, failure->refusal.detail)
+               : report_check(&failure->check, &failure->found);
 }
 
-lops_status report_overdue(call *c) {
-    if (c->backend == &cpu_backend || c->notes.is_captured || c->context.defer_checks)
+lops_status report_overdue(call_services *services) {
+    if (services->backend == &cpu_backend || services->notes.is_captured ||
+        services->context->defer_checks)
         return LOPS_OK;
     gpu_failure first;
-    c->backend->take_overdue(&c->env, &first);
+    services->backend->take_overdue(&services->env, &first);
     lops_status status = report_failure(&first);
     if (status != LOPS_OK)
         append_error(" (in earlier work on this GPU, such as the replay of a graph)");
     return status;
 }
 
-lops_status await_checks(call *c, int64_t *total_of_lengths) {
+lops_status await_checks(call_services *services, int64_t *total_of_lengths) {
     gpu_failure first;
-    TRY(c->backend->wait(&c->env, &first, total_of_lengths));
-    TRY(report_overdue(c)); /* it came first, and may be the cause of this call's */
+    TRY(services->backend->wait(&services->env, &first, total_of_lengths));
+    TRY(report_overdue(services)); /* it came first, and may be the cause of this call's */
     return report_failure(&first);
 }
 
@@ -91,7 +94,7 @@ lops_status lops_collect_deferred(void) {
     if (!backend)
         return LOPS_OK;
     gpu_failure first;
-    TRY(backend->collect(&(lops_env){sizeof(lops_env), .fail = kernel_fails, .op = __func__},
-                         &first));
+    device_visit visit = visit_to((DLDevice){.device_type = kDLCUDA}, __func__);
+    TRY(backend->collect(&visit.env, &first));
     return report_failure(&first);
 }

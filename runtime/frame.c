@@ -11,36 +11,44 @@ typedef struct {
     int n_stars;
     const char *name;
     int length;
-} field;
+} frame_field;
 
 static bool is_word(const char *text, int length, const char *word) {
     return strncmp(text, word, length) == 0 && word[length] == 0;
 }
 
-static void add_to_type(field *f, const char *word, int length) {
+static void add_to_type(frame_field *field, const char *word, int length) {
     static const char *const ignored[] = {"const",      "volatile",     "restrict", "signed",
                                           "__restrict", "__restrict__", "std"};
     for (int i = 0; i < LOPS_COUNT(ignored); i++)
         if (is_word(word, length, ignored[i]))
             return;
-    size_t used = strlen(f->type);
-    snprintf(f->type + used, sizeof f->type - used, "%s%.*s", used ? " " : "", length, word);
+    size_t used = strlen(field->type);
+    snprintf(field->type + used, sizeof field->type - used, "%s%.*s", used ? " " : "", length,
+             word);
 }
 
-static int find_source(const lops_op *op, const field *f) {
-    if (f->n_stars == 0 && strcmp(f->type, "int64_t") == 0) {
-        int symbol = find_symbol(&op->pool, f->name, f->length);
-        bool is_looped_over = symbol == BATCH_SYMBOL && op->decl.traits & LOPS_PER_ITEM;
-        return symbol < 0 || is_looped_over ? -1 : LOPS_MAX_ARGS + symbol;
+/* False if the op has nothing of the field's name and type. */
+static bool find_source(const lops_op *op, const frame_field *field, field_source *source) {
+    int index = find_arg(op, field->name, field->length);
+    bool fits = index >= 0 && index != op->lengths;
+    if (field->n_stars == 0 && strcmp(field->type, "int64_t") == 0) {
+        source->kind = FROM_SIZE;
+        index = find_symbol(&op->pool, field->name, field->length);
+        fits = index >= 0 && !(index == BATCH_SYMBOL && op->decl.traits & LOPS_PER_ITEM);
+    } else if (field->n_stars == 0) {
+        source->kind = FROM_REAL;
+        fits = fits && op->args[index].kind == LOPS_REAL && strcmp(field->type, "double") == 0;
+    } else if (is_word(field->name, field->length, "offsets")) {
+        source->kind = FROM_TENSOR;
+        index = op->lengths;
+        fits = index >= 0;
+    } else {
+        source->kind = FROM_TENSOR;
+        fits = fits && lops_is_tensor(op->args[index].kind);
     }
-    if (f->n_stars == 1 && is_word(f->name, f->length, "offsets"))
-        return op->lengths;
-    int i = find_arg(op, f->name, f->length);
-    if (i < 0 || i == op->lengths)
-        return -1;
-    lops_kind kind = op->args[i].kind;
-    bool is_real = f->n_stars == 0 && strcmp(f->type, "double") == 0;
-    return (lops_is_tensor(kind) ? f->n_stars == 1 : is_real && kind == LOPS_REAL) ? i : -1;
+    source->index = (uint8_t)index;
+    return fits && field->n_stars <= 1;
 }
 
 /* ---- What a pointer may point to ---- */
@@ -60,73 +68,76 @@ static const struct {
     const char *spellings; /* each between commas */
     unsigned dtypes;
 } POINTEES[] = {
-    {",float,", F32},
-    {",double,", F64},
-    {",_Float16,__fp16,__half,half,", F16},
-    {",__bf16,__nv_bfloat16,nv_bfloat16,", BF16},
-    {",int16_t,uint16_t,short,short int,unsigned short,unsigned short int,", F16 | BF16},
-    {",int32_t,int,", I32},
-    {",uint32_t,unsigned,unsigned int,", I32 | F32},
-    {",int64_t,long,long int,long long,long long int,ptrdiff_t,ssize_t,intptr_t,", I64},
-    {",uint64_t,size_t,unsigned long,unsigned long int,unsigned long long,", I64 | F64},
-    {",bool,_Bool,long double,", 0},
+    {.spellings = ",float,", .dtypes = F32},
+    {.spellings = ",double,", .dtypes = F64},
+    {.spellings = ",_Float16,__fp16,__half,half,", .dtypes = F16},
+    {.spellings = ",__bf16,__nv_bfloat16,nv_bfloat16,", .dtypes = BF16},
+    {.spellings = ",int16_t,uint16_t,short,short int,unsigned short,unsigned short int,",
+     .dtypes = F16 | BF16},
+    {.spellings = ",int32_t,int,", .dtypes = I32},
+    {.spellings = ",uint32_t,unsigned,unsigned int,", .dtypes = I32 | F32},
+    {.spellings = ",int64_t,long,long int,long long,long long int,ptrdiff_t,ssize_t,intptr_t,",
+     .dtypes = I64},
+    {.spellings = ",uint64_t,size_t,unsigned long,unsigned long int,unsigned long long,",
+     .dtypes = I64 | F64},
+    {.spellings = ",bool,_Bool,long double,", .dtypes = 0},
 };
 
 /* Of void, bytes and a kernel's own typedefs, nothing is known. */
-static bool may_point_to(const field *f, lops_dtype dtype) {
-    char spelling[sizeof f->type + 2];
-    snprintf(spelling, sizeof spelling, ",%s,", f->type);
+static bool may_point_to(const frame_field *field, lops_dtype dtype) {
+    char spelling[sizeof field->type + 2];
+    snprintf(spelling, sizeof spelling, ",%s,", field->type);
     for (int i = 0; i < LOPS_COUNT(POINTEES); i++)
         if (strstr(POINTEES[i].spellings, spelling))
             return POINTEES[i].dtypes & LOPS_DTYPE_BIT(dtype);
     return true;
 }
 
-static lops_status check_pointee(const lops_op *op, const lops_kernel *kernel, const field *f,
-                                 const lops_arg *arg) {
+static lops_status check_pointee(const lops_op *op, const lops_kernel *kernel,
+                                 const frame_field *field, const lops_arg *arg) {
     lops_dtype dtype = dtype_in_frame(arg, kernel->dtype);
-    if (may_point_to(f, dtype))
+    if (may_point_to(field, dtype))
         return LOPS_OK;
     return fail(LOPS_ERROR_VALUE, op->decl.name,
                 "the frame of a %s kernel has the field %s *%.*s, but that will point to %s",
-                lops_dtype_name(kernel->dtype), f->type, f->length, f->name,
+                lops_dtype_name(kernel->dtype), field->type, field->length, field->name,
                 lops_dtype_name(dtype));
 }
 
 /* ---- Binding ---- */
 
-static lops_status bind_field(const lops_op *op, const lops_kernel *kernel, const field *f,
-                              bound_kernel *bound) {
-    int source = find_source(op, f);
-    if (source < 0 || bound->n_fields == MAX_FIELDS)
+static lops_status bind_field(const lops_op *op, const lops_kernel *kernel,
+                              const frame_field *field, bound_kernel *bound) {
+    field_source source;
+    if (!find_source(op, field, &source) || bound->n_fields == MAX_FIELDS)
         return fail(LOPS_ERROR_VALUE, op->decl.name,
                     "a kernel's frame has the field %.*s, but the op has nothing of that name and "
                     "type",
-                    f->length, f->name);
-    if (f->n_stars)
-        TRY(check_pointee(op, kernel, f, &op->args[source]));
-    bound->sources[bound->n_fields++] = (uint8_t)source;
+                    field->length, field->name);
+    if (field->n_stars)
+        TRY(check_pointee(op, kernel, field, &op->args[source.index]));
+    bound->sources[bound->n_fields++] = source;
     return LOPS_OK;
 }
 
 lops_status bind_kernel(const lops_op *op, const lops_kernel *kernel, bound_kernel *bound) {
     bound->run = kernel->run;
-    field f = {0};
+    frame_field field = {0};
     for (const char *text = kernel->frame_fields; *text;) {
         int length = name_length(text);
         char next = text[length + strspn(text + length, " ")];
         if (length && (next == ',' || next == ';')) {
-            f.name = text;
-            f.length = length;
-            TRY(bind_field(op, kernel, &f, bound));
+            field.name = text;
+            field.length = length;
+            TRY(bind_field(op, kernel, &field, bound));
         } else if (length) {
-            add_to_type(&f, text, length);
+            add_to_type(&field, text, length);
         } else if (*text == '*') {
-            f.n_stars++;
+            field.n_stars++;
         } else if (*text == ',') {
-            f.n_stars = 0;
+            field.n_stars = 0;
         } else if (*text == ';' || *text == '{') {
-            f = (field){0};
+            field = (frame_field){0};
         }
         text += length ? length : 1;
     }

@@ -1,6 +1,7 @@
 /* Gives kernels contiguous, aligned elements, whatever the caller's strides are. */
-#include "runtime/call.h"
+#include "runtime/layout.h"
 
+#include <assert.h>
 #include <string.h>
 
 /* CuPy up to 14.2 divides a negative stride by the item's size as an unsigned number. No real
@@ -12,16 +13,15 @@ static int64_t stride_of(const DLTensor *tensor, int axis, int item_bytes) {
                                                                            : stride;
 }
 
-static lops_status view_as(const call *c, int arg, const DLTensor *tensor, int64_t count,
-                           strided_view *view) {
-    const operand *o = &c->operands[arg];
-    view->item_bytes = dtype_bytes(o->dtype);
+static lops_status view_as(const call_arguments *args, int arg, const DLTensor *tensor,
+                           int64_t count, strided_view *view) {
+    view->item_bytes = dtype_bytes(args->operands[arg].dtype);
     view->count = count;
     view->data = count && tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
     view->ndim = 0;
     if (count && !tensor->data)
-        return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s has elements but no memory",
-                          c->op->args[arg].name);
+        return CALL_FAILS(args, LOPS_ERROR_VALUE, "%s has elements but no memory",
+                          args->op->args[arg].name);
     /* Producers put anything in the strides of empty tensors and of axes of size 1. */
     for (int axis = 0; tensor->strides && count && axis < tensor->ndim; axis++) {
         int64_t dim = tensor->shape[axis], stride = stride_of(tensor, axis, view->item_bytes), span;
@@ -29,8 +29,8 @@ static lops_status view_as(const call *c, int arg, const DLTensor *tensor, int64
             continue;
         if (__builtin_mul_overflow(stride, dim, &span) || span > MAX_ITEMS / LOPS_MAX_RANK ||
             span < -MAX_ITEMS / LOPS_MAX_RANK)
-            return CALL_FAILS(c, LOPS_ERROR_VALUE, "axis %d of %s has an impossible stride", axis,
-                              c->op->args[arg].name);
+            return CALL_FAILS(args, LOPS_ERROR_VALUE, "axis %d of %s has an impossible stride",
+                              axis, args->op->args[arg].name);
         bool merges = view->ndim > 0 && view->strides[view->ndim - 1] == span * view->item_bytes;
         int last = merges ? view->ndim - 1 : view->ndim++;
         view->dims[last] = merges ? view->dims[last] * dim : dim;
@@ -44,19 +44,21 @@ static lops_status view_as(const call *c, int arg, const DLTensor *tensor, int64
     return LOPS_OK;
 }
 
-lops_status view_of(const call *c, int arg, strided_view *view) {
-    return view_as(c, arg, c->operands[arg].tensor, c->operands[arg].count, view);
+lops_status view_of(const call_arguments *args, int arg, strided_view *view) {
+    return view_as(args, arg, args->operands[arg].tensor, args->operands[arg].count, view);
 }
 
-static lops_status view_for_kernel(const call *c, int arg, strided_view *view) {
-    if (!is_rearranged(c, arg))
-        return view_of(c, arg, view);
+static lops_status view_for_kernel(const call_arguments *args, const call_shapes *shapes, int arg,
+                                   strided_view *view) {
+    const lops_op *op = args->op;
+    if (!(op->decl.traits & LOPS_FOLDS && shapes->batch.rank && op->parsed[arg].batched))
+        return view_of(args, arg, view);
     int64_t dims[LOPS_MAX_RANK + MAX_AXES], strides[LOPS_MAX_RANK + MAX_AXES], count;
-    DLTensor tensor = rearranged(c, arg, dims, strides);
+    DLTensor tensor = rearranged(args, &shapes->batch, arg, shapes->left_out[arg], dims, strides);
     if (tensor.ndim > LOPS_MAX_RANK || !count_items(dims, tensor.ndim, &count))
-        return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s is too large to broadcast",
-                          c->op->args[arg].name);
-    return view_as(c, arg, &tensor, count, view);
+        return CALL_FAILS(args, LOPS_ERROR_VALUE, "%s is too large to broadcast",
+                          op->args[arg].name);
+    return view_as(args, arg, &tensor, count, view);
 }
 
 /* An empty tensor is not, so that it gets scratch, and NULL means absent and nothing else. */
@@ -71,69 +73,93 @@ bool same_view(const strided_view *a, const strided_view *b) {
            memcmp(a->dims, b->dims, bytes) == 0 && memcmp(a->strides, b->strides, bytes) == 0;
 }
 
-lops_status stage(call *c, int arg) {
-    operand *o = &c->operands[arg];
-    strided_view view;
-    TRY(view_for_kernel(c, arg, &view));
-    o->staged_bytes = view.count * view.item_bytes;
-    o->is_staged = !is_contiguous(&view, c->backend->alignment);
-    bool is_input = arg < c->op->decl.n_inputs;
-    if (!is_input && o->is_in_place) {
-        if (!(c->op->decl.traits & LOPS_MAY_FAIL)) {
-            c->fields[arg] = c->fields[c->op->parsed[arg].in_place];
-            return LOPS_OK;
-        }
-        o->is_staged = true;
-    }
-    void *elements =
-        o->is_staged ? c->env.scratch(&c->env, view.count, view.item_bytes) : view.data;
-    if (!elements)
+/* ---- Staging ---- */
+
+void start_staging(staged_tensors *staged, const lops_op *op) {
+    memset(staged->elements, 0, op->n_args * sizeof *staged->elements);
+    staged->copies = 0;
+    staged->host_offsets = NULL;
+}
+
+static lops_status stage_in_scratch(call_services *services, const strided_view *view,
+                                    bool is_input, void **elements) {
+    *elements = take_scratch(&services->scratch, view->count, view->item_bytes);
+    if (!*elements)
         return LOPS_ERROR_MEMORY;
-    c->fields[arg].pointer = elements;
-    return is_input && o->is_staged && view.count
-               ? c->backend->copy(&c->env, &view, elements, false)
-               : LOPS_OK;
+    return is_input && view->count ? services->backend->copy(&services->env, view, *elements, false)
+                                   : LOPS_OK;
 }
 
-lops_status unstage_result(call *c, int arg) {
-    if (!c->operands[arg].is_staged || !c->operands[arg].count)
-        return LOPS_OK;
+lops_status stage(const call_arguments *args, const call_shapes *shapes, call_services *services,
+                  staged_tensors *staged, int arg) {
+    const lops_op *op = args->op;
+    assert(args->operands[arg].tensor && !staged->elements[arg]);
     strided_view view;
-    TRY(view_for_kernel(c, arg, &view));
-    return c->backend->copy(&c->env, &view, c->fields[arg].pointer, true);
+    TRY(view_for_kernel(args, shapes, arg, &view));
+    bool is_in_place = args->operands[arg].is_in_place;
+    bool is_copy = !is_contiguous(&view, services->backend->alignment) ||
+                   (is_in_place && op->decl.traits & LOPS_MAY_FAIL);
+    staged->bytes[arg] = view.count * view.item_bytes;
+    staged->copies |= (uint32_t)is_copy << arg;
+    if (is_in_place && !(op->decl.traits & LOPS_MAY_FAIL))
+        staged->elements[arg] = staged->elements[op->parsed[arg].in_place];
+    else if (is_copy)
+        TRY(stage_in_scratch(services, &view, arg < op->decl.n_inputs, &staged->elements[arg]));
+    else
+        staged->elements[arg] = view.data;
+    assert(staged->elements[arg]);
+    return LOPS_OK;
 }
 
-/* ---- One item of a batch that is staged. A GPU may need a copy of it that is aligned. ---- */
+lops_status unstage_results(const call_arguments *args, const call_shapes *shapes,
+                            call_services *services, const staged_tensors *staged) {
+    for (int arg = args->op->decl.n_inputs; staged->copies >> arg; arg++) {
+        if (!(staged->copies >> arg & 1) || !args->operands[arg].count)
+            continue;
+        strided_view view;
+        TRY(view_for_kernel(args, shapes, arg, &view));
+        TRY(services->backend->copy(&services->env, &view, staged->elements[arg], true));
+    }
+    return LOPS_OK;
+}
 
-static bool view_item(const call *c, int arg, char *whole, int64_t item, strided_view *view) {
-    const operand *o = &c->operands[arg];
-    if (!o->tensor || !c->op->parsed[arg].batched || !o->staged_bytes)
+/* ---- One item of a batch ---- */
+
+/* False for a tensor that all items share. */
+static bool view_item(const call_arguments *args, const staged_tensors *staged,
+                      const batch_item *item, int arg, strided_view *view) {
+    if (!args->operands[arg].tensor || !args->op->parsed[arg].batched || !staged->bytes[arg])
         return false;
-    int64_t bytes = o->staged_bytes / c->sizes[BATCH_SYMBOL];
-    view->data = whole + item * bytes;
-    view->strides[0] = view->item_bytes = dtype_bytes(o->dtype);
+    assert(item->index < item->n_items);
+    int64_t bytes = staged->bytes[arg] / item->n_items;
+    view->data = (char *)staged->elements[arg] + item->index * bytes;
+    view->strides[0] = view->item_bytes = dtype_bytes(args->operands[arg].dtype);
     view->dims[0] = view->count = bytes / view->item_bytes;
     view->ndim = 1;
     return true;
 }
 
-lops_status stage_item(call *c, int arg, void *whole, int64_t item) {
-    strided_view view;
-    if (!view_item(c, arg, whole, item, &view))
-        return LOPS_OK;
-    void *elements = c->fields[arg].pointer =
-        is_contiguous(&view, c->backend->alignment)
-            ? view.data
-            : c->env.scratch(&c->env, view.count, view.item_bytes);
-    return !elements ? LOPS_ERROR_MEMORY
-           : elements != view.data && arg < c->op->decl.n_inputs
-               ? c->backend->copy(&c->env, &view, elements, false)
-               : LOPS_OK;
+lops_status stage_item(const call_arguments *args, call_services *services,
+                       const staged_tensors *staged, batch_item *item) {
+    for (int arg = 0; arg < args->op->n_args; arg++) {
+        strided_view view;
+        if (!view_item(args, staged, item, arg, &view))
+            item->elements[arg] = staged->elements[arg];
+        else if (is_contiguous(&view, services->backend->alignment))
+            item->elements[arg] = view.data;
+        else
+            TRY(stage_in_scratch(services, &view, arg < args->op->decl.n_inputs,
+                                 &item->elements[arg]));
+    }
+    return LOPS_OK;
 }
 
-lops_status unstage_item(call *c, int arg, void *whole, int64_t item) {
-    strided_view view;
-    return view_item(c, arg, whole, item, &view) && c->fields[arg].pointer != view.data
-               ? c->backend->copy(&c->env, &view, c->fields[arg].pointer, true)
-               : LOPS_OK;
+lops_status unstage_item(const call_arguments *args, call_services *services,
+                         const staged_tensors *staged, const batch_item *item) {
+    for (int arg = args->op->decl.n_inputs; arg < args->op->n_args; arg++) {
+        strided_view view;
+        if (view_item(args, staged, item, arg, &view) && item->elements[arg] != view.data)
+            TRY(services->backend->copy(&services->env, &view, item->elements[arg], true));
+    }
+    return LOPS_OK;
 }

@@ -79,7 +79,8 @@ static lops_status load_plugin_once(const char *path, const char *subject) {
         free(kept);
         return status;
     }
-    *kept = (loaded_plugin){opened.library, opened.contents, plugins};
+    *kept = opened;
+    kept->next = plugins;
     plugins = kept;
     return LOPS_OK;
 }

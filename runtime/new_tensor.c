@@ -1,5 +1,6 @@
 /* Tensors that outlive a call, for hosts that cannot make their own on a device. */
-#include "runtime/call.h"
+#include "runtime/backends.h"
+#include "runtime/env.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,17 +11,13 @@ typedef struct {
     int64_t dims[LOPS_MAX_RANK];
 } owned_tensor;
 
-static device_visit visit_to(DLDevice device) {
-    return (device_visit){
-        {sizeof(lops_env), device, .fail = kernel_fails, .op = "lops_new_tensor"}};
-}
-
 static void delete_tensor(DLManagedTensor *managed) {
     const device_backend *backend = ((owned_tensor *)managed)->backend;
-    device_visit v = visit_to(managed->dl_tensor.device);
-    if (backend->enter(&v.env) == LOPS_OK) { /* a driver that is shutting down frees it itself */
-        backend->release_lasting(&v.env, managed->dl_tensor.data);
-        backend->leave(&v.env);
+    device_visit visit = visit_to(managed->dl_tensor.device, "lops_new_tensor");
+    if (backend->enter(&visit.env) ==
+        LOPS_OK) { /* a driver that is shutting down frees it itself */
+        backend->release_lasting(&visit.env, managed->dl_tensor.data);
+        backend->leave(&visit.env);
     }
     free(managed);
 }
@@ -37,20 +34,23 @@ lops_status lops_new_tensor(const lops_shape *shape, const void *values, DLManag
     const device_backend *backend = find_backend(shape->device.device_type, __func__);
     if (!backend)
         return LOPS_ERROR_SYSTEM;
-    device_visit v =
-        visit_to(backend == &cpu_backend ? (DLDevice){kDLCPU, 0}
-                                         : (DLDevice){kDLCUDA, shape->device.device_id});
-    TRY(backend->enter(&v.env));
+    device_visit visit = visit_to(plain_device(shape->device), __func__);
+    TRY(backend->enter(&visit.env));
     owned_tensor *made = malloc(sizeof *made);
     size_t bytes = larger(count, 1) * dtype_bytes(shape->dtype);
-    void *data = made ? backend->allocate_lasting(&v.env, bytes, count ? values : NULL) : NULL;
-    backend->leave(&v.env);
+    void *data = made ? backend->allocate_lasting(&visit.env, bytes, count ? values : NULL) : NULL;
+    backend->leave(&visit.env);
     if (!data) {
         free(made);
         return fail(LOPS_ERROR_MEMORY, __func__, "no memory for %zu bytes", bytes);
     }
-    DLTensor view = {data, v.env.device, shape->ndim, lops_dlpack_dtype(shape->dtype), made->dims};
-    *made = (owned_tensor){{view, NULL, delete_tensor}, backend};
+    DLTensor view = {.data = data,
+                     .device = visit.env.device,
+                     .ndim = shape->ndim,
+                     .dtype = lops_dlpack_dtype(shape->dtype),
+                     .shape = made->dims};
+    *made = (owned_tensor){.managed = {.dl_tensor = view, .deleter = delete_tensor},
+                           .backend = backend};
     memcpy(made->dims, shape->dims, shape->ndim * sizeof *made->dims);
     *tensor = &made->managed;
     return LOPS_OK;

@@ -23,6 +23,7 @@ typedef struct {
     int symbol;   /* an integer's, flag's or choice's own; the total of lengths; else -1 */
     int in_place; /* an input's index, or -1 */
     int only_if;  /* a flag's symbol, or -1 */
+    int primal;   /* a result that broadcasts: the input whose gradient it is; else -1 */
 } parsed_arg;
 
 typedef struct {
@@ -31,17 +32,25 @@ typedef struct {
     int reason_length;
 } parsed_rule;
 
+typedef enum { FROM_TENSOR, FROM_REAL, FROM_SIZE } source_kind;
+
+typedef struct {
+    uint8_t kind;  /* a source_kind */
+    uint8_t index; /* an argument's, or a size's symbol */
+} field_source;
+
 /* A kernel, with the source of each field of its frame. */
 typedef struct {
     lops_status (*run)(const void *frame, lops_env *env);
     int n_fields;
-    uint8_t sources[MAX_FIELDS]; /* an argument's index, or LOPS_MAX_ARGS plus a symbol's */
+    field_source sources[MAX_FIELDS];
 } bound_kernel;
 
 struct lops_op {
     lops_decl decl; /* points into `args` */
     int n_args;
-    int lengths; /* the index of the lengths among the inputs, or -1 */
+    int lengths;         /* the index of the lengths among the inputs, or -1 */
+    symbol_set paddings; /* every argument's `padding` */
     int n_rules;
     lops_arg args[LOPS_MAX_ARGS];
     parsed_arg parsed[LOPS_MAX_ARGS];
@@ -53,7 +62,7 @@ struct lops_op {
 static inline device_slot slot_of(DLDeviceType type) {
     switch (type) {
     case kDLCPU:
-    case kDLCUDAHost: /* pinned memory */
+    case kDLCUDAHost:
         return CPU_SLOT;
     case kDLCUDA:
     case kDLCUDAManaged:
@@ -61,6 +70,13 @@ static inline device_slot slot_of(DLDeviceType type) {
     default:
         return NO_SLOT;
     }
+}
+
+/* Pinned memory counts as the CPU's, and managed memory as its GPU's. */
+static inline DLDevice plain_device(DLDevice device) {
+    return slot_of(device.device_type) == CPU_SLOT
+               ? (DLDevice){.device_type = kDLCPU}
+               : (DLDevice){.device_type = kDLCUDA, .device_id = device.device_id};
 }
 
 /* Such a tensor's rank does not tell which of its axes are absent, so the other inputs must. */
@@ -77,9 +93,6 @@ static inline lops_dtype dtype_in_frame(const lops_arg *arg, lops_dtype of_call)
 
 /* The index of the argument of that name, or -1. */
 int find_arg(const lops_op *op, const char *name, int length);
-
-/* The input that broadcasts, and of which this result is the gradient; or -1. */
-int primal_of(const lops_op *op, int result);
 
 /* Both fill zeroed memory. */
 lops_status parse_decl(const lops_decl *decl, lops_op *op);

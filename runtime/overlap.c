@@ -3,7 +3,9 @@
  *
  * Two views overlap if some indices give them the same address. That is a linear equation in
  * bounded integers, which a depth-first search solves, from the largest stride down. */
-#include "runtime/call.h"
+#include "runtime/layout.h"
+
+#include <assert.h>
 
 enum { MAX_SEARCH_STEPS = 1 << 24 };
 
@@ -19,6 +21,7 @@ static void add_term(lattice *l, int64_t stride, int64_t limit) {
         l->first += stride * limit;
         stride = -stride;
     }
+    assert(l->n_terms < LOPS_COUNT(l->strides));
     int i = l->n_terms++;
     for (; i > 0 && l->strides[i - 1] < stride; i--) {
         l->strides[i] = l->strides[i - 1];
@@ -81,27 +84,26 @@ static bool overlaps_itself(const strided_view *view) {
     return false;
 }
 
-lops_status check_overlaps(call *c) {
-    const lops_op *op = c->op;
+lops_status check_overlaps(call_arguments *args) {
+    const lops_op *op = args->op;
     for (int arg = op->decl.n_inputs; arg < op->n_args; arg++) {
-        operand *result = &c->operands[arg];
-        result->is_in_place = false;
-        if (!result->tensor || !result->count || result->is_new)
+        operand *result = &args->operands[arg];
+        if (!result->count || result->is_new)
             continue;
         strided_view written, other;
-        TRY(view_of(c, arg, &written));
+        TRY(view_of(args, arg, &written));
         if (overlaps_itself(&written))
-            return CALL_FAILS(c, LOPS_ERROR_VALUE, "the result %s overlaps itself",
+            return CALL_FAILS(args, LOPS_ERROR_VALUE, "the result %s overlaps itself",
                               op->args[arg].name);
         for (int earlier = 0; earlier < arg; earlier++) {
-            if (!c->operands[earlier].tensor || !c->operands[earlier].count)
+            if (!args->operands[earlier].count)
                 continue;
-            TRY(view_of(c, earlier, &other));
+            TRY(view_of(args, earlier, &other));
             bool may_replace = earlier == op->parsed[arg].in_place;
             if (may_replace && same_view(&written, &other))
                 result->is_in_place = true;
             else if (views_overlap(&written, &other))
-                return CALL_FAILS(c, LOPS_ERROR_VALUE, "the result %s overlaps %s%s",
+                return CALL_FAILS(args, LOPS_ERROR_VALUE, "the result %s overlaps %s%s",
                                   op->args[arg].name, op->args[earlier].name,
                                   may_replace ? " without being the same view" : "");
         }

@@ -3,6 +3,7 @@
  * sleeps. */
 #include "runtime/pool.h"
 
+#include <assert.h>
 #include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
@@ -98,6 +99,7 @@ void run_on_pool(int32_t n, void (*work)(void *job, int32_t i), void *job) {
             work(job, i);
         return;
     }
+    assert(pool.unclaimed == 0 && pool.unfinished == 0);
     if (pool.n_workers < n - 1)
         start_workers(n - 1);
     pool.work = work;

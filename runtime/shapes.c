@@ -1,242 +1,245 @@
 /* Finds the value of each size from the inputs, and holds every tensor and option to them. */
-#include "runtime/call.h"
+#include "runtime/shapes.h"
 
+#include <assert.h>
 #include <inttypes.h>
+#include <string.h>
 
 /* ---- Wording ---- */
 
-size_origin origin_of(const call *c, int symbol) {
-    if (!(c->known & symbol_bit(symbol)) || c->origins[symbol].axis < 0)
-        return (size_origin){c->op->pool.names[symbol], 0, -1, c->sizes[symbol]};
-    int arg = c->origins[symbol].arg;
-    return (size_origin){c->op->args[arg].name, c->operands[arg].tensor->ndim,
-                         c->origins[symbol].axis, c->sizes[symbol]};
+size_origin origin_of(const call_arguments *args, const call_shapes *shapes, int symbol) {
+    size_origin origin = {
+        .name = args->op->pool.names[symbol], .axis = -1, .size = shapes->sizes[symbol]};
+    if (is_known(shapes, symbol) && shapes->origins[symbol].axis >= 0) {
+        int arg = shapes->origins[symbol].arg;
+        origin.name = args->op->args[arg].name;
+        origin.ndim = args->operands[arg].tensor->ndim;
+        origin.axis = shapes->origins[symbol].axis;
+    }
+    return origin;
 }
 
-void append_origin(size_origin o) {
-    const char *unit = o.ndim == 1 ? "element" : o.axis == 0 ? "row" : "column";
-    if (o.axis < 0)
-        append_error("%s is %" PRId64, o.name, o.size);
-    else if (o.ndim <= 2)
-        append_error("%s has %" PRId64 " %s%s", o.name, o.size, unit, o.size == 1 ? "" : "s");
+void append_origin(size_origin origin) {
+    const char *unit = origin.ndim == 1 ? "element" : origin.axis == 0 ? "row" : "column";
+    if (origin.axis < 0)
+        append_error("%s is %" PRId64, origin.name, origin.size);
+    else if (origin.ndim <= 2)
+        append_error("%s has %" PRId64 " %s%s", origin.name, origin.size, unit,
+                     origin.size == 1 ? "" : "s");
     else
-        append_error("axis %d of %s has size %" PRId64, o.axis, o.name, o.size);
+        append_error("axis %d of %s has size %" PRId64, origin.axis, origin.name, origin.size);
 }
 
-static lops_status append_origins(const call *c, expr_id expr, const char *lead) {
-    for (symbol_set left = expr_symbols(&c->op->pool, expr); left; left &= left - 1) {
+static lops_status append_origins(const call_arguments *args, const call_shapes *shapes,
+                                  expr_id expr, const char *lead) {
+    for (symbol_set left = expr_symbols(&args->op->pool, expr); left; left &= left - 1) {
         append_error("%s", lead);
-        append_origin(origin_of(c, __builtin_ctz(left)));
+        append_origin(origin_of(args, shapes, __builtin_ctz(left)));
         lead = " and ";
     }
     return LOPS_ERROR_VALUE;
 }
 
-static inline lops_status evaluate(const call *c, int arg, expr_id expr, int64_t *value) {
-    const expr_node *node = &c->op->pool.nodes[expr];
+static inline lops_status evaluate(const call_arguments *args, const call_shapes *shapes, int arg,
+                                   expr_id expr, int64_t *value) {
+    const expr_node *node = &args->op->pool.nodes[expr];
     if (node->operation == '$') { /* as most are */
-        *value = c->sizes[node->value];
+        *value = shapes->sizes[node->value];
         return LOPS_OK;
     }
-    expr_status status = expr_evaluate(&c->op->pool, expr, c->sizes, value);
+    expr_status status = expr_evaluate(&args->op->pool, expr, shapes->sizes, value);
     if (status == EXPR_OK)
         return LOPS_OK;
-    const lops_arg *declared = &c->op->args[arg];
-    CALL_FAILS(c, LOPS_ERROR_VALUE, "%s[%s] needs a size that %s", declared->name,
+    const lops_arg *declared = &args->op->args[arg];
+    CALL_FAILS(args, LOPS_ERROR_VALUE, "%s[%s] needs a size that %s", declared->name,
                declared->shape ? declared->shape : "",
                status == EXPR_INEXACT ? "is no whole number" : "overflows");
-    return append_origins(c, expr, ", as ");
+    return append_origins(args, shapes, expr, ", as ");
 }
 
-/* ---- Inputs ---- */
+/* ---- Learning the sizes ---- */
+
+void set_size(call_shapes *shapes, int symbol, int64_t size) {
+    assert(symbol >= 0 && !is_known(shapes, symbol));
+    shapes->sizes[symbol] = size;
+    shapes->known |= symbol_bit(symbol);
+    shapes->origins[symbol].axis = -1;
+}
 
 /* The optional axes whose sizes some input came without. */
-static unsigned axes_absent_elsewhere(const call *c, const parsed_arg *parsed) {
+static unsigned axes_absent_elsewhere(const lops_op *op, const call_shapes *shapes, int arg) {
+    const parsed_arg *parsed = &op->parsed[arg];
     unsigned absent = 0;
     for (unsigned left = parsed->optional_axes; left; left &= left - 1)
-        if (c->absent_axes & expr_symbols(&c->op->pool, parsed->axes[__builtin_ctz(left)]))
+        if (shapes->absent_axes & expr_symbols(&op->pool, parsed->axes[__builtin_ctz(left)]))
             absent |= left & -left;
     return absent;
 }
 
-/* A tensor with batch axes has its optional one too, or it could be read in two ways. */
-static unsigned axes_left_out(const call *c, int arg) {
-    const parsed_arg *parsed = &c->op->parsed[arg];
-    if (has_several_optional_axes(parsed))
-        return axes_absent_elsewhere(c, parsed);
-    return c->operands[arg].tensor->ndim < parsed->n_axes ? parsed->optional_axes : 0;
-}
-
 static int count_bits(unsigned bits) {
-    return bits ? __builtin_popcount(bits) : 0; /* a library call, without SSE4 */
-}
-
-/* Where an axis of the declaration is in the tensor, or -1 if it is left out. */
-static int place_of_axis(const call *c, int arg, unsigned left_out, int axis) {
-    int from_end = c->op->parsed[arg].n_axes - axis - count_bits(left_out >> axis);
-    return left_out >> axis & 1 ? -1 : c->operands[arg].tensor->ndim - from_end;
+    int count = 0; /* without SSE4, the built-in one is a library call */
+    for (; bits; bits >>= 1)
+        count += bits & 1;
+    return count;
 }
 
 /* The first axis that is a bare symbol sets it. */
-static lops_status learn_sizes(call *c, int arg) {
-    const parsed_arg *parsed = &c->op->parsed[arg];
-    const DLTensor *tensor = c->operands[arg].tensor;
-    unsigned left_out = axes_left_out(c, arg);
-    int extra = tensor->ndim - parsed->n_axes + count_bits(left_out);
-    if (parsed->batched ? extra < 0 : extra != 0) {
-        fail_on_shape(c, arg);
+static inline lops_status learn_from_tensor(const call_arguments *args, call_shapes *shapes,
+                                            int arg, unsigned left_out) {
+    const parsed_arg *parsed = &args->op->parsed[arg];
+    const DLTensor *tensor = args->operands[arg].tensor;
+    int batch_rank = tensor->ndim - parsed->n_axes + count_bits(left_out);
+    if (parsed->batched ? batch_rank < 0 : batch_rank != 0) {
+        fail_on_shape(args, arg);
         return LOPS_ERROR_VALUE;
     }
-    c->operands[arg].batch_rank = extra;
-    c->operands[arg].left_out = left_out;
-    for (int axis = 0; axis < parsed->n_axes; axis++) {
-        int symbol = expr_as_symbol(&c->op->pool, parsed->axes[axis], c->sizes);
-        int place = place_of_axis(c, arg, left_out, axis);
-        if (symbol < 0 || c->known & symbol_bit(symbol))
+    shapes->batch.rank_of[arg] = (uint8_t)batch_rank;
+    shapes->left_out[arg] = (uint8_t)left_out;
+    for (int axis = 0, next = batch_rank; axis < parsed->n_axes; axis++) {
+        int symbol = expr_as_symbol(&args->op->pool, parsed->axes[axis], shapes->sizes);
+        int place = left_out >> axis & 1 ? -1 : next++;
+        if (symbol < 0 || is_known(shapes, symbol))
             continue;
-        set_size(c, symbol, place < 0 ? 1 : tensor->shape[place], arg, place);
-        c->absent_axes |= place < 0 ? symbol_bit(symbol) : 0;
+        set_size(shapes, symbol, place < 0 ? 1 : tensor->shape[place]);
+        shapes->origins[symbol].arg = (int16_t)arg;
+        shapes->origins[symbol].axis = (int16_t)place;
+        shapes->absent_axes |= place < 0 ? symbol_bit(symbol) : 0;
     }
     return LOPS_OK;
 }
 
-static lops_status match_axes(const call *c, int arg) {
-    const parsed_arg *parsed = &c->op->parsed[arg];
-    const DLTensor *tensor = c->operands[arg].tensor;
-    for (int axis = 0; axis < parsed->n_axes; axis++) {
+static lops_status learn_from_tensors(const call_arguments *args, call_shapes *shapes) {
+    const lops_op *op = args->op;
+    uint32_t ambiguous = 0;
+    for (int arg = 0; arg < op->decl.n_inputs; arg++) {
+        const parsed_arg *parsed = &op->parsed[arg];
+        const DLTensor *tensor = args->operands[arg].tensor;
+        if (tensor && has_several_optional_axes(parsed))
+            ambiguous |= 1u << arg;
+        else if (tensor) /* with batch axes it has its optional one too, or it reads in two ways */
+            TRY(learn_from_tensor(args, shapes, arg,
+                                  tensor->ndim < parsed->n_axes ? parsed->optional_axes : 0));
+    }
+    for (; ambiguous; ambiguous &= ambiguous - 1) {
+        int arg = __builtin_ctz(ambiguous);
+        TRY(learn_from_tensor(args, shapes, arg, axes_absent_elsewhere(op, shapes, arg)));
+    }
+    return LOPS_OK;
+}
+
+lops_status learn_shapes(const call_arguments *args, call_shapes *shapes) {
+    const lops_op *op = args->op;
+    shapes->known = shapes->absent_axes = 0;
+    memset(shapes->sizes, 0, op->pool.n_symbols * sizeof *shapes->sizes);
+    for (int arg = 0; arg < op->decl.n_inputs; arg++)
+        if (args->operands[arg].option.tag == LOPS_TAG_INTEGER)
+            set_size(shapes, op->parsed[arg].symbol, args->operands[arg].option.as.integer);
+    TRY(learn_from_tensors(args, shapes));
+    if (op->lengths >= 0 && !args->operands[op->lengths].tensor) {
+        int n_sequences = expr_as_symbol(&op->pool, op->parsed[op->lengths].axes[0], shapes->sizes);
+        if (n_sequences >= 0 && !is_known(shapes, n_sequences))
+            set_size(shapes, n_sequences, 1);
+    }
+    for (int arg = op->decl.n_inputs; arg < op->n_args; arg++)
+        shapes->left_out[arg] = (uint8_t)axes_absent_elsewhere(op, shapes, arg);
+    TRY(match_batches(args, &shapes->batch));
+    if (shapes->batch.giver >= 0) /* then an axis that is named batch must match it */
+        shapes->known &= ~symbol_bit(BATCH_SYMBOL);
+    if (!is_known(shapes, BATCH_SYMBOL)) {
+        int64_t count = 0; /* if there are too many, so has some result */
+        count_items(shapes->batch.dims, shapes->batch.rank, &count);
+        set_size(shapes, BATCH_SYMBOL, count);
+    }
+    return LOPS_OK;
+}
+
+/* ---- Holding the arguments to them ---- */
+
+static lops_status match_axes(const call_arguments *args, const call_shapes *shapes, int arg) {
+    const parsed_arg *parsed = &args->op->parsed[arg];
+    const DLTensor *tensor = args->operands[arg].tensor;
+    for (int axis = 0, place = shapes->batch.rank_of[arg]; axis < parsed->n_axes; axis++) {
         int64_t wanted;
-        int place = place_of_axis(c, arg, c->operands[arg].left_out, axis);
-        TRY(evaluate(c, arg, parsed->axes[axis], &wanted));
-        if (wanted != (place < 0 ? 1 : tensor->shape[place])) {
-            fail_on_shape(c, arg);
-            return append_origins(c, parsed->axes[axis], ", while ");
+        TRY(evaluate(args, shapes, arg, parsed->axes[axis], &wanted));
+        if (wanted != (shapes->left_out[arg] >> axis & 1 ? 1 : tensor->shape[place++])) {
+            fail_on_shape(args, arg);
+            return append_origins(args, shapes, parsed->axes[axis], ", while ");
         }
     }
     return LOPS_OK;
 }
 
-lops_status evaluate_bounds(call *c, int arg, int64_t *least, int64_t *most) {
-    const parsed_arg *parsed = &c->op->parsed[arg];
+lops_status evaluate_bounds(const call_arguments *args, const call_shapes *shapes, int arg,
+                            int64_t *least, int64_t *most) {
+    const parsed_arg *parsed = &args->op->parsed[arg];
     if (parsed->least)
-        TRY(evaluate(c, arg, parsed->least, least));
-    return parsed->most ? evaluate(c, arg, parsed->most, most) : LOPS_OK;
+        TRY(evaluate(args, shapes, arg, parsed->least, least));
+    return parsed->most ? evaluate(args, shapes, arg, parsed->most, most) : LOPS_OK;
 }
 
-static lops_status check_option(call *c, int arg) {
-    const lops_arg *declared = &c->op->args[arg];
-    const parsed_arg *parsed = &c->op->parsed[arg];
-    bool is_real = declared->kind == LOPS_REAL;
-    if (!(parsed->least || parsed->most) || !(is_real || c->known & symbol_bit(parsed->symbol)))
+static lops_status check_option(const call_arguments *args, const call_shapes *shapes, int arg) {
+    const parsed_arg *parsed = &args->op->parsed[arg];
+    const lops_value *option = &args->operands[arg].option;
+    if (!(parsed->least || parsed->most) ||
+        !(option->tag == LOPS_TAG_REAL || is_known(shapes, parsed->symbol)))
         return LOPS_OK;
     int64_t least = 0, most = 0;
-    TRY(evaluate_bounds(c, arg, &least, &most));
-    double value = is_real ? c->fields[arg].real : (double)c->sizes[parsed->symbol];
+    TRY(evaluate_bounds(args, shapes, arg, &least, &most));
+    double value =
+        option->tag == LOPS_TAG_REAL ? option->as.real : (double)shapes->sizes[parsed->symbol];
     bool too_small = parsed->least && value < (double)least;
     if (!too_small && !(parsed->most && value > (double)most))
         return LOPS_OK;
-    return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s must be at %s %" PRId64 ", but is %.15g",
-                      declared->name, too_small ? "least" : "most", too_small ? least : most,
-                      value);
+    return CALL_FAILS(args, LOPS_ERROR_VALUE, "%s must be at %s %" PRId64 ", but is %.15g",
+                      args->op->args[arg].name, too_small ? "least" : "most",
+                      too_small ? least : most, value);
 }
 
-static lops_status check_rule(const call *c, const parsed_rule *rule) {
+static lops_status check_rule(const call_arguments *args, const call_shapes *shapes,
+                              const parsed_rule *rule) {
     int64_t holds = 0;
-    if (expr_evaluate(&c->op->pool, rule->condition, c->sizes, &holds) == EXPR_OK && holds)
+    if (expr_evaluate(&args->op->pool, rule->condition, shapes->sizes, &holds) == EXPR_OK && holds)
         return LOPS_OK;
-    CALL_FAILS(c, LOPS_ERROR_VALUE, "%.*s", rule->reason_length, rule->reason);
-    return append_origins(c, rule->condition, ", but ");
+    CALL_FAILS(args, LOPS_ERROR_VALUE, "%.*s", rule->reason_length, rule->reason);
+    return append_origins(args, shapes, rule->condition, ", but ");
 }
 
-lops_status learn_input_sizes(call *c) {
-    const lops_op *op = c->op;
-    for (int arg = 0; arg < op->decl.n_inputs; arg++)
-        if (c->operands[arg].tensor && !has_several_optional_axes(&op->parsed[arg]))
-            TRY(learn_sizes(c, arg));
-    for (int arg = 0; arg < op->decl.n_inputs; arg++)
-        if (c->operands[arg].tensor && has_several_optional_axes(&op->parsed[arg]))
-            TRY(learn_sizes(c, arg));
-    if (op->lengths >= 0) {
-        const parsed_arg *lengths = &op->parsed[op->lengths];
-        int n_sequences = expr_as_symbol(&op->pool, lengths->axes[0], c->sizes);
-        if (!c->operands[op->lengths].tensor && n_sequences >= 0 &&
-            !(c->known & symbol_bit(n_sequences)))
-            set_size(c, n_sequences, 1, op->lengths, -1);
-    }
-    return match_batches(c);
-}
-
-lops_status check_input_sizes(call *c) {
-    const lops_op *op = c->op;
+lops_status check_input_shapes(const call_arguments *args, const call_shapes *shapes) {
+    const lops_op *op = args->op;
     for (int arg = 0; arg < op->decl.n_inputs; arg++)
         if (!lops_is_tensor(op->args[arg].kind))
-            TRY(check_option(c, arg));
+            TRY(check_option(args, shapes, arg));
     for (int arg = 0; arg < op->decl.n_inputs; arg++)
-        if (c->operands[arg].tensor)
-            TRY(match_axes(c, arg));
+        if (args->operands[arg].tensor)
+            TRY(match_axes(args, shapes, arg));
     for (int rule = 0; rule < op->n_rules; rule++)
-        TRY(check_rule(c, &op->rules[rule]));
+        TRY(check_rule(args, shapes, &op->rules[rule]));
     return LOPS_OK;
 }
 
-/* ---- Results ---- */
-
-lops_status result_shape(call *c, int arg, lops_shape *shape) {
-    const parsed_arg *parsed = &c->op->parsed[arg];
-    const lops_arg *declared = &c->op->args[arg];
-    shape->device = c->env.device;
-    shape->dtype = dtype_in_frame(declared, (lops_dtype)c->dtype);
+lops_status result_shape(const call_arguments *args, const call_shapes *shapes, int arg,
+                         lops_shape *shape, int64_t *count) {
+    const parsed_arg *parsed = &args->op->parsed[arg];
+    const lops_arg *declared = &args->op->args[arg];
+    shape->device = args->device;
+    shape->dtype = dtype_in_frame(declared, (lops_dtype)args->dtype);
     shape->ndim = -1;
-    if (parsed->only_if >= 0 && !c->sizes[parsed->only_if])
+    *count = 0;
+    if (parsed->only_if >= 0 && !shapes->sizes[parsed->only_if])
         return LOPS_OK;
-    int ndim = c->operands[arg].batch_rank = batch_of_result(c, arg, shape->dims);
+    int ndim = shapes->batch.rank_of[arg];
     if (ndim + parsed->n_axes > LOPS_MAX_RANK)
-        return CALL_FAILS(c, LOPS_ERROR_VALUE, "%s would have more than %d axes", declared->name,
+        return CALL_FAILS(args, LOPS_ERROR_VALUE, "%s would have more than %d axes", declared->name,
                           LOPS_MAX_RANK);
-    unsigned left_out = c->operands[arg].left_out = axes_absent_elsewhere(c, parsed);
+    for (int axis = 0; axis < ndim; axis++)
+        shape->dims[axis] = batch_of_result(args, &shapes->batch, arg)[axis];
     for (int axis = 0; axis < parsed->n_axes; axis++)
-        if (!(left_out >> axis & 1))
-            TRY(evaluate(c, arg, parsed->axes[axis], &shape->dims[ndim++]));
+        if (!(shapes->left_out[arg] >> axis & 1))
+            TRY(evaluate(args, shapes, arg, parsed->axes[axis], &shape->dims[ndim++]));
     shape->ndim = ndim;
-    int64_t count;
-    if (count_items(shape->dims, ndim, &count))
+    if (count_items(shape->dims, ndim, count))
         return LOPS_OK;
-    CALL_FAILS(c, LOPS_ERROR_VALUE, "%s would have the impossible shape ", declared->name);
+    CALL_FAILS(args, LOPS_ERROR_VALUE, "%s would have the impossible shape ", declared->name);
     append_dims(shape->dims, ndim);
-    return LOPS_ERROR_VALUE;
-}
-
-lops_status match_result(call *c, int arg, const DLTensor *tensor) {
-    const lops_arg *declared = &c->op->args[arg];
-    lops_shape shape;
-    TRY(result_shape(c, arg, &shape));
-    c->operands[arg].tensor = NULL;
-    c->fields[arg].pointer = NULL;
-    if (shape.ndim < 0)
-        return tensor ? CALL_FAILS(c, LOPS_ERROR_VALUE, "there is no result %s without %s",
-                                   declared->name, declared->only_if)
-                      : LOPS_OK;
-    operand *o = &c->operands[arg];
-    o->is_new = !tensor && c->context.make_result;
-    if (o->is_new) {
-        o->tensor = c->context.make_result(c->context.user, arg - c->op->decl.n_inputs, &shape);
-        o->dtype = shape.dtype;
-        count_items(shape.dims, shape.ndim, &o->count);
-        return o->tensor ? LOPS_OK
-                         : CALL_FAILS(c, LOPS_ERROR_MEMORY, "no memory for the result %s",
-                                      declared->name);
-    }
-    if (!tensor)
-        return CALL_FAILS(c, LOPS_ERROR_TYPE, "the result %s must be a tensor, but is missing",
-                          declared->name);
-    TRY(read_tensor(c, arg, tensor));
-    bool fits = tensor->ndim == shape.ndim;
-    for (int axis = 0; fits && axis < shape.ndim; axis++)
-        fits = tensor->shape[axis] == shape.dims[axis];
-    if (fits)
-        return LOPS_OK;
-    CALL_FAILS(c, LOPS_ERROR_VALUE, "the result %s must have the shape ", declared->name);
-    append_dims(shape.dims, shape.ndim);
-    append_error(", but has ");
-    append_dims(tensor->shape, tensor->ndim);
     return LOPS_ERROR_VALUE;
 }
