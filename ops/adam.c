@@ -3,7 +3,7 @@
 #define EACH_WEIGHT(name, ...) {name, LOPS_FLOATS, "...", __VA_ARGS__}
 #define DECAY_RATE(name, preset) {name, LOPS_REAL, LOPS_DEFAULT(preset), .least = "0", .most = "1"}
 
-OP(adam, ALL_FLOATS,
+OP(adam, .dtypes = LOPS_ALL_FLOATS,
    .doc = "One step of Adam. With g = gradient * gradient_scale, the moments move toward g and g * "
           "g at the rates 1 - beta1 and 1 - beta2; the weights lose learn_rate * mom1 / "
           "(sqrt(mom2) + eps), and then the fraction weight_decay of what is left. Bias correction "

@@ -1,11 +1,9 @@
 #include "ops/transitions.h"
 
-#define SCORER                                                                                     \
-    {"X", LOPS_FLOATS, "n_rows, width"},                                                           \
-        {"W", LOPS_FLOATS, "n_features, n_hidden, n_pieces, width"}, UPPER_LAYERS
-#define BATCH OPTIONAL_LENGTHS, UNSEEN, SENTENCE_STARTS
+#define TOKENS {"X", LOPS_FLOATS, "n_rows, width"}
+#define FEATURE_WEIGHTS {"W", LOPS_FLOATS, "n_features, n_hidden, n_pieces, width"}
 
-OP(arc_eager_decode, WIDE_FLOATS, .rules = NETWORK_RULES, .traits = LOPS_CANCELLABLE,
+OP(arc_eager_decode, .dtypes = WIDE_FLOATS, .rules = NETWORK_RULES, .traits = LOPS_CANCELLABLE,
    .doc = "Greedy dependency parsing of each sequence of X, by spaCy's arc-eager system. A state's "
           "hidden layer is the maxout of b plus, for each feature f, W[f] @ X[its token], or "
           "padding[f] if it has none. The valid move with the highest move_W @ hidden + move_b is "
@@ -16,9 +14,11 @@ OP(arc_eager_decode, WIDE_FLOATS, .rules = NETWORK_RULES, .traits = LOPS_CANCELL
           "attached each token, and both are -1 for a root. A state with several valid, seen moves "
           "is scored, and it is an error if a piece of its hidden layer or one of those scores is "
           "not finite.",
-   LOPS_INPUTS(SCORER, PARSE_KINDS, BATCH), LOPS_RESULTS(EACH_TOKEN("heads"), EACH_TOKEN("arcs")));
+   LOPS_INPUTS(TOKENS, FEATURE_WEIGHTS, HIDDEN_BIAS, PADDING, MOVE_WEIGHTS, MOVE_BIAS, PARSE_KINDS,
+               OPTIONAL_LENGTHS, UNSEEN, SENTENCE_STARTS),
+   LOPS_RESULTS(EACH_TOKEN("heads"), EACH_TOKEN("arcs")));
 
-OP(biluo_decode, WIDE_FLOATS, .rules = NETWORK_RULES, .traits = LOPS_CANCELLABLE,
+OP(biluo_decode, .dtypes = WIDE_FLOATS, .rules = NETWORK_RULES, .traits = LOPS_CANCELLABLE,
    .doc = "Greedy entity recognition in each sequence of X, by spaCy's BILUO system, with moves "
           "scored as in arc_eager_decode. The kinds are 0 never valid, 1 begin, 2 in, 3 last, 4 "
           "unit and 5 out, and the label 0 means none. An iob is 0 for unknown, 1 inside, 2 "
@@ -27,7 +27,8 @@ OP(biluo_decode, WIDE_FLOATS, .rules = NETWORK_RULES, .traits = LOPS_CANCELLABLE
           "a sentence start of 1. Where no move is valid, the rest of the sequence keeps its "
           "presets, and a preset inside that continues nothing starts an entity. probabilities "
           "has, for each token, the softmax of its move among the valid ones.",
-   LOPS_INPUTS(SCORER, ENTITY_KINDS, MOVE_LABELS, BATCH, ENTITY_PRESETS,
-               {"with_probabilities", LOPS_FLAG, LOPS_DEFAULT(false)}),
+   LOPS_INPUTS(TOKENS, FEATURE_WEIGHTS, HIDDEN_BIAS, PADDING, MOVE_WEIGHTS, MOVE_BIAS, ENTITY_KINDS,
+               MOVE_LABELS, OPTIONAL_LENGTHS, UNSEEN, SENTENCE_STARTS, IS_SPACE, PRESET_IOB,
+               PRESET_TYPES, {"with_probabilities", LOPS_FLAG, LOPS_DEFAULT(false)}),
    LOPS_RESULTS(EACH_TOKEN("iob"), EACH_TOKEN("types"),
                 {"probabilities", LOPS_FLOATS, "n_rows", .only_if = "with_probabilities"}));

@@ -1,4 +1,5 @@
-/* Shorthands for the built-in declarations. */
+/* Shorthands for the built-in declarations. Each is a value or a whole argument. An argument starts
+ * with its name, kind and shape, and labels its other fields. */
 #ifndef OPS_OPS_H
 #define OPS_OPS_H
 
@@ -10,10 +11,9 @@
     static const lops_decl name##_decl = {LOPS_NAMED(#name), __VA_ARGS__};                         \
     LIST_IN(lops_builtin_ops, lops_decl, name##_decl)
 
-#define ALL_FLOATS .dtypes = LOPS_ALL_FLOATS
-#define WIDE_FLOATS .dtypes = (LOPS_DTYPE_BIT(LOPS_FLOAT32) | LOPS_DTYPE_BIT(LOPS_FLOAT64))
-#define OPTIONAL .presence = LOPS_OPTIONAL
-#define OPTIONAL_LENGTHS {"lengths", LOPS_LENGTHS, "n_sequences", OPTIONAL, .total = "n_rows"}
+#define WIDE_FLOATS (LOPS_DTYPE_BIT(LOPS_FLOAT32) | LOPS_DTYPE_BIT(LOPS_FLOAT64))
+#define OPTIONAL_LENGTHS                                                                           \
+    {"lengths", LOPS_LENGTHS, "n_sequences", .presence = LOPS_OPTIONAL, .total = "n_rows"}
 
 /* The largest position that an int32 `which` can hold is one less. */
 #define INT32_LIMIT "2147483647"
@@ -25,11 +25,10 @@
 #define NORM_EPS {"eps", LOPS_REAL, LOPS_DEFAULT(1e-8), .least = "0"}
 
 /* The options that choose a kernel function. */
-#define KERNEL_OPTIONS                                                                             \
-    {"kernel", LOPS_CHOICE, LOPS_DEFAULT(2),                                                       \
-     .choices = "linear polynomial rbf laplacian matern32 matern52"},                              \
-        {"gamma", LOPS_REAL, LOPS_DEFAULT(1), .least = "0"},                                       \
-        {"coef0", LOPS_REAL, LOPS_DEFAULT(0)},                                                     \
-        {"degree", LOPS_INTEGER, LOPS_DEFAULT(3), .least = "1"}
+#define KERNEL {"kernel", LOPS_CHOICE, LOPS_DEFAULT(2), .choices = KERNEL_FUNCTIONS}
+#define KERNEL_FUNCTIONS "linear polynomial rbf laplacian matern32 matern52"
+#define GAMMA {"gamma", LOPS_REAL, LOPS_DEFAULT(1), .least = "0"}
+#define COEF0 {"coef0", LOPS_REAL, LOPS_DEFAULT(0)}
+#define DEGREE {"degree", LOPS_INTEGER, LOPS_DEFAULT(3), .least = "1"}
 
 #endif

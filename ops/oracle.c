@@ -1,19 +1,19 @@
 #include "ops/transitions.h"
 
 #define GOLD_LABELS EACH_TOKEN("gold_labels", .least = "0")
-#define EXPLORER                                                                                   \
-    {"added", LOPS_FLOATS, "n_vectors, n_features, n_hidden, n_pieces"}, UPPER_LAYERS,             \
-        {"mask", LOPS_FLOATS, "n_steps, n_hidden"},                                                \
-        EACH_TOKEN("rows", .least = "0", .most = "n_vectors - 1"),                                 \
-        {"lengths", LOPS_LENGTHS, "n_sequences", .total = "n_rows"},                               \
-        {"skips", LOPS_INT32S, "n_sequences", .least = "0"},                                       \
-        {"n_rounds", LOPS_INTEGER, .least = "0"}
-#define STEPS                                                                                      \
-    {"sequences", LOPS_INT32S, "n_steps"}, {"features", LOPS_INT32S, "n_steps, n_features"},       \
-        {"costs", LOPS_INT32S, "n_steps, n_moves"}, {"dscores", LOPS_FLOATS, "n_steps, n_moves"}
-#define RULES .rules = NETWORK_RULES ";n_sequences <= " INT32_LIMIT ": sequences must fit in int32"
+#define ADDED {"added", LOPS_FLOATS, "n_vectors, n_features, n_hidden, n_pieces"}
+#define MASK {"mask", LOPS_FLOATS, "n_steps, n_hidden"}
+#define ROWS EACH_TOKEN("rows", .least = "0", .most = "n_vectors - 1")
+#define LENGTHS {"lengths", LOPS_LENGTHS, "n_sequences", .total = "n_rows"}
+#define SKIPS {"skips", LOPS_INT32S, "n_sequences", .least = "0"}
+#define N_ROUNDS {"n_rounds", LOPS_INTEGER, .least = "0"}
+#define SEQUENCES {"sequences", LOPS_INT32S, "n_steps"}
+#define FEATURES {"features", LOPS_INT32S, "n_steps, n_features"}
+#define COSTS {"costs", LOPS_INT32S, "n_steps, n_moves"}
+#define DSCORES {"dscores", LOPS_FLOATS, "n_steps, n_moves"}
+#define RULES NETWORK_RULES ";n_sequences <= " INT32_LIMIT ": sequences must fit in int32"
 
-OP(arc_eager_explore, WIDE_FLOATS, RULES, .traits = LOPS_CANCELLABLE,
+OP(arc_eager_explore, .dtypes = WIDE_FLOATS, .rules = RULES, .traits = LOPS_CANCELLABLE,
    .doc = "One training pass of the parser of arc_eager_decode. A move costs the gold arcs that it "
           "puts out of reach, and 1 for a wrong label or break. In gold_heads a root is its own "
           "head and -1 is unknown, and gold_starts is 1, -1 or 0 for yes, no or unknown. Each "
@@ -28,19 +28,23 @@ OP(arc_eager_explore, WIDE_FLOATS, RULES, .traits = LOPS_CANCELLABLE,
           "the buffer, or -1, at the start and after each skipped move, and then -2. It is an "
           "error if a gold head is beyond its sequence, if gold heads form a cycle, or if a step "
           "has a score or a piece of its hidden layer that is not finite.",
-   LOPS_INPUTS(EXPLORER, PARSE_KINDS, MOVE_LABELS, EACH_TOKEN("gold_heads", .least = "-1"),
+   LOPS_INPUTS(ADDED, HIDDEN_BIAS, PADDING, MOVE_WEIGHTS, MOVE_BIAS, MASK, ROWS, LENGTHS, SKIPS,
+               N_ROUNDS, PARSE_KINDS, MOVE_LABELS, EACH_TOKEN("gold_heads", .least = "-1"),
                GOLD_LABELS, EACH_TOKEN("gold_starts", .least = "-1", .most = "1"), UNSEEN,
                SENTENCE_STARTS, {"with_fronts", LOPS_FLAG, LOPS_DEFAULT(false)}),
-   LOPS_RESULTS(STEPS, {"fronts", LOPS_INT32S, "7*n_rows", .only_if = "with_fronts"}));
+   LOPS_RESULTS(SEQUENCES, FEATURES, COSTS, DSCORES,
+                {"fronts", LOPS_INT32S, "7*n_rows", .only_if = "with_fronts"}));
 
-OP(biluo_explore, WIDE_FLOATS, RULES, .traits = LOPS_CANCELLABLE,
+OP(biluo_explore, .dtypes = WIDE_FLOATS, .rules = RULES, .traits = LOPS_CANCELLABLE,
    .doc = "What arc_eager_explore does, for the system of biluo_decode. gold_kinds and gold_labels "
           "give each token's right move, with the kind 0 if it is unknown. A move costs 1 if it "
           "opens a false entity or spoils a true one, and 1 more if it makes one of negatives, "
           "each a first row, a last row and a label. It is an error if a known gold move cannot "
           "follow the one before it.",
-   LOPS_INPUTS(EXPLORER, ENTITY_KINDS, MOVE_LABELS,
+   LOPS_INPUTS(ADDED, HIDDEN_BIAS, PADDING, MOVE_WEIGHTS, MOVE_BIAS, MASK, ROWS, LENGTHS, SKIPS,
+               N_ROUNDS, ENTITY_KINDS, MOVE_LABELS,
                EACH_TOKEN("gold_kinds", .least = "0", .most = "5"), GOLD_LABELS, UNSEEN,
-               SENTENCE_STARTS, ENTITY_PRESETS,
-               {"negatives", LOPS_INT32S, "n_negatives, 3", OPTIONAL, .least = "0"}),
-   LOPS_RESULTS(STEPS));
+               SENTENCE_STARTS, IS_SPACE, PRESET_IOB, PRESET_TYPES,
+               {"negatives", LOPS_INT32S, "n_negatives, 3", .presence = LOPS_OPTIONAL,
+                .least = "0"}),
+   LOPS_RESULTS(SEQUENCES, FEATURES, COSTS, DSCORES));

@@ -7,19 +7,19 @@
 #define EACH_MOVE(name, ...) {name, LOPS_INT32S, "n_moves", __VA_ARGS__}
 #define EACH_TOKEN(name, ...) {name, LOPS_INT32S, "n_rows", __VA_ARGS__}
 
-#define UPPER_LAYERS                                                                               \
-    {"b", LOPS_FLOATS, "n_hidden, n_pieces"},                                                      \
-        {"padding", LOPS_FLOATS, "n_features, n_hidden, n_pieces"},                                \
-        {"move_W", LOPS_FLOATS, "n_moves, n_hidden"}, {"move_b", LOPS_FLOATS, "n_moves"}
+#define HIDDEN_BIAS {"b", LOPS_FLOATS, "n_hidden, n_pieces"}
+#define PADDING {"padding", LOPS_FLOATS, "n_features, n_hidden, n_pieces"}
+#define MOVE_WEIGHTS {"move_W", LOPS_FLOATS, "n_moves, n_hidden"}
+#define MOVE_BIAS {"move_b", LOPS_FLOATS, "n_moves"}
 #define PARSE_KINDS EACH_MOVE("kinds", .least = "0", .most = "6")
 #define ENTITY_KINDS EACH_MOVE("kinds", .least = "0", .most = "5")
 #define MOVE_LABELS EACH_MOVE("labels", .least = "0")
-#define UNSEEN EACH_MOVE("unseen", OPTIONAL, .least = "0", .most = "1")
-#define SENTENCE_STARTS EACH_TOKEN("sentence_starts", OPTIONAL, .least = "-1", .most = "1")
-#define ENTITY_PRESETS                                                                             \
-    EACH_TOKEN("is_space", OPTIONAL, .least = "0", .most = "1"),                                   \
-        EACH_TOKEN("preset_iob", OPTIONAL, .least = "0", .most = "3"),                             \
-        EACH_TOKEN("preset_types", OPTIONAL, .least = "0")
+#define UNSEEN EACH_MOVE("unseen", .presence = LOPS_OPTIONAL, .least = "0", .most = "1")
+#define SENTENCE_STARTS                                                                            \
+    EACH_TOKEN("sentence_starts", .presence = LOPS_OPTIONAL, .least = "-1", .most = "1")
+#define IS_SPACE EACH_TOKEN("is_space", .presence = LOPS_OPTIONAL, .least = "0", .most = "1")
+#define PRESET_IOB EACH_TOKEN("preset_iob", .presence = LOPS_OPTIONAL, .least = "0", .most = "3")
+#define PRESET_TYPES EACH_TOKEN("preset_types", .presence = LOPS_OPTIONAL, .least = "0")
 
 #define NETWORK_RULES                                                                              \
     PIECES_RULES                                                                                   \
