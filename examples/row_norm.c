@@ -7,10 +7,8 @@
 #include <layerops/plugin.h>
 #include <math.h>
 
-#define FLOAT64 .dtypes = LOPS_DTYPE_BIT(LOPS_FLOAT64)
-
 static const lops_decl row_norm = {LOPS_NAMED("row_norm"),
-                                   FLOAT64,
+                                   .dtypes = LOPS_DTYPE_BIT(LOPS_FLOAT64),
                                    .backward = "row_norm_backward",
                                    .doc = "The Euclidean norm along the last axis.",
                                    LOPS_INPUTS({"X", LOPS_FLOATS, "..., width"}),
@@ -18,7 +16,7 @@ static const lops_decl row_norm = {LOPS_NAMED("row_norm"),
 
 /* The names link it to the forward: dY is the gradient of Y, and X and Y are saved. */
 static const lops_decl row_norm_backward = {
-    LOPS_NAMED("row_norm_backward"), FLOAT64,
+    LOPS_NAMED("row_norm_backward"), .dtypes = LOPS_DTYPE_BIT(LOPS_FLOAT64),
     .doc = "The gradient of row_norm, or 0 for a row of zeros.",
     LOPS_INPUTS({"dY", LOPS_FLOATS, "..."}, {"X", LOPS_FLOATS, "..., width"},
                 {"Y", LOPS_FLOATS, "..."}),
@@ -40,20 +38,20 @@ LOPS_FRAME(
 
 enum { ROWS_PER_TASK = 256 };
 
-static void forward_rows(const void *frame, int64_t begin, int64_t end, void *workspace) {
-    const forward_frame *f = frame;
+static void forward_rows(const void *job, int64_t begin, int64_t end, void *workspace) {
+    const forward_frame *frame = job;
     for (int64_t row = begin; row < end; row++) {
-        f->Y[row] = 0;
-        for (int64_t k = 0; k < f->width; k++)
-            f->Y[row] = hypot(f->Y[row], f->X[row * f->width + k]);
+        frame->Y[row] = 0;
+        for (int64_t k = 0; k < frame->width; k++)
+            frame->Y[row] = hypot(frame->Y[row], frame->X[row * frame->width + k]);
     }
 }
 
-static void backward_rows(const void *frame, int64_t begin, int64_t end, void *workspace) {
-    const backward_frame *f = frame;
+static void backward_rows(const void *job, int64_t begin, int64_t end, void *workspace) {
+    const backward_frame *frame = job;
     for (int64_t row = begin; row < end; row++)
-        for (int64_t i = row * f->width; i < (row + 1) * f->width; i++)
-            f->dX[i] = f->Y[row] == 0 ? 0 : f->dY[row] * f->X[i] / f->Y[row];
+        for (int64_t i = row * frame->width; i < (row + 1) * frame->width; i++)
+            frame->dX[i] = frame->Y[row] == 0 ? 0 : frame->dY[row] * frame->X[i] / frame->Y[row];
 }
 
 static lops_status forward(const void *frame, lops_env *env) {
@@ -73,6 +71,13 @@ const lops_module *lops_plugin(void) {
         LOPS_KERNEL("row_norm_backward", kDLCPU, LOPS_FLOAT64, backward_frame, backward);
     static const lops_decl *const ops[] = {&row_norm, &row_norm_backward};
     static const lops_kernel *const kernels[] = {&forward_kernel, &backward_kernel};
-    static const lops_module module = {sizeof module, LOPS_ABI_VERSION, ops, 2, kernels, 2};
+    static const lops_module module = {
+        .size = sizeof module,
+        .abi_version = LOPS_ABI_VERSION,
+        .ops = ops,
+        .n_ops = LOPS_COUNT(ops),
+        .kernels = kernels,
+        .n_kernels = LOPS_COUNT(kernels),
+    };
     return &module;
 }

@@ -116,11 +116,16 @@ static void test_context(void) {
     DLTensor lengths = LOPS_CPU_TENSOR((int32_t[]){N_ROWS}, LOPS_INT32, 1);
     X.strides = (int64_t[]){0, 0};
     host h;
-    lops_context context = {sizeof context, 4, &h, NULL, host_allocate, host_release, host_loop};
+    lops_context context = {.size = sizeof context,
+                            .n_threads = 4,
+                            .user = &h,
+                            .allocate = host_allocate,
+                            .release = host_release,
+                            .parallel_for = host_loop};
     lops_status status = LOPS_ERROR_MEMORY;
     int n_allowed = 0;
     for (; status == LOPS_ERROR_MEMORY; n_allowed++) {
-        h = (host){0, n_allowed};
+        h = (host){.n_allowed = n_allowed};
         status = lops_reduce_sum(&X, &lengths, &Y, &context);
         CHECK(h.n_live == 0 && sum == (status == LOPS_OK ? N_ROWS : 0));
     }
@@ -136,7 +141,8 @@ static void test_context(void) {
 
 static void test_new_tensors(void) {
     const float values[] = {-1, 2};
-    lops_shape shape = {{kDLCPU, 0}, LOPS_FLOAT32, 1, {2}};
+    lops_shape shape = {
+        .device.device_type = kDLCPU, .dtype = LOPS_FLOAT32, .ndim = 1, .dims = {2}};
     DLManagedTensor *made = NULL;
     CHECK(lops_new_tensor(&shape, values, &made) == LOPS_OK);
     CHECK(lops_relu(&made->dl_tensor, &made->dl_tensor, NULL) == LOPS_OK);

@@ -21,8 +21,9 @@ typedef struct {
 static share *deal(dealing how) {
     share *s = calloc(1, sizeof *s);
     s->group = lops_mpi_collectives(&world);
-    s->context =
-        (lops_context){sizeof s->context, 1, .collectives = how == ALL_ROWS ? NULL : &s->group};
+    s->context = (lops_context){.size = sizeof s->context,
+                                .n_threads = 1,
+                                .collectives = how == ALL_ROWS ? NULL : &s->group};
     s->max_rank = RANK;
     int64_t size = s->group.n_processes;
     for (int64_t i = 0; i < N; i++) {

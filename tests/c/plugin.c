@@ -16,15 +16,16 @@ LOPS_FRAME(
         int64_t n_rows, width, order;
     });
 
-static lops_status run_norm(const void *frame, lops_env *env) {
-    const norm_frame *f = frame;
-    for (int64_t row = 0; row < f->n_rows; row++) {
+static lops_status run_norm(const void *given, lops_env *env) {
+    const norm_frame *frame = given;
+    for (int64_t row = 0; row < frame->n_rows; row++) {
         double sum = 0;
-        for (const double *x = f->X + row * f->width; x < f->X + (row + 1) * f->width; x++)
-            sum += f->order ? *x * *x : fabs(*x);
+        for (const double *x = frame->X + row * frame->width;
+             x < frame->X + (row + 1) * frame->width; x++)
+            sum += frame->order ? *x * *x : fabs(*x);
         if (isinf(sum))
             return env->fail(env, LOPS_ERROR_VALUE, "row %d overflows", (int)row);
-        f->Y[row] = f->order ? sqrt(sum) : sum;
+        frame->Y[row] = frame->order ? sqrt(sum) : sum;
     }
     return LOPS_OK;
 }
@@ -34,6 +35,11 @@ static const lops_kernel kernel = LOPS_KERNEL("norm", kDLCPU, LOPS_FLOAT64, norm
 const lops_module *lops_plugin(void) {
     static const lops_decl *const ops[] = {&norm};
     static const lops_kernel *const kernels[] = {&kernel};
-    static const lops_module module = {sizeof module, LOPS_ABI_VERSION, ops, 1, kernels, 1};
+    static const lops_module module = {.size = sizeof module,
+                                       .abi_version = LOPS_ABI_VERSION,
+                                       .ops = ops,
+                                       .n_ops = 1,
+                                       .kernels = kernels,
+                                       .n_kernels = 1};
     return &module;
 }

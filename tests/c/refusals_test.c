@@ -44,11 +44,17 @@ static bool gather_nothing(void *user, const void *mine, void *all, int32_t byte
 }
 
 static lops_status factor(double *X, double gamma, const int64_t *ids, int64_t n_ids) {
-    lops_collectives group = {sizeof group, 0, 1, NULL, reduce_nothing, gather_nothing, ids, n_ids};
+    lops_collectives group = {.size = sizeof group,
+                              .n_processes = 1,
+                              .all_reduce = reduce_nothing,
+                              .all_gather = gather_nothing,
+                              .row_ids = ids,
+                              .n_row_ids = n_ids};
     DLTensor rank = lops_cpu_tensor(ranks, LOPS_INT64, 0, NULL);
-    return lops_incomplete_cholesky(DOUBLES(X, 2, 1), 2, NULL, "rbf", gamma, 0, 3, 0, "greedy", 0,
-                                    DOUBLES(out, 2, 2), INT64S(pivots, 2), &rank,
-                                    &(lops_context){sizeof(lops_context), .collectives = &group});
+    return lops_incomplete_cholesky(
+        DOUBLES(X, 2, 1), 2, NULL, "rbf", gamma, 0, 3, 0, "greedy", 0, DOUBLES(out, 2, 2),
+        INT64S(pivots, 2), &rank,
+        &(lops_context){.size = sizeof(lops_context), .collectives = &group});
 }
 
 static void test_incomplete_cholesky(void) {

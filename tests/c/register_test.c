@@ -36,8 +36,12 @@ static lops_status do_nothing(const void *frame, lops_env *env) {
 }
 
 static lops_status add(const lops_decl *decl, const lops_kernel *kernel) {
-    return lops_register(&(lops_module){sizeof(lops_module), LOPS_ABI_VERSION, &decl, decl != NULL,
-                                        &kernel, kernel != NULL});
+    return lops_register(&(lops_module){.size = sizeof(lops_module),
+                                        .abi_version = LOPS_ABI_VERSION,
+                                        .ops = &decl,
+                                        .n_ops = decl != NULL,
+                                        .kernels = &kernel,
+                                        .n_kernels = kernel != NULL});
 }
 
 static lops_status add_shaped(const char *input, const char *result, const lops_kernel *kernel) {
@@ -66,7 +70,7 @@ static void test_refusals_change_nothing(void) {
                                "n if m",
                                "n == n == n",
                                "99999999999999999999",
-                               "a,b,c,d,e,f,g,h,i",
+                               "a,b,c,d,e,frame,g,h,i",
                                "(((((((((((((((((((n)))))))))))))))))))",
                                NULL};
     for (int i = 0; i < LOPS_COUNT(malformed); i++)
@@ -131,8 +135,13 @@ static lops_status add_with_field(lops_dtype dtype, const char *fields) {
                                         {"wide", LOPS_INT64S, "n"},
                                         {"lengths", LOPS_LENGTHS, "m", .total = "n"}),
                             LOPS_RESULTS({"Y", LOPS_FLOATS, "n"})},
-               &(lops_kernel){sizeof(lops_kernel), name, kDLCPU, dtype, fields, sizeof(void *),
-                              do_nothing});
+               &(lops_kernel){.size = sizeof(lops_kernel),
+                              .op = name,
+                              .device = kDLCPU,
+                              .dtype = dtype,
+                              .frame_fields = fields,
+                              .frame_size = sizeof(void *),
+                              .run = do_nothing});
 }
 
 static void test_what_fields_point_to(void) {
@@ -188,11 +197,11 @@ LOPS_FRAME(
         int64_t n;
     });
 
-static lops_status sum_one_item(const void *frame, lops_env *env) {
-    const item_frame *f = frame;
-    *f->Y = 0;
-    for (int64_t i = 0; i < f->n; i++)
-        *f->Y += f->X[i];
+static lops_status sum_one_item(const void *given, lops_env *env) {
+    const item_frame *frame = given;
+    *frame->Y = 0;
+    for (int64_t i = 0; i < frame->n; i++)
+        *frame->Y += frame->X[i];
     return LOPS_OK;
 }
 

@@ -48,7 +48,9 @@ static void test_starting_threads(void) {
         for (int i = 0; i < COUNT; i++)
             x[i] = (float)(i + attempt);
         threads_left = attempt > 0;
-        bool is_right = lops_relu(&X, &Y, &(lops_context){sizeof(lops_context), 6}) == LOPS_OK;
+        bool is_right =
+            lops_relu(&X, &Y, &(lops_context){.size = sizeof(lops_context), .n_threads = 6}) ==
+            LOPS_OK;
         for (int i = 0; i < COUNT; i++)
             is_right &= y[i] == x[i];
         CHECK(is_right && threads_left == 0);

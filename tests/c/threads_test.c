@@ -20,7 +20,9 @@ static atomic_bool is_done;
 static bool mish_into(float *output, int32_t n_threads) {
     DLTensor X = LOPS_CPU_TENSOR(input, LOPS_FLOAT32, COUNT),
              Y = LOPS_CPU_TENSOR(output, LOPS_FLOAT32, COUNT);
-    return lops_mish(&X, 20, &Y, &(lops_context){sizeof(lops_context), n_threads}) == LOPS_OK;
+    return lops_mish(&X, 20, &Y,
+                     &(lops_context){.size = sizeof(lops_context), .n_threads = n_threads}) ==
+           LOPS_OK;
 }
 
 /* On our own kernel and on OpenBLAS. */
@@ -29,7 +31,8 @@ static bool compute_into(float *output, int32_t n_threads) {
     DLTensor X = LOPS_CPU_TENSOR(input, LOPS_FLOAT32, SIDE, SIDE),
              Y = LOPS_CPU_TENSOR(output, LOPS_FLOAT32, SIDE, SIDE);
     return mish_into(output, n_threads) &&
-           lops_gemm(&X, &X, false, true, &Y, &(lops_context){sizeof(lops_context), n_threads}) ==
+           lops_gemm(&X, &X, false, true, &Y,
+                     &(lops_context){.size = sizeof(lops_context), .n_threads = n_threads}) ==
                LOPS_OK;
 }
 

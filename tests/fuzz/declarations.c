@@ -47,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
     n_texts = 0;
     int n_inputs = 1 + next_byte() % (MOST_ARGS - 1);
     for (int i = 0; i <= n_inputs; i++) {
-        args[i] = (lops_arg){names[i], ONE_OF(kinds)};
+        args[i] = (lops_arg){.name = names[i], .kind = ONE_OF(kinds)};
         args[i].shape = draw_text();
         args[i].presence = next_byte() % 4;
         args[i].preset = ONE_OF(presets);
@@ -59,8 +59,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
         args[i].is_state = next_byte() >= 240;
         args[i].is_mask = next_byte() >= 240;
     }
-    lops_decl decl = {LOPS_NAMED("drawn"), "",           NULL, LOPS_ALL_FLOATS, n_inputs, args, 1,
-                      args + n_inputs,     rarely_text()};
+    lops_decl decl = {
+        LOPS_NAMED("drawn"), .doc = "",      .dtypes = LOPS_ALL_FLOATS,  .n_inputs = n_inputs,
+        .inputs = args,      .n_results = 1, .results = args + n_inputs, .rules = rarely_text()};
     memset(&op, 0, sizeof op);
     if (parse_decl(&decl, &op) == LOPS_OK)
         call_with_drawn_arguments(&op);

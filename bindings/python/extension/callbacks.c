@@ -95,7 +95,8 @@ static bool hear_from_all(PyObject *gather_objects, PyObject *has_joined) {
 bool join_processes(call *c, PyObject *group, Py_buffer *row_ids) {
     lops_collectives *own = &c->collectives;
     PyObject *gather_objects, *has_joined;
-    *own = (lops_collectives){sizeof *own, .user = c, all_reduce, all_gather};
+    *own = (lops_collectives){
+        .size = sizeof *own, .user = c, .all_reduce = all_reduce, .all_gather = all_gather};
     if (!PyArg_ParseTuple(group, "(OOO)(OOOO)iiz*O", &c->mpi.all_reduce, &c->mpi.all_gather,
                           &gather_objects, &c->mpi.in_place, &c->mpi.doubles,
                           &c->mpi.reductions[LOPS_SUM], &c->mpi.reductions[LOPS_MAX], &own->process,

@@ -2,6 +2,7 @@
  * handles every other kind. */
 #include "extension.h"
 
+#include <assert.h>
 #include <string.h>
 
 /* Below this, giving up the GIL could cost far more than the work. */
@@ -38,7 +39,7 @@ static outcome read_option(const call *c, int arg, PyObject *object, lops_value 
     if (PyUnicode_Check(object))
         *value = lops_word(PyUnicode_AsUTF8AndSize(object, NULL));
     else if (c->entry->args[arg]->kind != LOPS_REAL && PyIndex_Check(object))
-        *value = (lops_value){LOPS_TAG_INTEGER, {.integer = PyLong_AsLongLong(object)}};
+        *value = (lops_value){.tag = LOPS_TAG_INTEGER, .as.integer = PyLong_AsLongLong(object)};
     else if (!PyFloat_CheckExact(object) && is_numpy_bool(object))
         *value = lops_integer(PyObject_IsTrue(object));
     else
@@ -69,7 +70,9 @@ outcome read_inputs(call *c, const entry *e, const array_library *library,
     c->library = library;
     c->floats = Py_None;
     c->kept = NULL;
-    c->context = (lops_context){sizeof c->context, .user = c, .progress = heed_signals,
+    c->context = (lops_context){.size = sizeof c->context,
+                                .user = c,
+                                .progress = heed_signals,
                                 .trust_indices = e->trusts_indices};
     c->n_elements = 0;
     for (int arg = 0; arg < e->decl->n_inputs; arg++) {
@@ -107,6 +110,7 @@ static outcome read_result(call *c, int i, PyObject *object) {
 }
 
 static void pause_python_if_worthwhile(call *c) {
+    assert(!c->paused);
     c->paused = c->n_elements >= FEWEST_ELEMENTS_WITHOUT_GIL ? PyEval_SaveThread() : NULL;
 }
 
@@ -237,7 +241,8 @@ static PyObject *call_op(PyObject *self, PyObject *const *args, Py_ssize_t n_arg
 
 /* Each function's entry lives in a module of its own, which makes it a plain built-in function to
  * inspect and pickle. Like the table's entries, it is never freed. */
-static PyModuleDef entry_module = {PyModuleDef_HEAD_INIT, "layerops._entry", NULL, sizeof(entry)};
+static PyModuleDef entry_module = {
+    .m_base = PyModuleDef_HEAD_INIT, .m_name = "layerops._entry", .m_size = sizeof(entry)};
 
 PyObject *make_function(PyObject *module, PyObject *args) {
     const char *name;
@@ -250,10 +255,14 @@ PyObject *make_function(PyObject *module, PyObject *args) {
     if (!holder)
         return NULL;
     entry *e = PyModule_GetState(holder);
-    *e = (entry){op, lops_op_decl(op), .adapt = Py_NewRef(adapt), .trusts_indices = trusts};
-    e->method =
-        (PyMethodDef){e->decl->name, (PyCFunction)(void (*)(void))call_op,
-                      METH_FASTCALL | METH_KEYWORDS, PyUnicode_AsUTF8AndSize(Py_NewRef(doc), NULL)};
+    *e = (entry){
+        .op = op, .decl = lops_op_decl(op), .adapt = Py_NewRef(adapt), .trusts_indices = trusts};
+    e->method = (PyMethodDef){
+        .ml_name = e->decl->name,
+        .ml_meth = AS_METHOD(call_op),
+        .ml_flags = METH_FASTCALL | METH_KEYWORDS,
+        .ml_doc = PyUnicode_AsUTF8AndSize(Py_NewRef(doc), NULL),
+    };
     for (int arg = 0; arg < e->decl->n_inputs + e->decl->n_results; arg++)
         e->args[arg] = lops_op_arg(op, arg);
     for (int arg = 0; arg <= e->decl->n_inputs; arg++)
@@ -288,7 +297,8 @@ static bool lend_adapted_gpu(call *c, PyObject *gpu) {
     if (!PyArg_ParseTuple(gpu, "iKppp", &device, &stream, &lends_memory, &allows_tf32,
                           &synchronizes))
         return false;
-    lend_gpu(c, (DLDevice){kDLCUDA, device}, (void *)stream, lends_memory);
+    lend_gpu(c, (DLDevice){.device_type = kDLCUDA, .device_id = device}, (void *)stream,
+             lends_memory);
     c->context.allow_tf32 = allows_tf32;
     c->context.synchronize = synchronizes;
     return true;
@@ -306,7 +316,7 @@ PyObject *call_adapted(PyObject *module, PyObject *args) {
     for (int arg = 0; arg < LOPS_MAX_ARGS; arg++)
         if (!(objects[arg] = arg < count ? PyTuple_GetItem(tuple, arg) : Py_None))
             return NULL;
-    array_library library = {numpy_library.borrow, make_through_adapter};
+    array_library library = {.borrow = numpy_library.borrow, .make = make_through_adapter};
     Py_buffer row_ids = {0};
     bool is_ready = read_adapted(&c, e, &library, objects) &&
                     (gpu == Py_None || lend_adapted_gpu(&c, gpu)) &&

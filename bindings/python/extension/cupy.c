@@ -32,13 +32,14 @@ static PyObject *new_cupy_array(call *c, int index, const lops_shape *shape) {
 }
 
 const array_library *cupy_library_for(PyObject *object) {
-    static const array_library library = {borrow_cupy, new_cupy_array, true};
+    static const array_library library = {
+        .borrow = borrow_cupy, .make = new_cupy_array, .takes_lists = true};
     return (PyObject *)Py_TYPE(object) == cupy.array_type ? &library : NULL;
 }
 
 /* CuPy makes arrays on its current device, so the adapter must switch to any other. */
 outcome lend_cupy_context(call *c) {
-    DLDevice device = {kDLCUDA, c->tensors[0].dl.device.device_id};
+    DLDevice device = {.device_type = kDLCUDA, .device_id = c->tensors[0].dl.device.device_id};
     PyObject *current = PyObject_CallNoArgs(cupy.current_device);
     if (!keep(c, current))
         return FAILED;

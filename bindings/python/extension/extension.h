@@ -6,6 +6,9 @@
 
 #include <layerops/plugin.h>
 
+/* For a function whose flags give it another signature. */
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
 /* An op as the binding uses it. */
 typedef struct {
     const lops_op *op;

@@ -1,6 +1,7 @@
 /* What a call on a GPU gets from Python, and GPU memory for libraries that cannot lend any. */
 #include "extension.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,7 +20,10 @@ enum { LEAST_BLOCK_BYTES = 256 << 10 };
 static char *new_block(call *c, size_t bytes) {
     if (c->paused)
         PyEval_RestoreThread(c->paused);
-    lops_shape shape = {c->scratch.device, LOPS_INT32, 1, {(int64_t)(bytes / sizeof(int32_t))}};
+    lops_shape shape = {.device = c->scratch.device,
+                        .dtype = LOPS_INT32,
+                        .ndim = 1,
+                        .dims = {(int64_t)(bytes / sizeof(int32_t))}};
     PyObject *array = c->library->make(c, SCRATCH, &shape);
     borrowed block;
     bool is_made = keep(c, array) && c->library->borrow(c, array, &block) == DONE;
@@ -29,6 +33,7 @@ static char *new_block(call *c, size_t bytes) {
 
 static void *allocate(void *user, size_t bytes) {
     call *c = user;
+    assert(bytes % 64 == 0); /* so every share of a block is aligned */
     if (bytes > LEAST_BLOCK_BYTES / 2)
         return new_block(c, bytes);
     if (bytes > (size_t)(c->scratch.end - c->scratch.next)) {
@@ -76,7 +81,7 @@ static bool read_shape(PyObject *dims, const char *dtype, lops_shape *shape) {
 }
 
 PyObject *new_gpu_tensor(PyObject *module, PyObject *args) {
-    lops_shape shape = {{kDLCUDA}};
+    lops_shape shape = {.device.device_type = kDLCUDA};
     PyObject *dims;
     const char *dtype, *values;
     Py_ssize_t n_bytes;
@@ -115,7 +120,8 @@ PyObject *export_gpu_tensor(PyObject *module, PyObject *owner) {
     DLManagedTensor *exported = tensor ? malloc(sizeof *exported) : NULL;
     if (!exported)
         return tensor ? PyErr_NoMemory() : NULL;
-    *exported = (DLManagedTensor){tensor->dl_tensor, Py_NewRef(owner), delete_export};
+    *exported = (DLManagedTensor){
+        .dl_tensor = tensor->dl_tensor, .manager_ctx = Py_NewRef(owner), .deleter = delete_export};
     PyObject *capsule = PyCapsule_New(exported, "dltensor", free_unused_export);
     if (!capsule)
         delete_export(exported);

@@ -97,36 +97,46 @@ static PyObject *collect_deferred(PyObject *module, PyObject *unused) {
 }
 
 static PyMethodDef methods[] = {
-    {"declarations", declarations, METH_NOARGS},
-    {"runs_on", runs_on, METH_VARARGS},
-    {"load_plugin", load_plugin, METH_O},
-    {"make_function", make_function, METH_VARARGS},
-    {"call", call_adapted, METH_VARARGS},
-    {"dtype_of", dtype_of_capsule, METH_O},
-    {"count_deferring", count_deferring, METH_O},
-    {"new_gpu_tensor", new_gpu_tensor, METH_VARARGS},
-    {"export_gpu_tensor", export_gpu_tensor, METH_O},
-    {"meet_cupy", meet_cupy, METH_VARARGS},
-    {"collect_deferred", collect_deferred, METH_NOARGS},
-    {"is_torch_watched", is_torch_watched, METH_NOARGS},
-    {"meet_torch", meet_torch, METH_VARARGS},
-    {"call_on_torch", (PyCFunction)(void (*)(void))call_on_torch, METH_FASTCALL},
-    {"cpu_isa", cpu_isa, METH_NOARGS},
-    {"blas_name", blas_name, METH_NOARGS},
-    {"get_num_threads", get_num_threads, METH_NOARGS,
-     "get_num_threads()\n--\n\nThe most threads that a call uses."},
-    {"set_num_threads", (PyCFunction)(void (*)(void))set_num_threads, METH_VARARGS | METH_KEYWORDS,
-     "set_num_threads(n)\n--\n\nLets each call use up to n threads, the caller's included. Results "
-     "do not depend on it."},
-    {"threads_per_process", (PyCFunction)(void (*)(void))threads_per_process,
-     METH_VARARGS | METH_KEYWORDS,
-     "threads_per_process(n_processes)\n--\n\nThe threads for each of several processes that share "
-     "this one's CPUs, or the number that the user has set."},
+    {.ml_name = "declarations", .ml_meth = declarations, .ml_flags = METH_NOARGS},
+    {.ml_name = "runs_on", .ml_meth = runs_on, .ml_flags = METH_VARARGS},
+    {.ml_name = "load_plugin", .ml_meth = load_plugin, .ml_flags = METH_O},
+    {.ml_name = "make_function", .ml_meth = make_function, .ml_flags = METH_VARARGS},
+    {.ml_name = "call", .ml_meth = call_adapted, .ml_flags = METH_VARARGS},
+    {.ml_name = "dtype_of", .ml_meth = dtype_of_capsule, .ml_flags = METH_O},
+    {.ml_name = "count_deferring", .ml_meth = count_deferring, .ml_flags = METH_O},
+    {.ml_name = "new_gpu_tensor", .ml_meth = new_gpu_tensor, .ml_flags = METH_VARARGS},
+    {.ml_name = "export_gpu_tensor", .ml_meth = export_gpu_tensor, .ml_flags = METH_O},
+    {.ml_name = "meet_cupy", .ml_meth = meet_cupy, .ml_flags = METH_VARARGS},
+    {.ml_name = "collect_deferred", .ml_meth = collect_deferred, .ml_flags = METH_NOARGS},
+    {.ml_name = "is_torch_watched", .ml_meth = is_torch_watched, .ml_flags = METH_NOARGS},
+    {.ml_name = "meet_torch", .ml_meth = meet_torch, .ml_flags = METH_VARARGS},
+    {.ml_name = "call_on_torch", .ml_meth = AS_METHOD(call_on_torch), .ml_flags = METH_FASTCALL},
+    {.ml_name = "cpu_isa", .ml_meth = cpu_isa, .ml_flags = METH_NOARGS},
+    {.ml_name = "blas_name", .ml_meth = blas_name, .ml_flags = METH_NOARGS},
+    {.ml_name = "get_num_threads",
+     .ml_meth = get_num_threads,
+     .ml_flags = METH_NOARGS,
+     .ml_doc = "get_num_threads()\n--\n\nThe most threads that a call uses."},
+    {.ml_name = "set_num_threads",
+     .ml_meth = AS_METHOD(set_num_threads),
+     .ml_flags = METH_VARARGS | METH_KEYWORDS,
+     .ml_doc = "set_num_threads(n)\n--\n\nLets each call use up to n threads, the caller's "
+               "included. Results "
+               "do not depend on it."},
+    {.ml_name = "threads_per_process",
+     .ml_meth = AS_METHOD(threads_per_process),
+     .ml_flags = METH_VARARGS | METH_KEYWORDS,
+     .ml_doc = "threads_per_process(n_processes)\n--\n\nThe threads for each of several processes "
+               "that share "
+               "this one's CPUs, or the number that the user has set."},
     {NULL},
 };
 
 PyMODINIT_FUNC PyInit__core(void) {
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "layerops._core", NULL, -1, methods};
+    static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,
+                                     .m_name = "layerops._core",
+                                     .m_size = -1,
+                                     .m_methods = methods};
     PyObject *module = import_numpy() == 0 ? PyModule_Create(&definition) : NULL;
     if (module && PyModule_AddStringConstant(module, "version", lops_version()) != 0)
         Py_CLEAR(module);

@@ -33,9 +33,14 @@ static outcome borrow_array(PyArrayObject *array, borrowed *tensor) {
     if (code == kDLOpaqueHandle || !PyArray_ISNOTSWAPPED(array))
         return NEEDS_ADAPTING;
     bool is_strided = !PyArray_IS_C_CONTIGUOUS(array);
-    tensor->dl = (DLTensor){PyArray_DATA(array), {kDLCPU, 0},
-                            PyArray_NDIM(array), {code, (uint8_t)(8 * bytes), 1},
-                            tensor->shape,       is_strided ? tensor->strides : NULL};
+    tensor->dl = (DLTensor){
+        .data = PyArray_DATA(array),
+        .device = {.device_type = kDLCPU},
+        .ndim = PyArray_NDIM(array),
+        .dtype = {.code = code, .bits = (uint8_t)(8 * bytes), .lanes = 1},
+        .shape = tensor->shape,
+        .strides = is_strided ? tensor->strides : NULL,
+    };
     tensor->is_writable = PyArray_ISWRITEABLE(array);
     tensor->count = 1;
     for (int axis = 0; axis < tensor->dl.ndim && axis < LOPS_MAX_RANK; axis++) {
@@ -134,4 +139,5 @@ static PyObject *new_array(call *c, int index, const lops_shape *shape) {
     return PyArray_SimpleNew(shape->ndim, (const npy_intp *)shape->dims, type);
 }
 
-const array_library numpy_library = {borrow_tensor, new_array, true};
+const array_library numpy_library = {
+    .borrow = borrow_tensor, .make = new_array, .takes_lists = true};

@@ -128,7 +128,7 @@ static PyObject *new_tensor(call *c, int index, const lops_shape *shape) {
     return tensor;
 }
 
-static const array_library torch_library = {borrow_torch, new_tensor};
+static const array_library torch_library = {.borrow = borrow_torch, .make = new_tensor};
 
 /* ---- Threads and streams ---- */
 
@@ -144,7 +144,7 @@ static void run_range(int64_t begin, int64_t end, void *data) {
 }
 
 static void loop_on_torch(void *user, int32_t n, void (*work)(void *job, int32_t i), void *job) {
-    loop l = {work, job};
+    loop l = {.work = work, .job = job};
     if (torch.shim.parallel_for(0, n, 1, run_range, &l) != 0)
         run_range(0, n, &l); /* a share that has run already finds nothing left to do */
 }
@@ -227,7 +227,7 @@ PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_ar
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
     call c;
     outcome read = read_inputs(&c, e, &torch_library, inputs);
-    DLDevice device = {kDLCPU, 0};
+    DLDevice device = {.device_type = kDLCPU};
     for (int arg = 0; read == DONE && arg < e->decl->n_inputs; arg++) {
         if (c.inputs[arg].tag != LOPS_TAG_TENSOR)
             continue;
