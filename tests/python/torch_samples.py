@@ -252,9 +252,9 @@ def _declared_sample(name, n):
     sizes |= {arg.total: n for arg in inputs if arg.total}
     args = {}
     for arg in inputs:
-        axes = [axis.strip(" ?").replace("...", "batch") for axis in (arg.shape or "").split(",")]
-        sizes.setdefault(axes[0], 1 if arg.total else 3 if args else n)
-        shape = [int(eval(axis, {}, sizes)) for axis in axes if axis]
+        axes = ("batch",) * arg.is_batched + arg.axes
+        sizes.setdefault(axes[0] if axes else "", 1 if arg.total else 3 if args else n)
+        shape = [layerops.torch._shapes.evaluate_size(axis, sizes) for axis in axes]
         if arg.kind == Kind.FLOATS:
             args[arg.name] = floats(*shape)
         elif arg.is_tensor:

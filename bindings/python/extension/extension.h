@@ -71,6 +71,9 @@ bool keep(call *c, PyObject *object);
 PyObject *tuple_of_dims(const lops_shape *shape);
 PyObject *dtype_of_capsule(PyObject *module, PyObject *capsule);
 
+/* declarations.c */
+PyObject *declarations(PyObject *module, PyObject *unused);
+
 /* gpu.c */
 void lend_gpu(call *c, DLDevice device, void *stream, bool lends_memory);
 PyObject *count_deferring(PyObject *module, PyObject *change);
@@ -84,7 +87,7 @@ const array_library *cupy_library_for(PyObject *object);
 outcome lend_cupy_context(call *c);
 
 /* torch.c */
-PyObject *meet_torch(PyObject *module, PyObject *args);
+PyObject *meet_torch(PyObject *module, PyObject *args, PyObject *parts);
 PyObject *is_torch_watched(PyObject *module, PyObject *unused);
 PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_args);
 

@@ -1,33 +1,7 @@
-/* layerops._core: the table's declarations and the library's settings. */
+/* layerops._core: its functions, and the library's settings. */
 #include "extension.h"
 
 #include <string.h>
-
-static PyObject *describe_arg(const lops_arg *arg) {
-    return Py_BuildValue("sizidzzzzzzNN", arg->name, arg->kind, arg->shape, arg->presence,
-                         arg->preset, arg->least, arg->most, arg->total, arg->choices,
-                         arg->in_place, arg->only_if, PyBool_FromLong(arg->is_state),
-                         PyBool_FromLong(arg->is_mask));
-}
-
-static PyObject *describe_op(const lops_op *op) {
-    const lops_decl *decl = lops_op_decl(op);
-    PyObject *args = PyTuple_New(decl->n_inputs + decl->n_results);
-    for (int arg = 0; args && lops_op_arg(op, arg); arg++)
-        PyTuple_SetItem(args, arg, describe_arg(lops_op_arg(op, arg)));
-    return Py_BuildValue("sszIIiN", decl->name, decl->doc, decl->backward, decl->dtypes,
-                         decl->traits, decl->n_inputs, args);
-}
-
-static PyObject *declarations(PyObject *module, PyObject *unused) {
-    int32_t count = lops_op_count();
-    PyObject *ops = count ? PyTuple_New(count) : raise_status(LOPS_ERROR_SYSTEM);
-    for (int32_t i = 0; ops && i < count; i++)
-        PyTuple_SetItem(ops, i, describe_op(lops_op_at(i)));
-    if (PyErr_Occurred())
-        Py_CLEAR(ops);
-    return ops;
-}
 
 static PyObject *runs_on(PyObject *module, PyObject *args) {
     const char *name;
@@ -109,7 +83,9 @@ static PyMethodDef methods[] = {
     {.ml_name = "meet_cupy", .ml_meth = meet_cupy, .ml_flags = METH_VARARGS},
     {.ml_name = "collect_deferred", .ml_meth = collect_deferred, .ml_flags = METH_NOARGS},
     {.ml_name = "is_torch_watched", .ml_meth = is_torch_watched, .ml_flags = METH_NOARGS},
-    {.ml_name = "meet_torch", .ml_meth = meet_torch, .ml_flags = METH_VARARGS},
+    {.ml_name = "meet_torch",
+     .ml_meth = AS_METHOD(meet_torch),
+     .ml_flags = METH_VARARGS | METH_KEYWORDS},
     {.ml_name = "call_on_torch", .ml_meth = AS_METHOD(call_on_torch), .ml_flags = METH_FASTCALL},
     {.ml_name = "cpu_isa", .ml_meth = cpu_isa, .ml_flags = METH_NOARGS},
     {.ml_name = "blas_name", .ml_meth = blas_name, .ml_flags = METH_NOARGS},

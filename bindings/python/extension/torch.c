@@ -31,26 +31,36 @@ static struct {
     shim_functions shim;
 } torch;
 
-PyObject *meet_torch(PyObject *module, PyObject *args) {
-    PyObject *exchange;
-    const char *addresses;
-    Py_ssize_t n_bytes;
-    if (!PyArg_ParseTuple(args, "OOOOOOOOOOOOOy#", &torch.tensor_type, &torch.parameter_type,
-                          &torch.is_neg, &torch.new_empty, &torch.requires_grad,
-                          &torch.is_grad_enabled, &torch.get_num_threads, &torch.dtype_keywords,
-                          &torch.to_dlpack, &torch.current_stream, &torch.allows_tf32,
-                          &torch.watchers, &exchange, &addresses, &n_bytes))
-        return NULL;
-    Py_INCREF(args); /* keeps them all for good */
-    torch.exchange = PyCapsule_IsValid(exchange, "dlpack_exchange_api")
-                         ? PyCapsule_GetPointer(exchange, "dlpack_exchange_api")
-                         : NULL;
-    if (torch.exchange && (torch.exchange->header.version.major != DLPACK_MAJOR_VERSION ||
-                           !torch.exchange->dltensor_from_py_object_no_sync))
-        torch.exchange = NULL;
-    if (n_bytes == sizeof torch.shim)
-        memcpy(&torch.shim, addresses, sizeof torch.shim);
-    return Py_NewRef(Py_None);
+static bool take_exchange(PyObject *parts) {
+    PyObject *capsule = PyMapping_GetItemString(parts, "exchange");
+    const DLPackExchangeAPI *api = PyCapsule_IsValid(capsule, "dlpack_exchange_api")
+                                       ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
+                                       : NULL;
+    bool serves = api && api->header.version.major == DLPACK_MAJOR_VERSION &&
+                  api->dltensor_from_py_object_no_sync;
+    torch.exchange = serves ? api : NULL;
+    return capsule;
+}
+
+static bool take_shims(PyObject *parts) {
+    PyObject *addresses = PyMapping_GetItemString(parts, "shims");
+    if (addresses && PyBytes_Size(addresses) == sizeof torch.shim)
+        memcpy(&torch.shim, PyBytes_AsString(addresses), sizeof torch.shim);
+    Py_XDECREF(addresses);
+    return !PyErr_Occurred();
+}
+
+/* Each field gets the keyword argument of its name, and keeps it for good. */
+#define TAKE(field) (torch.field = PyMapping_GetItemString(parts, #field))
+
+PyObject *meet_torch(PyObject *module, PyObject *args, PyObject *parts) {
+    if (!parts || PyTuple_Size(args))
+        return PyErr_Format(PyExc_TypeError, "meet_torch takes its arguments by name");
+    bool has_all = TAKE(tensor_type) && TAKE(parameter_type) && TAKE(is_neg) && TAKE(new_empty) &&
+                   TAKE(requires_grad) && TAKE(is_grad_enabled) && TAKE(get_num_threads) &&
+                   TAKE(dtype_keywords) && TAKE(to_dlpack) && TAKE(current_stream) &&
+                   TAKE(allows_tf32) && TAKE(watchers) && take_exchange(parts) && take_shims(parts);
+    return has_all ? Py_NewRef(Py_None) : NULL;
 }
 
 /* Takes a new reference. An error counts as true. */

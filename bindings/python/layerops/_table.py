@@ -5,12 +5,16 @@ import functools
 import textwrap
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import _core
 
 FLOAT_DTYPES = ("float32", "float64", "float16", "bfloat16")
 DLPACK_DEVICES = {"cpu": 1, "cuda": 2}
+
+# A size as the runtime has parsed it: a number, a name, (sign, left, right) with the first sign of
+# an operator, or ("?", if_true, if_false, flag).
+Size = int | str | tuple[Any, ...]
 
 
 class Kind(enum.IntEnum):
@@ -51,7 +55,7 @@ class Trait(enum.IntFlag):
 
 
 class Argument(NamedTuple):
-    """lops_arg."""
+    """lops_arg, and its shape in parts."""
 
     name: str
     kind: Kind
@@ -66,6 +70,10 @@ class Argument(NamedTuple):
     only_if: str | None
     is_state: bool
     is_mask: bool
+    is_batched: bool  # its shape starts with `...`
+    is_broadcast: bool  # or with `...?`
+    axes: tuple[Size, ...]  # those that follow
+    optional_axes: tuple[str, ...]  # the names of those that are marked `?`
 
     @property
     def is_tensor(self) -> bool:
@@ -119,12 +127,17 @@ class Entry:
         return f"<layerops.Entry {signature(self)}>"
 
 
+def _argument(fields: dict[str, Any]) -> Argument:
+    fields.update(kind=Kind(fields["kind"]), presence=Presence(fields["presence"]))
+    return Argument(**fields)
+
+
 @functools.cache
 def table() -> Mapping[str, Entry]:
     """Every op, by name."""
     entries = {}
     for name, doc, backward, bits, traits, n_inputs, fields in sorted(_core.declarations()):
-        args = tuple(Argument(a[0], Kind(a[1]), a[2], Presence(a[3]), *a[4:]) for a in fields)
+        args = tuple(map(_argument, fields))
         dtypes = tuple(dtype for bit, dtype in enumerate(FLOAT_DTYPES) if bits >> bit & 1)
         entries[name] = Entry(
             name, doc, backward, dtypes, Trait(traits), args[:n_inputs], args[n_inputs:]

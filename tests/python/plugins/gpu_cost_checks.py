@@ -155,8 +155,11 @@ from layerops import _core
 dtypes = tuple({"dtype": name} for name in ("f4", "f8", "f2", "", "i4", "i8"))
 new_empty = lambda like, shape, dtype=None: cupy.ndarray(shape, dtype or like.dtype)
 no, export = lambda *_: False, lambda x: x.__dlpack__(stream=1)
-_core.meet_torch(cupy.ndarray, None, no, new_empty, "", no, no, dtypes, export,
-                 lambda _: 0, lambda: True, (), None, b"")
+_core.meet_torch(
+    tensor_type=cupy.ndarray, parameter_type=None, is_neg=no, new_empty=new_empty, requires_grad="",
+    is_grad_enabled=no, get_num_threads=no, dtype_keywords=dtypes, to_dlpack=export,
+    current_stream=lambda _: 0, allows_tf32=lambda: True, watchers=(), exchange=None, shims=b"",
+)
 X = cupy.asarray(np.ones((4, 4), "f"))
 affine = lambda: _core.call_on_torch(layerops.affine.__self__, False, X, X, None)
 cost = cupy.cost_of(lambda: print(affine()[0, 0].item()))

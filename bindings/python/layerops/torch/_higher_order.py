@@ -7,7 +7,7 @@ import torch
 
 from .._table import Entry
 from ._formulas import FORMULAS, Gradients
-from ._shapes import absent_axes, is_broadcast, sizes_of
+from ._shapes import absent_axes, sizes_of
 
 Named = dict[str, Any]
 
@@ -37,7 +37,7 @@ def evaluate(backward: Entry, known: Named) -> Gradients:
     with torch.autocast("cuda" if like.is_cuda else "cpu", enabled=False):
         made = FORMULAS[backward.name](**given)
     for arg in backward._results:
-        if is_broadcast(arg):
+        if arg.is_broadcast:
             made[arg.name] = made[arg.name].sum_to_size(given[arg.name[1:]].shape)
         made[arg.name] = made[arg.name].squeeze(absent_axes(arg, sizes))
     return {name: x.to(like.dtype) for name, x in made.items()}

@@ -57,20 +57,20 @@ def _watchers() -> tuple[Any, ...]:
 
 
 _core.meet_torch(
-    torch.Tensor,
-    torch.nn.Parameter,
-    torch.Tensor.is_neg,
-    torch.Tensor.new_empty,
-    "requires_grad",
-    torch.is_grad_enabled,
-    torch.get_num_threads,
-    tuple({"dtype": getattr(torch, name)} for name in RESULT_DTYPES),
-    torch.utils.dlpack.to_dlpack,
-    lambda device: torch.cuda.current_stream(device).cuda_stream,
-    torch_allows_tf32,
-    _watchers(),
-    getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
-    _shim_addresses(),
+    tensor_type=torch.Tensor,
+    parameter_type=torch.nn.Parameter,
+    is_neg=torch.Tensor.is_neg,
+    new_empty=torch.Tensor.new_empty,
+    requires_grad="requires_grad",
+    is_grad_enabled=torch.is_grad_enabled,
+    get_num_threads=torch.get_num_threads,
+    dtype_keywords=tuple({"dtype": getattr(torch, name)} for name in RESULT_DTYPES),
+    to_dlpack=torch.utils.dlpack.to_dlpack,
+    current_stream=lambda device: torch.cuda.current_stream(device).cuda_stream,
+    allows_tf32=torch_allows_tf32,
+    watchers=_watchers(),
+    exchange=getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
+    shims=_shim_addresses(),
 )
 
 

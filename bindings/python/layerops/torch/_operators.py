@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -13,7 +13,7 @@ from .._libraries import torch_dtype_name
 from .._table import Argument, Entry, Kind, Presence, Trait
 from . import _host
 from ._derivatives import derivatives_of
-from ._shapes import axes_of, fake_results, is_batched, is_broadcast
+from ._shapes import fake_results
 
 SCHEMA_TYPES = {Kind.INTEGER: "SymInt", Kind.REAL: "float", Kind.FLAG: "bool", Kind.CHOICE: "str"}
 
@@ -37,6 +37,47 @@ def as_tuple(results: Any) -> tuple[Any, ...]:
 
 def as_results(results: Sequence[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
+
+
+class Mapped(NamedTuple):
+    """An input under vmap, and its mapped axis if it has one."""
+
+    arg: Argument
+    value: Any
+    dim: int | None
+
+    @property
+    def batch_rank(self) -> int:
+        """That of one sample of a tensor, which is negative if it lacks an optional axis."""
+        return int(self.value.ndim - (self.dim is not None) - len(self.arg.axes))
+
+    def sample(self, i: int) -> Any:
+        return self.value if self.dim is None else self.value.select(self.dim, i)
+
+    def blank_sample(self) -> Any:
+        if self.dim is None:
+            return self.value
+        return self.value.new_empty(self.value.movedim(self.dim, 0).shape[1:])
+
+    def as_batch(self, n_samples: int, may_broadcast: bool) -> Any:
+        """With the samples along a first batch axis."""
+        if self.dim is not None:
+            return self.value.movedim(self.dim, 0)
+        is_shared = not self.arg.is_batched or (may_broadcast and self.arg.is_broadcast)
+        if self.value is None or is_shared:
+            return self.value
+        return self.value.expand(n_samples, *self.value.shape)
+
+
+def _can_be_one_batch(entry: Entry, inputs: list[Mapped]) -> bool:
+    """Whether the mapped axis can be a batch axis of the op's own."""
+    tensors = [x for x in inputs if x.arg.is_tensor and x.value is not None]
+    return (
+        all(result.is_batched for result in entry._results)
+        and all(x.arg.is_batched for x in inputs if x.dim is not None)
+        and all(x.batch_rank >= 0 for x in tensors)
+        and len({x.batch_rank for x in tensors if x.arg.is_batched}) == 1
+    )
 
 
 class Operator:
@@ -127,50 +168,27 @@ class Operator:
             return self.op(*inputs)
 
     def vmap(self, op: Any, info: Any, in_dims: tuple[Any, ...], *given: Any) -> tuple[Any, Any]:
-        """One call if the new axis can be a batch axis of the op's own, or else one a sample."""
-        mapped = list(zip(self.entry._inputs, given, in_dims, strict=False))
-        lacks_an_axis = any(
-            torch.is_tensor(x) and x.ndim - (dim is not None) < len(axes_of(arg))
-            for arg, x, dim in mapped
-        )
-        if (
-            not lacks_an_axis
-            and len(
-                {
-                    x.ndim - (dim is not None) - len(axes_of(arg))
-                    for arg, x, dim in mapped
-                    if is_batched(arg) and x is not None
-                }
-            )
-            == 1
-            and all(map(is_batched, self.entry._results))
-            and all(dim is None or is_batched(arg) for arg, _, dim in mapped)
-        ):
-            # An operand that broadcasts need not be repeated, unless a result is its gradient.
-            is_shared = not any(map(is_broadcast, self.entry._results))
-            results = op(
-                *[
-                    x.movedim(dim, 0)
-                    if dim is not None
-                    else x.expand(info.batch_size, *x.shape)
-                    if is_batched(arg) and x is not None and not (is_shared and is_broadcast(arg))
-                    else x
-                    for arg, x, dim in mapped
-                ]
-            )
+        inputs = list(map(Mapped, self.entry._inputs, given, in_dims))
+        if _can_be_one_batch(self.entry, inputs):
+            results = self._map_as_batch(op, inputs, info.batch_size)
         elif info.batch_size == 0:
-            sample = [
-                x if dim is None else x.new_empty(x.movedim(dim, 0).shape[1:])
-                for _, x, dim in mapped
-            ]
-            results = as_results([x.new_empty(0, *x.shape) for x in as_tuple(self.fake(*sample))])
+            results = self._map_no_samples(inputs)
         else:
-            samples = [
-                as_tuple(op(*[x if dim is None else x.select(dim, i) for _, x, dim in mapped]))
-                for i in range(info.batch_size)
-            ]
-            results = as_results([torch.stack(column) for column in zip(*samples, strict=True)])
+            results = self._map_each_sample(op, inputs, info.batch_size)
         return results, as_results([0] * len(self.flags))
+
+    def _map_as_batch(self, op: Any, inputs: list[Mapped], n_samples: int) -> Any:
+        # An operand that broadcasts need not be repeated, unless a result is its gradient.
+        may_broadcast = not any(result.is_broadcast for result in self.entry._results)
+        return op(*[x.as_batch(n_samples, may_broadcast) for x in inputs])
+
+    def _map_no_samples(self, inputs: list[Mapped]) -> Any:
+        of_one = as_tuple(self.fake(*[x.blank_sample() for x in inputs]))
+        return as_results([x.new_empty(0, *x.shape) for x in of_one])
+
+    def _map_each_sample(self, op: Any, inputs: list[Mapped], n_samples: int) -> Any:
+        samples = [as_tuple(op(*[x.sample(i) for x in inputs])) for i in range(n_samples)]
+        return as_results([torch.stack(column) for column in zip(*samples, strict=True)])
 
     def differentiable(self, inputs: tuple[Any, ...]) -> Any:
         results = self.function.apply(*self.with_all_results(inputs))

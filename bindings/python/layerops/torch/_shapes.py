@@ -1,38 +1,55 @@
-"""The table's shapes over symbolic sizes. Their text is Python, with exact division."""
+"""The table's shapes over symbolic sizes."""
 
-import re
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from .._table import Argument, Entry, Kind
+from .._table import Argument, Entry, Kind, Size
 
 RESULT_DTYPES = {Kind.INT32S: torch.int32, Kind.INT64S: torch.int64}
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.floordiv,
+    ">": operator.ge,
+    "<": operator.le,
+    "=": operator.eq,
+}
 
 
-def axes_of(arg: Argument) -> list[str]:
-    parts = [part.strip() for part in (arg.shape or "").split(",")]
-    return [axis for axis in parts if axis and not axis.startswith("...")]
-
-
-def is_batched(arg: Argument) -> bool:
-    return (arg.shape or "").lstrip().startswith("...")
+def axes_of(arg: Argument) -> tuple[Size, ...]:
+    return arg.axes
 
 
 def is_broadcast(arg: Argument) -> bool:
-    return (arg.shape or "").lstrip().startswith("...?")
+    return arg.is_broadcast
+
+
+def _is_absent(axis: Size, arg: Argument, sizes: dict[str, Any]) -> bool:
+    return axis in arg.optional_axes and f"{axis}?" in sizes
 
 
 def absent_axes(arg: Argument, sizes: dict[str, Any]) -> list[int]:
     """Counted from the end, the last first."""
-    axes = reversed(axes_of(arg))
-    return [-i for i, axis in enumerate(axes, 1) if axis.endswith("?") and axis in sizes]
+    return [-i for i, axis in enumerate(reversed(arg.axes), 1) if _is_absent(axis, arg, sizes)]
 
 
-def _chosen(axis: str, sizes: dict[str, Any]) -> str:
-    choice = re.fullmatch(r"(.+?) if (\w+) else (.+)", axis)
-    return _chosen(choice[1] if sizes[choice[2]] else choice[3], sizes) if choice else axis
+def _chosen(size: Size, sizes: dict[str, Any]) -> Size:
+    match size:
+        case "?", if_true, if_false, flag:
+            return _chosen(if_true if sizes[flag] else if_false, sizes)
+    return size
+
+
+def evaluate_size(size: Size, sizes: dict[str, Any]) -> Any:
+    size = _chosen(size, sizes)
+    if isinstance(size, tuple):
+        sign, left, right = size
+        return OPERATORS[sign](evaluate_size(left, sizes), evaluate_size(right, sizes))
+    return sizes[size] if isinstance(size, str) else size
 
 
 def sizes_of(entry: Entry, inputs: Sequence[Any]) -> dict[str, Any]:
@@ -43,31 +60,35 @@ def sizes_of(entry: Entry, inputs: Sequence[Any]) -> dict[str, Any]:
     sizes = {arg.name: value for arg, value in pairs if not arg.is_tensor}
     batches = []
     for arg, tensor in pairs:
-        axes = axes_of(arg)
         # Where several axes are optional, the other inputs say which are there.
-        if not arg.is_tensor or sum(axis.endswith("?") for axis in axes) > 1:
+        if not arg.is_tensor or len(arg.optional_axes) > 1:
             continue
-        if tensor.ndim == len(axes) - 1 and (
-            absent := next((a for a in axes if a.endswith("?")), None)
-        ):
-            sizes |= {absent: True, absent[:-1]: 1}
+        axes = list(arg.axes)
+        if arg.optional_axes and tensor.ndim == len(axes) - 1:
+            (absent,) = arg.optional_axes
+            sizes |= {f"{absent}?": True, absent: 1}
             axes.remove(absent)
         n_batch_axes = tensor.ndim - len(axes)
-        if n_batch_axes < 0 or (n_batch_axes and not is_batched(arg)):
+        if n_batch_axes < 0 or (n_batch_axes and not arg.is_batched):
             raise ValueError(
                 f"{entry.name}: {arg.name} must have the shape [{arg.shape}], "
                 f"but has {list(tensor.shape)}"
             )
-        if is_broadcast(arg):
+        if arg.is_broadcast:
             batches.append(tensor.shape[:n_batch_axes])
-        elif is_batched(arg):
+        elif arg.is_batched:
             sizes.setdefault("...", tuple(tensor.shape[:n_batch_axes]))
         for axis, size in zip(axes, tensor.shape[n_batch_axes:], strict=True):
-            if (symbol := _chosen(axis, sizes).rstrip("?")).isidentifier():
-                sizes.setdefault(symbol, size)
+            if isinstance(name := _chosen(axis, sizes), str):
+                sizes.setdefault(name, size)
     if batches and "..." not in sizes:
         sizes["..."] = tuple(torch.broadcast_shapes(*batches))
     return sizes
+
+
+def _result_shape(arg: Argument, sizes: dict[str, Any]) -> list[Any]:
+    own = [evaluate_size(axis, sizes) for axis in arg.axes if not _is_absent(axis, arg, sizes)]
+    return [*sizes["..."], *own] if arg.is_batched else own
 
 
 def fake_results(entry: Entry, inputs: Sequence[Any]) -> list[torch.Tensor]:
@@ -89,17 +110,9 @@ def fake_results(entry: Entry, inputs: Sequence[Any]) -> list[torch.Tensor]:
     results = []
     for arg in entry._results:
         if not arg.only_if or sizes[arg.only_if]:
-            axes = [
-                axis.rstrip("?").replace("/", "//")
-                for axis in axes_of(arg)
-                if not (axis.endswith("?") and axis in sizes)
-            ]
-            shape = [
-                *(sizes["..."] if is_batched(arg) else ()),
-                *(eval(axis, {}, sizes) for axis in axes),
-            ]
-            if is_broadcast(arg):  # a gradient, in the shape of its input
-                shape = next(x.shape for primal, x in tensors if primal.name == arg.name[1:])
+            shape = _result_shape(arg, sizes)
+            if arg.is_broadcast:  # a gradient, in the shape of its input
+                shape = next(list(x.shape) for primal, x in tensors if primal.name == arg.name[1:])
             dtype = state_dtype if arg.is_state else RESULT_DTYPES.get(arg.kind, like.dtype)
             results.append(like.new_empty(shape, dtype=dtype))
     return results
