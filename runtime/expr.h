@@ -1,5 +1,5 @@
-/* The integer expressions in which shapes, bounds and rules are written. They are a subset of
- * Python's, so that a binding can evaluate the same text over symbolic sizes:
+/* The integer expressions in which shapes, bounds and rules are written. They read as Python's
+ * do:
  *
  *   expr       = comparison [ "if" name "else" expr ]
  *   comparison = sum [ ( ">=" | "<=" | "==" ) sum ]

@@ -5,7 +5,9 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
 from torch.autograd import gradcheck, gradgradcheck
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch_samples import definite, floats
 
@@ -228,6 +230,29 @@ def test_a_new_learning_rate_does_not_recompile(kind, backend):
         with torch.compiler.set_stance("default" if i < 2 else "fail_on_recompile"):
             rate = kind(0.1 * 0.9**i)
             assert torch.equal(compiled(W, rate), step(W, float(rate)))
+
+
+def calls_kept_out_of_cuda_graphs(function, *inputs):
+    graph = make_fx(function)(*inputs).graph
+    ops = [node.target for node in graph.nodes if str(node.target).startswith("layerops.")]
+    return [torch.Tag.cudagraph_unsafe in op.tags for op in ops]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_no_cuda_graph_keeps_lengths_from_the_cpu(device):
+    def there_and_back(X, lengths):
+        return lt.reduce_sum_backward(lt.reduce_sum(X, lengths), lengths, 5)
+
+    with FakeTensorMode():
+        inputs = torch.empty(5, 3, device="cuda"), torch.empty(2, dtype=torch.int64, device=device)
+        assert calls_kept_out_of_cuda_graphs(there_and_back, *inputs) == [device == "cpu"] * 2
+
+
+def test_no_cuda_graph_keeps_an_option_that_changes():
+    with FakeTensorMode():
+        X, threshold = torch.empty(5, device="cuda"), torch.empty(())
+        assert calls_kept_out_of_cuda_graphs(lambda X, t: lt.mish(X, t), X, threshold) == [True]
+        assert calls_kept_out_of_cuda_graphs(lambda X: lt.mish(X, 2.0), X) == [False]
 
 
 def test_an_option_in_a_tensor_is_the_forwards_in_the_backward():

@@ -106,6 +106,8 @@ def make_function(operator: Operator) -> Callable[..., Any]:
         if any(isinstance(given[i], torch.Tensor | torch.SymFloat) for i in operator.reals):
             chosen = operator.with_tensor_options
             inputs = tuple(_as_option(x) if i in operator.reals else x for i, x in enumerate(given))
+        elif operator.has_cpu_integers(given):
+            chosen = operator.with_cpu_integers
         # The transforms of torch.func must meet the autograd Function before the dispatcher.
         results = (
             chosen.differentiable(chosen.cast(inputs))

@@ -98,6 +98,10 @@ def keep_even_if_unused(op: Any) -> None:
 
             _register_effectful_op(op, _EffectType.ORDERED)
             torch.fx.node.has_side_effect(torch.ops.prims._sink_tokens.default)  # where effects end
+            if torch.Tag.cudagraph_unsafe in op.tags:  # 2.11 does not look inside an effect for it
+                from torch._inductor import config
+
+                config.custom_should_partition_ops.append(op.name())
 
 
 def has_dual_level() -> bool:

@@ -85,16 +85,24 @@ class Operator:
 
     A compiled graph takes a float for a constant. So an entry with float options has a second
     overload, `tensor_options`, in which they are 0-d tensors.
+
+    A CUDA graph would keep the values that the CPU had when it was recorded. So that overload is
+    marked to stay out of such graphs, and so is `cpu_integers`, which is the default one for a call
+    on a GPU whose lengths or indices are on the CPU.
     """
 
     op: Any
     with_tensor_options: "Operator"
+    with_cpu_integers: "Operator"
 
     def __init__(self, entry: Entry, plain: Any, tensor_options: bool) -> None:
         self.entry, self.handle = entry, plain.__self__
         self.defaults = tuple(arg.default for arg in entry._inputs)
         self.floats = [i for i, arg in enumerate(entry._inputs) if arg.kind == Kind.FLOATS]
         self.reals = [i for i, arg in enumerate(entry._inputs) if arg.kind == Kind.REAL]
+        self.integers = [
+            i for i, arg in enumerate(entry._inputs) if arg.is_tensor and arg.kind != Kind.FLOATS
+        ]
         self.states = [i for i, arg in enumerate(entry._inputs) if arg.is_state]
         names = [arg.name for arg in entry._inputs]
         self.flags = [names.index(arg.only_if) if arg.only_if else None for arg in entry._results]
@@ -105,6 +113,12 @@ class Operator:
     def complete(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         """The dispatcher leaves off trailing defaults."""
         return inputs + self.defaults[len(inputs) :]
+
+    def has_cpu_integers(self, inputs: tuple[Any, ...]) -> bool:
+        """Beside floats on a GPU."""
+        return getattr(inputs[self.floats[0]], "is_cuda", False) and any(
+            inputs[i] is not None and inputs[i].is_cpu for i in self.integers
+        )
 
     def with_all_results(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(True if i in self.flags else value for i, value in enumerate(inputs))
@@ -230,14 +244,15 @@ def autograd_function(entry: Entry, methods: dict[str, Any]) -> Any:
 
 
 def _register(entry: Entry, name: str, plain: Any, overload: str) -> Operator:
-    tensor_options = overload != "default"
+    tensor_options, reads_cpu = overload == "tensor_options", overload != "default"
     operator, full_name = (
         Operator(entry, plain, tensor_options),
         f"{name}.{overload}".removesuffix(".default"),
     )
     parameters = ", ".join(_parameter(arg, tensor_options) for arg in entry._inputs)
     results = ", ".join(["Tensor"] * len(entry._results))
-    library.define(f"{full_name}({parameters}) -> ({results})", tags=[torch.Tag.pt2_compliant_tag])
+    tags = [torch.Tag.pt2_compliant_tag] + [torch.Tag.cudagraph_unsafe] * reads_cpu
+    library.define(f"{full_name}({parameters}) -> ({results})", tags=tags)
     operator.op = getattr(getattr(torch.ops.layerops, name), overload)
     for device in ("CPU", "CUDA"):
         library.impl(full_name, operator.kernel, device)
@@ -259,4 +274,6 @@ def register(entry: Entry, name: str, plain: Any) -> Operator:
     operator = _register(entry, name, plain, "default")
     if operator.reals:
         operator.with_tensor_options = _register(entry, name, plain, "tensor_options")
+    if operator.integers:
+        operator.with_cpu_integers = _register(entry, name, plain, "cpu_integers")
     return operator
