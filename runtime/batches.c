@@ -27,6 +27,8 @@ static int64_t size_along(const call_arguments *args, const batch_axes *batch, i
 static bool fits_batch(const call_arguments *args, const batch_axes *batch, int arg) {
     bool broadcasts = args->op->parsed[arg].broadcasts;
     bool fits = broadcasts || batch->rank_of[arg] == batch->rank;
+    for (int place = 0; fits && place < place_in_batch(batch, arg, 0); place++)
+        fits = args->operands[arg].tensor->shape[place] == 1; /* an axis that the batch lacks */
     for (int axis = 0; fits && axis < batch->rank; axis++) {
         int64_t size = size_along(args, batch, arg, axis);
         fits = size == batch->dims[axis] || (broadcasts && size == 1);

@@ -85,6 +85,8 @@ def test_a_strided_result():
 def test_batches_that_do_not_broadcast():
     with pytest.raises(ValueError, match=r"B must have the shape .* but has \[3, 2, 1\], while"):
         layerops.cholesky_solve(np.ones((4, 2, 2)), np.ones((3, 2, 1)))
+    with pytest.raises(ValueError, match=r"V must have .* the batch axes of L are \[\]"):
+        layerops.cholesky_update(np.eye(2), np.ones((5, 2, 1)))
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
