@@ -110,7 +110,8 @@ static lops_status add_with_backward(lops_arg option) {
                           LOPS_INPUTS({"dY", LOPS_FLOATS, "n"}, option),
                           LOPS_RESULTS({"dX", LOPS_FLOATS, "n"})};
     const lops_decl *both[] = {&forward, &backward};
-    return lops_register(&(lops_module){sizeof(lops_module), LOPS_ABI_VERSION, both, 2});
+    return lops_register(&(lops_module){
+        .size = sizeof(lops_module), .abi_version = LOPS_ABI_VERSION, .ops = both, .n_ops = 2});
 }
 
 static void test_a_backward_has_its_forwards_options(void) {

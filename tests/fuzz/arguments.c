@@ -90,7 +90,10 @@ static void draw_tensor(drawn_tensor *t, const lops_op *op, int arg, const int64
     lops_dtype dtype = now_and_then()        ? next_byte() % N_DTYPES
                        : kind == LOPS_FLOATS ? floats
                                              : integers;
-    t->dl = (DLTensor){NULL, {kDLCPU, 0}, 0, lops_dlpack_dtype(dtype), t->dims, t->strides};
+    t->dl = (DLTensor){.device.device_type = kDLCPU,
+                       .dtype = lops_dlpack_dtype(dtype),
+                       .shape = t->dims,
+                       .strides = t->strides};
     draw_shape(t, op, arg, sizes, batch_rank);
     int64_t count = give_memory(t);
     if (count)
@@ -140,7 +143,8 @@ void call_with_drawn_arguments(const lops_op *op) {
             results[arg - n_inputs] =
                 now_and_then() ? &tensors[next_byte() % (arg + 1)].dl : &tensors[arg].dl;
     }
-    lops_context context = {sizeof context, 1, NULL, NULL, allocate_little, release};
+    lops_context context = {
+        .size = sizeof context, .n_threads = 1, .allocate = allocate_little, .release = release};
     lops_shape shapes[LOPS_MAX_ARGS];
     lops_status of_shapes =
         lops_result_shapes(op, inputs, n_inputs, shapes, op->decl.n_results, &context);
