@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from layerops.spacy._internals import PARTS, fingerprint
+from layerops.spacy._patching.fingerprints import PARTS, fingerprint
 
 NEWEST_KNOWN = {"spacy": "3.8.21", "thinc": "10.0.0"}
 

@@ -68,6 +68,7 @@ def test_a_restored_pipeline_is_stock_and_so_is_its_pickle(load_model, texts):
 @pytest.mark.parametrize(
     "clone", [lambda nlp: nlp, lambda nlp: pickle.loads(pickle.dumps(nlp)), copy.deepcopy]
 )
+@pytest.mark.sampled(1)
 def test_ordinary_changes_keep_the_gain(load_model, texts, clone):
     stock, fast = load_model(), clone(accelerate(load_model()))
     for nlp in stock, fast:
@@ -119,6 +120,7 @@ def test_explain(load_model):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.sampled(1)
 def test_the_children_of_n_process_share_the_cores(python_without_torch, tmp_path, method):
     (tmp_path / "script.py").write_text(f"""
 import multiprocessing, spacy, layerops

@@ -74,12 +74,14 @@ def assert_decodes_alike(stock, make_docs):
 @pytest.mark.parametrize("presets", [False, True])
 @pytest.mark.parametrize("network", NETWORKS)
 @pytest.mark.parametrize("name", LABELS)
+@pytest.mark.sampled(10)
 def test_random_weights(name, network, presets, seed):
     stock = random_pipeline(name, seed, NETWORKS[network])
     assert_decodes_alike(stock, lambda nlp: random_docs(nlp, seed, presets))
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.sampled(2)
 def test_a_parser_that_joins_tokens(seed):
     stock = random_pipeline("parser", seed, learn_tokens=True)
     assert_decodes_alike(stock, lambda nlp: random_docs(nlp, seed, seed % 2))
@@ -87,6 +89,7 @@ def test_a_parser_that_joins_tokens(seed):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("name", LABELS)
+@pytest.mark.sampled(3)
 def test_unseen_classes_and_labels_added_later(name, seed):
     stock = random_pipeline(name, seed)
     fast = accelerate(copy.deepcopy(stock))

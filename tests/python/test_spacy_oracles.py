@@ -19,8 +19,7 @@ import spacy
 from layerops._compare.sample import sample_docs
 from layerops._compare.texts import read_lines
 from layerops.spacy import accelerate, explain
-from layerops.spacy._internals import stock_forward
-from layerops.spacy._takeover import hand_back
+from layerops.spacy._patching.takeover import hand_back
 
 ENTRIES = {"parser": "arc_eager_explore", "ner": "biluo_explore"}
 
@@ -133,6 +132,7 @@ def trainable(name, seed, network=None, cut=12, **options):
     ["", "missing", "misaligned", "missing negatives", "missing misaligned spaces negatives"],
 )
 @pytest.mark.parametrize("name", ENTRIES)
+@pytest.mark.sampled(12)
 def test_random_gold(name, gaps, cut, seed):
     losses = assert_updates_alike(
         trainable(name, seed, cut=cut), lambda nlp: random_examples(nlp, seed, gaps)
@@ -143,6 +143,7 @@ def test_random_gold(name, gaps, cut, seed):
 
 @pytest.mark.parametrize("network", NETWORKS)
 @pytest.mark.parametrize("name", ENTRIES)
+@pytest.mark.sampled(4)
 def test_every_network_with_unseen_moves_in_one_call(name, network, monkeypatch):
     calls, explore = [], getattr(layerops, ENTRIES[name])
     monkeypatch.setattr(layerops, ENTRIES[name], lambda *args: calls.append(args) or explore(*args))
@@ -154,6 +155,7 @@ def test_every_network_with_unseen_moves_in_one_call(name, network, monkeypatch)
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("name", ENTRIES)
+@pytest.mark.sampled(4)
 def test_presets_that_the_gold_may_contradict(name, seed):
     def make_examples(nlp):
         rng, examples = np.random.default_rng(seed), []
@@ -201,14 +203,15 @@ def test_examples_without_gold_teach_nothing(name):
     ("name", "config"),
     [("tagger", {}), ("tagger", {"label_smoothing": 0.1}), ("morphologizer", {}), ("senter", {})],
 )
+@pytest.mark.sampled(4)
 def test_the_taggers_losses(name, config, gaps, monkeypatch):
     stock = spacy.blank("en")
     model = stock.add_pipe(name, config=config).model.get_ref("softmax")
     stock.initialize(lambda: random_examples(stock, 0, ""))
     model.get_param("W")[:] = np.random.default_rng(0).normal(size=model.get_param("W").shape)
-    calls, loss = [], layerops.spacy._taggers.cross_entropy
+    calls, loss = [], layerops.spacy._training.losses.cross_entropy
     monkeypatch.setattr(
-        "layerops.spacy._taggers.cross_entropy",
+        "layerops.spacy._training.losses.cross_entropy",
         lambda *args: calls.append(loss(*args)) or calls[-1],
     )
     assert assert_updates_alike(stock, lambda nlp: random_examples(nlp, 1, gaps)[1:])[name] > 1
@@ -225,12 +228,12 @@ def test_a_tag_that_says_what_a_token_is_not():
 
 
 @pytest.mark.parametrize("first", [0, 6, 12])
+@pytest.mark.sampled(1)
 def test_a_trained_pipeline_on_real_examples(load_model, first):
     stock, fast = (accelerate(load_model(enable=["tok2vec", "parser", "ner"])) for _ in range(2))
     # Among a million maxouts, rounding would flip some near tie. So both sides use our encoders.
     for name in ENTRIES:
         hand_back(stock.get_pipe(name))
-        stock.get_pipe(name).model._func = stock_forward("parser")
     docs = sample_docs(18, 0)
     if path := os.environ.get("LAYEROPS_TREEBANK"):
         sentences = "\n".join(read_lines(Path(path))).split("\n\n")[:180]

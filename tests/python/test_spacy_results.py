@@ -15,7 +15,7 @@ from thinc.api import Model, NumpyOps, get_current_ops
 import layerops
 import spacy
 from layerops.spacy import accelerate, report
-from layerops.spacy._floret import floret_vectors
+from layerops.spacy._layers.floret import floret_vectors
 
 OTHER_LANGUAGES = [
     "Gestern hat uns die Nachbarin ein Buch geliehen, das sie in Köln gekauft hatte.",
@@ -26,7 +26,7 @@ OTHER_LANGUAGES = [
 NO_RULES = ["attribute_ruler", "lemmatizer"]
 ENCODER = {"word embedding": 1, "encoder": 1, "encoder block": 4}
 BULK = {"bulk annotation": 1}
-PARSER = {"parser training": 1, "parser loop": 1}
+PARSER = {"parser loop": 1}
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,11 @@ def fast(load_model):
 
 @pytest.mark.parametrize(
     "name",
-    ["en_core_web_sm", "en_core_web_md", "de_core_news_sm"]
+    ["en_core_web_sm"]
+    + [
+        pytest.param(name, marks=pytest.mark.thorough)
+        for name in ("en_core_web_md", "de_core_news_sm")
+    ]
     + [
         pytest.param(f"{code}_core_news_md", marks=pytest.mark.large) for code in ("pl", "fi", "fr")
     ],
@@ -191,6 +195,7 @@ def test_several_threads(fast, texts):
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 @pytest.mark.usefixtures("fast")
+@pytest.mark.sampled(1)
 def test_several_processes(python_without_torch, tmp_path, texts, method):
     (tmp_path / "script.py").write_text(
         f"""

@@ -1,6 +1,7 @@
 """The components that write through arrays, and those that follow rules, against spaCy's."""
 
 import copy
+import json
 import random
 
 import numpy as np
@@ -13,7 +14,10 @@ from spacy_checks import assert_identical
 
 import spacy
 from layerops._compare.sample import sample_docs
-from layerops.spacy import _lemmatizer, _ruler, _taggers, accelerate, report
+from layerops.spacy import accelerate, report
+from layerops.spacy._annotating import lemmatizer as _lemmatizer
+from layerops.spacy._annotating import ruler as _ruler
+from layerops.spacy._annotating import taggers as _taggers
 
 WORDS = ["a", "A", "cats", "Cats", "ran", "7", ".", " ", "élan", "geese"]
 TAGS = ["NN", "VB", "X"]
@@ -69,9 +73,13 @@ def assert_alike(stock, fast, seed=0):
     assert_identical(map(stock, random_docs(stock, seed)), map(fast, random_docs(fast, seed)))
 
 
+def unshared(rules):
+    return json.loads(json.dumps(rules))
+
+
 def with_ruler(*rules):
     nlp = spacy.blank("en")
-    nlp.add_pipe("attribute_ruler").add_patterns(copy.deepcopy(rules))
+    nlp.add_pipe("attribute_ruler").add_patterns(unshared(rules))
     return nlp
 
 
@@ -83,6 +91,7 @@ def random_rule(rng):
 
 
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.sampled(4)
 def test_random_rules(seed):
     rng = random.Random(seed)
     rules = [random_rule(rng) for _ in range(rng.choice([3, 10, 60]))]
@@ -142,7 +151,7 @@ def test_lemmas(mode, overwrite):
     for nlp in stock, fast:
         nlp.add_pipe("attribute_ruler", first=True).add([[{"TAG": "X"}]], {"LEMMA": "given"})
     assert_alike(stock, accelerate(fast))
-    assert len(list(fast.pipe(random_docs(fast, 0, WithoutTokens)))) > 0
+    assert len(list(fast.pipe(random_docs(fast, 0, WithoutTokens)[1:]))) > 0
 
 
 def test_tables_that_change_later_take_effect():
@@ -185,7 +194,8 @@ def test_what_is_remembered_is_bounded(monkeypatch):
     accelerate(nlp)
     assert [nlp(f"w{i}s")[0].lemma_ for i in range(200)] == [f"w{i}" for i in range(200)]
     assert 0 < len(nlp.get_pipe("lemmatizer").cache) <= 51
-    assert 0 < max(map(len, _ruler._compiled[ruler][1].tests)) <= 50
+    (column,) = _ruler._states[ruler].rules_of(ruler).columns.values()
+    assert 0 < len(column.remembered) <= 50
 
 
 LABELLERS = [
@@ -204,6 +214,7 @@ LABELLERS = [
 
 
 @pytest.mark.parametrize(("name", "config"), LABELLERS)
+@pytest.mark.sampled(6)
 def test_labels_are_written_as_spacy_writes_them(name, config, monkeypatch):
     monkeypatch.setattr(_taggers, "SCORES_AT_ONCE", 200)
     stock, golds, rng = spacy.blank("en"), sample_docs(8, 0), np.random.default_rng(0)

@@ -19,8 +19,8 @@ import spacy
 from layerops._compare.differences import count_differences
 from layerops._compare.sample import sample_docs
 from layerops.spacy import accelerate, report
-from layerops.spacy._embedding import distinct_rows
-from layerops.spacy._internals import PARTS
+from layerops.spacy._layers.embedding import distinct_rows
+from layerops.spacy._patching.fingerprints import PARTS
 
 
 def cnn(version=2, **changes):
@@ -88,11 +88,11 @@ PIPELINES = {
     "one piece": (
         transitions("parser", maxout_pieces=1, extra_state_tokens=True),
         None,
-        "parser training",
+        "parser loop",
     ),
-    "no upper": (transitions("ner", use_upper=False, maxout_pieces=3), None, "parser training"),
+    "no upper": (transitions("ner", use_upper=False, maxout_pieces=3), None, "parser loop"),
     "ner": (transitions("ner"), None, "parser loop"),
-    "beam": (transitions("beam_ner"), None, "parser training"),
+    "beam": (transitions("beam_ner"), None, BLOCKS),
     "textcat": (("textcat", {}), None, BLOCKS),
     "spancat": (("spancat", {}), None, BLOCKS),
 }
@@ -135,10 +135,11 @@ def assert_close(got, wanted):
 
 @pytest.mark.parametrize("dropout", [0.0, 0.3])
 @pytest.mark.parametrize("name", PIPELINES)
+@pytest.mark.sampled(10)
 def test_gradients_and_predictions_match_the_unfused_layers(name, dropout, monkeypatch):
     if dropout:  # both sides then draw thinc's masks
         monkeypatch.setitem(PARTS, "masks", PARTS["masks"]._replace(fingerprints=""))
-        monkeypatch.setattr("layerops.spacy._internals._warn", lambda modules: None)
+        monkeypatch.setattr("layerops.spacy._patching.fingerprints._warn", lambda modules: None)
     component, vectors, fused = PIPELINES[name]
     outcomes = []
     for prepare in (lambda nlp: nlp, accelerate):
@@ -199,6 +200,7 @@ def test_a_backward_after_predicting():
         lambda: api.SGD(0.01),
     ],
 )
+@pytest.mark.sampled(3)
 def test_updates_match_the_stock_optimizer(make_optimizer):
     states = []
     for prepare in (lambda nlp: nlp, accelerate):
@@ -291,6 +293,7 @@ SHIPPED = [
 ]
 
 
+@pytest.mark.thorough
 def test_spacys_own_suites_pass(python):
     done = python(
         "-m",

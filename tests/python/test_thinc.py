@@ -71,6 +71,7 @@ def test_softmax_sequences_is_thincs():
     ("suite", "least"),
     [("backends.test_ops", 260), ("layers", 800), ("model", 30)],
 )
+@pytest.mark.thorough
 def test_thincs_own_suites_pass(python, suite, least):
     done = python(
         "-m",
@@ -95,3 +96,15 @@ def test_the_example_trains(python_without_torch):
         HERE.parents[1] / "examples/train_thinc.py"
     ).stdout.splitlines()[-1]
     assert float(last_line.removeprefix("accuracy on layerops: ")) > 0.98
+
+
+@pytest.mark.parametrize("lengths", [[0], [], [1, 0], [2, 1], [0, 3], [2, 2], [-1, 4]])
+@pytest.mark.parametrize("name", ["reduce_sum", "reduce_mean", "reduce_max"])
+def test_lengths_that_do_not_cover_the_rows_are_taken_as_thinc_takes_them(name, lengths):
+    X, outcomes = np.float32([[1, np.nan], [np.nan, 4], [5, 6]]), []
+    for ops in NumpyOps(), LayerOps():
+        try:
+            outcomes.append(getattr(ops, name)(X, np.int32(lengths)))
+        except (ValueError, IndexError):
+            outcomes.append(None)
+    assert_array_equal(*outcomes)

@@ -2,6 +2,8 @@
 
 # Every `get_ops` of thinc imports this module, so it must stay quick and import no spaCy.
 import functools
+import math
+import operator
 import weakref
 from typing import Any
 
@@ -28,6 +30,13 @@ def _one_float_type(first: Any, *others: Any) -> bool:
 
 class _TableMethods:
     """The methods of thinc's `Ops` that the table covers, under thinc's names."""
+
+    _replaced: Any = None  # the backend whose place it took in an accelerated pipeline
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if self._replaced:  # which is what a pickle of that pipeline holds
+            return operator.getitem, ([self._replaced], 0)
+        return super().__reduce_ex__(protocol)
 
     def gemm(
         self, x: Any, y: Any, out: Any = None, trans1: bool = False, trans2: bool = False
@@ -69,9 +78,6 @@ class _TableMethods:
             dY, X.copy() if inplace and X is dY else X, threshold, out=dY if inplace else None
         )
 
-    def maxout(self, X: Any) -> Any:
-        return layerops.maxout(X)
-
     def backprop_maxout(self, dY: Any, which: Any, P: int) -> Any:
         return layerops.maxout_backward(dY, which, P)
 
@@ -81,20 +87,11 @@ class _TableMethods:
     def backprop_seq2col(self, dY: Any, nW: int, *, lengths: Any = None) -> Any:
         return layerops.seq2col_backward(dY, nW, lengths)
 
-    def reduce_sum(self, X: Any, lengths: Any) -> Any:
-        return layerops.reduce_sum(X, lengths)
-
     def backprop_reduce_sum(self, d_sums: Any, lengths: Any) -> Any:
         return layerops.reduce_sum_backward(d_sums, lengths)
 
-    def reduce_mean(self, X: Any, lengths: Any) -> Any:
-        return layerops.reduce_mean(X, lengths)
-
     def backprop_reduce_mean(self, d_means: Any, lengths: Any) -> Any:
         return layerops.reduce_mean_backward(d_means, lengths)
-
-    def reduce_max(self, X: Any, lengths: Any) -> Any:
-        return layerops.reduce_max(X, lengths)
 
     def backprop_reduce_max(self, d_maxes: Any, which: Any, lengths: Any) -> Any:
         return layerops.reduce_max_backward(d_maxes, which, lengths)
@@ -127,11 +124,39 @@ class _TableMethods:
         return layerops.scatter_add(table, indices, values, out=table)
 
 
+def _over_sequences(reduce: Any, X: Any, lengths: Any) -> Any:
+    """NumpyOps ignores rows after the last sequence, as `extract_spans` makes them for no spans."""
+    try:
+        return reduce(X, lengths)
+    except ValueError:
+        return reduce(X[: max(np.sum(lengths, dtype=int), 0)], lengths)
+
+
+def _has_nan(Y: Any) -> bool:
+    return bool(Y.size) and math.isnan(Y.max())
+
+
 @registry.ops("layerops")
 class LayerOps(_TableMethods, NumpyOps):
     """`NumpyOps`, with every method that the table covers sent to it."""
 
     name = "layerops"
+
+    # thinc's maxima pass over a NaN unless it comes first, where the table's always give it.
+
+    def maxout(self, X: Any) -> Any:
+        Y, which = layerops.maxout(X)
+        return NumpyOps.maxout(self, X) if _has_nan(Y) else (Y, which)
+
+    def reduce_max(self, X: Any, lengths: Any) -> Any:
+        Y, which = _over_sequences(layerops.reduce_max, X, lengths)
+        return NumpyOps.reduce_max(self, X, lengths) if _has_nan(Y) else (Y, which)
+
+    def reduce_sum(self, X: Any, lengths: Any) -> Any:
+        return _over_sequences(layerops.reduce_sum, X, lengths)
+
+    def reduce_mean(self, X: Any, lengths: Any) -> Any:
+        return _over_sequences(layerops.reduce_mean, X, lengths)
 
 
 # The integers that forward passes on a GPU have made or checked, by id, for as long as they live.

@@ -87,8 +87,6 @@ def cost_of(work):
 
 def test_everything_that_is_fused_on_the_cpu_is_fused_on_the_gpu(saved):
     on_cpu, on_gpu = (layerops.spacy.report(load(saved, ops)) for ops in ("numpy", "cupy"))
-    for name in "parser", "ner":
-        del on_cpu[name]["parser training"]  # for beam search, whose loop is on the host
     assert on_gpu == on_cpu
     assert on_gpu["tok2vec"]["word embedding"] == on_gpu["parser"]["parser loop"] == 1
 

@@ -4,11 +4,23 @@ from typing import TypeVar
 
 from spacy.language import Language
 
-from . import _components, _confidence, _following, _internals
+from . import _components, _migration, _pipelines  # noqa: F401
+from ._annotating.confidence import register as _register_confidence
+from ._patching import fingerprints as _fingerprints
+from ._pipelines import reaccelerate
 from ._reports import explain, report
 from ._vectors import most_similar
 
-__all__ = ["accelerate", "disable", "enable", "explain", "most_similar", "report", "restore"]
+__all__ = [
+    "accelerate",
+    "disable",
+    "enable",
+    "explain",
+    "most_similar",
+    "reaccelerate",
+    "report",
+    "restore",
+]
 
 _Pipeline = TypeVar("_Pipeline", bound=Language)
 
@@ -22,14 +34,14 @@ def accelerate(nlp: _Pipeline, *, confidence: bool = False) -> _Pipeline:
     With `confidence`, each entity that a model finds has `ent._.confidence`: the product of the
     probabilities of its moves. That is not calibrated. A later call leaves the option on.
     """
-    components, mark = _components.components_of(nlp), _following.mark_of(nlp)
+    components, mark = _components.components_of(nlp), _pipelines.mark_of(nlp)
     confidence = confidence or bool(mark and mark.confidence)
     if confidence:
-        _confidence.register()
-    _internals.findings.cache_clear()
+        _register_confidence()
+    _fingerprints.findings.cache_clear()
     for _, component in components:
         _components.accelerate_component(component, confidence)
-    setattr(nlp, _following.MARK, _following.Mark(confidence))
+    setattr(nlp, _pipelines.MARK, _pipelines.Mark(confidence))
     return nlp
 
 
@@ -37,16 +49,16 @@ def restore(nlp: _Pipeline) -> _Pipeline:
     """Makes the pipeline stock again, in place, and returns it. Its pickle needs no layerops."""
     for _, component in _components.components_of(nlp):
         _components.restore_component(component)
-    vars(nlp).pop(_following.MARK, None)
+    vars(nlp).pop(_pipelines.MARK, None)
     return nlp
 
 
 def enable() -> None:
     """Accelerates every pipeline that this process loads or creates from now on."""
-    _following.wrap_methods()
-    _following.is_enabled = True
+    _pipelines.wrap_methods()
+    _pipelines.is_enabled = True
 
 
 def disable() -> None:
     """Ends `enable`. What is accelerated stays so, until `restore`."""
-    _following.is_enabled = False
+    _pipelines.is_enabled = False

@@ -9,7 +9,7 @@ from spacy.language import Language
 import layerops
 
 from . import enable
-from ._following import followed_by
+from ._pipelines import followed_by
 from ._reports import work_of
 
 

@@ -1,29 +1,31 @@
 """Puts one component on layerops, or takes it off again."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from spacy.language import Language
 from spacy.pipeline.tok2vec import Tok2VecListener
-from thinc.api import CupyOps, Model, NumpyOps
+from thinc.api import Model
 
-from ..thinc import LayerOps, LayerOpsCuda
-from ._decoding import Parsing, Recognizing, RecognizingWithConfidence
-from ._embedding import HashEmbed, WordEmbedding
-from ._encoder import Encoder, EncoderBlock, LayerNorm
-from ._fusion import Fusion, Node, kind_of
-from ._internals import stock_forward
-from ._lemmatizer import Lemmatizing
-from ._optimizer import AcceleratedModel
-from ._parser import ParserTraining
-from ._ruler import Ruling
-from ._taggers import Analysing, EditTrees, Segmenting, Tagging
-from ._takeover import hand_back, take_over
-from ._tok2vec import Sharing
+from ..thinc import LayerOpsCuda
+from ._annotating.decoding import Parsing, Recognizing, RecognizingWithConfidence
+from ._annotating.lemmatizer import Lemmatizing
+from ._annotating.ruler import Ruling
+from ._annotating.taggers import Analysing, EditTrees, Segmenting, Tagging
+from ._layers.embedding import HashEmbed, WordEmbedding
+from ._layers.encoder import Encoder, EncoderBlock, LayerNorm
+from ._patching.backend import is_ours, our_ops, stock_ops
+from ._patching.fusion import fuse
+from ._patching.insides import Node, Replacement, models_of, stock_of
+from ._patching.takeover import StandIns, hand_back, stand_ins_of, take_over
+from ._training.exploring import ParserTraining, RecognizerTraining
+from ._training.losses import MorphologizerLoss, SenterLoss, TaggerLoss
+from ._training.optimizer import AcceleratedModel
+from ._training.tok2vec import Sharing
 
-FUSIONS = (WordEmbedding, Encoder, EncoderBlock, HashEmbed, LayerNorm, ParserTraining)
-# A component's class may derive from that of an earlier one here, but not of a later one.
-TAKEOVERS = (Tagging, Analysing, Segmenting, EditTrees, Ruling, Lemmatizing, Parsing, Recognizing)
+FUSIONS = (WordEmbedding, Encoder, EncoderBlock, HashEmbed, LayerNorm)
+ANNOTATORS = (Tagging, Analysing, Segmenting, EditTrees, Ruling, Lemmatizing, Parsing, Recognizing)
+TRAINERS = (TaggerLoss, MorphologizerLoss, SenterLoss, ParserTraining, RecognizerTraining)
+RESIZE = "resize_output"  # the attribute through which a model makes room for a new label
 
 
 def components_of(nlp: Language) -> list[tuple[str, Any]]:
@@ -32,59 +34,65 @@ def components_of(nlp: Language) -> list[tuple[str, Any]]:
     return list(nlp.components)
 
 
-def models_of(component: Any) -> Iterator[Node]:
-    """Its model, and the copy that `resume_training` keeps."""
-    for name in "model", "_rehearsal_model":
-        if isinstance(model := getattr(component, name, None), Model):
-            yield model
+def stand_ins_for(cls: type, among: StandIns) -> StandIns:
+    """Those for the nearest class that has any: a morphologizer is a tagger too."""
+    found = (tuple(each for each in among if each.stock is base) for base in cls.__mro__)
+    return next(filter(None, found), ())
 
 
-def _standing_in_for(ops: Any) -> Any:
-    if isinstance(ops, LayerOps | LayerOpsCuda) or not isinstance(ops, NumpyOps | CupyOps):
-        return ops
-    ours: Any = (LayerOps if isinstance(ops, NumpyOps) else LayerOpsCuda)(
-        ops.device_type, ops.device_id
-    )
-    ours._replaced = ops
-    return ours
+def with_confidence(stand_ins: StandIns) -> StandIns:
+    return tuple(RecognizingWithConfidence if each is Recognizing else each for each in stand_ins)
 
 
-def _stock_ops(ops: Any) -> Any:
-    if not isinstance(ops, LayerOps | LayerOpsCuda):
-        return ops
-    plain = NumpyOps if isinstance(ops, LayerOps) else CupyOps
-    return getattr(ops, "_replaced", None) or plain(ops.device_type, ops.device_id)
+class _Resizing(Replacement):
+    """Making room for a label puts in a new layer."""
+
+    def __call__(self, model: Node, *args: Any, **options: Any) -> Any:
+        resized = self.stock(model, *args, **options)
+        _accelerate_layers(model)
+        return resized
 
 
-def _fuse(node: Node) -> None:
-    kind = kind_of(node)
-    for fusion in FUSIONS:
-        if kind and kind in fusion.kinds and fusion(kind).applies_to(node):
-            node._func = fusion(kind)
-            return
+def _accelerate_layers(model: Node) -> None:
+    for node in model.walk():
+        node.ops = our_ops(node.ops)
+        fuse(node, FUSIONS)
 
 
 def accelerate_component(component: Any, confidence: bool) -> None:
-    for model in models_of(component):
-        for node in model.walk():
-            node.ops = _standing_in_for(node.ops)
-            _fuse(node)
+    models = list(models_of(component))
+    for model in models:
+        _accelerate_layers(model)
         if type(model) is Model:
             model.__class__ = AcceleratedModel
-    is_confident = confidence or isinstance(component, RecognizingWithConfidence)
-    for mixin in (*TAKEOVERS, RecognizingWithConfidence) if is_confident else TAKEOVERS:
-        take_over(component, mixin)
-    if any(isinstance(model.ops, LayerOpsCuda) for model in models_of(component)):
-        take_over(component, Sharing)
+        if RESIZE in model.attrs:
+            model.attrs[RESIZE] = _Resizing(stock_of(model.attrs[RESIZE]))
+    is_on_gpu = any(isinstance(model.ops, LayerOpsCuda) for model in models)
+    stand_ins = stand_ins_for(type(component), (*ANNOTATORS, *TRAINERS, *[Sharing] * is_on_gpu))
+    if confidence or has_confidence(component):
+        stand_ins = with_confidence(stand_ins)
+    if stand_ins:
+        take_over(component, stand_ins)
+    for stand_in in stand_ins:
+        stand_in(component).begin()
+
+
+def is_accelerated(component: Any) -> bool:
+    return any(stand_ins_of(component)) or any(is_ours(each.ops) for each in models_of(component))
+
+
+def has_confidence(component: Any) -> bool:
+    return RecognizingWithConfidence in stand_ins_of(component)
 
 
 def restore_component(component: Any) -> None:
     for node in (node for model in models_of(component) for node in model.walk()):
-        node.ops = _stock_ops(node.ops)
-        if isinstance(node._func, Fusion):
-            node._func = stock_forward(node._func.kind)
+        node.ops = stock_ops(node.ops)
+        fuse(node, ())
         if type(node) is AcceleratedModel:
             node.__class__ = Model
+        if RESIZE in node.attrs:
+            node.attrs[RESIZE] = stock_of(node.attrs[RESIZE])
         if isinstance(node, Tok2VecListener):  # it still holds our backward of the last batch
             node.receive(None, None, None)
     hand_back(component)

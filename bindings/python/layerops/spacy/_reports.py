@@ -8,23 +8,31 @@ import wasabi
 from spacy.language import Language
 from spacy.pipeline import Tok2Vec
 
-from ..thinc import LayerOps, LayerOpsCuda
-from ._components import TAKEOVERS, components_of, models_of
-from ._embedding import WordEmbedding
-from ._encoder import EncoderBlock
-from ._fusion import Fusion, Node
-from ._internals import PARTS, findings
-from ._takeover import Takeover, overrides
+from ._components import ANNOTATORS, TRAINERS, components_of, stand_ins_for
+from ._layers.embedding import WordEmbedding
+from ._layers.encoder import EncoderBlock
+from ._patching.backend import is_ours
+from ._patching.fingerprints import current_findings
+from ._patching.fusion import Fusion, fusion_of
+from ._patching.insides import Node, models_of
+from ._patching.takeover import StandIns, stand_ins_of
 
 NOT_ACCELERATED = "it is not accelerated"
 UNKNOWN = "layerops has nothing for this kind of component"
+NO_LOSS = "layerops has no loss for this kind of component"
+
+
+class Work(NamedTuple):
+    name: str
+    obstacle: str = ""  # why spaCy does it
+    is_in_training: bool = True
 
 
 def _layers_that_run(node: Node, seen: set[int]) -> Iterator[tuple[Node, Fusion | None]]:
     if id(node) in seen:
         return
     seen.add(id(node))
-    fusion = node._func if isinstance(node._func, Fusion) and node._func.applies_to(node) else None
+    fusion = fusion_of(node)
     yield node, fusion
     if not isinstance(fusion, WordEmbedding | EncoderBlock):  # these leave no layer to run itself
         for layer in node.layers:
@@ -32,8 +40,16 @@ def _layers_that_run(node: Node, seen: set[int]) -> Iterator[tuple[Node, Fusion 
 
 
 def _layers_of(component: Any) -> list[tuple[Node, Fusion | None]]:
+    current_findings()
     model = next(models_of(component), None)
     return list(_layers_that_run(model, set())) if model else []
+
+
+def _job(component: Any, among: StandIns) -> Work | None:
+    for stand_in in stand_ins_for(type(component), among):
+        obstacle = stand_in(component).obstacle() if stand_ins_of(component) else NOT_ACCELERATED
+        return Work(stand_in.label, obstacle, among is TRAINERS)
+    return None
 
 
 def report(nlp: Language) -> dict[str, dict[str, int]]:
@@ -44,16 +60,10 @@ def report(nlp: Language) -> dict[str, dict[str, int]]:
     found = {}
     for name, component in components_of(nlp):
         counts = Counter(fusion.label for _, fusion in _layers_of(component) if fusion)
-        if isinstance(component, TAKEOVERS) and not component._obstacle():
-            counts[component._label] = 1
+        if (annotating := _job(component, ANNOTATORS)) and not annotating.obstacle:
+            counts[annotating.name] = 1
         found[name] = dict(counts)
     return found
-
-
-class Work(NamedTuple):
-    name: str
-    obstacle: str = ""  # why spaCy does it
-    is_in_training: bool = True
 
 
 def _work_in_layers(component: Any) -> Iterator[Work]:
@@ -63,7 +73,7 @@ def _work_in_layers(component: Any) -> Iterator[Work]:
             counts[Work(fusion.label)] += 1
         elif node.shims:
             counts[Work(f"{node.name} layer", "another framework runs it")] += 1
-        elif node.param_names and not isinstance(node.ops, LayerOps | LayerOpsCuda):
+        elif node.param_names and not is_ours(node.ops):
             counts[Work("layer", NOT_ACCELERATED)] += 1
         elif node.name in ("linear", "softmax", "precomputable_affine"):
             counts[Work("matrix product")] += 1
@@ -78,16 +88,10 @@ def work_of(component: Any) -> Iterator[Work]:
     yield from _work_in_layers(component)
     if isinstance(component, Tok2Vec):  # which has no loop of its own
         return
-    mixin = next((each for each in TAKEOVERS[::-1] if isinstance(component, each._stock)), None)
-    if isinstance(component, Takeover):
-        annotating, training = component._obstacle(), component._training_obstacle()
-    elif mixin:
-        annotating = training = overrides(component, mixin, mixin._replaces) or NOT_ACCELERATED
-    else:
-        annotating = training = UNKNOWN
-    yield Work(mixin._label if mixin else "annotation", annotating, False)
+    annotating = _job(component, ANNOTATORS)
+    yield annotating or Work("annotation", UNKNOWN, False)
     if getattr(component, "is_trainable", False):
-        yield Work(mixin._training_label if mixin else "loss", training)
+        yield _job(component, TRAINERS) or Work("loss", NO_LOSS if annotating else UNKNOWN)
 
 
 def explain(nlp: Language) -> str:
@@ -99,7 +103,7 @@ def explain(nlp: Language) -> str:
     header = "component", "work", "runs on", "why"
     table = wasabi.table(rows, header=header, divider=True, max_col=100, spacing=2)
     lines = [line.rstrip() for line in table.strip().splitlines()]
-    if modules := sorted({PARTS[name].module for name in PARTS.keys() - findings().trusted}):
+    if modules := current_findings().unknown_modules:
         lines.append(
             f"Nothing stands in for code that layerops does not know, in: {', '.join(modules)}"
         )

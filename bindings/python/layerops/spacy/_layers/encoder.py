@@ -9,19 +9,19 @@ import numpy as np
 
 import layerops
 
-from .._adapter import trusting
-from ._devices import at_once
-from ._dropout import dropout_mask
-from ._fusion import (
+from ..._adapter import trusting
+from .._batches.batch import split_rows
+from .._batches.devices import at_once
+from .._patching.fusion import (
     Forwarded,
     Fusion,
-    Node,
     add_gradients,
     is_matrix,
     kind_of,
     links_of,
 )
-from ._internals import stock_forward
+from .._patching.insides import Node
+from .dropout import dropout_mask
 
 EPS = 1e-8  # thinc's
 PIECE_ROWS = 8192  # that are encoded at once, which bounds the working memory
@@ -40,7 +40,7 @@ class Block:
     @classmethod
     def match(cls, node: Node) -> "Block | None":
         residual = kind_of(node) == "residual"
-        kinds, links = links_of(node._layers[0] if residual else node)
+        kinds, links = links_of(node.layers[0] if residual else node)
         start = kinds[:1] == ["window"]
         if kinds[start:] not in (["maxout", "layer_norm"], ["maxout", "layer_norm", "dropout"]):
             return None
@@ -134,7 +134,7 @@ class Encoder(Fusion):
     needs = frozenset({"padding"})
 
     def match(self, node: Node) -> "Stack | None":
-        blocks = [Block.match(link) for link in links_of(node._layers[0])[1]]
+        blocks = [Block.match(link) for link in links_of(node.layers[0])[1]]
         matched = [block for block in blocks if block and block.residual and block.window == 1]
         is_known = matched and len(matched) == len(blocks) and node.attrs["pad"] >= len(blocks)
         return Stack(node, matched) if is_known else None
@@ -151,9 +151,8 @@ class Encoder(Fusion):
                 Ys.append(_encode_in_pieces(weights, piece[0], most, xp))
                 continue
             rows = [x for x in piece if len(x)] or [xp.empty((0, len(like)), like.dtype)]
-            Y, end = _encode(weights, rows, xp), 0
-            Ys += [Y[end : (end := end + len(x))] for x in piece]
-        return Ys, lambda dYs: stock_forward(self.kind)(layers.node, X, False)[1](dYs)
+            Ys += split_rows(_encode(weights, rows, xp), map(len, piece))
+        return Ys, lambda dYs: self.stock(layers.node, X, False)[1](dYs)
 
 
 @dataclass

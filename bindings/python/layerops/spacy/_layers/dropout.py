@@ -6,7 +6,7 @@ import numpy as np
 
 import layerops
 
-from ._internals import findings
+from .._patching.fingerprints import findings
 
 
 def draws_own_masks() -> bool:

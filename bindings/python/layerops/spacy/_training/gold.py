@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 from spacy.attrs import DEP, ENT_IOB, HEAD, IS_SPACE, ORTH, SENT_START
 from spacy.errors import Errors
-from spacy.pipeline._parser_internals.nonproj import DELIMITER, projectivize
 from spacy.strings import get_string_id
 from spacy.training import Example
 
-from ._moves import ENTITY_KINDS, PARSE_KINDS, MoveTable
+from .._batches.moves import ENTITY_KINDS, PARSE_KINDS, MoveTable
+from .._patching.insides import LIFT_DELIMITER, projectivize
 
 OUTSIDE = 2
+
+
+def is_batch_of_examples(examples: Any) -> bool:
+    """Anything else is for spaCy: an iterator, a subclass with its own alignment, or a mistake."""
+    return isinstance(examples, list | tuple) and {*map(type, examples)} == {Example}
 
 
 class Links:
@@ -74,7 +79,8 @@ class Gold:
         lifted = np.array(projectivize(heads.tolist(), [""] * len(heads))[0], int)
         strings, decorated = self.y.vocab.strings, labels.copy()
         for i in np.flatnonzero(lifted != heads):
-            decorated[i] = get_string_id(strings[labels[i]] + DELIMITER + strings[labels[heads[i]]])
+            own, of_head = strings[labels[i]], strings[labels[heads[i]]]
+            decorated[i] = get_string_id(own + LIFT_DELIMITER + of_head)
         return lifted, decorated
 
     def _sentence_starts(self) -> Any:

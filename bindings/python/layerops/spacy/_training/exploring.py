@@ -12,19 +12,24 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from spacy.attrs import ENT_IOB, ENT_TYPE, IS_SPACE, SENT_START
 from spacy.errors import Errors
-from spacy.training import Example, validate_examples
+from spacy.pipeline import DependencyParser, EntityRecognizer
+from spacy.training import Example
 from thinc.api import get_array_module, set_dropout_rate
 
 import layerops
 
-from ._arrays import read
-from ._devices import to_host
-from ._dropout import draws_own_masks, dropout_mask
-from ._gold import Gold
-from ._moves import MoveTable
-from ._parser import STEP_DROPOUT, StateFeatures, Step, backprop_steps, backprop_upper
-from ._takeover import Takeover
+from .._batches.batch import read
+from .._batches.devices import to_host
+from .._batches.moves import PARSE_KINDS, MoveTable
+from .._layers import transitions
+from .._layers.dropout import draws_own_masks, dropout_mask
+from .._patching.insides import has_further_objectives
+from .._patching.takeover import StandIn
+from .gold import Gold, is_batch_of_examples
+from .steps import StateFeatures, Step, backprop_steps, backprop_upper
 
+NEEDS = frozenset({"alignment", "parser_state", "parser_steps", "parser_update", "parser_loss"})
+STEP_DROPOUT = 0.1  # spaCy's, whatever the training's rate
 NO_LIMIT = 2**31 - 1
 MOST_MOVES_PER_TOKEN = 7  # of a parse
 NO_STATE = -2
@@ -106,7 +111,7 @@ class ParseExplorer(Explorer):
     def _call(self, *inputs: Any, with_fronts: bool = False) -> Any:
         common, rows = self._inputs(*inputs)
         own = *self.gold[:, rows], self.unseen, self.starts[rows], with_fronts
-        return layerops.arc_eager_explore(*common, *own)
+        return transitions.call(self.component, layerops.arc_eager_explore, *common, *own)
 
     def oracle_fronts(self, network: Any, docs: list[int]) -> list[Any]:
         walks = [Walk(doc, NO_LIMIT, 0) for doc in docs]
@@ -148,7 +153,7 @@ class EntityExplorer(Explorer):
         common, rows = self._inputs(network, mask, walks, n_rounds)
         presets = self.presets.view(np.int64)[:, rows]
         own = *self.gold[:, rows], self.unseen, *presets, self.negatives
-        return layerops.biluo_explore(*common, *own)
+        return transitions.call(self.component, layerops.biluo_explore, *common, *own)
 
 
 def _ones(network: Any, n_steps: int) -> Any:
@@ -181,53 +186,57 @@ def _explore_with_dropout(
     return tuple(array[:n_taken] for array in (mask, sequences, *results))
 
 
-class Exploring(Takeover):
-    """The training half of a parser's or a recognizer's takeover."""
+class _Exploring(StandIn):
+    label = "oracle and training loop"
+    forwarded = ("update",)
+    replaces = (
+        "update",
+        "get_batch_loss",
+        "transition_states",
+        "_init_gold_batch",
+        "_ensure_labels_are_added",
+    )
+    explorer: ClassVar[type[Explorer]]
 
-    __slots__ = ()
-
-    _training_label = "oracle and training loop"
-    _trains = frozenset({"update", "get_batch_loss", "transition_states", "_init_gold_batch"})
-    _explorer: ClassVar[type[Explorer]]
-
-    def _training_obstacle(self: Any) -> str:
+    def obstacle(self) -> str:
         return (
-            super()._training_obstacle()
-            or self._model_obstacle()
-            or ("it has further objectives" if self._multitasks else "")
+            super().obstacle()
+            or transitions.obstacle(self.component)
+            or ("it has further objectives" if has_further_objectives(self.component) else "")
         )
 
     def update(
-        self: Any,
+        self,
         examples: Iterable[Example],
         *,
         drop: float = 0.0,
         sgd: Any = None,
         losses: dict[str, float] | None = None,
     ) -> Any:
-        if not (isinstance(examples, list | tuple) and examples) or self._training_obstacle():
-            return super().update(examples, drop=drop, sgd=sgd, losses=losses)  # type: ignore[misc]
-        losses = {} if losses is None else losses
-        losses.setdefault(self.name, 0.0)
-        validate_examples(examples, "Parser.update")
-        self._add_labels_of([doc for example in examples for doc in (example.x, example.y)])
-        explorer = self._explorer(self, examples, self._move_table())
+        if not is_batch_of_examples(examples) or self.obstacle():
+            return self.spacys.update(examples, drop=drop, sgd=sgd, losses=losses)
+        parser, losses = self.component, {} if losses is None else losses
+        losses.setdefault(parser.name, 0.0)
+        transitions.add_labels_of(parser, [doc for each in examples for doc in (each.x, each.y)])
+        explorer = self.explorer(parser, list(examples), transitions.move_table_of(parser))
         if explorer.trained and (loss := self._learn_from(explorer, drop)) is not None:
-            losses[self.name] += loss
+            losses[parser.name] += loss
             if sgd not in (None, False):
-                self.finish_update(sgd)
+                parser.finish_update(sgd)
         return losses
 
-    def _learn_from(self: Any, explorer: Explorer, drop: float) -> float | None:
+    def _learn_from(self, explorer: Explorer, drop: float) -> float | None:
         """Adds to the gradients and returns the loss, or None if there is nothing to learn."""
-        set_dropout_rate(self.model, drop)
-        size = self.cfg["update_with_oracle_cut_size"]
+        model = self.component.model
+        set_dropout_rate(model, drop)
+        size = self.component.cfg["update_with_oracle_cut_size"]
         cut = int(random.uniform(size // 2, size * 2)) if size >= 1 else NO_LIMIT
         explorer.read_gold()
-        tok2vec, lower, upper = self.model.layers
+        tok2vec, lower, upper = model.layers
         X, backprop_tokens = tok2vec(explorer.docs, is_train=True)
         features = StateFeatures(lower, X)
-        network = features.added[1:], features.bias, features.added[0], *self._output_layer()
+        output_layer = transitions.output_layer(self.component)
+        network = features.added[1:], features.bias, features.added[0], *output_layer
         if not (walks := explorer.plan_walks(network, cut)):
             return None
         mask, sequences, tokens, costs, dscores = _explore_with_dropout(
@@ -240,11 +249,29 @@ class Exploring(Takeover):
         rows = features.rows_of(tokens)
         hidden, which = features.hidden_at(rows)
         steps = Step(rows, which, mask, hidden * mask, dscores)
-        upper = upper if self.model.attrs["has_upper"] else None
+        upper = upper if model.attrs["has_upper"] else None
         dhidden, *of_upper = backprop_upper(upper, steps)
         loss, worst_cost, least_costs, *of_upper = to_host(loss, worst_cost, least_costs, *of_upper)
         if worst_cost > 0 and explorer.needs_free_move:
             raise ValueError(Errors.E1031)
-        self.model.attrs["unseen_classes"].difference_update(np.flatnonzero(least_costs <= 0))
+        model.attrs["unseen_classes"].difference_update(np.flatnonzero(least_costs <= 0))
         backprop_tokens(backprop_steps(features, upper, steps, dhidden, *of_upper))
         return float(loss)
+
+
+class ParserTraining(_Exploring):
+    stock = DependencyParser
+    needs = NEEDS | {"arc_eager", "arc_eager_oracle"}
+    explorer = ParseExplorer
+
+    def obstacle(self) -> str:
+        """spaCy's oracle takes such an arc to have any label that is wanted."""
+        labels = self.component.moves.labels
+        has_blank_arc = any("" in labels.get(PARSE_KINDS[side], ()) for side in "LR")
+        return "one of its arcs has no label" if has_blank_arc else super().obstacle()
+
+
+class RecognizerTraining(_Exploring):
+    stock = EntityRecognizer
+    needs = NEEDS | {"biluo", "biluo_oracle"}
+    explorer = EntityExplorer

@@ -12,21 +12,20 @@ from spacy.vectors import Vectors
 
 import layerops
 
-from ._arrays import read
-from ._devices import at_once
-from ._dropout import dropout_mask
-from ._encoder import Block
-from ._floret import floret_vectors
-from ._fusion import (
+from .._batches.batch import read, split_rows
+from .._batches.devices import at_once
+from .._patching.fusion import (
     Backprop,
     Forwarded,
     Fusion,
-    Node,
     add_gradients,
     kind_of,
     links_of,
 )
-from ._internals import stock_forward
+from .._patching.insides import Node, has_remote_weights
+from .dropout import dropout_mask
+from .encoder import Block
+from .floret import floret_vectors
 
 FEWEST_WORDS_TO_SHARE = 64
 WORDS_AT_ONCE = 2048  # when annotating, which bounds the working memory
@@ -46,7 +45,7 @@ def embed_hashes(node: Node, ids: Any, is_train: bool) -> Forwarded:
 
     def backprop(dY: Any) -> Any:
         dY = dY.astype(table.dtype, copy=False)
-        if node.has_grad("E") and node._params.proxy is None and node.ops.xp is np:
+        if node.has_grad("E") and not has_remote_weights(node) and node.ops.xp is np:
             # A batch touches few rows, so adding to them in place spares passes over the table.
             rows = node.ops.hash(np.ascontiguousarray(ids), seed) % len(table)
             gradient = node.get_grad("E")
@@ -135,7 +134,7 @@ class Embedder:
 
 def _match_tables(node: Node) -> list[tuple[int, Node]]:
     tables = []
-    for branch in node._layers if kind_of(node) == "concatenate" else [node]:
+    for branch in node.layers if kind_of(node) == "concatenate" else [node]:
         kinds, links = links_of(branch)
         match links[0].attrs["index"] if kinds == ["getitem", "hash_embed"] else None:
             case (slice(start=0 | None, stop=None, step=None), int(column)) if column >= 0:
@@ -153,17 +152,17 @@ class WordEmbedding(Fusion):
     needs = frozenset({"hash", "padding"})
 
     def match(self, node: Node) -> Embedder | None:
-        if len(node._layers) < 3 or kind_of(node._layers[-1]) != "ragged2list":
+        if len(node.layers) < 3 or kind_of(node.layers[-1]) != "ragged2list":
             return None
         kinds, links = links_of(node)
         static_vectors = None
-        if kinds[0] == "concatenate" and len(links[0]._layers) == 2:
-            hashed, static_vectors = links[0]._layers
+        if kinds[0] == "concatenate" and len(links[0].layers) == 2:
+            hashed, static_vectors = links[0].layers
             first_kinds, first_links = links_of(hashed)
             kinds[:1], links[:1] = first_kinds, first_links
         if kinds != ["features", "list2ragged", "with_array", "with_array", "ragged2list"]:
             return None
-        tables, mix = _match_tables(links[2]._layers[0]), Block.match(links[3]._layers[0])
+        tables, mix = _match_tables(links[2].layers[0]), Block.match(links[3].layers[0])
         if not tables or not mix or mix.window or mix.residual:
             return None
         if static_vectors and kind_of(static_vectors) != "static_vectors":
@@ -199,7 +198,7 @@ class WordEmbedding(Fusion):
 
         def backprop(dYs: list[Any]) -> Any:
             if not is_train:  # thinc allows that, but nothing was kept for it
-                return stock_forward(self.kind)(layers.node, X, False)[1](dYs)
+                return self.stock(layers.node, X, False)[1](dYs)
             dY = layers.node.ops.xp.concatenate([d for d in dYs if d.size], dtype=dtype)
             if mask is not None:
                 dY *= mask
@@ -208,8 +207,7 @@ class WordEmbedding(Fusion):
             backprop_words(dY)
             return []
 
-        end = 0
-        return [Y[end : (end := end + len(doc))] for doc in X], backprop
+        return split_rows(Y, map(len, X)), backprop
 
 
 def _is_like(vectors: Any, W: Any) -> bool:

@@ -8,8 +8,8 @@ from thinc.api import get_array_module
 
 import layerops
 
-from . import _native
-from ._internals import findings
+from .. import _native
+from .._patching.fingerprints import findings
 
 
 def floret_vectors(vectors: Any, keys: Any) -> Any:

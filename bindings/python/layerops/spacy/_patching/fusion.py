@@ -5,18 +5,19 @@ as they are. The pattern is matched once, and again whenever a layer below has c
 given other arrays. So nothing goes stale when the tree is edited, copied or trained.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterable
 from types import FunctionType
 from typing import Any, ClassVar, TypeAlias
 
+import numpy as np
 from thinc.api import Model
 
-from ..thinc import LayerOps, LayerOpsCuda
-from ._internals import findings, stock_forward
-from ._snapshot import Snapshot
+from .backend import is_ours
+from .fingerprints import current_findings, findings
+from .insides import Node, Replacement, has_remote_weights, stock_of
+from .snapshot import Snapshot
 
-Node: TypeAlias = Model[Any, Any]
 Backprop: TypeAlias = Callable[[Any], Any]
 Forwarded: TypeAlias = tuple[Any, Backprop]
 
@@ -27,30 +28,25 @@ class _Match:
     def __init__(self, root: Node, layers: Any) -> None:
         self.root, self.layers, self.findings = root, layers, findings()
         nodes = list(root.walk())
+        self.has_remote_weights = any(map(has_remote_weights, nodes))
         stores = [node._params for node in nodes if node.param_names]
-        self.has_remote_weights = any(store.proxy is not None for store in stores)
         # A layer does not read a list of layers, or attributes, that it was made without.
-        parts = [part for node in nodes for part in (node._layers, node._attrs) if part]
+        parts = [part for node in nodes for part in (node.layers, node.attrs) if part]
         self.snapshot = Snapshot([*nodes, *parts, *map(vars, stores), *(s._params for s in stores)])
 
     def is_current(self, root: Node) -> bool:
-        is_same = self.root is root and self.findings is findings()
+        is_same = self.findings is current_findings() and self.root is root
         return is_same and not self.has_remote_weights and self.snapshot.is_current()
 
 
-@dataclass(unsafe_hash=True)
-class Fusion:
-    """A forward function for a layer of one kind, which is the stock one where it cannot help."""
+class Fusion(Replacement):
+    """A layer's forward function, which calls the stock one where it cannot help."""
 
-    kind: str
-    _match: _Match | None = field(default=None, repr=False, compare=False)
+    label: ClassVar[str]  # in reports
+    kinds: ClassVar[tuple[str, ...]] = ()  # of the layers that it can stand in for
+    needs: ClassVar[frozenset[str]] = frozenset()  # the other parts of thinc whose work it does
 
-    label: ClassVar[str]
-    kinds: ClassVar[tuple[str, ...]]  # of the layers that it can stand in for
-    needs: ClassVar[frozenset[str]] = frozenset()  # other internals whose work it does
-
-    def __getstate__(self) -> dict[str, str]:
-        return {"kind": self.kind}
+    _match: _Match | None = None
 
     def match(self, node: Node) -> Any:
         """The layers that it fuses, or None."""
@@ -61,32 +57,43 @@ class Fusion:
         raise NotImplementedError
 
     def applies_to(self, node: Node) -> Any:
-        trusted = findings().trusted
-        is_known = self.kind in trusted and self.needs <= trusted
-        return (
-            self.match(node)
-            if is_known and isinstance(node.ops, (LayerOps, LayerOpsCuda))
-            else None
-        )
+        is_known = kind_of(node) in self.kinds and self.needs <= findings().trusted
+        return self.match(node) if is_known and is_ours(node.ops) else None
 
-    def __call__(self, model: Any, X: Any, is_train: bool) -> Any:
+    def __call__(self, model: Node, X: Any, is_train: bool) -> Any:
         match = self._match
         if not (match and match.is_current(model)):
             match = self._match = _Match(model, self.applies_to(model))
-        layers = match.layers
-        return (layers and self.run(layers, X, is_train)) or stock_forward(self.kind)(
-            model, X, is_train
-        )
+        fused = match.layers and self.run(match.layers, X, is_train)
+        if fused and (is_train or not _starts_with_nan(fused[0])):
+            return fused
+        return self.stock(model, X, is_train)
+
+
+def _starts_with_nan(Y: Any) -> bool:
+    """thinc's maxout can pass over a NaN in its weights. Ours cannot, so it reaches every row."""
+    first = next(filter(len, Y), None) if type(Y) is list else Y
+    return type(first) is np.ndarray and first.size > 0 and math.isnan(first.item(0))
+
+
+def fuse(node: Node, fusions: Iterable[type[Fusion]]) -> None:
+    """Gives the layer the first that applies to it, or else its own forward function."""
+    stock = stock_of(node._func)
+    candidates = (fusion(stock) for fusion in fusions)
+    node._func = next((each for each in candidates if each.applies_to(node)), stock)
+
+
+def fusion_of(node: Node) -> Fusion | None:
+    forward = node._func
+    return forward if isinstance(forward, Fusion) and forward.applies_to(node) else None
 
 
 def kind_of(node: Node) -> str | None:
     """What the layer computes, if that is known for sure. Its name proves nothing."""
-    forward, found = node._func, findings()
-    if type(node) is not Model and type(node).__call__ is not Model.__call__:
+    cls, forward = type(node), stock_of(node._func)
+    if cls is not Model and (cls.__call__, cls.predict) != (Model.__call__, Model.predict):
         return None
-    if type(forward) is FunctionType:
-        return found.kinds.get(forward)
-    return forward.kind if isinstance(forward, Fusion) and forward.kind in found.trusted else None
+    return findings().kinds.get(forward) if type(forward) is FunctionType else None
 
 
 def links_of(node: Node) -> tuple[list[str | None], list[Node]]:
@@ -96,7 +103,7 @@ def links_of(node: Node) -> tuple[list[str | None], list[Node]]:
         link = pending.pop()
         kind = kind_of(link)
         if kind == "chain":
-            pending += link._layers[::-1]
+            pending += link.layers[::-1]
         else:
             kinds.append(kind)
             links.append(link)

@@ -10,7 +10,7 @@ from thinc.util import is_cupy_array
 
 import layerops
 
-from ._internals import findings
+from .._patching.fingerprints import current_findings
 
 NEEDS = frozenset({"optimizer", "clipping", "adam"})
 
@@ -75,7 +75,10 @@ class AcceleratedModel(Model[Any, Any]):
         o: Any = optimizer
         is_adam = type(o) is Optimizer and not o.use_radam and o.b1 > 0 and o.b2 > 0
         # A shim reads the optimizer's settings itself.
-        can_fuse = (
-            is_adam and findings().trusted >= NEEDS and not any(node.shims for node in self.walk())
-        )
-        super().finish_update(_FusedAdam(o) if can_fuse else o)
+        can_fuse = is_adam and not any(node.shims for node in self.walk())
+        is_known = current_findings().trusted >= NEEDS
+        super().finish_update(_FusedAdam(o) if can_fuse and is_known else o)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A pickle or a copy holds a plain Model."""
+        return object.__new__, (Model,), self.__getstate__()

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Iterable
 
-from . import _native
+from .. import _native
 
 _BOUNDARY = (object(),)  # so that an item which moves from one list to the next is a change
 

@@ -1,24 +1,30 @@
 """Checks that the code which a speed-up stands in for is the code that it was written against.
 
 A fingerprint covers what the code does: comments, docstrings, annotations and layout may change.
+A function that has been replaced at run time has no known fingerprint.
 """
 
 import ast
+import contextlib
 import functools
 import hashlib
 import importlib
 import inspect
+import operator
 import re
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
+
+from .methods import is_shipped
 
 
 class Part(NamedTuple):
     module: str
-    names: str  # functions, the layer's forward first; in a Cython module, definitions
+    names: str  # functions, the layer's forward first; in a Cython module, any definitions
     fingerprints: str
 
 
@@ -50,12 +56,14 @@ PARTS = {
     "list2array": _layer("list2array", "2dfcbb0b"),
     "dropout": _layer("dropout", "94d270df", "_dropout_array"),
     "hash_embed": _layer("hashembed", "7dcc20f1"),
-    "hash": Part("thinc.backends.numpy_ops", "hash MurmurHash3_x86_128_uint64", "74274a11"),
+    "hash": Part(
+        "thinc.backends.numpy_ops", "NumpyOps.hash MurmurHash3_x86_128_uint64", "74274a11"
+    ),
     "padding": Part("thinc.backends.ops", "Ops.flatten Ops.unflatten", "3ab1592b"),
     "masks": Part("thinc.backends.ops", "Ops.get_dropout_mask", "29fdcdb7"),
     "optimizer": Part("thinc.optimizers", "Optimizer.__call__ Optimizer._adam", "c5522214"),
     "clipping": Part("thinc.backends.ops", "Ops.clip_gradient", "52dc8f70"),
-    "adam": Part("thinc.backends.numpy_ops", "adam _adam_momentum", "9ea18d06"),
+    "adam": Part("thinc.backends.numpy_ops", "NumpyOps.adam _adam_momentum", "9ea18d06"),
     "features": Part("spacy.ml.featureextractor", "forward", "519f48b9"),
     "static_vectors": Part("spacy.ml.staticvectors", "forward _get_drop_mask", "7bc67cce"),
     "floret": Part("spacy.vectors", "_get_ngram_hashes _get_ngrams get_batch", "c5818582"),
@@ -67,7 +75,7 @@ PARTS = {
     ),
     "parser_scores": Part(
         "spacy.ml.parser_model",
-        "get_c_weights predict_states sum_state_features get_token_ids",
+        "get_c_weights predict_states sum_state_features ParserStepModel.get_token_ids",
         "066aad7f",
     ),
     "parser_loop": Part(
@@ -99,8 +107,8 @@ PARTS = {
     ),
     "parser_steps": Part(
         "spacy.ml.parser_model",
-        "__init__ step_forward begin_update _nonlinearity _maxout_nonlinearity "
-        "_relu_nonlinearity backprop_step finish_steps",
+        "ParserStepModel.__init__ step_forward begin_update _nonlinearity _maxout_nonlinearity "
+        "_relu_nonlinearity ParserStepModel.backprop_step ParserStepModel.finish_steps",
         "68f9b64e",
     ),
     "parser_update": Part(
@@ -177,19 +185,27 @@ def _cython_words(compiled: str, name: str) -> str:
     return "".join(word for definition in found for word in definition[0].split())
 
 
-def _find(part: Part, name: str) -> Any:
-    return functools.reduce(getattr, name.split("."), importlib.import_module(part.module))
+def _place_of(module: ModuleType, name: str) -> tuple[Any, str] | None:
+    """The namespace and the key through which a function can be replaced, if it can."""
+    *classes, key = name.split(".")
+    namespace = vars(functools.reduce(getattr, classes, module))
+    return (namespace, key) if key in namespace and not isinstance(namespace[key], type) else None
+
+
+def _words_of(module: ModuleType, name: str) -> str:
+    file, place = module.__file__ or "", _place_of(module, name)
+    live = operator.getitem(*place) if place else None
+    if place and not (is_shipped(live, module.__name__, name) or inspect.isbuiltin(live)):
+        return "replaced"
+    if file.endswith(".py"):
+        return _python_words(live.__code__)  # type: ignore[union-attr]
+    return _cython_words(file, name.rpartition(".")[2])
 
 
 def fingerprint(part: Part) -> str:
     try:
-        file = importlib.import_module(part.module).__file__ or ""
-        words = [
-            _python_words(_find(part, name).__code__)
-            if file.endswith(".py")
-            else _cython_words(file, name)
-            for name in part.names.split()
-        ]
+        module = importlib.import_module(part.module)
+        words = [_words_of(module, name) for name in part.names.split()]
     except (ImportError, AttributeError, OSError, SyntaxError):
         return "missing"
     return hashlib.sha256(" ".join(words).encode()).hexdigest()[:8]
@@ -204,21 +220,45 @@ def _warn(modules: tuple[str, ...]) -> None:
     )
 
 
-class Findings(NamedTuple):
-    trusted: frozenset[str]
-    kinds: dict[Callable[..., Any], str]  # by a trusted layer's own forward function
+def _replaceable() -> Iterator[tuple[Any, str]]:
+    for part in PARTS.values():
+        with contextlib.suppress(ImportError, AttributeError):
+            module = importlib.import_module(part.module)
+            yield from filter(None, (_place_of(module, name) for name in part.names.split()))
+
+
+class Findings:
+    """Which parts are known, and the functions of which that was found."""
+
+    def __init__(self) -> None:
+        self.namespaces, self.keys = zip(*_replaceable(), strict=True)
+        self.functions = list(map(operator.getitem, self.namespaces, self.keys))
+        self.trusted = frozenset(
+            name for name, part in PARTS.items() if fingerprint(part) in part.fingerprints.split()
+        )
+        self.unknown_modules = sorted({PARTS[name].module for name in PARTS.keys() - self.trusted})
+        layers = (name for name in self.trusted if PARTS[name].names.startswith("forward"))
+        self.kinds = {stock_forward(name): name for name in layers}
+
+    def is_current(self) -> bool:
+        live = map(operator.getitem, self.namespaces, self.keys)
+        return all(map(operator.is_, live, self.functions))
 
 
 @functools.cache
 def findings() -> Findings:
-    trusted = frozenset(
-        name for name, part in PARTS.items() if fingerprint(part) in part.fingerprints.split()
-    )
-    if len(trusted) < len(PARTS):
-        _warn(tuple(sorted({PARTS[name].module for name in PARTS.keys() - trusted})))
-    layers = (name for name in trusted if PARTS[name].names.startswith("forward"))
-    return Findings(trusted, {stock_forward(name): name for name in layers})
+    """The latest. A call into the adapter starts with `current_findings`, and then uses these."""
+    found = Findings()
+    if found.unknown_modules:
+        _warn(tuple(found.unknown_modules))
+    return found
+
+
+def current_findings() -> Findings:
+    if not findings().is_current():
+        findings.cache_clear()
+    return findings()
 
 
 def stock_forward(kind: str) -> Any:
-    return _find(PARTS[kind], "forward")
+    return importlib.import_module(PARTS[kind].module).forward

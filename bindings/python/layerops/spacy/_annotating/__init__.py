@@ -1,0 +1,1 @@
+"""What annotates in place of each kind of component."""

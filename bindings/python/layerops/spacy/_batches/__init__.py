@@ -1,0 +1,1 @@
+"""Documents as streams and as arrays."""

@@ -1,0 +1,83 @@
+"""What we need of spaCy and thinc, and they offer only under private names."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+from spacy.attrs import MORPH
+from spacy.language import Language
+from spacy.matcher import Matcher
+from spacy.pipeline._parser_internals import nonproj
+from spacy.tokens import Doc, Token
+from spacy.tokens._retokenize import set_token_attrs
+from thinc.api import Model
+
+Node: TypeAlias = Model[Any, Any]
+Step: TypeAlias = Callable[[Iterator[Doc]], Iterator[Doc]]
+
+LIFT_DELIMITER: str = nonproj.DELIMITER
+projectivize = nonproj.projectivize
+
+
+class Replacement:
+    """Takes the place of one of spaCy's objects, which is what a pickle or a copy then holds."""
+
+    def __init__(self, stock: Any) -> None:
+        self.stock = stock
+
+    def __reduce__(self) -> Any:
+        return operator.getitem, ([self.stock], 0)
+
+
+def stock_of(value: Any) -> Any:
+    return value.stock if isinstance(value, Replacement) else value
+
+
+def models_of(component: Any) -> Iterator[Node]:
+    """Its model, and the copy that `resume_training` keeps."""
+    for name in "model", "_rehearsal_model":
+        if isinstance(model := getattr(component, name, None), Model):
+            yield model
+
+
+def has_remote_weights(node: Node) -> bool:
+    return node._params.proxy is not None
+
+
+def has_further_objectives(parser: Any) -> bool:
+    return bool(parser._multitasks)
+
+
+def add_missing_labels(parser: Any, docs: list[Doc]) -> None:
+    parser._ensure_labels_are_added(docs)
+
+
+def has_checked_its_tables(lemmatizer: Any) -> bool:
+    return bool(lemmatizer._validated)
+
+
+def patterns_of(matcher: Matcher) -> dict[int, list[Any]]:
+    """By each rule's key, the very objects that were added."""
+    return matcher._patterns  # type: ignore[no-any-return]
+
+
+def filters_matches(matcher: Matcher) -> bool:
+    return any(matcher._filter.values())
+
+
+def set_morph_key(token: Token, key: int) -> None:
+    """As components do it. Every public way also adds the analysis to the token's vocab."""
+    set_token_attrs(token, {MORPH: key})
+
+
+def put_step_before_children(make_step: Callable[[Language, int], Step | None]) -> None:
+    """Lets each child of `n_process` run a step before its components, if there is one."""
+    stock = Language._multiprocessing_pipe
+
+    @functools.wraps(stock)
+    def wrapper(self: Language, texts: Any, pipes: Any, n_process: int, batch_size: int) -> Any:
+        step = make_step(self, n_process)
+        return stock(self, texts, [step, *pipes] if step else pipes, n_process, batch_size)
+
+    Language._multiprocessing_pipe = wrapper

@@ -1,0 +1,110 @@
+"""Keeps a pipeline accelerated while it changes or is pickled, and reaches those that others make.
+
+spaCy has no callbacks for this that stay out of a saved config, so a few methods of `Language` are
+wrapped. The wrappers do nothing to a pipeline that has no mark.
+"""
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from spacy.language import Language
+
+import layerops
+
+from ._components import accelerate_component, is_accelerated
+from ._patching.insides import Step, put_step_before_children
+
+MARK = "_layerops"
+is_enabled = False
+
+
+@dataclass(frozen=True)
+class Mark:
+    confidence: bool = False
+    is_from_switch: bool = False  # then new components are taken only while it is on
+    components: tuple[Any, ...] = ()  # only on the way into a pickle: the accelerated ones
+
+    def __post_init__(self) -> None:
+        wrap_methods()
+
+    def __reduce__(self) -> Any:
+        return reaccelerate, (self.components, self.confidence, self.is_from_switch)
+
+
+def reaccelerate(components: Iterable[Any], confidence: bool, is_from_switch: bool) -> Mark:
+    """Pickles call this, so programs need not. It is the only name of layerops in a pipeline's."""
+    for component in components:
+        accelerate_component(component, confidence)
+    return Mark(confidence, is_from_switch)
+
+
+reaccelerate.__module__ = __package__
+
+
+def mark_of(nlp: Language) -> Mark | None:
+    return getattr(nlp, MARK, None)
+
+
+def _accelerated_components(nlp: Language) -> tuple[Any, ...]:
+    return tuple(component for _, component in nlp.components if is_accelerated(component))
+
+
+def _after_creating(nlp: Language, _: None) -> None:
+    if is_enabled:
+        setattr(nlp, MARK, Mark(is_from_switch=True))
+
+
+def _after_adding(nlp: Language, component: Any) -> None:
+    if (mark := mark_of(nlp)) and (is_enabled or not mark.is_from_switch):
+        accelerate_component(component, mark.confidence)
+
+
+def _after_changing_layers(nlp: Language, _: Any) -> None:
+    for component in _accelerated_components(nlp) if mark_of(nlp) else ():
+        accelerate_component(component, False)
+
+
+def followed_by(after: Callable[[Language, Any], None], method: Any) -> Any:
+    @functools.wraps(method)
+    def wrapper(self: Language, *args: Any, **options: Any) -> Any:
+        result = method(self, *args, **options)
+        after(self, result)
+        return result
+
+    return wrapper
+
+
+def _naming_components(get_state: Callable[[Language], Any]) -> Any:
+    def wrapper(self: Language) -> Any:
+        state, mark = get_state(self), mark_of(self)
+        if mark is None:
+            return state
+        return state | {MARK: replace(mark, components=_accelerated_components(self))}
+
+    return wrapper
+
+
+def _use_threads(n_threads: int, docs: Any) -> Any:
+    layerops.set_num_threads(n_threads)
+    return docs
+
+
+def _share_cores(nlp: Language, n_process: int) -> Step | None:
+    n_threads = layerops.threads_per_process(n_process)
+    return functools.partial(_use_threads, n_threads) if mark_of(nlp) else None
+
+
+@functools.cache
+def wrap_methods() -> None:
+    for name, after in [
+        ("__init__", _after_creating),
+        ("add_pipe", _after_adding),
+        ("replace_listeners", _after_changing_layers),
+        ("initialize", _after_changing_layers),
+        ("resume_training", _after_changing_layers),
+    ]:
+        setattr(Language, name, followed_by(after, getattr(Language, name)))
+    Language.__getstate__ = _naming_components(Language.__getstate__)
+    put_step_before_children(_share_cores)
