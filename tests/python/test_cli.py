@@ -1,6 +1,8 @@
 import gzip
+import itertools
 import json
 import re
+import zlib
 
 import pytest
 from spacy.tokens import DocBin
@@ -8,6 +10,7 @@ from spacy.tokens import DocBin
 import layerops
 import spacy
 from layerops._compare.differences import annotations_in, count_differences, find_differences
+from layerops._compare.runs import Side, run_in_batches, run_one_by_one
 from layerops._compare.sample import sample_docs
 from layerops._compare.texts import read_texts
 
@@ -22,6 +25,7 @@ def test_info(python_without_torch):
     assert all(re.search(f"\n{name} +cpu", shown) for name in layerops.table())
 
 
+@pytest.mark.thorough
 def test_compare_trains_a_pipeline_where_there_is_none(python_without_torch):
     code = "import spacy, layerops.__main__ as m; spacy.util.is_package = lambda _: False; m.main()"
     done = python_without_torch("-c", code, "compare")
@@ -56,12 +60,14 @@ def fickle(doc):
 
 
 def test_compare_as_a_gate(python_without_torch, tmp_path):
-    (tmp_path / "fickle.py").write_text(FICKLE)
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/fickle.py").write_text(FICKLE)
+    (tmp_path / "code/main.py").write_text("import fickle")
     (tmp_path / "a.jsonl").write_text('{"text": "All even."}\n{"text": "An odd word, and odd."}\n')
     python_without_torch(
-        "-c", "import fickle, spacy; n = spacy.blank('en'); n.add_pipe('fickle'); n.to_disk('m')"
+        "-c", f"{FICKLE}n = spacy.blank('en'); n.add_pipe('fickle'); n.to_disk('m')"
     )
-    command = "-m", "layerops", "compare", "m", "a.jsonl", "--code", "fickle.py"
+    command = "-m", "layerops", "compare", "m", "a.jsonl", "--code", "code/main.py"
     failed = python_without_torch(
         *command, "--max-differences", "1", "--batch-size", "1", check=False
     )
@@ -85,10 +91,13 @@ def test_compare_as_a_gate(python_without_torch, tmp_path):
         (["numpy"], "not a spaCy pipeline"),
         (["blank:zz"], "language zz"),
         (["blank:en", "--code", "absent.py"], "absent.py"),
+        (["blank:en", "--code", "a.py"], "a.py cannot be imported: No module named 'absent'\n"),
     ],
 )
+@pytest.mark.sampled(2)
 def test_compare_names_what_is_wrong(python_without_torch, tmp_path, args, message):
     (tmp_path / "a.txt").write_text("Text.")
+    (tmp_path / "a.py").write_text("import absent")
     done = python_without_torch("-m", "layerops", "compare", *args, check=False)
     assert done.returncode == 1
     assert message in done.stderr
@@ -171,10 +180,16 @@ def test_text_files_as_users_have_them(tmp_path, name, content, wanted):
         ("a.txt.gz", b"plain", "Not a gzipped file"),
         ("a.txt", b"\n \n", "has no text"),
         ("a.conllu", b"1\tOne\n", "has no '# text = ' line"),
-        ("a.jsonl", b'{"body": "One."}', "must have .*text.* on each line"),
-        ("a.jsonl", b'{"text": null}', "must have .*text.* on each line"),
-        ("a.jsonl", b'{"text": "One."}\nTwo.', "line 2"),
-        ("a.json", b'[{"text": "One."}]', "give .jsonl"),
+        ("a.jsonl", b'\n{"body": "One."}', 'a.jsonl, line 2, has no "text"'),
+        ("a.jsonl", b'["text"]', 'line 1, has no "text"'),
+        ("a.jsonl", b'{"text": null}', 'a.jsonl, line 1, has a "text" that is no string: null'),
+        ("a.jsonl", b'{"text": ["One."]}', "no string"),
+        ("a.jsonl", b'{"text": "\\ud83d"}', "line 1, has half of a surrogate pair"),
+        ("a.jsonl", b'{"text": "One."}\nTwo.', "line 2, is not JSON"),
+        *(
+            (f"a.{end}", b"id,text\n1,One.", "give .jsonl, .conllu, .spacy, or plain text")
+            for end in ("json", "csv", "TSV", "xml", "html", "csv.gz")
+        ),
         ("a.spacy", b"One.", "cannot be read as a DocBin"),
     ],
 )
@@ -182,3 +197,30 @@ def test_unreadable_text_files(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=message):
         read_texts(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl.gz", "a.spacy", "folder"])
+def test_the_limit_is_on_all_that_is_unpacked(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("layerops._compare.texts.MOST_BYTES", 10**6)
+    lines = b'{"text": "One."}\n' * 40_000
+    (tmp_path / "a.txt").write_bytes(2 * lines)
+    (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(2 * lines)[:-9])  # never read to its end
+    (tmp_path / "a.spacy").write_bytes(zlib.compress(2 * lines))
+    (tmp_path / "folder").mkdir()
+    for part in "ab":
+        (tmp_path / f"folder/{part}.jsonl").write_bytes(lines)
+    assert len(read_texts(tmp_path / "folder/a.jsonl")) == 40_000
+    with pytest.raises(ValueError, match="past the limit of 1 MB"):
+        read_texts(tmp_path / name)
+
+
+@pytest.mark.parametrize("batch_size", [None, 1000])
+def test_the_sides_take_turns(batch_size):
+    sides, order, texts = [Side(spacy.blank("xx")) for _ in range(2)], [], ["A text."] * 203
+    for i, side in enumerate(sides):
+        side.nlp.tokenizer = lambda text, i=i, own=side.nlp.tokenizer: order.append(i) or own(text)
+    runs = (
+        run_in_batches(*sides, texts, batch_size) if batch_size else run_one_by_one(*sides, texts)
+    )
+    assert [sum(map(len, side)) for side in zip(*runs, strict=True)] == [203, 203]
+    assert max(len(list(turn)) for _, turn in itertools.groupby(order)) <= 16

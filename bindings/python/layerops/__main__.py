@@ -39,6 +39,14 @@ def integer_from(least: int) -> Callable[[str], int]:
     return integer
 
 
+def run_compare(options: argparse.Namespace) -> None:
+    try:
+        from ._compare import run_command
+    except ModuleNotFoundError as error:
+        sys.exit(f"error: {error}. This command needs: pip install 'layerops[spacy]'")
+    run_command(options)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m layerops")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -92,11 +100,7 @@ def main() -> None:
                 config.error(f"give at least one of {', '.join(CONFIG)}")
             print(*map(shlex.join, options.words))
         else:
-            from ._compare import run_command
-
-            run_command(options)
-    except ModuleNotFoundError as error:
-        sys.exit(f"error: {error}. This command needs: pip install 'layerops[spacy]'")
+            run_compare(options)
     except (ImportError, OSError, ValueError) as error:
         sys.exit(f"error: {error}")
 

@@ -1,29 +1,29 @@
 """python -m layerops compare: one pipeline's speed and annotations, with and without layerops."""
 
 import copy
+import gc
 import json
 import sys
 from argparse import Namespace
-from collections import Counter
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import wasabi
 from spacy.language import Language
+from tqdm import tqdm
 
 import layerops
 import spacy
 
 from ..spacy import accelerate, restore
-from .differences import annotations_in, find_differences
-from .runs import Run
+from .differences import Tally
+from .runs import Side, run_in_batches, run_one_by_one
 from .sample import sample_docs, train_sample_pipeline
 from .texts import read_texts, reference_texts
 
 DEFAULT_MODEL = "en_core_web_sm"
 DEFAULT_WORDS = 20_000
-DIFFERENCES_SHOWN = 10
 
 
 def load_twice(model: str | None) -> tuple[Language, Language]:
@@ -48,35 +48,50 @@ def load_twice(model: str | None) -> tuple[Language, Language]:
     return spacy.load(model or DEFAULT_MODEL), spacy.load(model or DEFAULT_MODEL)
 
 
+def import_code(path: Path) -> None:
+    """As Python runs a script: modules beside it can be imported."""
+    sys.path.insert(0, str(path.resolve().parent))
+    try:
+        spacy.util.import_file("python_code", path)
+    except (ImportError, SyntaxError) as error:
+        raise ValueError(f"{path} cannot be imported: {error}") from None
+
+
 def compare(options: Namespace) -> dict[str, Any]:
     """All that the command finds, in the form that --json prints."""
     texts = read_texts(options.text_file) if options.text_file else reference_texts(DEFAULT_WORDS)
     if options.code:
-        spacy.util.import_file("python_code", options.code)
+        import_code(options.code)
     if options.threads is not None:
         layerops.set_num_threads(options.threads)
-    stock, ours = load_twice(options.model)
-    batch_size = None if options.one_by_one else options.batch_size or stock.batch_size
-    runs = {}
-    # The user's code may have called enable(). Each side reads the texts once, since spaCy's caches
-    # would flatter a second pass.
-    for name, nlp in ("stock", restore(stock)), ("layerops", accelerate(ours)):
-        list(nlp.pipe(doc.text for doc in sample_docs(30, 1)))
-        runs[name] = Run(nlp, texts, batch_size, name)
-
-    docs = runs["stock"].docs
-    n_words, found = sum(map(len, docs)), list(find_differences(docs, runs["layerops"].docs))
-    counts = dict.fromkeys(annotations_in(docs), 0) | Counter(each.annotation for each in found)
+    first, second = load_twice(options.model)
+    stock, ours = Side(restore(first)), Side(accelerate(second))  # the code may call enable()
+    # Each side reads the texts once, since spaCy's caches would flatter a second pass.
+    for side in stock, ours:
+        list(side.nlp.pipe(doc.text for doc in sample_docs(30, 1)))
+    gc.freeze()  # or one side is charged for a sweep through both pipelines
+    batch_size = 1 if options.one_by_one else options.batch_size or first.batch_size
+    batches = (
+        run_one_by_one(stock, ours, texts)
+        if options.one_by_one
+        else run_in_batches(stock, ours, texts, batch_size)
+    )
+    tally = Tally()
+    with tqdm(total=len(texts), leave=False, disable=None, unit="doc") as bar:
+        for stock_docs, our_docs in batches:
+            tally.add(stock_docs, our_docs)
+            bar.update(len(stock_docs))
+    figures = {"stock": stock.figures(tally.n_words), "layerops": ours.figures(tally.n_words)}
     return {
         "documents": len(texts),
-        "words": n_words,
+        "words": tally.n_words,
         "threads": layerops.get_num_threads(),
-        "batch_size": batch_size or 1,
-        **{name: run.figures(n_words, options.one_by_one) for name, run in runs.items()},
-        "speedup": sum(runs["stock"].latencies) / sum(runs["layerops"].latencies),
-        "differences": len(found),
-        "differences_by_annotation": counts,
-        "first_differences": [each._asdict() for each in found[:DIFFERENCES_SHOWN]],
+        "batch_size": batch_size,
+        **figures,
+        "speedup": figures["stock"]["seconds"] / figures["layerops"]["seconds"],
+        "differences": tally.counts.total(),
+        "differences_by_annotation": dict(tally.counts),
+        "first_differences": [each._asdict() for each in tally.first],
     }
 
 

@@ -9,6 +9,7 @@ from spacy.tokens import Doc, Span, Token
 
 SCORE_TOLERANCE = 1e-4
 CONTEXT_WORDS = 5
+DIFFERENCES_SHOWN = 10
 # Each annotation's columns in `Doc.to_array`, and how to show a token's value.
 OF_TOKENS = {
     "tags": (["TAG"], "{0.tag_}"),
@@ -119,3 +120,21 @@ def annotations_in(docs: list[Doc]) -> list[str]:
     for name, field in ("spans", "spans"), ("categories", "cats"), ("extensions", "user_data"):
         found[name] = any(getattr(doc, field) for doc in docs)
     return [name for name, is_set in found.items() if is_set]
+
+
+class Tally:
+    """The differences so far, batch by batch, so that no document need be kept."""
+
+    def __init__(self) -> None:
+        self.n_docs = self.n_words = 0
+        self.counts: Counter[str] = Counter()  # 0 for an annotation that is set and agrees
+        self.first: list[Difference] = []
+
+    def add(self, stock: list[Doc], ours: list[Doc]) -> None:
+        self.counts.update(dict.fromkeys(annotations_in(stock), 0))
+        for each in find_differences(stock, ours):
+            self.counts[each.annotation] += 1
+            if len(self.first) < DIFFERENCES_SHOWN:
+                self.first.append(each._replace(document=self.n_docs + each.document))
+        self.n_docs += len(stock)
+        self.n_words += sum(map(len, stock))
