@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _core
-from ._libraries import Library, NumPy, library_of, refuse_tracer
+from ._libraries import OVERFLOW, Library, NumPy, largest_finite, library_of, refuse_tracer
 from ._table import FLOAT_DTYPES, Argument, Entry, Kind, docstring, table
 
 SCRATCH = -1  # in place of a result's index
@@ -60,6 +60,8 @@ def from_list(values: Any, arg: Argument, floats: str, home: Library) -> Any:
     if array.dtype.kind not in "iuf" + "b" * arg.is_mask:
         raise TypeError(f"must be an array or a list of numbers, but is {values!r:.60}")
     if arg.kind == Kind.FLOATS:
+        if floats in OVERFLOW and (largest := largest_finite(array)) >= OVERFLOW[floats]:
+            raise ValueError(f"has a number of the size {largest:g}, which {floats} cannot hold")
         return home.from_numpy(array, floats)
     if array.dtype.kind == "f" and array.size:
         if not all(
@@ -137,7 +139,10 @@ def prepare(
                 libraries[i].write_back(given[i], ready[i])
                 results.append(given[i])
             elif ready[i] is not None:
-                results.append(home.finish(ready[i]))
+                try:
+                    results.append(home.finish(ready[i]))
+                except ValueError as error:
+                    raise ValueError(f"{entry.name}: {args[i].name} {error}") from None
         return results[0] if len(results) == 1 else tuple(results)
 
     return run

@@ -15,6 +15,8 @@ CUDA, CUDA_MANAGED = 2, 13  # DLPack's kinds of device
 RESULT_DTYPES = (*FLOAT_DTYPES, "int32", "int64")  # by lops_dtype
 # Before DLPack 1.0 an export cannot say that it is read-only, and these libraries' arrays all are.
 IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow", "pyarrow")
+# The least sizes that round to infinity.
+OVERFLOW = {"float16": 65520.0, "bfloat16": 2.0**128 - 2.0**119, "float32": 2.0**128 - 2.0**103}
 
 
 def torch_allows_tf32() -> bool:
@@ -243,6 +245,34 @@ class CuPy(Library):
         return result
 
 
+class Jax(Library):
+    def finish(self, result: Any) -> Any:
+        """Without `jax_enable_x64`, JAX narrows a 64-bit result, whatever becomes of its values."""
+        array, own = super().finish(result), (library_of(result) or self).dtype_name(result)
+        if array.dtype.name != own:
+            jax = sys.modules["jax"]
+            with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
+                values = np.asarray(super().finish(result))
+            if not _fits(values, array.dtype):
+                raise ValueError(
+                    f"has values that {array.dtype} cannot hold, and JAX has no {own} "
+                    "without jax_enable_x64"
+                )
+        return array
+
+
+def _fits(values: Any, dtype: Any) -> bool:
+    """Floats may be rounded, and lose what is small beside the largest."""
+    if dtype.kind != "f":
+        return np.array_equal(values.astype(dtype), values)
+    largest = largest_finite(values)
+    return not largest or float(np.finfo(dtype).tiny) <= largest < OVERFLOW[dtype.name]
+
+
+def largest_finite(values: Any) -> float:
+    return float(np.abs(values, dtype=float).max(where=np.isfinite(values), initial=0))
+
+
 def refuse_tracer(value: Any, subject: str = "") -> None:
     """JAX's transformations pass stand-ins that have no memory to lend."""
     if "jax.core" in sys.modules and isinstance(value, sys.modules["jax.core"].Tracer):
@@ -260,4 +290,6 @@ def library_of(array: Any) -> Library | None:
         return Torch(array)
     if "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray):
         return CuPy(array)
+    if "jax" in sys.modules and isinstance(array, sys.modules["jax"].Array):
+        return Jax(array)
     return Library(array) if hasattr(array, "__dlpack__") else None

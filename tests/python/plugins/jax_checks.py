@@ -39,3 +39,20 @@ def test_an_array_is_never_written():
 def test_transformations_are_refused(transform, subject, call):
     with pytest.raises(TypeError, match=f"{subject} is traced by JAX, .* not supported"):
         transform(call)(X)
+
+
+def test_a_result_is_narrowed_only_if_its_values_fit():
+    jax.config.update("jax_enable_x64", False)
+    try:
+        lengths = jnp.array([2])
+        assert layerops.reduce_sum([[1e30, 1e-300], [1e30, 0]], lengths).dtype == "float32"
+        for size in 1e300, 1e-300:
+            with pytest.raises(ValueError, match=r"reduce_sum: Y .* float32 .* jax_enable_x64"):
+                layerops.reduce_sum([[size], [size]], lengths)
+        assert layerops.hash_rows(jax.device_put(np.zeros((2**31 - 1, 0))), [1, 2, 3]).min() >= 0
+        with pytest.raises(ValueError, match=r"hash_rows: rows .* int32 .* jax_enable_x64"):
+            layerops.hash_rows(jax.device_put(np.zeros((2**32, 0))), [1, 2, 3])
+        with pytest.raises(ValueError, match=r"b has a number of the size 1e.300, which float32"):
+            layerops.affine(jnp.ones((1, 1)), [[1]], [-1e300])
+    finally:
+        jax.config.update("jax_enable_x64", True)
