@@ -138,6 +138,7 @@ print(len(names) > before or torch.get_num_threads() > 1, "layerops\\n" in names
 @pytest.mark.parametrize(
     ("n_threads", "wanted"), [(1, "False False\n"), (3, f"True {torch.__version__ < '2.10'}\n")]
 )
+@pytest.mark.thorough
 def test_loops_run_on_pytorchs_threads(python, n_threads, wanted):
     assert python("-c", THREADS_AFTER_A_CALL.format(n_threads)).stdout == wanted
 
@@ -154,6 +155,7 @@ print(X.grad[:5].tolist())
 """
 
 
+@pytest.mark.thorough
 def test_without_pytorchs_newer_and_private_hooks(python):
     assert python("-c", OLD_PYTORCH).stdout == "[0.0, 0.0, 0.0, 1.0, 1.0]\n"
 
@@ -163,6 +165,7 @@ def pooled(items):
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.thorough
 def test_dataloader_workers(start):
     pooled([1])  # so that the parent's threads are running
     loader = torch.utils.data.DataLoader(
@@ -207,6 +210,7 @@ def test_a_linear_algebra_error_is_both_libraries(kind):
 
 
 @pytest.mark.parametrize("records", [False, True])
+@pytest.mark.thorough
 def test_compiled_code_keeps_the_check_of_an_unused_result(records):
     def run(A):
         lt.cholesky(A)
@@ -220,6 +224,7 @@ def test_compiled_code_keeps_the_check_of_an_unused_result(records):
 
 @pytest.mark.parametrize("kind", [float, torch.tensor])
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.thorough
 def test_a_new_learning_rate_does_not_recompile(kind, backend):
     def step(W, rate):
         return lt.adam(W, W, 0 * W, 0 * W, rate)[0]
@@ -298,6 +303,7 @@ def check_every_derivative(function, *values):
     ("batch", "sides"),
     [((), (4, 3, 2)), ((3,), (3,)), ((), (3,)), ((4,), (3, 2)), ((2, 1), (4, 3, 2))],
 )
+@pytest.mark.sampled(3)
 def test_derivatives_of_solves_that_broadcast(name, upper, batch, sides):
     T = definite(torch.Size(batch).numel()).view(*batch, 3, 3)
     check_every_derivative(lambda T, B: getattr(lt, name)(T, B, upper), T, floats(*sides))
@@ -305,6 +311,7 @@ def test_derivatives_of_solves_that_broadcast(name, upper, batch, sides):
 
 @pytest.mark.parametrize("name", ["euclidean_distance", "cosine_similarity"])
 @pytest.mark.parametrize("shapes", [[(2, 3), (2, 4)], [(2, 1, 3), (5, 4)], [(), (2, 4)], [(), ()]])
+@pytest.mark.sampled(2)
 def test_derivatives_of_batched_distances_and_their_weights(name, shapes):
     A, B = (floats(*shape, 18) for shape in shapes)
     check_every_derivative(getattr(lt, name), A, B, floats(18).abs() + 0.1)
@@ -317,6 +324,7 @@ def test_derivatives_of_affine_with_leading_axes(shape):
 
 @pytest.mark.parametrize("flag", [False, True])
 @pytest.mark.parametrize("upper", [False, True])
+@pytest.mark.sampled(1)
 def test_formulas_follow_the_options(upper, flag):
     T, dY = definite(2), floats(2, 3, 3)
     check_every_derivative(lambda T: lt.triangular_inverse(T, upper, flag), T)
@@ -339,6 +347,7 @@ def test_derivatives_of_a_smooth_kernel_at_equal_rows(kernel):
 
 
 @pytest.mark.parametrize("upper", [False, True])
+@pytest.mark.sampled(1)
 def test_derivatives_of_a_downdate_and_an_inverse(upper):
     check_every_derivative(
         lambda L, v: lt.cholesky_update(L, v, upper, True), definite(1)[0], floats(3) / 4

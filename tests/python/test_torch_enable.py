@@ -61,6 +61,7 @@ def assert_alike(work, **tolerances):
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.complex128])
 @pytest.mark.parametrize("records", [False, True])
+@pytest.mark.sampled(6)
 def test_pytorchs_own_samples(name, dtype, records, served):
     close = {"rtol": 1e-3, "atol": 1e-4} if dtype == torch.float32 else {}
     for sample in OPS[name].sample_inputs("cpu", dtype, requires_grad=records):
@@ -82,6 +83,7 @@ def test_pytorchs_own_samples(name, dtype, records, served):
 
 
 @pytest.mark.parametrize(("upper", "left"), list(itertools.product([False, True], repeat=2)))
+@pytest.mark.sampled(1)
 def test_every_order_of_derivative(upper, left, served):
     def work(A, B):
         L = torch.linalg.cholesky(A + A.mT, upper=upper)
@@ -117,13 +119,17 @@ def test_batched_gradients():
         lambda: torch.cholesky_solve(torch.ones(3), torch.eye(3)),
         lambda: torch.cholesky_solve(floats(3, 1), torch.eye(3)),
         lambda: torch.linalg.solve_triangular(floats(2, 3, 3), floats(5, 3, 1), upper=True),
+        lambda: torch.linalg.solve_triangular(
+            torch.eye(3).to_sparse_csr(), torch.eye(3), upper=True
+        ),
+        lambda: torch.linalg.cholesky(torch.eye(3).to_sparse().requires_grad_()),
     ],
 )
 def test_errors_are_pytorchs(work):
     def error():
         with pytest.raises(RuntimeError) as caught:
             work()
-        return caught.type, str(caught.value)
+        return caught.type, str(caught.value).partition("\n")[0]  # the rest may list our kernels
 
     before, after = before_and_after(error)
     assert before == after
@@ -145,12 +151,84 @@ def test_contexts(context, served):
     assert served
 
 
+@pytest.mark.thorough
 def test_compiled_and_on_other_devices():
     A = definite(2).requires_grad_()
     compiled = torch.compile(lambda A: torch.linalg.cholesky(A), fullgraph=True)
     assert_close(*before_and_after(lambda: torch.autograd.grad(torch.linalg.cholesky(A).sum(), A)))
     assert_close(*(torch.autograd.grad(f(A).sum(), A) for f in (compiled, torch.linalg.cholesky)))
     assert torch.linalg.cholesky(A.to("meta")).shape == A.shape
+
+
+class Solver(torch.nn.Module):
+    def forward(self, A):
+        L = torch.linalg.cholesky(A)
+        X = torch.linalg.solve_triangular(L, torch.cholesky_solve(A, L), upper=False)
+        return X + torch.cholesky_inverse(L)
+
+
+def test_export_with_a_batch_of_any_size(monkeypatch):
+    monkeypatch.undo()  # the usual thresholds
+    layerops.torch.enable()
+    shapes = ({0: torch.export.Dim("batch")},)
+    exported = torch.export.export(Solver(), (definite(2),), dynamic_shapes=shapes).module()
+    A = definite(2).repeat(500, 1, 1)
+    assert_close(exported(A), Solver()(A))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("records", [False, True])
+def test_a_graph_break_around_a_routed_call(records, served):
+    def work(A):
+        try:  # the compiler leaves a call that it cannot trace to the interpreter
+            return torch.linalg.cholesky_ex(A)[0] * A.tolist()[0][0][0]
+        finally:
+            torch._dynamo.graph_break()
+
+    A = definite(2).requires_grad_(records)
+    assert_close(*before_and_after(lambda: torch.compile(work, backend="eager")(A)))
+    assert served
+
+
+def test_a_subnormal_diagonal(served):
+    T, B = 1e-39 * torch.eye(64), torch.full((64, 64), 1e-39)
+    layerops.torch.enable()
+    assert (torch.linalg.solve_triangular(T, B, upper=False) == 1).all()
+    assert served
+
+
+@pytest.mark.parametrize("cholesky", [torch.linalg.cholesky, layerops.torch.cholesky])
+def test_a_sparse_gradient(cholesky):
+    layerops.torch.enable()
+    A = torch.eye(2, requires_grad=True)
+    torch.gather(cholesky(A), 0, torch.tensor([[0, 1]]), sparse_grad=True).sum().backward()
+    assert_close(A.grad, torch.eye(2) / 2)
+
+
+@pytest.mark.parametrize("upper", [False, True])
+@pytest.mark.parametrize("failing", ["forward", "backward"])
+def test_without_memory_pytorch_does_the_work(monkeypatch, failing, upper):
+    def fail(*inputs):
+        raise MemoryError
+
+    def work():
+        return torch.autograd.grad(torch.linalg.cholesky(A, upper=upper).cos().sum(), A)
+
+    A = definite(2).requires_grad_()
+    if failing == "forward":
+        monkeypatch.setattr(_routing._core, "call_on_torch", fail)
+    monkeypatch.setattr(layerops.torch, "cholesky_backward", fail)
+    assert_close(*before_and_after(work))
+
+
+def test_compiled_after_the_switch_is_off_again():
+    A, gradients = definite(2).requires_grad_(), []
+    for switch in layerops.torch.enable, layerops.torch.disable:
+        switch()
+        torch.compiler.reset()
+        compiled = torch.compile(lambda A: torch.linalg.cholesky(A) + A, backend="aot_eager")
+        gradients.append(torch.autograd.grad(compiled(A).sum(), A))
+    assert_close(*gradients)
 
 
 def test_twice_is_harmless(served):
@@ -172,6 +250,7 @@ def test_gpytorch_trains_alike(shape, served):
     assert "cholesky" in served
 
 
+@pytest.mark.thorough
 def test_the_example(python):
     lines = python(gpytorch_regression.__file__, "--points", 100, "--steps", 3).stdout.splitlines()
     before, after = (float(line.split()[2]) for line in lines)

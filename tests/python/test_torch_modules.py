@@ -198,6 +198,7 @@ def test_the_taggers_loss_follows_plain_pytorchs(treebank):
     assert ours[-1] < ours[0] / 2
 
 
+@pytest.mark.thorough
 def test_the_tagger_compiles_whole(treebank):
     compiled = losses_of(
         train_tagger.Tagger,
@@ -211,7 +212,16 @@ def test_the_tagger_compiles_whole(treebank):
     )
 
 
+@pytest.mark.thorough
 def test_the_tagger_example(python, treebank):
     printed = python(train_tagger.__file__, treebank, "--epochs", 3).stdout
     assert float(printed.split()[-1]) > 0.8
     assert "No such file" in python(train_tagger.__file__, "absent.conllu", check=False).stderr
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: nn.Mish(True), lambda: nn.Mish(False), lambda: nn.Maxout(4, 3, True)]
+)
+def test_pytorchs_flags_are_not_taken_for_numbers(make):
+    with pytest.raises(TypeError, match="must be a number, but is"):
+        make()

@@ -66,6 +66,7 @@ def test_an_entry_needs_no_sample_of_its_own(name, monkeypatch):
 
 
 @every_entry
+@pytest.mark.sampled(20)
 def test_opcheck(name):
     args, _ = sample(name)
     for key in differentiable(name):
@@ -83,6 +84,7 @@ def test_gradcheck(name):
 
 @every_entry
 @pytest.mark.parametrize("check", ["first", "second", "forward"])
+@pytest.mark.sampled(16)
 def test_a_derivative_is_right_or_raises(name, check):
     args, _ = sample(name)
     if name == "relu_backward":
@@ -108,6 +110,7 @@ def test_a_derivative_is_right_or_raises(name, check):
 
 
 @every_entry
+@pytest.mark.sampled(8)
 def test_compiled_once_for_all_sizes(name):
     torch.compiler.reset()
     function = ours(name)
@@ -127,6 +130,7 @@ def test_compiled_once_for_all_sizes(name):
 
 @every_entry
 @pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.sampled(12)
 def test_exported(name, strict):
     args, plain = sample(name)
     tensors = {key: value for key, value in args.items() if torch.is_tensor(value)}
@@ -167,6 +171,7 @@ def test_gradients_for_each_sample(name):
 @every_pair
 @pytest.mark.parametrize("outer", ["jacfwd", "jacrev"])
 @pytest.mark.parametrize("inner", ["jacfwd", "jacrev"])
+@pytest.mark.sampled(20)
 def test_hessians(name, outer, inner):
     args, plain = sample(name, 2)
     (function, (leaf,)), (twin, _) = (

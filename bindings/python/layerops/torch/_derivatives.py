@@ -149,6 +149,9 @@ class Derivatives:
 
     def backward(self, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         given = _named_floats(self.entry._results, gradients)
+        for name, gradient in given.items():
+            if gradient.layout is not torch.strided:  # as from an embedding with sparse=True
+                given[name] = gradient.to_dense()
         needs = list(itertools.compress(self.names, ctx.needs_input_grad))
         made = self.gradients(self._known(ctx), given, needs) if given else {}
         return tuple([made.get(f"d{name}") if name in needs else None for name in self.names])

@@ -104,6 +104,25 @@ def keep_even_if_unused(op: Any) -> None:
                 config.custom_should_partition_ops.append(op.name())
 
 
+def never_compiled(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """After a graph break, Dynamo traces any Python that runs, even inside the dispatcher.
+
+    The public way to stop it imports the compiler, which takes a second, and slows every call.
+    """
+    try:
+        frames = torch._C._dynamo.eval_frame
+        skip = frames._FrameAction.SKIP
+        frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))
+    except AttributeError:
+        return torch.compiler.disable(kernel)  # type: ignore[no-any-return]
+    return kernel
+
+
+def forget_kernels(op: Any) -> None:
+    """The compiler remembers which keys had a kernel. At one that has gone, it loses gradients."""
+    getattr(op, "_dispatch_cache", {}).clear()
+
+
 def has_dual_level() -> bool:
     return bool(getattr(forward_ad, "_current_level", 0) >= 0)
 

@@ -28,18 +28,22 @@ _changing = threading.Lock()
 
 
 def _run(name: str, *inputs: Any) -> Any:
-    """The entry's results, or None if it refuses the inputs."""
+    """The entry's results, or None if it refuses the inputs or lacks the memory."""
     try:
         results = _core.call_on_torch(getattr(layerops, name).__self__, False, *inputs)
-    except (TypeError, ValueError):  # a LinAlgError is one too
+    except (TypeError, ValueError, MemoryError):  # a LinAlgError is a ValueError
         return None
     return None if results is NotImplemented else results
 
 
+def _is_dense_on_cpu(keys: Any) -> bool:
+    """Whether PyTorch's plain kernel comes next. Only then are the sizes sure to be numbers."""
+    return bool(keys.highestPriorityTypeId() == torch.DispatchKey.CPU)
+
+
 def _is_covered(*matrices: Tensor) -> bool:
     return all(
-        x.is_cpu and x.dtype in (torch.float32, torch.float64) and x.ndim >= 2 and x.numel()
-        for x in matrices
+        x.dtype in (torch.float32, torch.float64) and x.ndim >= 2 and x.numel() for x in matrices
     )
 
 
@@ -90,9 +94,18 @@ def _solve_triangular(
     return None if X is None else _by_columns(X) if left else X.mT.detach()
 
 
+@_host.never_compiled
 def _or_pytorchs(op: Any, ours: Callable[..., Any], keys: Any, *args: Any, **options: Any) -> Any:
-    results = ours(*args, **options)
-    return op.redispatch(keys & BELOW_US, *args, **options) if results is None else results
+    keys &= BELOW_US
+    results = ours(*args, **options) if _is_dense_on_cpu(keys) else None
+    return op.redispatch(keys, *args, **options) if results is None else results
+
+
+def _backward_by_solves(dL: Tensor, L: Tensor) -> Tensor:
+    """Murray, "Differentiation of the Cholesky decomposition" (2016)."""
+    P = (L.mT @ dL).tril()
+    P = torch.linalg.solve_triangular(L.mT, (P + P.tril(-1).mT) / 2, upper=True)
+    return torch.linalg.solve_triangular(L, P, upper=False, left=False)
 
 
 class LinalgCholeskyEx(torch.autograd.Function):
@@ -106,14 +119,20 @@ class LinalgCholeskyEx(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, dL: Tensor, _: Any) -> Any:
-        (L,) = ctx.saved_tensors
-        return layerops.torch.cholesky_backward(dL.mT, L.mT, not ctx.upper), None, None
+        dL, (L,) = dL.to_dense(), ctx.saved_tensors
+        try:
+            dA = layerops.torch.cholesky_backward(dL.mT, L.mT, not ctx.upper)
+        except (ValueError, MemoryError):
+            dA = _backward_by_solves(dL.mT, L.mT) if ctx.upper else _backward_by_solves(dL, L)
+        return dA, None, None
 
 
+@_host.never_compiled
 def _record_cholesky_ex(keys: Any, A: Tensor, **options: bool) -> Any:
     if A.requires_grad and torch.is_grad_enabled() and not _core.is_torch_watched():
         upper = options.get("upper", False)
-        if type(A) in (Tensor, torch.nn.Parameter) and (results := _factor(A.detach(), upper)):
+        is_plain = type(A) in (Tensor, torch.nn.Parameter) and _is_dense_on_cpu(keys & BELOW_US)
+        if is_plain and (results := _factor(A.detach(), upper)):
             return LinalgCholeskyEx.apply(A, upper, results)
     # PyTorch's own derivatives stay registered for other devices, and serve any device's tensors.
     keys = (keys & _host.BELOW_AUTOGRAD).add(torch.DispatchKey.AutogradOther)
@@ -152,3 +171,5 @@ def disable() -> None:
     """Undoes `enable`."""
     with _changing:
         _libraries.clear()  # a library's kernels go with it
+        for op in ROUTES:
+            _host.forget_kernels(op)

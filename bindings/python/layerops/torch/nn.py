@@ -13,7 +13,15 @@ from ._ragged import Ragged
 __all__ = ["AttentionPool", "HashEmbed", "Maxout", "MaxoutWindowEncoder", "Mish", "RaggedPool"]
 
 
+def _refuse_flags(**numbers: float) -> None:
+    """PyTorch's modules have `inplace` or `bias` where some of ours have a number."""
+    for name, number in numbers.items():
+        if isinstance(number, bool):
+            raise TypeError(f"{name} must be a number, but is {number}")
+
+
 def _at_least(least: int, **sizes: int) -> None:
+    _refuse_flags(**sizes)
     for name, size in sizes.items():
         if size < least:
             raise ValueError(f"{name} must be at least {least}, but is {size}")
@@ -74,6 +82,7 @@ class Mish(torch.nn.Module):
 
     def __init__(self, threshold: float = 20.0) -> None:
         super().__init__()
+        _refuse_flags(threshold=threshold)
         self.threshold = threshold
 
     def forward(self, X: Tensor) -> Any:
@@ -156,6 +165,7 @@ class HashEmbed(torch.nn.Module):
     ) -> None:
         super().__init__()
         _at_least(1, num_embeddings=num_embeddings, embedding_dim=embedding_dim)
+        _refuse_flags(seed=seed)
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.seed, self.sparse = seed, sparse
         self.weight = _parameter(num_embeddings, embedding_dim, device=device, dtype=dtype)
@@ -229,6 +239,7 @@ class MaxoutWindowEncoder(torch.nn.Module):
         super().__init__()
         _at_least(1, width=width, depth=depth, n_pieces=n_pieces)
         _at_least(0, window=window)
+        _refuse_flags(dropout=dropout, eps=eps)
         if not 0 <= dropout < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, but is {dropout}")
         self.width, self.depth, self.window, self.n_pieces, self.dropout, self.eps = (
