@@ -6,15 +6,18 @@ JOBS ?= $(shell nproc)
 TREEBANK ?= $(LAYEROPS_TREEBANK)
 
 BIN := $(CURDIR)/.venv/bin
-PIP := $(BIN)/python -m pip install --quiet
+# Python compiles the few modules that are imported, and keeps them. pip would compile them all.
+PIP := $(BIN)/python -m pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(BIN):$(PATH)
+export SLICE
 export LAYEROPS_TREEBANK := $(if $(TREEBANK),$(abspath $(TREEBANK)))
 
 FOLDERS := include base ops kernels runtime bindings tools
 SOURCES := $(shell find CMakeLists.txt cmake $(FOLDERS) -name __pycache__ -prune -o -print)
 C_FILES := $(shell find $(FOLDERS) tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
-.PHONY: demo check test test-all test-c test-python test-sanitized test-fuzz test-races test-neon
+.PHONY: demo check test test-all test-c test-python test-thorough test-sanitized test-fuzz test-races test-neon
 .PHONY: test-oldest test-newest test-system test-coverage test-wheel test-large gpu-kit test-gpu bench-gpu rehearse-gpu
 .PHONY: lint format generate bench clean
 .NOTPARALLEL:
@@ -25,7 +28,7 @@ demo: .venv/has-layerops
 test: test-c test-python
 	@test -f $(EMULATOR) || echo "The CUDA kernels were not tested: their emulator needs CUDA's headers and x86-64."
 
-test-all: test lint test-coverage test-sanitized test-fuzz test-races test-neon test-system test-wheel \
+test-all: test test-thorough lint test-coverage test-sanitized test-fuzz test-races test-neon test-system test-wheel \
 	test-oldest test-newest test-large
 
 # ---- The environment ----
@@ -78,10 +81,16 @@ test-c: build/native/build.ninja
 	$(call build,native)
 	$(call ctest,native)
 
-PYTEST := pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
+PYTEST_OPTIONS := -n $(JOBS) --maxprocesses 4 --dist worksteal
+test-python test-thorough test-oldest test-newest: export OMP_WAIT_POLICY := passive
 test-python: .venv/has-layerops .venv/has-group-test
 	$(call build,native)
-	LAYEROPS_EMULATOR=$(EMULATOR) OMP_WAIT_POLICY=passive python -m $(PYTEST)
+	LAYEROPS_EMULATOR=$(EMULATOR) python -m pytest $(PYTEST_OPTIONS)
+
+# What `make test` leaves out because it repeats a check, with more types, sizes or seeds.
+test-thorough: .venv/has-layerops .venv/has-group-test
+	$(call build,native)
+	LAYEROPS_EMULATOR=$(EMULATOR) python -m pytest $(PYTEST_OPTIONS) -m 'thorough and not gpu and not large'
 
 # ---- Other builds. With SLICE=1, as in CI, each takes fewer instruction sets and trials ----
 
@@ -149,66 +158,14 @@ test-coverage: .venv/has-build-tools
 
 # ---- Packages ----
 
-# $(call conda,PACKAGES) makes an environment in the target's folder.
-conda = rm -rf $(@D) && micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) -c conda-forge $(1)
-conda_platform = linux-$(subst x86_64,64,$(1))
+dist: .venv/has-group-dist $(SOURCES) $(wildcard packaging/*) build/arm-packages/scipy_openblas32
+	packaging/build.sh
 
-# conda-forge's compilers link against glibc 2.28, whatever this machine has. Left as they come, they
-# would also make every library search their own folder.
-build/compilers/%/is-ready:
-	$(call conda,gxx_impl_$(call conda_platform,$*)=14 sysroot_$(call conda_platform,$*)=2.28)
-	sed -i 's/%{!static:-rpath [^}]*}//' $(@D)/lib/gcc/*/*/specs
-	touch $@
+test-wheel: dist .venv/has-group-machine-code
+	tests/wheel/test_wheels.sh
 
-# The wheels are built from the source distribution, so this tries both.
-MACHINES := x86_64 $(call slice,,aarch64)
-dist: .venv/has-group-dist $(SOURCES) $(MACHINES:%=build/compilers/%/is-ready) build/arm-packages/scipy_openblas32
-	rm -rf dist
-	python -m build --sdist
-	for machine in $(MACHINES); do tools/build_wheel.sh $$machine \
-		$(call slice,-Ccmake.define.LAYEROPS_ISA=native -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=90-real) || exit; done
-
-# Only this build has the real CUDA module, so its list of ops and its machine code are checked here.
-test-wheel: dist .venv/has-group-machine-code $(MACHINES:%=build/old-glibc/%/is-ready)
-	elsewhere=$$(mktemp -d) && trap 'rm -rf $$elsewhere' EXIT && cd $$elsewhere && $(PYTHON) -m venv . && \
-		bin/pip install --quiet "$$(ls $(CURDIR)/dist/*x86_64.whl)[spacy]" && bin/python -m layerops compare && \
-		bin/python -m layerops info | tee info && if command -v nvcc; then \
-		! grep float32 info | grep -v 'cpu cuda' && \
-		python $(CURDIR)/tests/cuda/check_machine_code.py lib/*/site-packages/layerops/lib/liblayerops_cuda.so; fi
-	for machine in $(MACHINES); do tests/wheel/on_old_glibc.sh $$machine || exit; done
-
-build/old-glibc/%/is-ready:
-	$(call conda,--platform $(call conda_platform,$*) python=3.11)
-	touch $@
-
-# ---- The wheel at both ends of the versions that we claim ----
-
-# The models that .venv has, and the wheel, go into the environment of the first prerequisite.
-# $(call test_in,TESTS)
-define test_in
-	$(<D)/bin/python -m pip install --quiet --force-reinstall --no-deps dist/*x86_64.whl
-	find $(call site_packages,$(BIN)) -maxdepth 1 -name 'spacy-models.pth' -exec cp {} $(call site_packages,$(<D)/bin) \;
-	OMP_WAIT_POLICY=passive $(<D)/bin/python -m $(PYTEST) -m 'not gpu and not large and not emulated' $(1:%=tests/python/test_%.py)
-endef
-site_packages = "$$($(1)/python -c 'import site; print(site.getsitepackages()[0])')"
-
-# PyPI's PyTorch brings 3 GB of CUDA, and conda-forge's none.
-build/oldest/is-ready: .venv/has-build-tools
-	$(call conda,python=3.11 pip numpy=1.25 'pytorch=2.8.0=cpu_generic*')
-	$(@D)/bin/python -m pip install --quiet --group oldest --group test --group mpi
-	touch $@
-
-build/newest/is-ready: .venv/has-build-tools
-	$(call conda,python=3.15 pip)
-	$(@D)/bin/python -m pip install --quiet spacy --group test-without-torch --group mpi
-	touch $@
-
-test-oldest: build/oldest/is-ready dist
-	$(call test_in,$(call slice,torch* binding sklearn spacy_results spacy_training,))
-
-test-newest: build/newest/is-ready dist
-	$(if $(SLICE),,$(<D)/bin/python -m pip install --quiet --group test)
-	$(call test_in,$(call slice,cases package sklearn spacy_results,))
+test-oldest test-newest: dist
+	tests/wheel/test_versions.sh $(@:test-%=%) $(PYTEST_OPTIONS) -m 'not gpu and not large and not emulated $(call slice,and not thorough,)'
 
 test-large: .venv/has-layerops .venv/has-group-test
 	python -m pytest -m large

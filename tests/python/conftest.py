@@ -1,7 +1,9 @@
 import functools
 import importlib.util
+import itertools
 import os
 import platform
+import random
 import shutil
 import subprocess
 import sys
@@ -20,6 +22,17 @@ settings.load_profile("seeded")
 EMULATOR = Path(os.environ.get("LAYEROPS_EMULATOR", "")).is_file()
 if EMULATOR:
     os.environ["LAYEROPS_CUDA_MODULE"] = os.environ["LAYEROPS_EMULATOR"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`sampled(n)` keeps n of a test's cases, always the same ones. The others become thorough."""
+    for (_, name), group in itertools.groupby(items, lambda item: (item.path, item.originalname)):
+        cases = list(group)
+        if mark := cases[0].get_closest_marker("sampled"):
+            random.Random(name).shuffle(cases)
+            for case in cases[mark.args[0] :]:
+                case.add_marker("thorough")
 
 
 class OnDevice:

@@ -65,6 +65,7 @@ def test_residuals_are_at_rounding_level(lo, batch, n, dtype, condition):
 @pytest.mark.parametrize(
     ("batch", "n"), [(1, n) for n in [*EDGES, 1100]] + [(17, n) for n in EDGES[:18]]
 )
+@pytest.mark.sampled(8)
 def test_lapack_and_pytorch_agree(batch, n):
     upper, rng = bool(n % 2), np.random.default_rng(n)
     A = torch.tensor(definite(batch, n), requires_grad=True)

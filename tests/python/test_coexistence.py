@@ -40,6 +40,7 @@ print(after[0] == before[0], after[1] - before[1] < 100, after[2] - before[2] < 
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(PRODUCTS))[::2], ids=" ".join)
+@pytest.mark.sampled(1)
 def test_each_library_keeps_its_own_blas(python, order):
     steps = [f"import {name}; assert {PRODUCTS[name]}[0, 0] == 300" for name in order]
     counts = (
@@ -86,5 +87,6 @@ print(os.listdir("/proc/self/task") == before,
     assert python("-c", code).stdout == "True set() False\n"
 
 
+@pytest.mark.thorough
 def test_a_million_calls_leak_nothing(python):
     assert python("-c", CALLING).stdout == "True True True\n"

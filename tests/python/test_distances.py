@@ -51,6 +51,7 @@ def test_pairs_at_every_separation_are_accurate(lo):
 @pytest.mark.parametrize(
     ("dtype", "relative", "absolute"), [(np.float32, 1e-4, 1e-5), (np.float64, 1e-10, 1e-13)]
 )
+@pytest.mark.sampled(40)
 def test_every_pair_is_accurate(lo, kind, shape, dtype, relative, absolute):
     A, B = draw(kind, *shape, dtype)
     for w in (None, np.linspace(0, 3, shape[2], dtype=dtype)):

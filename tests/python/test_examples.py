@@ -14,6 +14,7 @@ from layerops.spacy import accelerate
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+@pytest.mark.thorough
 def test_the_gaussian_process_reaches_pytorchs_likelihood(python, tmp_path):
     printed = python(EXAMPLES / "gaussian_process.py", "fit.png").stdout
     plain, ours = map(float, re.findall(r"likelihood (\S+)", printed))
@@ -21,6 +22,7 @@ def test_the_gaussian_process_reaches_pytorchs_likelihood(python, tmp_path):
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.thorough
 def test_neighbours(python_without_torch, need_model):
     need_model("en_core_web_md")
     assert re.search(
@@ -29,6 +31,7 @@ def test_neighbours(python_without_torch, need_model):
     )
 
 
+@pytest.mark.thorough
 def test_the_svm_matches_scikit_learns_alone_and_over_mpi(python):
     command = EXAMPLES / "kernel_classifier.py", "--rows", 1500, "--rank", 600, "--compare"
     alone, spread = (
@@ -40,6 +43,7 @@ def test_the_svm_matches_scikit_learns_alone_and_over_mpi(python):
 
 
 @from_spacy_3_8
+@pytest.mark.thorough
 def test_two_dask_workers_annotate_as_one_process_does(
     python_without_torch, load_model, texts, tmp_path
 ):

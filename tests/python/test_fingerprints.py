@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import pytest
 import thinc
 
 TOOL = Path(__file__).parents[2] / "tools/fingerprints.py"
@@ -13,6 +14,7 @@ def test_the_installed_code_is_known(python_without_torch):
     assert {line.split()[2] for line in lines[1:]} == {"known"}
 
 
+@pytest.mark.thorough
 def test_a_change_is_shown(python, tmp_path):
     site = Path(thinc.__file__).parents[1]
     for folder in (site / "thinc", *site.glob("thinc-*.dist-info")):

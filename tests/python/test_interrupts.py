@@ -37,6 +37,7 @@ UNWRITTEN = -77
 
 
 @pytest.mark.parametrize("name", LONG_CALLS)
+@pytest.mark.sampled(3)
 def test_a_signal_stops_it_midway(name):
     """A handler that ran only after the call would find the results complete."""
     op, inputs = getattr(layerops, name), LONG_CALLS[name]()

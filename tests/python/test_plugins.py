@@ -16,6 +16,7 @@ torch.library.opcheck(torch.ops.layerops.row_norm.default, (X,))
 
 
 @pytest.mark.parametrize("before", ["", "import layerops.torch"])
+@pytest.mark.sampled(1)
 def test_it_works_from_numpy_and_pytorch(python, build_plugin, before):
     build_plugin()
     assert (
@@ -38,6 +39,7 @@ print(layerops.row_norm([3, 4]))
 """
 
 
+@pytest.mark.thorough
 def test_loading_again_is_harmless_unless_the_file_has_changed(python, build_plugin, tmp_path):
     build_plugin().rename(tmp_path / "first.so")
     build_plugin("hypot(", "fmax(").rename(tmp_path / "second.so")

@@ -318,6 +318,7 @@ def test_the_gradient_of_millions_of_close_pairs():
 
 
 @pytest.mark.parametrize(("kernel", "gamma"), [("linear", 1), ("rbf", 1e-5), ("laplacian", 1e-6)])
+@pytest.mark.thorough
 def test_kernels_of_a_million_columns(lo, kernel, gamma):
     X = f32([[0.1], [0.3], [0.7]]) + f32(1e-4) * normal(3, 1_000_000)
     wanted = layerops.incomplete_cholesky(f64(X), 3, kernel=kernel, gamma=gamma)[0]

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Writes a source distribution to dist/, and builds wheels for glibc 2.28 from it, which tries both.
+# `make dist` runs this, on an x86-64 machine.
+set -euo pipefail
+source packaging/environments.sh
+
+# conda-forge's compilers link against glibc 2.28, whatever this machine has. Left as they come, they
+# would also make every library search their own folder.
+install_compilers() {
+    local platform=$(conda_platform "$1") folder=$2
+    conda "$folder" "gxx_impl_$platform=14" "sysroot_$platform=2.28"
+    sed -i 's/%{!static:-rpath [^}]*}//' "$folder"/lib/gcc/*/*/specs
+}
+
+build_wheel() {
+    local machine=$1 tools=$PWD/build/compilers/$1/bin/$1-conda-linux-gnu settings
+    if [ "$machine" = aarch64 ]; then
+        settings=(CMAKE_SYSTEM_NAME=Linux CMAKE_SYSTEM_PROCESSOR=aarch64 LAYEROPS_CUDA=OFF
+                  OPENBLAS_LIBRARY="$PWD/build/arm-packages/scipy_openblas32/lib/libscipy_openblas.so")
+    else
+        settings=(LAYEROPS_NVIDIA_SITE="$(python -c 'import site; print(site.getsitepackages()[0])')")
+    fi
+    [ -z "${SLICE:-}" ] || settings+=(LAYEROPS_ISA=native CMAKE_CUDA_ARCHITECTURES=90-real)
+    CC=$tools-gcc CUDAHOSTCXX=$tools-g++ _PYTHON_HOST_PLATFORM=linux-$machine \
+        python -m pip wheel --quiet --no-deps --no-cache-dir --no-build-isolation --wheel-dir "$built/$machine" \
+        "${settings[@]/#/-Ccmake.define.}" dist/*.tar.gz
+    # This tags the wheel with the oldest glibc that has its symbols, which may be older still.
+    auditwheel repair --wheel-dir dist "$built/$machine"/*.whl
+}
+
+built=$(mktemp -d)
+trap 'rm -rf "$built"' EXIT
+rm -rf dist
+python -m build --sdist
+for machine in "${machines[@]}"; do
+    once "build/compilers/$machine" install_compilers "$machine"
+    build_wheel "$machine"
+done
