@@ -234,7 +234,7 @@ FAULTS = {
     "one vocab": (batch.Batch, "_has_analyses", lambda self, keys: True),
     "late patterns": (patterns.AddedPatterns, "of_rule", _reading_patterns_late),
     "stale index": (lemmatizer.Tables, "begin_batch", lambda self, x: vars(self).update(lookups=x)),
-    "ignored methods": (takeover, "replaced_methods", lambda *args: []),
+    "ignored methods": (takeover.StandIn, "obstacle", lambda self: ""),
     "reading ahead": (annotator, "take_finished", lambda stream, _: streams.take_batch(stream, 9)),
 }
 

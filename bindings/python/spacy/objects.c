@@ -33,31 +33,31 @@ PyObject *set_class(PyObject *module, PyObject *args) {
 }
 
 typedef struct {
-    PyObject *referents;
-    Py_ssize_t n_seen, count;
-} comparison;
+    PyObject *const *next, *const *end;
+} addresses;
 
 static int differs_from_next(PyObject *referent, void *state) {
-    comparison *c = state;
-    Py_ssize_t place = c->n_seen++;
-    return place == c->count || PyList_GetItem(c->referents, place) != referent;
+    addresses *expected = state;
+    return expected->next == expected->end || *expected->next++ != referent;
 }
 
-/* Whether gc.get_referents(*objects) would give these very referents. Comparing only addresses, it
- * need not fetch them into the cache. */
+/* Whether each object refers to what it did. For each, the bytes hold the addresses that
+ * gc.get_referents gave, and then NULL. So no referent need be fetched into the cache. */
 PyObject *refer_to(PyObject *module, PyObject *args) {
-    PyObject *objects, *referents;
-    if (!PyArg_ParseTuple(args, "O!O!", &PyList_Type, &objects, &PyList_Type, &referents))
+    PyObject *objects, *recorded;
+    if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &objects, &PyBytes_Type, &recorded))
         return NULL;
-    comparison c = {referents, 0, PyList_Size(referents)};
-    for (Py_ssize_t i = 0, count = PyList_Size(objects); i < count; i++) {
-        enum { AHEAD = 12 };
+    PyObject *const *first = (PyObject *const *)PyBytes_AsString(recorded);
+    addresses expected = {.next = first, .end = first + PyBytes_Size(recorded) / sizeof *first};
+    for (Py_ssize_t i = 0, count = PyTuple_Size(objects); i < count; i++) {
+        enum { AHEAD = 8 };
         if (i + AHEAD < count)
-            __builtin_prefetch(PyList_GetItem(objects, i + AHEAD));
-        PyObject *object = PyList_GetItem(objects, i);
+            __builtin_prefetch(PyTuple_GetItem(objects, i + AHEAD));
+        PyObject *object = PyTuple_GetItem(objects, i);
         traverseproc traverse = (traverseproc)PyType_GetSlot(Py_TYPE(object), Py_tp_traverse);
-        if (traverse && traverse(object, differs_from_next, &c))
+        if ((traverse && traverse(object, differs_from_next, &expected)) ||
+            differs_from_next(NULL, &expected))
             return PyBool_FromLong(false);
     }
-    return PyBool_FromLong(c.n_seen == c.count);
+    return PyBool_FromLong(true);
 }

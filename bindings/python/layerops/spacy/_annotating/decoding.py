@@ -4,7 +4,6 @@
 does beam search.
 """
 
-import sys
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -20,6 +19,7 @@ from .._batches.devices import to_host
 from .._batches.moves import MoveTable
 from .._layers import transitions
 from .._layers.outputs import outputs_in_blocks
+from .._patching.insides import weights_of
 from . import confidence
 from .annotator import Annotator
 
@@ -46,9 +46,9 @@ class _Decoding(Annotator):
 
     def _decode(self, entry: Any, batch: Batch, table: MoveTable, *inputs: Any) -> Sequence[Any]:
         tok2vec, lower, _ = self.component.model.layers
-        (X,) = outputs_in_blocks(tok2vec, batch, sys.maxsize)
-        hidden = lower.get_param("W"), lower.get_param("b"), lower.get_param("pad")[0]
-        network = X, *hidden, *transitions.output_layer(self.component), table.kinds
+        (X,) = outputs_in_blocks(tok2vec, batch)
+        W, b, pad = weights_of(lower, "W", "b", "pad")
+        network = X, W, b, pad[0], *transitions.output_layer(self.component), table.kinds
         return to_host(*transitions.call(self.component, entry, *network, *inputs))
 
     def _unseen(self, table: MoveTable) -> Any:
@@ -75,7 +75,7 @@ class Parsing(_Decoding):
         if len(lengths) > 1:
             positions -= np.repeat(lengths.cumsum() - lengths, lengths)
         np.copyto(signed[:, 0], heads - positions, where=is_attached)
-        np.copyto(tokens[:, 1], table.hashes[table.labels[arcs]], where=is_attached)
+        np.copyto(tokens[:, 1], table.label_hashes[arcs], where=is_attached)
         tokens[signed[:, 0] == 0, 1] = ROOT
         batch.write([HEAD, DEP], tokens[:, :2])
         self._postprocess(batch)
@@ -96,7 +96,7 @@ class Recognizing(_Decoding):
     def annotate(self, batch: Batch) -> None:
         tokens = batch.read([ENT_IOB, ENT_TYPE, ENT_KB_ID, SENT_START, IS_SPACE])
         iob, types, links, starts, is_space = tokens.T
-        if has_presets := tokens[:, :3].any():
+        if has_presets := np.count_nonzero(tokens[:, :3]):
             require(_has_whole_entities(batch, iob, types))
             transitions.add_labels_of(self.component, batch.docs)
         table = transitions.move_table_of(self.component)
@@ -115,7 +115,7 @@ class Recognizing(_Decoding):
         )
         is_preset = np.isin(iob, (INSIDE, START)) if probabilities else None
         iob[:], types[:] = new_iob, table.hashes[places]
-        require_strings(batch.vocab.strings, set(types[places > 0].tolist()))
+        require_strings(batch.vocab.strings, set(types.tolist()))
         columns = [ENT_IOB, ENT_TYPE]
         if has_presets and links.any():  # all of an entity gets its first token's link
             links[:] = links[np.maximum.accumulate(np.arange(len(iob)) * (iob != INSIDE))]

@@ -21,11 +21,10 @@ from spacy.vocab import Vocab
 
 from .._batches.batch import Batch, LeftToSpacy, require
 from .._patching.insides import has_checked_its_tables
-from .._patching.methods import replaced_methods
-from .._patching.takeover import own_class
 from .annotator import RuleAnnotator
 
-MOST_CACHED = 200_000
+MOST_CACHED, MOST_WORDS = 200_000, 50_000
+NOT_SPACYS = "its rules are not spaCy's own"
 
 Key = tuple[int, int, int]  # a word's ORTH, POS and MORPH
 
@@ -39,6 +38,22 @@ class Word:
     @property
     def orth_(self) -> str:
         return self.text
+
+
+class Words(dict[Key, Word]):
+    """Those of one vocab that have been met."""
+
+    def __init__(self, vocab: Vocab) -> None:
+        self.vocab = vocab
+
+    def __missing__(self, key: Key) -> Word:
+        orth, pos, morph = key
+        word = Word(orth, self.vocab.strings[orth], pos, MorphAnalysis.from_id(self.vocab, morph))
+        if len(self) >= MOST_WORDS:
+            self.clear()
+        if word.morph.key == morph:  # or the vocab lacks that analysis, as yet
+            self[key] = word
+        return word
 
 
 class KnownLemmas:
@@ -65,6 +80,7 @@ class Tables:
     def __init__(self) -> None:
         self.lookups = Lookups()
         self.known: dict[str, KnownLemmas] = {}  # by part of speech
+        self.words: Words | None = None
 
     def begin_batch(self, lookups: Lookups) -> None:
         self.lookups = lookups
@@ -94,20 +110,26 @@ class Tables:
 _tables: weakref.WeakKeyDictionary[Lemmatizer, Tables] = weakref.WeakKeyDictionary()
 
 
-@functools.cache
-def _rules_of(cls: type) -> tuple[type, tuple[str, ...]]:
-    """The class of spaCy's that it is or derives from, and its methods that find a lemma."""
-    stock = next(each for each in cls.__mro__ if each.__module__.startswith("spacy."))
-    return stock, ("is_base_form", *(name for name in dir(stock) if "lemmatize" in name))
+def _language_class(cls: type) -> type:
+    """The class of spaCy's that it is or derives from."""
+    return next(each for each in cls.__mro__ if each.__module__.startswith("spacy."))
+
+
+def _rules_of(stock: type) -> list[str]:
+    return ["is_base_form", *(name for name in dir(stock) if "lemmatize" in name)]
 
 
 @functools.cache
-def _needs_tokens(stock: type, method: str) -> bool:
-    """The plain lookup is the one mode that calls no other method."""
+def _mode_obstacle(cls: type, method: str) -> str:
+    stock = _language_class(cls)
+    if method not in _rules_of(stock):
+        return NOT_SPACYS
+    # The plain lookup is the one mode that calls no other method.
     is_lookup = getattr(stock, method) is Lemmatizer.lookup_lemmatize
-    methods = [method] if is_lookup else _rules_of(stock)[1]
+    methods = [method] if is_lookup else _rules_of(stock)
     source = "".join(inspect.getsource(getattr(stock, name)) for name in methods)
-    return not all(hasattr(Word, name) for name in re.findall(r"\btoken\.([a-z]\w*)", source))
+    is_enough = all(hasattr(Word, name) for name in re.findall(r"\btoken\.([a-z]\w*)", source))
+    return "" if is_enough else "it looks at more than a word's text, POS and morphology"
 
 
 class Lemmatizing(RuleAnnotator):
@@ -116,22 +138,22 @@ class Lemmatizing(RuleAnnotator):
     needs = frozenset({"lemmatizer"})
     replaces = ("__call__", "pipe")
 
+    def methods_of(self, cls: type) -> dict[str, type]:
+        """Only spaCy's own code is known to give one word the same lemma every time."""
+        stock = _language_class(cls)
+        return super().methods_of(cls) | dict.fromkeys(_rules_of(stock), stock)
+
     def obstacle(self) -> str:
-        # Only spaCy's own code is known to give one word the same lemma every time.
-        lemmatizer, cls = self.component, own_class(self.component)
-        (stock, rules), chosen = _rules_of(cls), lemmatizer.lemmatize
+        lemmatizer, chosen = self.component, self.component.lemmatize
         name = getattr(chosen, "__name__", "")
-        is_stock = name in rules and chosen == getattr(lemmatizer, name)
-        if not is_stock or replaced_methods(lemmatizer, cls, stock, rules):
-            return "its rules are not spaCy's own"
-        if _needs_tokens(stock, name):
-            return "it looks at more than a word's text, POS and morphology"
-        return super().obstacle()
+        if chosen != getattr(lemmatizer, name, None):
+            return NOT_SPACYS
+        return super().obstacle() or _mode_obstacle(lemmatizer.__class__, name)
 
     def annotate(self, batch: Batch) -> None:
         require(has_checked_its_tables(self.component))
         tokens = batch.read([ORTH, POS, MORPH, LEMMA])
-        pending = slice(None) if self.component.overwrite else tokens[:, 3] == 0
+        pending = slice(None) if self.component.overwrite else (tokens[:, 3] == 0).nonzero()[0]
         keys = list(zip(*tokens[pending, :3].T.tolist(), strict=True))
         try:
             lemmas = self._lemmas_of(dict.fromkeys(keys), batch.vocab)
@@ -149,10 +171,7 @@ class Lemmatizing(RuleAnnotator):
         twin = lemmatizer.__new__(type(lemmatizer))
         twin.__dict__ = vars(lemmatizer) | {"lookups": tables}
         lemmatize = lemmatizer.lemmatize.__func__
-        morphs = {key: MorphAnalysis.from_id(vocab, key) for key in {key[2] for key in keys}}
-        return {
-            (orth, pos, morph): strings.add(
-                lemmatize(twin, Word(orth, strings[orth], pos, morphs[morph]))[0]
-            )
-            for orth, pos, morph in keys
-        }
+        words = tables.words
+        if words is None or words.vocab is not vocab:
+            words = tables.words = Words(vocab)
+        return {key: strings.add(lemmatize(twin, words[key])[0]) for key in keys}

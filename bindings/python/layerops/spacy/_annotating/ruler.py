@@ -97,6 +97,7 @@ class CompiledRules:
                 self.rule_at[1 << self.n_bits - 1] = key, dict(attrs)
         for column in self.columns.values():
             column.unlisted &= (1 << self.n_bits) - 1
+        self.lasts_past_target = sum(lasts for back, lasts in self.lasts.items() if back)
         self.written = [key for key in WRITABLE if any(key in attrs for attrs in ruler.attrs)]
         self.effects, self.keys = Memo(self._effect_of), Memo(self._keys_of)
         if self.n_bits and not (self.columns and self.written):
@@ -128,19 +129,18 @@ class CompiledRules:
 
     def _matches_by_target(self, satisfied: list[int], lengths: list[int]) -> list[int]:
         firsts, matches, end = self.firsts, [0] * len(satisfied), 0
-        own, others = self.lasts.get(0, 0), [item for item in self.lasts.items() if item[0]]
-        any_other = reduce(operator.or_, (lasts for _, lasts in others), 0)
+        own, any_other = self.lasts.get(0, 0), self.lasts_past_target
         for length in lengths:
             state = 0
             for token in range(end, end := end + length):
                 state = (state << 1 | firsts) & satisfied[token]
                 matches[token] = state & own
                 if state & any_other:
-                    for back, lasts in others:
+                    for back, lasts in self.lasts.items():
                         matches[token - back] |= state & lasts
         return matches
 
-    def apply(self, batch: Batch, own_strings: StringStore) -> None:
+    def apply(self, batch: Batch, ruler: AttributeRuler) -> None:
         tokens, n_tested = batch.read([*self.columns, *self.written]), len(self.columns)
         tested = zip(self.columns.values(), tokens[:, :n_tested].T.tolist(), strict=True)
         passed: Any = [
@@ -151,9 +151,10 @@ class CompiledRules:
             return
         if self.firsts.bit_count() < self.n_bits:  # some pattern has several tokens
             matches = self._matches_by_target(matches, batch.lengths)
-        keys = set().union(*map(self.keys.__getitem__, set(matches)))
-        for strings in {own_strings, batch.vocab.strings}:
-            require_strings(strings, keys)
+        if not batch.vocab is ruler.vocab is ruler.matcher.vocab:  # which has the rules' names
+            keys = set().union(*map(self.keys.__getitem__, set(matches)))
+            require_strings(ruler.vocab.strings, keys)
+            require_strings(batch.vocab.strings, keys)
         effects = np.frombuffer(b"".join(map(self.effects.__getitem__, matches)), np.uint64)
         effects = effects.reshape(len(tokens), len(self.written), 2)
         batch.write(self.written, tokens[:, n_tested:] & effects[..., 0] | effects[..., 1])
@@ -228,4 +229,4 @@ class Ruling(RuleAnnotator):
     def annotate(self, batch: Batch) -> None:
         assert isinstance(self.rules, CompiledRules)
         require(self.rules.n_bits)  # or spaCy warns that there are no patterns
-        self.rules.apply(batch, self.component.vocab.strings)
+        self.rules.apply(batch, self.component)

@@ -1,6 +1,7 @@
 """The components that give each token one of their labels, working through arrays."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from .._layers.outputs import outputs_in_blocks
 from .annotator import Annotator
 
 SCORES_AT_ONCE = 1 << 20  # which stay in cache; a lemmatizer has thousands for each word
+FEW_SCORES = 1 << 14  # of which it is quicker to read all than to pick out the best
 
 
 @functools.lru_cache(maxsize=32)
@@ -28,19 +30,18 @@ class _Classifying(Annotator):
 
     def best_classes(self, batch: Batch, count: int) -> Any:
         """On the host: each token's best class, then each one's second best, and so on."""
-        model, blocks, top_scores = self.component.model, [], []
+        model, blocks, tops = self.component.model, [], []
         xp = model.ops.xp
         for scores in outputs_in_blocks(model, batch, SCORES_AT_ONCE):
-            rows, best = xp.arange(len(scores)), [layerops.argmax(scores)]
-            top_scores.append(scores[rows, best[0]])  # a NaN wins
+            best = [layerops.argmax(scores)]
+            is_small = scores.size < FEW_SCORES
+            tops.append((scores if is_small else scores[xp.arange(len(scores)), best[0]]).max())
             while len(best) < min(count, scores.shape[1]):
-                scores[rows, best[-1]] = np.finfo(np.float32).min
+                scores[xp.arange(len(scores)), best[-1]] = np.finfo(np.float32).min
                 best.append(layerops.argmax(scores))
             blocks.append(xp.stack(best) if count > 1 else best[0][None])
-        classes, tops = to_host(
-            *(xp.hstack(parts) if len(parts) > 1 else parts[0] for parts in (blocks, top_scores))
-        )
-        if not np.isfinite(tops).all():
+        classes, *top_scores = to_host(xp.hstack(blocks) if len(blocks) > 1 else blocks[0], *tops)
+        if not all(map(math.isfinite, top_scores)):  # a NaN wins every maximum
             raise ValueError(
                 f"in the component {self.component.name!r}: the scores are not finite, "
                 "so its weights or its input hold a NaN or an infinity"

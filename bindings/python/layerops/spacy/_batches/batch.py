@@ -5,7 +5,7 @@ all checked here, and `LeftToSpacy` says that one does not hold.
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -31,12 +31,14 @@ def require_strings(store: StringStore, hashes: Iterable[int]) -> None:
 
 
 def split_rows(rows: Any, lengths: Iterable[int]) -> list[Any]:
-    return [rows[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
+    end = 0
+    return [rows[end : (end := end + length)] for length in lengths]
 
 
 def read(docs: Sequence[Doc], columns: list[Any]) -> Any:
-    arrays = [doc.to_array(columns) for doc in docs]
-    return (arrays[0] if len(arrays) == 1 else np.concatenate(arrays)).reshape(-1, len(columns))
+    if len(docs) == 1 and len(columns) > 1:
+        return docs[0].to_array(columns)
+    return np.concatenate([doc.to_array(columns) for doc in docs]).reshape(-1, len(columns))
 
 
 class Batch:
@@ -46,10 +48,14 @@ class Batch:
     """
 
     def __init__(self, docs: list[Doc]) -> None:
-        require(all(isinstance(doc, Doc) and doc.vocab is docs[0].vocab for doc in docs))
-        self.docs, self.vocab, self.lengths = docs, docs[0].vocab, list(map(len, docs))
-        self.n_tokens, self.is_changed = sum(self.lengths), False
-        require(self.n_tokens and len(set(map(id, docs))) == len(docs))
+        require(isinstance(docs[0], Doc))
+        self.docs, self.vocab = docs, docs[0].vocab
+        if len(docs) > 1:
+            require(all(isinstance(doc, Doc) and doc.vocab is self.vocab for doc in docs))
+            require(len(set(map(id, docs))) == len(docs))
+        self.lengths, self.is_changed = list(map(len, docs)), False
+        self.n_tokens = sum(self.lengths)
+        require(self.n_tokens)
 
     def join_rows(self, output: Any, xp: Any) -> Any:
         """A model's output as one matrix. After a token is split, `doc.tensor` has a spare row."""
@@ -69,7 +75,8 @@ class Batch:
             for token, key in zip(chain(*self.docs), values[:, at].tolist(), strict=True):
                 set_morph_key(token, key)
             columns, values = columns[:at] + columns[at + 1 :], np.delete(values, at, axis=1)
-        for doc, rows in zip(self.docs, split_rows(values, self.lengths), strict=True):
+        parts = split_rows(values, self.lengths) if len(self.docs) > 1 else [values]
+        for doc, rows in zip(self.docs, parts, strict=True):
             if rows.size:
                 doc.from_array(columns, rows)
 

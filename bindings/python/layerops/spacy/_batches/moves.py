@@ -15,6 +15,7 @@ class MoveTable(NamedTuple):
     kinds: Any
     labels: Any  # each move's, as a place in `hashes`
     hashes: Any  # of the labels, in ascending order from 0, which is none
+    label_hashes: Any  # each move's
 
     def places_of(self, hashes: Any) -> Any:
         """0 for a label that no move has."""
@@ -42,6 +43,6 @@ def move_table(moves: Any, kinds: dict[str, int]) -> MoveTable:
         codes = np.array([kinds.get(name, kinds[name[0]]) for name in names], np.int32)
         if len(_move_tables) >= MOST_MOVE_TABLES:
             _move_tables.clear()
-        table = MoveTable(moves.labels, codes, labels[1:].astype(np.int32), hashes)
+        table = MoveTable(moves.labels, codes, labels[1:].astype(np.int32), hashes, of_moves[1:])
         _move_tables[id(moves.labels)] = table
     return table

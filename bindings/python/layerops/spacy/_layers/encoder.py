@@ -182,10 +182,11 @@ def _pieces(X: list[Any], most: int) -> Iterator[list[Any]]:
 
 def _encode(weights: list[tuple[Any, ...]], documents: list[Any], xp: Any) -> Any:
     Y = documents[0] if len(documents) == 1 else xp.concatenate(documents)
-    lengths, padding = np.array([len(x) for x in documents]), len(weights)
-    for W, b, gain, shift in weights:
+    padding, spare_rows = len(weights), [0, *range(2 * len(weights) - 2, 0, -2)]
+    all_lengths = np.array([[len(x) + spare for x in documents] for spare in spare_rows])
+    for (W, b, gain, shift), lengths in zip(weights, all_lengths, strict=True):
         Y = layerops.winograd_encoder_block(Y, W, b, gain, shift, lengths, padding, True, EPS)
-        lengths, padding = lengths + 2 * (padding - 1), 0
+        padding = 0
     return Y
 
 

@@ -1,6 +1,6 @@
 """A model's outputs for a batch, as one matrix with a row for each token."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import layerops
@@ -9,7 +9,7 @@ from .._batches.batch import Batch
 from .._batches.devices import at_once
 from .._patching.backend import is_ours
 from .._patching.fusion import kind_of
-from .._patching.insides import Node
+from .._patching.insides import Node, weights_of
 
 
 def _last_affine(model: Node) -> Node | None:
@@ -23,14 +23,14 @@ def _last_affine(model: Node) -> Node | None:
     return None
 
 
-def outputs_in_blocks(model: Node, batch: Batch, most: int) -> Iterator[Any]:
+def outputs_in_blocks(model: Node, batch: Batch, most: int | None = None) -> Iterable[Any]:
     """Blocks of rows, with about `most` values in each on a CPU, if the model allows that."""
-    last = _last_affine(model)
+    last, xp = _last_affine(model), model.ops.xp
     if not (last and is_ours(last.ops)):
-        yield batch.join_rows(model.predict(batch.docs), model.ops.xp)
-        return
-    X = batch.join_rows(model.layers[0].predict(batch.docs), model.ops.xp)
-    W, b = last.get_param("W"), last.get_param("b")
-    n_rows = int(max(min(len(X), at_once(last.ops.xp, most) / len(W)), 1))
-    for start in range(0, len(X), n_rows):
-        yield layerops.affine(X[start : start + n_rows], W, b)
+        return [batch.join_rows(model.predict(batch.docs), xp)]
+    X = batch.join_rows(model.layers[0].predict(batch.docs), xp)
+    W, b = weights_of(last, "W", "b")
+    n_rows = len(X) if most is None else at_once(xp, most) // len(W) + 1
+    if n_rows >= len(X):
+        return [layerops.affine(X, W, b)]
+    return (layerops.affine(X[start : start + n_rows], W, b) for start in range(0, len(X), n_rows))

@@ -12,7 +12,7 @@ from .._batches.batch import read
 from .._batches.moves import ENTITY_KINDS, PARSE_KINDS, MoveTable, move_table
 from .._patching.backend import is_ours
 from .._patching.fusion import kind_of
-from .._patching.insides import add_missing_labels
+from .._patching.insides import add_missing_labels, weights_of
 
 
 def obstacle(component: Any) -> str:
@@ -52,7 +52,8 @@ def output_layer(component: Any) -> tuple[Any, Any]:
     model, n_moves = component.model, component.moves.n_moves
     upper, xp = model.layers[2], model.ops.xp
     if model.attrs["has_upper"]:
-        return xp.asarray(upper.get_param("W")), xp.asarray(upper.get_param("b"))
+        W, b = weights_of(upper, "W", "b")
+        return xp.asarray(W), xp.asarray(b)
     # The hidden units are the scores.
     return xp.eye(n_moves, dtype=np.float32), xp.zeros(n_moves, np.float32)
 

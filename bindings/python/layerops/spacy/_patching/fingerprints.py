@@ -5,7 +5,6 @@ A function that has been replaced at run time has no known fingerprint.
 """
 
 import ast
-import contextlib
 import functools
 import hashlib
 import importlib
@@ -14,7 +13,8 @@ import operator
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -220,19 +220,21 @@ def _warn(modules: tuple[str, ...]) -> None:
     )
 
 
-def _replaceable() -> Iterator[tuple[Any, str]]:
-    for part in PARTS.values():
-        with contextlib.suppress(ImportError, AttributeError):
-            module = importlib.import_module(part.module)
-            yield from filter(None, (_place_of(module, name) for name in part.names.split()))
+def _replaceable(part: Part) -> list[tuple[Any, str, Any]]:
+    """Each function's namespace and key, and the function."""
+    try:
+        module = importlib.import_module(part.module)
+        places = [_place_of(module, name) for name in part.names.split()]
+    except (ImportError, AttributeError):
+        return []
+    return [(*place, operator.getitem(*place)) for place in places if place]
 
 
 class Findings:
     """Which parts are known, and the functions of which that was found."""
 
     def __init__(self) -> None:
-        self.namespaces, self.keys = zip(*_replaceable(), strict=True)
-        self.functions = list(map(operator.getitem, self.namespaces, self.keys))
+        self.functions = {name: _replaceable(part) for name, part in PARTS.items()}
         self.trusted = frozenset(
             name for name, part in PARTS.items() if fingerprint(part) in part.fingerprints.split()
         )
@@ -240,14 +242,18 @@ class Findings:
         layers = (name for name in self.trusted if PARTS[name].names.startswith("forward"))
         self.kinds = {stock_forward(name): name for name in layers}
 
+    def namespaces_of(self, parts: Iterable[str]) -> list[Any]:
+        places = (place for name in parts for place in self.functions[name])
+        return [namespace for namespace, _ in groupby(namespace for namespace, _, _ in places)]
+
     def is_current(self) -> bool:
-        live = map(operator.getitem, self.namespaces, self.keys)
-        return all(map(operator.is_, live, self.functions))
+        places = (place for of_part in self.functions.values() for place in of_part)
+        return all(namespace.get(key) is function for namespace, key, function in places)
 
 
 @functools.cache
 def findings() -> Findings:
-    """The latest. A call into the adapter starts with `current_findings`, and then uses these."""
+    """The latest. Whoever keeps a conclusion from them watches `namespaces_of` its parts."""
     found = Findings()
     if found.unknown_modules:
         _warn(tuple(found.unknown_modules))

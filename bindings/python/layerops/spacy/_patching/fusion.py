@@ -25,17 +25,19 @@ Forwarded: TypeAlias = tuple[Any, Backprop]
 class _Match:
     """What a fusion matched, and all that the match depends on."""
 
-    def __init__(self, root: Node, layers: Any) -> None:
-        self.root, self.layers, self.findings = root, layers, findings()
+    def __init__(self, root: Node, fusion: "Fusion") -> None:
+        self.root, self.findings, self.layers = root, current_findings(), fusion.applies_to(root)
         nodes = list(root.walk())
+        code = self.findings.namespaces_of(fusion.needs.union(filter(None, map(kind_of, nodes))))
         self.has_remote_weights = any(map(has_remote_weights, nodes))
         stores = [node._params for node in nodes if node.param_names]
         # A layer does not read a list of layers, or attributes, that it was made without.
         parts = [part for node in nodes for part in (node.layers, node.attrs) if part]
-        self.snapshot = Snapshot([*nodes, *parts, *map(vars, stores), *(s._params for s in stores)])
+        weights = [*map(vars, stores), *(store._params for store in stores)]
+        self.snapshot = Snapshot([*code, *nodes, *parts, *weights])
 
     def is_current(self, root: Node) -> bool:
-        is_same = self.findings is current_findings() and self.root is root
+        is_same = self.findings is findings() and self.root is root
         return is_same and not self.has_remote_weights and self.snapshot.is_current()
 
 
@@ -63,7 +65,7 @@ class Fusion(Replacement):
     def __call__(self, model: Node, X: Any, is_train: bool) -> Any:
         match = self._match
         if not (match and match.is_current(model)):
-            match = self._match = _Match(model, self.applies_to(model))
+            match = self._match = _Match(model, self)
         fused = match.layers and self.run(match.layers, X, is_train)
         if fused and (is_train or not _starts_with_nan(fused[0])):
             return fused
@@ -90,7 +92,9 @@ def fusion_of(node: Node) -> Fusion | None:
 
 def kind_of(node: Node) -> str | None:
     """What the layer computes, if that is known for sure. Its name proves nothing."""
-    cls, forward = type(node), stock_of(node._func)
+    cls, forward = type(node), node._func
+    if type(forward) is not FunctionType:
+        forward = stock_of(forward)
     if cls is not Model and (cls.__call__, cls.predict) != (Model.__call__, Model.predict):
         return None
     return findings().kinds.get(forward) if type(forward) is FunctionType else None

@@ -41,6 +41,11 @@ def models_of(component: Any) -> Iterator[Node]:
             yield model
 
 
+def weights_of(node: Node, *names: str) -> list[Any]:
+    """Without `get_param`'s checks, which one sentence would notice. A lack is still a KeyError."""
+    return [node._params.get_param(node.id, name) for name in names]
+
+
 def has_remote_weights(node: Node) -> bool:
     return node._params.proxy is not None
 

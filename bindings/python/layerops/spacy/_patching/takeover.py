@@ -9,8 +9,26 @@ import operator
 from typing import Any, ClassVar
 
 from .. import _native
-from .fingerprints import PARTS, current_findings
-from .methods import replaced_methods
+from .fingerprints import PARTS, current_findings, findings
+from .methods import is_inherited
+from .snapshot import Snapshot
+
+
+class Inspection:
+    """What is the same for all components of a class, and the namespaces on which that depends."""
+
+    def __init__(self, cls: type, methods: dict[str, type], needs: frozenset[str]) -> None:
+        self.findings, self.methods = current_findings(), tuple(methods)
+        self.snapshot = Snapshot(
+            [*map(vars, cls.__mro__[:-1]), *self.findings.namespaces_of(needs)]
+        )
+        self.replaced = [name for name in methods if not is_inherited(cls, methods[name], name)]
+        self.obstacle = f"it overrides {', '.join(self.replaced)}" if self.replaced else ""
+        if unknown := needs - self.findings.trusted:
+            self.obstacle = f"the code in {PARTS[min(unknown)].module} is not what layerops knows"
+
+
+_inspections: dict[tuple[type, type], Inspection] = {}
 
 
 class StandIn:
@@ -36,15 +54,24 @@ class StandIn:
     def begin(self) -> None:
         """Notes what it will not be able to find out later."""
 
+    def methods_of(self, cls: type) -> dict[str, type]:
+        """Those whose work it does, each with the class of spaCy's from which it must come."""
+        return dict.fromkeys(self.replaces, self.stock)
+
     def obstacle(self) -> str:
         """Why spaCy's code must do the job, if it must. Ask on every call, since things change."""
-        if unknown := self.needs - current_findings().trusted:
-            return f"the code in {PARTS[min(unknown)].module} is not what layerops knows"
-        return self.overrides(self.replaces)
+        inspection, own = self.inspection(), getattr(self.component, "__dict__", None)
+        if own and not own.keys().isdisjoint(inspection.methods):
+            return f"it overrides {', '.join(sorted(own.keys() & inspection.methods))}"
+        return inspection.obstacle
 
-    def overrides(self, methods: tuple[str, ...]) -> str:
-        own = replaced_methods(self.component, own_class(self.component), self.stock, methods)
-        return f"it overrides {', '.join(own)}" if own else ""
+    def inspection(self) -> Inspection:
+        key = type(self), type(self.component)
+        kept = _inspections.get(key)
+        if not (kept and kept.findings is findings() and kept.snapshot.is_current()):
+            cls = own_class(self.component)
+            kept = _inspections[key] = Inspection(cls, self.methods_of(cls), self.needs)
+        return kept
 
 
 StandIns = tuple[type[StandIn], ...]
@@ -75,7 +102,7 @@ def _forwarder(cls: type[StandIn], name: str, base: type) -> Any:
     @functools.wraps(getattr(base, name))
     def forward(component: Any, *args: Any, **options: Any) -> Any:
         stand_in = cls(component)
-        target = stand_in.spacys if stand_in.overrides((name,)) else stand_in
+        target = stand_in.spacys if name in stand_in.inspection().replaced else stand_in
         return getattr(target, name)(*args, **options)
 
     return forward

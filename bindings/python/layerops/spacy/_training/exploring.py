@@ -28,7 +28,9 @@ from .._patching.takeover import StandIn
 from .gold import Gold, is_batch_of_examples
 from .steps import StateFeatures, Step, backprop_steps, backprop_upper
 
-NEEDS = frozenset({"alignment", "parser_state", "parser_steps", "parser_update", "parser_loss"})
+NEEDS = frozenset(
+    {"alignment", "parser_affine", "parser_state", "parser_steps", "parser_update", "parser_loss"}
+)
 STEP_DROPOUT = 0.1  # spaCy's, whatever the training's rate
 NO_LIMIT = 2**31 - 1
 MOST_MOVES_PER_TOKEN = 7  # of a parse

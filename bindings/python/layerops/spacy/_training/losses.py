@@ -44,8 +44,7 @@ def cross_entropy(scores: Any, classes: list[Any], n_classes: int, smoothing: fl
 
 class _Loss(StandIn):
     label = "loss"
-    forwarded = ("get_loss", "update")
-    replaces = ("get_loss",)
+    forwarded = replaces = ("get_loss", "update")
 
     def gold_classes(self, gold: Gold) -> Any:
         """Each token's label as a number, or -1. None leaves the batch to spaCy's code."""
