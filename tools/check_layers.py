@@ -24,7 +24,7 @@ MAY_USE = {
     "kernels/cpu": KERNELS,
     "kernels/cuda": KERNELS,
     "runtime": ("include", "base", "ops/builtin.h", "kernels/cpu/dispatch.h"),
-    "bindings": KERNELS,
+    "bindings": (*KERNELS, "runtime/op.h"),
     PACKAGE: (),
     f"{PACKAGE}/thinc.py": (PACKAGE,),
     f"{PACKAGE}/torch": (PACKAGE,),

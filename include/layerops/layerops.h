@@ -14,7 +14,7 @@ extern "C" {
 
 #define LOPS_API __attribute__((visibility("default")))
 
-#define LOPS_VERSION "0.2.0"
+#define LOPS_VERSION "0.3.0"
 #define LOPS_MAX_RANK 32
 #define LOPS_MAX_ARGS 24 /* inputs and results together */
 

@@ -1,4 +1,4 @@
-"""What a release stored opens with this build."""
+"""What a release stored opens with this build, and gives what it gave then."""
 
 import gzip
 import pickle
@@ -7,16 +7,22 @@ from pathlib import Path
 import pytest
 import record
 import torch
+from numpy.testing import assert_allclose
+from spacy.tokens import Span
 from spacy_checks import from_spacy_3_8
 
-import layerops
-
-RELEASES = sorted(path.parent for path in Path(record.__file__).parent.glob("*/modules.pt"))
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+from layerops.spacy import explain, report, restore
 
 
-def test_pickled_modules_and_their_state_dicts(release):
-    saved = torch.load(release / "modules.pt", weights_only=False)
+def each_stored(name):
+    files = sorted(Path(record.__file__).parent.glob(f"*/{name}"))
+    assert files
+    return pytest.mark.parametrize("file", files, ids=lambda file: file.parent.name)
+
+
+@each_stored("modules.pt")
+def test_pickled_modules_and_their_state_dicts(file):
+    saved = torch.load(file, weights_only=False)
     for (pickled, state, inputs, wanted), (fresh, _) in zip(
         saved, record.modules_with_inputs(), strict=False
     ):
@@ -26,11 +32,34 @@ def test_pickled_modules_and_their_state_dicts(release):
 
 
 @from_spacy_3_8
-def test_a_pickled_pipeline(release):
-    nlp, annotations = pickle.loads(gzip.decompress((release / "pipeline.pickle.gz").read_bytes()))
+@each_stored("pipeline.pickle.gz")
+def test_a_pickled_pipeline(file):
+    nlp, annotations = pickle.loads(gzip.decompress(file.read_bytes()))
     assert {text: nlp(text).to_array(record.ANNOTATIONS).tolist() for text in annotations} == (
         annotations
     )
-    report = layerops.spacy.report(nlp)
-    assert report["tok2vec"]["encoder block"] == 1
-    assert report["parser"]["parser loop"] == report["ner"]["parser loop"] == 1
+    fused = report(nlp)
+    assert fused["tok2vec"]["encoder block"] == 1
+    assert fused["parser"]["parser loop"] == fused["ner"]["parser loop"] == 1
+
+
+@from_spacy_3_8
+@each_stored("every_kind.pickle.gz")
+def test_a_pipeline_of_every_kind(file):
+    old, wanted = pickle.loads(gzip.decompress(file.read_bytes()))
+    new = pickle.loads(pickle.dumps(old))
+    for nlp in old, new:
+        for doc in nlp.pipe(wanted):
+            assert record.exact_results(doc) == wanted[doc.text][0]
+            assert record.scores_of(doc) == pytest.approx(wanted[doc.text][1], abs=1e-4)
+    Span.remove_extension("confidence")
+    assert explain(old) == explain(new)
+    left_to_spacy = [name for name, fused in report(old).items() if not fused]
+    assert left_to_spacy == ["textcat", "entity_ruler", "span_ruler", "sentencizer"]
+    assert b"layerops" not in pickle.dumps(restore(old))
+
+
+@each_stored("estimator.pickle")
+def test_a_fitted_estimator(file):
+    fitted, X, wanted = pickle.loads(file.read_bytes())
+    assert_allclose(fitted.transform(X), wanted, atol=1e-12)

@@ -12,6 +12,7 @@ import train_tagger
 from plain_tagger import PlainTagger
 from torch.testing import assert_close
 
+import layerops.torch
 from layerops._compare.sample import sample_docs
 from layerops.torch import nn
 
@@ -225,3 +226,9 @@ def test_the_tagger_example(python, treebank):
 def test_pytorchs_flags_are_not_taken_for_numbers(make):
     with pytest.raises(TypeError, match="must be a number, but is"):
         make()
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_nor_are_they_in_a_function(device):
+    with pytest.raises(TypeError, match="mish: threshold cannot be True"):
+        layerops.torch.mish(torch.ones(2, device=device), True)

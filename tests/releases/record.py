@@ -1,15 +1,10 @@
-"""Records what a release offers and stores, so that the tests can hold later builds to it.
+"""Records what a release stores, so that the tests can open it with later builds.
 
-With the release installed: python tests/releases/record.py COMMIT ABI_PRINTOUT
+With the release installed: python tests/releases/record.py
 """
 
 import gzip
-import importlib
-import inspect
-import json
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -20,34 +15,9 @@ from spacy.training import Example
 
 import layerops
 import spacy
+from layerops._compare.sample import sample_docs
 
-PUBLIC_MODULES = ["", ".gpy", ".mpi", ".sklearn", ".spacy", ".thinc", ".torch", ".torch.nn"]
-C_SOURCES = ["include", "examples/pooling.c", "examples/row_norm.c"]
-C_SOURCES += ["tests/c/mpi_test.c", "tests/c/check.h"]
 ANNOTATIONS = ["TAG", "HEAD", "DEP", "ENT_IOB", "ENT_TYPE"]
-
-
-def public_callables():
-    """Each function, class and method of ours that a program may name."""
-    for suffix in PUBLIC_MODULES:
-        module = importlib.import_module(f"layerops{suffix}")
-        for name in module.__all__:
-            value = getattr(module, name)
-            if callable(value):
-                yield f"{module.__name__}:{name}", value
-            ours = [c for c in getattr(value, "__mro__", ()) if c.__module__.startswith("layerops")]
-            for method in sorted({key for c in ours for key in vars(c) if key[0] != "_"}):
-                if callable(getattr(value, method)):
-                    yield f"{module.__name__}:{name}.{method}", getattr(value, method)
-
-
-def parameters_of(function):
-    """As words such as "KEYWORD_ONLY out=None". A class that Cython wrote may not tell."""
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:
-        return []
-    return [f"{p.kind.name} {p.replace(annotation=p.empty)}" for p in parameters]
 
 
 def modules_with_inputs():
@@ -64,8 +34,6 @@ def modules_with_inputs():
 
 
 def small_pipeline():
-    from layerops._compare.sample import sample_docs
-
     config = init_config(lang="xx", pipeline=["tagger", "parser", "ner"], optimize="efficiency")
     components = config["components"]
     components["tok2vec"]["model"]["encode"] |= {"width": 16, "depth": 1}
@@ -86,7 +54,6 @@ def small_pipeline():
 
 def pipeline_of_every_kind():
     """With random weights, since it only has to give the same results again."""
-    from layerops._compare.sample import sample_docs
 
     def cnn():
         sizes = {"width": 8, "depth": 1, "embed_size": 20, "window_size": 1, "maxout_pieces": 2}
@@ -149,26 +116,16 @@ def record_pipeline_of_every_kind(folder):
 
 
 def record_estimator(folder):
-    from layerops.sklearn import IncompleteCholesky
-
     X = np.random.default_rng(0).standard_normal((40, 3))
-    fitted = IncompleteCholesky("matern32", n_components=8, random_state=0).fit(X[:30])
+    estimator = layerops.sklearn.IncompleteCholesky("matern32", n_components=8, random_state=0)
+    fitted = estimator.fit(X[:30])
     stored = fitted, X[30:], fitted.transform(X[30:])
     (folder / "estimator.pickle").write_bytes(pickle.dumps(stored))
 
 
-def main(commit, abi):
+def main():
     folder = Path(__file__).resolve().with_name(layerops.__version__)
     folder.mkdir(exist_ok=True)
-    (folder / "abi.txt").write_text(Path(abi).read_text())
-    subprocess.run(
-        ["git", "archive", "--output", folder / "c_sources.tar.gz", commit, *C_SOURCES], check=True
-    )
-    signatures = {name: parameters_of(value) for name, value in public_callables()}
-    (folder / "signatures.txt").write_text(
-        "".join(f"{name} {json.dumps(words)}\n" for name, words in signatures.items())
-    )
-
     torch.manual_seed(0)
     modules = []
     for module, inputs in modules_with_inputs():
@@ -185,4 +142,4 @@ def main(commit, abi):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -36,9 +36,13 @@ static outcome read_option(const call *c, int arg, PyObject *object, lops_value 
                      c->entry->decl->name, c->entry->args[arg]->name);
         return FAILED;
     }
-    if (PyUnicode_Check(object))
+    lops_kind kind = c->entry->args[arg]->kind;
+    /* PyTorch's functions have `inplace` where some of ours have a number. */
+    if (PyBool_Check(object) && (kind == LOPS_REAL || kind == LOPS_INTEGER))
+        PyErr_SetNone(PyExc_TypeError);
+    else if (PyUnicode_Check(object))
         *value = lops_word(PyUnicode_AsUTF8AndSize(object, NULL));
-    else if (c->entry->args[arg]->kind != LOPS_REAL && PyIndex_Check(object))
+    else if (kind != LOPS_REAL && PyIndex_Check(object))
         *value = (lops_value){.tag = LOPS_TAG_INTEGER, .as.integer = PyLong_AsLongLong(object)};
     else if (!PyFloat_CheckExact(object) && is_numpy_bool(object))
         *value = lops_integer(PyObject_IsTrue(object));

@@ -14,7 +14,7 @@ from .._table import Argument, Entry, Kind, Presence, Trait
 from . import _host
 from ._formulas import FORMULAS
 from ._higher_order import Named, evaluate, extra_inputs, pull_back, push_forward
-from ._shapes import axes_of, is_broadcast, sizes_of
+from ._shapes import sizes_of
 
 # By name, each entry's function for derivatives. They are differentiated in their turn.
 functions: dict[str, Callable[..., Any]] = {}
@@ -57,7 +57,7 @@ def _is_linear(entry: Entry) -> bool:
 
 
 def _may_be_vector(arg: Argument) -> bool:
-    return (arg.shape or "").endswith("?")
+    return bool(arg.axes) and arg.axes[-1] in arg.optional_axes
 
 
 def _picker(places: list[int]) -> Callable[[Sequence[Any]], Any]:
@@ -103,12 +103,8 @@ class Derivatives:
     def _size_reader(self, name: str) -> Callable[[Sequence[Any]], Any]:
         """Straight from an axis where it can be, for the sake of small calls."""
         for i, arg in enumerate(self.entry._inputs):
-            if (
-                arg.presence == Presence.REQUIRED
-                and "?" not in (arg.shape or "")
-                and name in axes_of(arg)
-            ):
-                from_end = axes_of(arg).index(name) - len(axes_of(arg))
+            if arg.presence == Presence.REQUIRED and not arg.optional_axes and name in arg.axes:
+                from_end = arg.axes.index(name) - len(arg.axes)
                 return lambda values: values[i].shape[from_end]
         return lambda values: sizes_of(self.entry, values[: len(self.names)])[name]
 
@@ -206,7 +202,7 @@ class OfForward(Derivatives):
         if len(self.varying) > 1:
             self.facts["_forms"] = self._forms
         for i, arg in enumerate(entry._inputs):
-            if is_broadcast(arg) and _may_be_vector(arg):
+            if arg.is_broadcast and _may_be_vector(arg):
                 self.facts["_is_vector"] = lambda values, i=i: values[i].ndim == 1  # type: ignore[misc]
 
     def _reshaped(self, known: Named, named: Named, reshape: Callable[..., Any]) -> Named:

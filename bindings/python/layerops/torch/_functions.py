@@ -83,6 +83,7 @@ def make_function(operator: Operator) -> Callable[..., Any]:
     args = [(arg.name, arg.is_tensor, arg.default, arg) for arg in entry._inputs]
     tensors = operator.floats + [i for i, arg in enumerate(entry._inputs) if arg.is_tensor]
     options = [i for i, arg in enumerate(entry._inputs) if not arg.is_tensor]
+    numbers = [i for i in options if entry._inputs[i].kind in (Kind.REAL, Kind.INTEGER)]
 
     def for_schema(inputs: tuple[Any, ...]) -> list[Any]:
         """Lists and other libraries' arrays become tensors. Floats go beside the first real one."""
@@ -103,6 +104,8 @@ def make_function(operator: Operator) -> Callable[..., Any]:
         for i in options:
             if isinstance(given[i], torch.Tensor):
                 _check_option(given[i], f"{entry.name}: {args[i][0]}")
+            elif isinstance(given[i], bool) and i in numbers:  # the dispatcher would convert it
+                raise TypeError(f"{entry.name}: {args[i][0]} cannot be {given[i]}")
         if any(isinstance(given[i], torch.Tensor | torch.SymFloat) for i in operator.reals):
             chosen = operator.with_tensor_options
             inputs = tuple(_as_option(x) if i in operator.reals else x for i, x in enumerate(given))

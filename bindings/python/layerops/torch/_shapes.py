@@ -20,14 +20,6 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def axes_of(arg: Argument) -> tuple[Size, ...]:
-    return arg.axes
-
-
-def is_broadcast(arg: Argument) -> bool:
-    return arg.is_broadcast
-
-
 def _is_absent(axis: Size, arg: Argument, sizes: dict[str, Any]) -> bool:
     return axis in arg.optional_axes and f"{axis}?" in sizes
 
