@@ -41,7 +41,7 @@ static int (*stop_threads)(void);
  * thread maps. */
 #define BYTES_PER_THREAD ((size_t)(OPENBLAS_IS_PRIVATE ? 64 : 160) << 20)
 
-static bool commits_strictly;
+static atomic_bool commits_strictly;
 static atomic_int n_inside;
 static atomic_int most_inside; /* 0 until an op needs to know, which spares the others the asking */
 
@@ -124,7 +124,6 @@ static lops_status load(void) {
         *(void **)&stop_threads = dlsym(library, "blas_thread_shutdown_");
     wait_first_at_forks(); /* OpenBLAS's handler stops its threads, even during a product */
     map_first_buffer();
-    commits_strictly = is_overcommit_off();
     is_loaded = true;
     return LOPS_OK;
 }
@@ -134,6 +133,7 @@ static lops_status load_once(void) {
     static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
     if (is_loaded)
         return LOPS_OK;
+    commits_strictly = is_overcommit_off();
     hold_off_forks();
     pthread_mutex_lock(&loading);
     lops_status status = is_loaded ? LOPS_OK : load();
