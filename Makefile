@@ -55,7 +55,7 @@ build = cmake --build build/$(1) -j $(JOBS) $(2:%=--target %) -- --quiet
 ctest = ctest --test-dir build/$(1) -j $(JOBS) --output-on-failure --no-tests=error $(2)
 
 NATIVE := LAYEROPS_ISA=native LAYEROPS_UNITY=OFF LAYEROPS_CUDA=OFF LAYEROPS_PYTHON=ON LAYEROPS_TESTS=ON \
-	LAYEROPS_MPI=ON LAYEROPS_TRIALS=72 CMAKE_EXPORT_COMPILE_COMMANDS=ON
+	LAYEROPS_MPI=ON CMAKE_EXPORT_COMPILE_COMMANDS=ON
 EMULATOR := $(CURDIR)/build/native/tests/cuda/libemulated_module.so
 
 build/native/build.ninja: .venv/has-group-mpi Makefile
@@ -77,7 +77,9 @@ check: build/native/build.ninja
 	$(call build,native,$(notdir $(CHECKER)))
 	LAYEROPS_CUDA_MODULE=$(EMULATOR) build/native/tests/$(CHECKER) 24 $(OP)
 
+TRIALS := 6
 test-c: build/native/build.ninja
+	$(call configure,native,-DLAYEROPS_TRIALS=$(TRIALS))
 	$(call build,native)
 	$(call ctest,native)
 
@@ -89,7 +91,7 @@ test-python: .venv/has-layerops .venv/has-group-test
 
 # What `make test` leaves out because it repeats a check, with more types, sizes or seeds.
 test-thorough: .venv/has-layerops .venv/has-group-test
-	$(call build,native)
+	$(MAKE) test-c TRIALS=72
 	LAYEROPS_EMULATOR=$(EMULATOR) python -m pytest $(PYTEST_OPTIONS) -m 'thorough and not gpu and not large'
 
 # ---- Other builds. With SLICE=1, as in CI, each takes fewer instruction sets and trials ----
@@ -196,7 +198,7 @@ lint: .venv/has-layerops .venv/has-group-test .venv/has-group-lint
 	mypy
 	python tools/generate.py --check
 	python tools/check_layers.py build/native
-	$(call configure,lint,$(NATIVE:%=-D%) -DLAYEROPS_ISA=all)
+	$(call configure,lint,$(NATIVE:%=-D%) -DLAYEROPS_ISA=all -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON)
 	$(call build,lint,frames)
 	python tools/tidy.py build/lint
 

@@ -59,6 +59,7 @@ target_link_libraries(emulated_module PRIVATE emulator layerops_kernel ${CMAKE_D
 target_compile_definitions(emulated_module PRIVATE CUBLAS_LIBRARY="$<TARGET_FILE:emulated_cublas>"
                                                    CUSOLVER_LIBRARY="$<TARGET_FILE:emulated_cublas>"
                                                    DRIVER_LIBRARY="$<TARGET_FILE:emulator>")
+target_precompile_headers(emulated_module PRIVATE <cuda_runtime.h> <cuda_bf16.h> <cuda_fp16.h> <cmath>)
 # Packs are read through pointers to their elements, as nvcc allows.
 target_compile_options(emulated_module PRIVATE -O1 -fno-strict-aliasing)
 # nvcc fuses multiplies and adds, so the emulator does too if this CPU can. At -O1, GCC must be asked.

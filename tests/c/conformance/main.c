@@ -4,7 +4,9 @@
  *
  *     conformance [TRIALS [NAME]]
  *
- * NAME is a family, or an op, which brings its backward. LAYEROPS_TEST_SEED changes the values. */
+ * With fewer than 24 trials, it takes that share of the named shapes, and other ones for each op
+ * and type. NAME is a family, or an op, which brings its backward. LAYEROPS_TEST_SEED changes the
+ * values. */
 #include "tests/c/check.h"
 #include "tests/c/conformance/checks.h"
 #include "tests/c/conformance/extremes.h"
@@ -21,13 +23,14 @@ DECLARE_LIST(references, reference);
 static const char *seed;
 
 /* An op draws the same trials alone as among the others. The hash is FNV-1a. */
-static void seed_by_name(const char *op, lops_dtype dtype) {
+static uint64_t seed_by_name(const char *op, lops_dtype dtype) {
     char text[256];
     snprintf(text, sizeof text, "%s %s %s", op, lops_dtype_name(dtype), seed);
     uint64_t hash = 0xCBF29CE484222325u;
     for (const char *letter = text; *letter; letter++)
         hash = (hash ^ (unsigned char)*letter) * 0x100000001B3u;
     seed_random(hash);
+    return hash;
 }
 
 static bool conforms(trial *t, const reference *ref, worst_errors *worst) {
@@ -48,12 +51,16 @@ static bool conforms_at_shape(const reference *ref, lops_dtype dtype, const shap
 
 static bool conforms_in_type(const reference *ref, lops_dtype dtype, int n_trials,
                              worst_errors *worst) {
+    enum { TRIALS_FOR_ALL_SHAPES = 24 };
     bool passes = true;
-    seed_by_name(ref->op, dtype);
+    int64_t turn = (int64_t)(seed_by_name(ref->op, dtype) % TRIALS_FOR_ALL_SHAPES);
     for (const char *const *line = ref->shapes; *line; line++) {
         shape shapes[MOST_SHAPES_IN_LINE];
-        EACH (i, shapes_in_line(*line, lops_op_find(ref->op), dtype, shapes))
-            passes = passes && conforms_at_shape(ref, dtype, &shapes[i], worst);
+        EACH (i, shapes_in_line(*line, lops_op_find(ref->op), dtype, shapes)) {
+            turn = turn % TRIALS_FOR_ALL_SHAPES + n_trials;
+            if (turn >= TRIALS_FOR_ALL_SHAPES)
+                passes = passes && conforms_at_shape(ref, dtype, &shapes[i], worst);
+        }
     }
     for (int i = 0; passes && i < n_trials; i++) {
         trial t;
@@ -155,7 +162,7 @@ int main(int argc, char **argv) {
     int n_trials = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 100;
     seed = getenv("LAYEROPS_TEST_SEED") ? getenv("LAYEROPS_TEST_SEED") : "0";
     printf(
-        "%s, the named shapes and %d random trials for each op and type, LAYEROPS_TEST_SEED=%s\n",
+        "%s, named shapes and %d random trials for each op and type, LAYEROPS_TEST_SEED=%s\n",
         device_under_test == kDLCPU ? lops_cpu_isa() : "CUDA", n_trials, seed);
     check_references();
     EACH_REFERENCE (listed)
