@@ -24,6 +24,7 @@ from timing import machine, peak_megabytes, print_header, print_row, race, recor
 
 import spacy
 from layerops._compare.differences import count_differences
+from layerops._compare.runs import Side, run_in_batches
 from layerops._compare.texts import conllu_documents, read_lines
 
 SMALL = "en_core_web_sm"
@@ -103,11 +104,13 @@ def bare_products(component: Any) -> float:
 def profile(texts: Texts) -> None:
     use_threads(2)
     rows: dict[str, Any] = {"stock": np.inf, "layerops": np.inf}
-    for name in [*rows] * ROUNDS:
-        nlp = warmed_up(name, SMALL, texts.warm_up)
-        docs, seconds = timed(partial(list, map(nlp.make_doc, texts.documents)))
-        times = [timed(partial(list, each.pipe(docs)))[1] for _, each in nlp.pipeline]
-        rows[name] = np.minimum(rows[name], np.array([seconds, *times]) / sum(map(len, docs)))
+    for _ in range(ROUNDS):
+        stock, ours = (Side(warmed_up(name, SMALL, texts.warm_up)) for name in rows)
+        batches = run_in_batches(stock, ours, texts.documents, ours.nlp.batch_size)
+        n_words = sum(len(doc) for docs, _ in batches for doc in docs)
+        for name, side in zip(rows, (stock, ours), strict=True):
+            rows[name] = np.minimum(rows[name], np.array([*side.seconds.values()]) / n_words)
+    nlp = ours.nlp
     rows["bare products"] = [0, *(bare_products(each) for _, each in nlp.pipeline)]
     print_header(f"µs a word in {SMALL}", ["", "tokenizer", *nlp.pipe_names, "all"])
     for name, row in rows.items():
