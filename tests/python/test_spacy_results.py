@@ -114,6 +114,7 @@ def test_given_entities_and_sentence_starts_are_kept(stock, fast):
 
 
 @from_spacy_3_8
+@pytest.mark.thorough
 def test_memory_zones_free_their_strings(load_model, texts):
     stock, fast, sizes = load_model(), accelerate(load_model()), []
     for _ in range(2):

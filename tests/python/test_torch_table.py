@@ -84,7 +84,7 @@ def test_gradcheck(name):
 
 @every_entry
 @pytest.mark.parametrize("check", ["first", "second", "forward"])
-@pytest.mark.sampled(16)
+@pytest.mark.thorough
 def test_a_derivative_is_right_or_raises(name, check):
     args, _ = sample(name)
     if name == "relu_backward":

@@ -161,9 +161,8 @@ int main(int argc, char **argv) {
     }
     int n_trials = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 100;
     seed = getenv("LAYEROPS_TEST_SEED") ? getenv("LAYEROPS_TEST_SEED") : "0";
-    printf(
-        "%s, named shapes and %d random trials for each op and type, LAYEROPS_TEST_SEED=%s\n",
-        device_under_test == kDLCPU ? lops_cpu_isa() : "CUDA", n_trials, seed);
+    printf("%s, named shapes and %d random trials for each op and type, LAYEROPS_TEST_SEED=%s\n",
+           device_under_test == kDLCPU ? lops_cpu_isa() : "CUDA", n_trials, seed);
     check_references();
     EACH_REFERENCE (listed)
         if (argc <= 2 || is_selected(*listed, argv[2]))
