@@ -5,7 +5,9 @@ PyMODINIT_FUNC PyInit__native(void) {
                                     {"refer_to", refer_to, METH_VARARGS},
                                     {"subword_hashes", subword_hashes, METH_VARARGS},
                                     {NULL}};
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "layerops.spacy._native", NULL, -1,
-                                     methods};
+    static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,
+                                     .m_name = "layerops.spacy._native",
+                                     .m_size = -1,
+                                     .m_methods = methods};
     return PyModule_Create(&definition);
 }

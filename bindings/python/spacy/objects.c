@@ -38,7 +38,9 @@ typedef struct {
 
 static int differs_from_next(PyObject *referent, void *state) {
     addresses *expected = state;
-    return expected->next == expected->end || *expected->next++ != referent;
+    if (expected->next == expected->end)
+        return true;
+    return *expected->next++ != referent;
 }
 
 /* Whether each object refers to what it did. For each, the bytes hold the addresses that
@@ -47,8 +49,9 @@ PyObject *refer_to(PyObject *module, PyObject *args) {
     PyObject *objects, *recorded;
     if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &objects, &PyBytes_Type, &recorded))
         return NULL;
-    PyObject *const *first = (PyObject *const *)PyBytes_AsString(recorded);
-    addresses expected = {.next = first, .end = first + PyBytes_Size(recorded) / sizeof *first};
+    const char *bytes = PyBytes_AsString(recorded);
+    addresses expected = {.next = (PyObject *const *)bytes,
+                          .end = (PyObject *const *)(bytes + PyBytes_Size(recorded))};
     for (Py_ssize_t i = 0, count = PyTuple_Size(objects); i < count; i++) {
         enum { AHEAD = 8 };
         if (i + AHEAD < count)

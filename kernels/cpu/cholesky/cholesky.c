@@ -198,7 +198,7 @@ static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), co
     batch_job job = {.recipe = recipe,
                      .frame = frame,
                      .needs = needs,
-                     .ctx = {.in_lanes = suits_lanes(needs), .blas = NULL, .env = env},
+                     .ctx = {.in_lanes = suits_lanes(needs), .env = env},
                      .first_fault = &first_fault};
     if (!job.ctx.in_lanes)
         TRY(prepare_openblas(&job.ctx.blas));

@@ -26,13 +26,11 @@ INLINE int64_t packed_size(weights w) {
 static weights layer_of(const scorer *s, int64_t feature) {
     if (feature == s->n_features)
         return (weights){.W = s->move_W,
-                         .bias = NULL,
                          .n_out = s->n_moves,
                          .n_pieces = 1,
                          .depth = s->n_hidden,
                          .packed = s->packed_move_W};
     weights w = {.W = s->W + feature * s->n_hidden * s->n_pieces * s->width,
-                 .bias = NULL,
                  .n_out = s->n_hidden,
                  .n_pieces = s->n_pieces,
                  .depth = s->width};

@@ -84,7 +84,6 @@ KERNEL(incomplete_cholesky) {
         TRY(check_labels(frame->labels, frame->n, env));
     factoring job = {.q = {.kernel = {.function = KERNEL_FUNCTION(*frame)},
                            .n = frame->n,
-                           .Q = NULL,
                            .X = frame->X,
                            .labels = frame->labels},
                      .max_rank = frame->max_rank,

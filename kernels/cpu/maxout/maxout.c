@@ -139,7 +139,6 @@ KERNEL(maxout) {
 
 KERNEL(argmax) {
     return maxout_body(&(maxout_frame){.X = frame->X,
-                                       .Y = NULL,
                                        .which = frame->which,
                                        .batch = frame->batch,
                                        .n_pieces = frame->n_pieces},

@@ -134,11 +134,9 @@ KERNEL(affine) {
 }
 
 TASK(sum_bias_gradient, affine_backward_frame) {
-    sum_rows(
-        job.db + begin, NULL,
-        (row_list){
-            .base = job.dY + begin, .indices = NULL, .stride = job.n_out, .width = end - begin},
-        0, job.n_rows, workspace);
+    sum_rows(job.db + begin, NULL,
+             (row_list){.base = job.dY + begin, .stride = job.n_out, .width = end - begin}, 0,
+             job.n_rows, workspace);
 }
 
 KERNEL(affine_backward) {

@@ -102,10 +102,8 @@ TASK(pool_pieces, pool_job) {
     for (int64_t s = last_sequence_by(job.offsets, job.n_sequences, begin, 1);
          s < job.n_sequences && job.offsets[s] + s < end; s++) {
         int64_t first = job.offsets[s], length = job.offsets[s + 1] - first, place = first + s;
-        row_list rows = {.base = job.X + first * job.width,
-                         .indices = NULL,
-                         .stride = job.width,
-                         .width = job.width};
+        row_list rows = {
+            .base = job.X + first * job.width, .stride = job.width, .width = job.width};
         int64_t limit = smaller(larger(length, 1), end - place);
         for (int64_t from = round_up(larger(begin - place, 0), SUM_BLOCK); from < limit;
              from += SUM_BLOCK) {
@@ -164,7 +162,6 @@ KERNEL(reduce_sum) {
                            .X = frame->X,
                            .offsets = frame->offsets,
                            .Y = frame->Y,
-                           .which = NULL,
                            .n_sequences = frame->n_sequences,
                            .width = frame->width},
                 env);
@@ -175,7 +172,6 @@ KERNEL(reduce_mean) {
                            .X = frame->X,
                            .offsets = frame->offsets,
                            .Y = frame->Y,
-                           .which = NULL,
                            .n_sequences = frame->n_sequences,
                            .width = frame->width},
                 env);

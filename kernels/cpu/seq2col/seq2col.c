@@ -30,7 +30,6 @@ TASK(fold_windows, seq2col_backward_frame) {
     FOR_SPANS (s, job, begin, end)
         for (int64_t row = s.begin; row < s.end; row++) {
             row_list diagonal = {.base = job.dY + (row + job.window) * width,
-                                 .indices = NULL,
                                  .stride = job.n_columns - width,
                                  .width = width};
             sum_rows(job.dX + row * width, NULL, diagonal, larger(row - job.window, s.first),

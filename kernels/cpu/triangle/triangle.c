@@ -32,15 +32,13 @@ KERNEL(pack_triangle) {
 }
 
 KERNEL(pack_triangle_backward) {
-    return move_triangles(
-        (triangle_job){.from = frame->dflat, .to = frame->dL, .n = frame->n, .packs = false},
-        frame->batch, env);
+    return move_triangles((triangle_job){.from = frame->dflat, .to = frame->dL, .n = frame->n},
+                          frame->batch, env);
 }
 
 KERNEL(unpack_triangle) {
-    return move_triangles(
-        (triangle_job){.from = frame->flat, .to = frame->L, .n = frame->n, .packs = false},
-        frame->batch, env);
+    return move_triangles((triangle_job){.from = frame->flat, .to = frame->L, .n = frame->n},
+                          frame->batch, env);
 }
 
 KERNEL(unpack_triangle_backward) {

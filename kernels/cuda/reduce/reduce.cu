@@ -9,12 +9,7 @@
 template <class T, int N>
 static lops_status pool(reduce_sum_frame<T> frame, bool is_mean, lops_env *env) {
     return reduce_segments<reals<T, N>, N>(
-        env,
-        sequences{.count = frame.n_sequences,
-                  .n_rows = frame.n_rows,
-                  .longest = frame.n_rows,
-                  .offsets = frame.offsets},
-        frame.width,
+        env, sequences_of(frame), frame.width,
         [=] __device__(int64_t row, int64_t column) {
             return load<N>(frame.X + row * frame.width + column);
         },
@@ -80,12 +75,7 @@ template <class T, int N> struct maxima {
 
 KERNEL(reduce_max, frame.width) {
     return reduce_segments<maxima<T, N>, N>(
-        env,
-        sequences{.count = frame.n_sequences,
-                  .n_rows = frame.n_rows,
-                  .longest = frame.n_rows,
-                  .offsets = frame.offsets},
-        frame.width,
+        env, sequences_of(frame), frame.width,
         [=] __device__(int64_t row, int64_t column) {
             maxima<T, N> only = {.value = load<N>(frame.X + row * frame.width + column), .row = {}};
             FOR_PACK (k)

@@ -25,12 +25,7 @@ static lops_status with_column_totals(lops_env *env, Frame frame, Read read_cell
     State *totals;
     TRY(allocate(env, &totals, frame.n_sequences * frame.width / N));
     TRY((reduce_segments<State, N>(
-        env,
-        sequences{.count = frame.n_sequences,
-                  .n_rows = frame.n_rows,
-                  .longest = frame.n_rows,
-                  .offsets = frame.offsets},
-        frame.width,
+        env, sequences_of(frame), frame.width,
         [=] __device__(int64_t row, int64_t column) {
             return read_cell(row * frame.width + column);
         },

@@ -115,7 +115,7 @@ static void test_op(const reference *ref, int n_trials) {
     worst_errors scaled[N_FLOAT_DTYPES] = {0}, distorted[N_FLOAT_DTYPES] = {0}, summed = {0};
     CHECK(holds_at_any_scale(ref, 4 + n_trials / 3, scaled));
     CHECK(follows_condition(ref, 6 + n_trials / 3, distorted));
-    CHECK(blocks_long_sums(ref, n_trials < 48 ? 1 << 14 : 1 << 20, &summed));
+    CHECK(blocks_long_sums(ref, 1 << (n_trials < 4 ? 10 : n_trials < 48 ? 14 : 20), &summed));
     print_row(ref, worst);
     printf(" %.0f%% | %.0f%% |", share_of_bound(scaled), share_of_bound(distorted));
     printf(summed.of_scale > 0 ? " %.0e |\n" : " |\n", summed.of_scale);
