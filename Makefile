@@ -106,26 +106,26 @@ UNRANDOMISED := setarch -R
 test-sanitized: .venv/has-build-tools
 	$(call configure,sanitized,$(ONLY_CPU) -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='$(SANITIZE)' \
 		-DCMAKE_CXX_FLAGS='$(SANITIZE)' -DLAYEROPS_ISA=$(call slice,native,all) \
-		-DLAYEROPS_EMULATOR=$(call slice,OFF,ON) -DLAYEROPS_TRIALS=24)
+		-DLAYEROPS_EMULATOR=$(call slice,OFF,ON) -DLAYEROPS_TRIALS=$(call slice,8,24))
 	$(call build,sanitized)
 	$(call ctest,sanitized)
 
 # Clang's UBSan knows faults that GCC's does not, so conformance runs here too.
 test-fuzz: .venv/has-build-tools
 	$(call configure,fuzz,$(ONLY_CPU) -DCMAKE_BUILD_TYPE=None -DLAYEROPS_ISA=baseline -DCMAKE_C_COMPILER=clang \
-		-DCMAKE_C_FLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' -DLAYEROPS_TRIALS=4)
+		-DCMAKE_C_FLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' -DLAYEROPS_TRIALS=$(call slice,4,24))
 	$(call build,fuzz,fuzz_calls fuzz_declarations conformance)
 	$(UNRANDOMISED) $(call ctest,fuzz,-R 'fuzz|$(call slice,oracle,conformance)')
 
 test-races: .venv/has-build-tools
 	$(call configure,races,$(ONLY_CPU) -DCMAKE_BUILD_TYPE=None -DLAYEROPS_ISA=native \
-		-DCMAKE_C_FLAGS='-O1 -g1 -fsanitize=thread' -DLAYEROPS_TRIALS=12)
+		-DCMAKE_C_FLAGS='-O1 -g1 -fsanitize=thread' -DLAYEROPS_TRIALS=$(call slice,3,24))
 	$(call build,races,threads_test conformance)
 	$(UNRANDOMISED) $(call ctest,races,-R 'threads|conformance')
 
 # It needs aarch64-linux-gnu-gcc and qemu-aarch64.
 test-neon: build/arm-packages/scipy_openblas32
-	$(call configure,neon,--toolchain cmake/aarch64.cmake -DLAYEROPS_TRIALS=12 \
+	$(call configure,neon,--toolchain cmake/aarch64.cmake -DLAYEROPS_TRIALS=$(call slice,3,24) \
 		-DOPENBLAS_LIBRARY=$(abspath $<)/lib/libscipy_openblas.so)
 	$(call build,neon)
 	$(call ctest,neon)

@@ -26,7 +26,6 @@ def pages_with(language):
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
-@pytest.mark.thorough
 def test_python(page, python, need_model, build_plugin):
     program = "\n".join(blocks(page, "python"))
     for model in re.findall(r"en_core_web_\w+", program):
