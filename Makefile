@@ -52,7 +52,7 @@ test-all: test test-thorough lint test-coverage test-sanitized test-fuzz test-ra
 configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/python \
 	-DCMAKE_COMPILE_WARNING_AS_ERROR=$(if $(CI),ON,OFF) $(2)
 build = cmake --build build/$(1) -j $(JOBS) $(2:%=--target %) -- --quiet
-ctest = ctest --test-dir build/$(1) -j $(JOBS) --output-on-failure --no-tests=error $(2)
+ctest = ctest --test-dir build/$(1) -j $(JOBS) --output-on-failure --no-tests=error --timeout 1200 $(2)
 
 NATIVE := LAYEROPS_ISA=native LAYEROPS_UNITY=OFF LAYEROPS_CUDA=OFF LAYEROPS_PYTHON=ON LAYEROPS_TESTS=ON \
 	LAYEROPS_MPI=ON CMAKE_EXPORT_COMPILE_COMMANDS=ON

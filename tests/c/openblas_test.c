@@ -64,6 +64,13 @@ static void test_threads_take_turns_with_one_buffer(matrix A) {
     leave_room(RLIM_INFINITY);
 }
 
+static void test_a_buffer_that_others_may_take_is_not_counted_on(void) {
+    const openblas *blas;
+    leave_room(BYTES_PER_THREAD / 2);
+    CHECK_FAILS(prepare_openblas(&blas), LOPS_ERROR_MEMORY, "address space");
+    leave_room(RLIM_INFINITY);
+}
+
 static int n_stops;
 
 static int count_stop(void) {
@@ -95,7 +102,10 @@ int main(int argc, char **argv) {
     CHECK(multiplies(near, far, 7, 10, 15, 22));
     CHECK(multiplies(transposed(far), near, 10, 14, 14, 20));
     CHECK(multiplies(near, transposed(far), 5, 11, 11, 25));
-    test_threads_take_turns_with_one_buffer(near);
+    if (has_other_users)
+        test_a_buffer_that_others_may_take_is_not_counted_on();
+    else
+        test_threads_take_turns_with_one_buffer(near);
 
     if (!stop_threads) /* not every build of OpenBLAS exports it */
         stop_threads = count_stop;

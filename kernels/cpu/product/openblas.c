@@ -35,20 +35,25 @@ static int (*stop_threads)(void);
  * OpenBLAS maps a buffer whenever more threads multiply at once than ever before, and ends the
  * process if it cannot. So the first buffer is mapped at the load, where a shortage can be an
  * error. Further threads go in only as far as there is room for theirs, and otherwise take turns.
- */
+ * A library with threads or callers of its own may give them that first buffer, so there it is not
+ * counted on. */
 
 /* A buffer has 32 MiB in the wheel's copy and 128 MiB by default. The rest is for what else a
  * thread maps. */
 #define BYTES_PER_THREAD ((size_t)(OPENBLAS_IS_PRIVATE ? 64 : 160) << 20)
 
-static atomic_bool commits_strictly;
+static atomic_bool commits_strictly, has_other_users;
 static atomic_int n_inside;
 static atomic_int most_inside; /* 0 until an op needs to know, which spares the others the asking */
 
+static bool mappings_may_fail(void) {
+    return commits_strictly || has_limit(RLIMIT_AS) || has_limit(RLIMIT_DATA);
+}
+
 static int count_threads_with_room(void) {
-    int count = MOST_HOLDERS;
-    if (commits_strictly || has_limit(RLIMIT_AS) || has_limit(RLIMIT_DATA))
-        while (count > 1 && !can_map((count - 1) * BYTES_PER_THREAD))
+    int count = MOST_HOLDERS, n_mapped = has_other_users ? 0 : 1;
+    if (mappings_may_fail())
+        while (count > 1 && !can_map((count - n_mapped) * BYTES_PER_THREAD))
             count /= 2;
     return count;
 }
@@ -124,6 +129,7 @@ static lops_status load(void) {
         *(void **)&stop_threads = dlsym(library, "blas_thread_shutdown_");
     wait_first_at_forks(); /* OpenBLAS's handler stops its threads, even during a product */
     map_first_buffer();
+    has_other_users = !is_private;
     is_loaded = true;
     return LOPS_OK;
 }
@@ -145,7 +151,11 @@ static lops_status load_once(void) {
 lops_status prepare_openblas(const openblas **blas) {
     *blas = &loaded;
     atomic_store_explicit(&most_inside, 0, memory_order_relaxed);
-    return load_once();
+    lops_status status = load_once();
+    if (status == LOPS_OK && has_other_users && mappings_may_fail() && !can_map(BYTES_PER_THREAD))
+        return fail(LOPS_ERROR_MEMORY, "OpenBLAS cannot multiply",
+                    "it needs %zu MiB of address space", BYTES_PER_THREAD >> 20);
+    return status;
 }
 
 /* A fork that began during the load runs no handler that the load registered, so this one stands in
