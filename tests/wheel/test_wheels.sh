@@ -29,7 +29,9 @@ on_old_glibc() {
     once "build/old-glibc/$machine" install_python "$machine"
     python -m pip install --quiet --no-compile --target "$site" --platform=manylinux_2_{17..28}_"$machine" \
         --python-version 3.11 --only-binary :all: dist/*"$machine".whl
-    if readelf -d $(find "$site/layerops" -name '*.so') | grep -E 'PATH.*(\[|:)/'; then
+    # liblayerops.so is a linker script.
+    sections=$(readelf -d $(find "$site/layerops" -name '*.so*' -not -name liblayerops.so))
+    if grep -E 'PATH.*(\[|:)/' <<<"$sections"; then
         echo "The wheel searches a folder of the machine that built it."
         exit 1
     fi
