@@ -20,6 +20,7 @@ from . import _host
 
 aten = torch.ops.aten
 BELOW_US = _host.keys_below(torch.DispatchKey.BackendSelect)
+DENSE_ON_CPU = torch.DispatchKeySet(torch.DispatchKey.CPU).raw_repr()
 # With fewer elements than these in the matrix, or in a solve's B, PyTorch is as fast.
 FEWEST_TO_FACTOR, FEWEST_TO_SOLVE_ONCE, FEWEST_TO_SOLVE_TWICE = 8192, 4096, 1024
 
@@ -38,7 +39,7 @@ def _run(name: str, *inputs: Any) -> Any:
 
 def _is_dense_on_cpu(keys: Any) -> bool:
     """Whether PyTorch's plain kernel comes next. Only then are the sizes sure to be numbers."""
-    return bool(keys.highestPriorityTypeId() == torch.DispatchKey.CPU)
+    return bool(keys.raw_repr() == DENSE_ON_CPU)
 
 
 def _is_covered(*matrices: Tensor) -> bool:
