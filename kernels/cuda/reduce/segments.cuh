@@ -25,18 +25,18 @@ struct sequences {
 
     __device__ span at(int64_t s) const {
         return {.sequence = s, .first = offsets[s], .limit = offsets[s + 1]};
-
-        template <class Frame> sequences sequences_of(const Frame &frame) {
-            return {.count = frame.n_sequences,
-                    .n_rows = frame.n_rows,
-                    .longest = frame.n_rows,
-                    .offsets = frame.offsets};
-        }
     }
     __device__ int64_t limit_around(int64_t row) const {
         return ragged{.offsets = offsets, .n_sequences = count}.around(row).limit;
     }
 };
+
+template <class Frame> sequences sequences_of(const Frame &frame) {
+    return {.count = frame.n_sequences,
+            .n_rows = frame.n_rows,
+            .longest = frame.n_rows,
+            .offsets = frame.offsets};
+}
 
 struct equal_segments {
     int64_t count, n_rows, longest;
