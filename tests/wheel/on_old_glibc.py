@@ -1,4 +1,4 @@
-"""A call to each library that the wheel carries. on_old_glibc.sh runs this."""
+"""A call to each library that the wheel carries. test_wheels.sh runs this."""
 
 import os
 

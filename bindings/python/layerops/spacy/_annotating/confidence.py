@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from spacy.pipeline import EntityRuler, SpanRuler
+from spacy.pipeline import EntityRuler, Pipe, SpanRuler
 from spacy.tokens import Doc, Span
 
 from .._batches.batch import Batch
@@ -37,7 +37,7 @@ def _set_by_span_ruler(ruler: SpanRuler, doc: Doc, matches: Any) -> Iterable[Spa
 
 def _forgetting(method: Any, spans_set_by: Callable[[Any, Doc, Any], Iterable[Span]]) -> Any:
     @functools.wraps(method)
-    def set_annotations(self: Any, doc: Doc, matches: Any) -> Any:
+    def set_annotations(self: Pipe, doc: Doc, matches: Any) -> Any:
         if doc.user_data:
             matches = list(matches)
             for span in spans_set_by(self, doc, matches):
