@@ -15,14 +15,18 @@ static lops_status factor_both(lops_env *env, distance_plan<T, N> *p, factors<R>
     return make_factors(env, *p, p->B, *b);
 }
 
+template <class T, int N, class Frame>
+static distance_plan<T, N> plan_of(const Frame &frame, int64_t metric) {
+    return {.m = {.metric = metric, .width = frame.width, .weights = frame.weights},
+            .A = frame.A,
+            .B = frame.B,
+            .n_a = frame.n_a,
+            .n_b = frame.n_b};
+}
+
 template <class T, int N, class R = real_of<T>>
 static lops_status score_all(lops_env *env, cosine_similarity_frame<T> frame, int64_t metric) {
-    distance_plan<T, N> p = {
-        .m = {.metric = metric, .width = frame.width, .weights = frame.weights},
-        .A = frame.A,
-        .B = frame.B,
-        .n_a = frame.n_a,
-        .n_b = frame.n_b};
+    distance_plan<T, N> p = plan_of<T, N>(frame, metric);
     TRY(check_weights(env, p.m));
     if (!suits_products(frame.n_a, frame.n_b, frame.width))
         return score_directly(env, p, frame.Y);
@@ -170,12 +174,7 @@ static lops_status find_shares(multiplier &blas, distance_plan<T, N> p, factors<
 template <class T, int N, class R = real_of<T>>
 static lops_status gradients(lops_env *env, cosine_similarity_backward_frame<T> frame,
                              int64_t metric) {
-    distance_plan<T, N> p = {
-        .m = {.metric = metric, .width = frame.width, .weights = frame.weights},
-        .A = frame.A,
-        .B = frame.B,
-        .n_a = frame.n_a,
-        .n_b = frame.n_b};
+    distance_plan<T, N> p = plan_of<T, N>(frame, metric);
     pair_side<T> sides[] = {{.rows = frame.A, .gradient = frame.dA, .step = frame.n_b},
                             {.rows = frame.B, .gradient = frame.dB, .step = 1}};
     multiplier blas = {.env = env};
