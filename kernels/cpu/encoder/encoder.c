@@ -111,7 +111,8 @@ KERNEL(encoder_block) {
         return LOPS_ERROR_MEMORY;
     panels_job panels = {.w = job.w, .block = begin_block(&job, 0, frame->n_rows, room)};
     TRY(PARALLEL(env, multiply_panels, &panels, job.row_size,
-                 PANEL_WIDTH * panels_per_task(&job.w, frame->n_rows), panel_bytes(&job.w)));
+                 PANEL_WIDTH * panels_per_task(&job.w, frame->n_rows),
+                 panel_bytes(&job.w, frame->n_rows)));
     finish_block(*frame, 0, panels.block, env);
     return LOPS_OK;
 }

@@ -52,53 +52,18 @@ TASK(affine_blocks, affine_job) {
     }
 }
 
-/* With so few rows, the time goes into reading W. So it is read along its whole rows, and each
- * block is multiplied as it comes out of the transposition. The sums are the micro-kernel's, in its
- * order. */
-enum { FEW_AFFINE_ROWS = 2 };
-
-INLINE void add_block_of_w(vec *sums, const elem *const *rows, const real *x, int64_t x_stride,
-                           int64_t k, int64_t n, const int n_rows) {
-    vec block[LANES];
-    UNROLL
-    for (int r = 0; r < LANES; r++)
-        block[r] = load(rows[r] + k, n);
-    transpose(block);
-    UNROLL
-    for (int step = 0; step < LANES; step++)
-        for (int i = 0; i < n_rows && step < n; i++)
-            sums[i] = mul_add(splat(x[i * x_stride + k + step]), block[step], sums[i]);
-}
-
-INLINE void multiply_few_rows(const affine_job *job, int64_t left, const int n_rows) {
-    int64_t n_in = job->w.depth, n_columns = smaller(job->w.n_out - left, LANES),
-            step = depth_block_of(&job->w);
-    const elem *rows[LANES];
-    vec totals[FEW_AFFINE_ROWS];
-    for (int r = 0; r < LANES; r++)
-        rows[r] = job->w.W + (left + smaller(r, n_columns - 1)) * n_in;
-    for (int i = 0; i < n_rows; i++)
-        totals[i] = job->w.bias ? load(job->w.bias + left, n_columns) : splat(0);
-    for (int64_t from = 0; from < n_in; from += step) {
-        vec sums[FEW_AFFINE_ROWS] = {0};
-        int64_t k = from, limit = smaller(from + step, n_in);
-        for (; k + LANES <= limit; k += LANES)
-            add_block_of_w(sums, rows, job->widened, n_in, k, LANES, n_rows);
-        if (k < limit)
-            add_block_of_w(sums, rows, job->widened, n_in, k, limit - k, n_rows);
-        for (int i = 0; i < n_rows; i++)
-            totals[i] = sums[i] + totals[i];
-    }
-    for (int i = 0; i < n_rows; i++)
-        store(job->Y + i * job->w.n_out + left, totals[i], n_columns);
-}
-
 TASK(affine_few_rows, affine_job) {
-    for (int64_t left = begin * LANES; left < end * LANES; left += LANES)
-        if (job.n_rows == 1)
-            multiply_few_rows(&job, left, 1);
-        else
-            multiply_few_rows(&job, left, FEW_AFFINE_ROWS);
+    product_block block;
+    block.n_rows = job.n_rows;
+    block.left = begin;
+    block.right = end;
+    block.out = ELEM_IS_REAL ? (real *)job.Y + begin : workspace;
+    block.out_stride = ELEM_IS_REAL ? job.w.n_out : end - begin;
+    for (int64_t r = 0; r < job.n_rows; r++)
+        block.rows[r] = job.widened + r * job.w.depth;
+    multiply_few_rows(&job.w, &block);
+    for (int64_t r = 0; !ELEM_IS_REAL && r < job.n_rows; r++)
+        round_reals(job.Y + r * job.w.n_out + begin, block.out + r * block.out_stride, end - begin);
 }
 
 KERNEL(affine) {
@@ -110,10 +75,12 @@ KERNEL(affine) {
                       .X = frame->X,
                       .Y = frame->Y,
                       .n_rows = frame->n_rows};
-    if (frame->n_rows <= FEW_AFFINE_ROWS && frame->n_in) {
+    if (frame->n_rows <= FEW_ROWS && frame->n_in) {
+        int64_t strip = 2 * LANES * rows_per_task(frame->n_in * LANES / 2);
+        size_t room =
+            ELEM_IS_REAL ? 0 : frame->n_rows * smaller(strip, frame->n_out) * sizeof(real);
         job.widened = as_reals(frame->X, frame->n_rows * frame->n_in, env);
-        return job.widened ? PARALLEL(env, affine_few_rows, &job, vectors_in(frame->n_out),
-                                      rows_per_task(frame->n_in * LANES / 4), 0)
+        return job.widened ? PARALLEL(env, affine_few_rows, &job, frame->n_out, strip, room)
                            : LOPS_ERROR_MEMORY;
     }
     job.block_rows = even_part(frame->n_rows, BLOCK_ROWS, TILE_ROWS);
@@ -128,7 +95,7 @@ KERNEL(affine) {
         TRY(pack_weights(&job.w, env));
     int64_t grain =
         divide_up(panels_per_task(&job.w, job.block_rows) * PANEL_WIDTH, job.block_columns);
-    size_t room = job.copies_rows ? sizeof(affine_room) : panel_bytes(&job.w);
+    size_t room = job.copies_rows ? sizeof(affine_room) : panel_bytes(&job.w, frame->n_rows);
     return PARALLEL(env, affine_blocks, &job,
                     blocks_down * divide_up(frame->n_out, job.block_columns), grain, room);
 }

@@ -4,7 +4,8 @@
 void add_panel_product(const panel_product *given) {
     panel_product p = *given;
     p.row_step = 1;
-    p.squares_differences = false;
+    p.squares_differences = p.continues = false;
+    p.upcoming_step = 0;
     multiply_panel(p);
 }
 
@@ -12,5 +13,7 @@ void add_panel_differences(const panel_product *given) {
     panel_product p = *given;
     p.row_step = 1;
     p.squares_differences = true;
+    p.continues = false;
+    p.upcoming_step = 0;
     multiply_panel(p);
 }

@@ -22,7 +22,10 @@ typedef struct {
     const real *addend;
     real *out;
     int64_t addend_stride, out_stride;
+    uintptr_t upcoming;       /* memory that the caller reads next, which each tile prefetches */
+    int64_t upcoming_step;    /* its bytes for each k; 0 for none */
     bool squares_differences; /* then a term is (row - panel)² and no product */
+    bool continues;           /* then the chains start from the addend, in whole vectors */
 } panel_product;
 
 INLINE void multiply_tile(panel_product p, int64_t top, const int n_rows, const int n_vectors) {
@@ -33,10 +36,14 @@ INLINE void multiply_tile(panel_product p, int64_t top, const int n_rows, const 
         rows[r] = p.rows[top + r] + p.offset;
         UNROLL
         for (int v = 0; v < n_vectors; v++)
-            sums[r][v] = splat(0);
+            sums[r][v] = p.continues
+                             ? load_reals(p.addend + (top + r) * p.addend_stride + v * LANES, LANES)
+                             : splat(0);
     }
     _Pragma("GCC unroll 2") for (int64_t k = 0; k < p.depth; k++) {
         vec panel[TILE_VECTORS];
+        if (p.upcoming_step)
+            __builtin_prefetch((const void *)(p.upcoming + k * p.upcoming_step), 0, 2);
         UNROLL
         for (int v = 0; v < n_vectors; v++)
             panel[v] = load_reals(p.panel + k * PANEL_WIDTH + v * LANES, LANES);
@@ -53,25 +60,31 @@ INLINE void multiply_tile(panel_product p, int64_t top, const int n_rows, const 
     for (int r = 0; r < n_rows; r++) {
         UNROLL
         for (int v = 0; v < n_vectors; v++) {
-            int64_t n = v < n_vectors - 1 ? LANES : p.n_columns - v * LANES;
-            vec addend = load_reals(p.addend + (top + r) * p.addend_stride + v * LANES, n);
-            store_reals(p.out + (top + r) * p.out_stride + v * LANES, sums[r][v] + addend, n);
+            int64_t n = v < n_vectors - 1 || p.continues ? LANES : p.n_columns - v * LANES;
+            if (!p.continues)
+                sums[r][v] += load_reals(p.addend + (top + r) * p.addend_stride + v * LANES, n);
+            store_reals(p.out + (top + r) * p.out_stride + v * LANES, sums[r][v], n);
         }
     }
 }
 
+/* No tile leaves a single row, whose few chains could not hide the latency. */
+INLINE int64_t multiply_tiles_of(panel_product p, int64_t top, const int n_rows,
+                                 const int n_vectors) {
+    for (; top + n_rows <= p.n_rows && top + n_rows + 1 != p.n_rows; top += n_rows)
+        multiply_tile(p, top, n_rows, n_vectors);
+    return top;
+}
+
 INLINE void multiply_tiles(panel_product p, const int n_vectors) {
-    int64_t top = 0;
     const int most =
         p.squares_differences ? TILE_ROWS - 1 : TILE_ROWS; /* they take registers too */
-    for (; top + most <= p.n_rows; top += most)
-        multiply_tile(p, top, most, n_vectors);
+    int64_t top = multiply_tiles_of(p, 0, most, n_vectors);
     UNROLL
-    for (int n_rows = TILE_ROWS / 2; n_rows > 0; n_rows /= 2)
-        if (top + n_rows <= p.n_rows) {
-            multiply_tile(p, top, n_rows, n_vectors);
-            top += n_rows;
-        }
+    for (int n_rows = 4; n_rows > 0; n_rows--)
+        if (n_rows < most)
+            top = multiply_tiles_of(p, top, n_rows, n_vectors);
+    assert(top == p.n_rows);
 }
 
 /* For up to PANEL_WIDTH columns. */

@@ -1,0 +1,72 @@
+/* With few rows, the time goes into reading W. So it is read along its whole rows, and each square
+ * is multiplied as it comes out of the transposition. The sums are the micro-kernel's, in its
+ * order, so a row has the same bits here as in a large batch. */
+#include "kernels/cpu/product/few_rows.h"
+
+/* One or two rows have too few chains to hide the latency, so they take two vectors of columns. */
+enum { MOST_VECTORS = 2, MOST_PAIRED_ROWS = 2 };
+
+INLINE void add_square(vec *sums, const row_starts *starts, const real *const *rows, int64_t k,
+                       int64_t n, const int n_rows) {
+    vec square[LANES];
+    load_square(square, starts, k, n);
+    UNROLL
+    for (int step = 0; step < LANES; step++) {
+        UNROLL
+        for (int r = 0; r < n_rows; r++)
+            if (step < n)
+                sums[r] = mul_add(splat(rows[r][k + step]), square[step], sums[r]);
+    }
+}
+
+INLINE void multiply_columns(const weights *w, const product_block *block, int64_t column,
+                             const int n_rows, const int n_vectors) {
+    row_starts starts[MOST_VECTORS];
+    vec totals[MOST_VECTORS][FEW_ROWS];
+    UNROLL
+    for (int v = 0; v < n_vectors; v++) {
+        starts[v] = starts_behind(w, column + v * LANES);
+        vec bias = w->bias ? bias_of(w, column + v * LANES) : splat(0);
+        for (int r = 0; r < n_rows; r++)
+            totals[v][r] = bias;
+    }
+    for (int64_t from = 0, step = depth_block_of(w); from == 0 || from < w->depth; from += step) {
+        vec sums[MOST_VECTORS][FEW_ROWS] = {0};
+        int64_t k = from, limit = smaller(from + step, w->depth);
+        for (; k + LANES <= limit; k += LANES) {
+            UNROLL
+            for (int v = 0; v < n_vectors; v++)
+                add_square(sums[v], &starts[v], block->rows, k, LANES, n_rows);
+        }
+        UNROLL
+        for (int v = 0; v < n_vectors; v++) {
+            if (k < limit)
+                add_square(sums[v], &starts[v], block->rows, k, limit - k, n_rows);
+            UNROLL
+            for (int r = 0; r < n_rows; r++)
+                totals[v][r] = sums[v][r] + totals[v][r];
+        }
+    }
+    for (int v = 0; v < n_vectors; v++, column += LANES)
+        for (int r = 0; r < n_rows; r++)
+            store_reals(block->out + r * block->out_stride + (column - block->left), totals[v][r],
+                        block->right - column);
+}
+
+INLINE void multiply_rows(const weights *w, const product_block *block, const int n_rows) {
+    /* Rows of W that are a multiple of 2 KB apart would evict one another from the cache. */
+    bool pairs = n_rows <= MOST_PAIRED_ROWS && w->n_pieces * w->depth * sizeof(elem) % 2048 != 0;
+    int64_t column = block->left;
+    for (; pairs && column + LANES < block->right; column += 2 * LANES)
+        multiply_columns(w, block, column, n_rows, 2);
+    for (; column < block->right; column += LANES)
+        multiply_columns(w, block, column, n_rows, 1);
+}
+
+void multiply_few_rows(const weights *w, const product_block *block) {
+    assert(block->n_rows <= FEW_ROWS);
+    UNROLL
+    for (int n_rows = 1; n_rows <= FEW_ROWS; n_rows++)
+        if (block->n_rows == n_rows)
+            multiply_rows(w, block, n_rows);
+}
