@@ -41,4 +41,70 @@ INLINE bool store_encoded(elem *y, const vec *standard, const elem *gain, const 
     return is_all_finite(sum);
 }
 
+/* ---- All of those, for inference ---- */
+
+typedef struct {
+    const elem *gain, *shift;
+    int64_t n_out, n_pieces;
+    double eps;
+} finishing;
+
+#define FINISHING_OF(frame)                                                                        \
+    ((finishing){.gain = (frame).gain,                                                             \
+                 .shift = (frame).shift,                                                           \
+                 .n_out = (frame).n_out,                                                           \
+                 .n_pieces = (frame).n_pieces,                                                     \
+                 .eps = (frame).eps})
+
+/* The caller fills in the first three. */
+typedef struct {
+    vec *pieces;          /* which are used up */
+    const elem *residual; /* or NULL */
+    elem *y;
+    real size;        /* the sum of the pieces' magnitudes */
+    bool is_in_range; /* or else the row must be done again */
+} encoded_row;
+
+/* take_maxima where nobody asks which piece won. The hardware's maximum may drop a NaN, so that is
+ * put back from the size. */
+INLINE real take_values_of_maxima(vec *row, int64_t n_out, int64_t n_pieces) {
+    vec sizes = splat(0);
+    for (int64_t v = 0; v < vectors_in(n_out); v++) {
+        vec best = row[v * n_pieces], of_pieces = magnitude(best);
+        for (int64_t piece = 1; piece < n_pieces; piece++) {
+            best = greater_of(row[v * n_pieces + piece], best);
+            of_pieces += magnitude(row[v * n_pieces + piece]);
+        }
+        row[v] = best;
+        sizes += of_pieces;
+    }
+    real size = sum_lanes(sizes)[0];
+    if (isnan(size))
+        row[0] = splat(size);
+    return size;
+}
+
+/* Each step is taken for all the rows before the next, so that their latencies overlap. */
+INLINE void finish_rows_of(finishing f, encoded_row *rows, int64_t count) {
+    for (encoded_row *r = rows; r < rows + count; r++)
+        r->size = take_values_of_maxima(r->pieces, f.n_out, f.n_pieces);
+    for (encoded_row *r = rows; r < rows + count; r++) {
+        real inverse_std = standardize(r->pieces, f.n_out, f.eps)[0];
+        r->is_in_range = r->size < INFINITY && IS_SAFE_INVERSE_STD(real, inverse_std, f.eps);
+    }
+    for (encoded_row *r = rows; r < rows + count; r++)
+        r->is_in_range &=
+            store_encoded(r->y, r->pieces, f.gain, f.shift, NULL, r->residual, f.n_out);
+}
+
+/* With spaCy's sizes as constants, the loops unroll and have no tails. The bits are the same. */
+static inline void finish_rows(const finishing *f, encoded_row *rows, int64_t count) {
+    finishing usual = {
+        .gain = f->gain, .shift = f->shift, .n_out = 96, .n_pieces = 3, .eps = f->eps};
+    if (f->n_out == usual.n_out && f->n_pieces == usual.n_pieces)
+        finish_rows_of(usual, rows, count);
+    else
+        finish_rows_of(*f, rows, count);
+}
+
 #endif

@@ -14,16 +14,28 @@
 #include "kernels/shared/ragged.h"
 
 enum { TILE_OUTPUTS = 4, N_TERMS = 6, MOST_TILES = 24 };
+/* Weights' terms that are used only once are made this many rows at a time, so that they never
+ * leave the first-level cache. */
+enum { SLICE_DEPTH = 32 };
 static const real P = 0.625f, Q = 1.5f;
+
+/* Memory that the blocks of an encoder share. Each is NULL until one of them needs it. */
+typedef struct {
+    int64_t *offsets; /* at which each sequence's tiles start */
+    vec *bias;        /* in the order of a row of the product */
+    real *terms;      /* of the weights: [panels, N_TERMS, stride, PANEL_WIDTH] */
+    void *tiles;      /* the room of a lone block of tiles */
+} winograd_memory;
 
 typedef struct {
     winograd_encoder_block_frame frame;
     weights w;
-    const int64_t *offsets; /* at which each sequence's tiles start */
+    finishing finish;
+    winograd_memory memory;
+    const int64_t *offsets; /* the memory's, under the name that FOR_SPANS wants */
     int64_t n_sequences;
+    int64_t margin;           /* the rows past either end of a sequence that its tiles cover */
     int64_t stride, row_size; /* the reals in a term of the input, and in a row of the product */
-    vec *bias;                /* in the order of a row of the product */
-    real *terms; /* of the weights: [panels, N_TERMS, stride, PANEL_WIDTH]; NULL if not kept */
     lops_env *env;
 } winograd_job;
 
@@ -51,36 +63,53 @@ INLINE tile_room tile_room_at(const winograd_job *job, int64_t n_tiles, void *me
     return room;
 }
 
-/* ---- The three transforms ---- */
+/* ---- The three transforms. The weights' is the largest, so the rows' has all the factors. ---- */
 
-INLINE int64_t term_size(const winograd_job *job) {
-    return job->stride * PANEL_WIDTH;
+INLINE int64_t vectors_at(const winograd_job *job, int64_t column) {
+    return smaller((job->row_size - column) / LANES, TILE_VECTORS);
 }
 
-static void transform_weights(const winograd_job *job, int64_t column, real *terms) {
-    vec *u = (vec *)terms;
-    int64_t width = job->frame.width, step = term_size(job) / LANES;
-    int64_t n_vectors = smaller(vectors_in(job->row_size - column), TILE_VECTORS);
-    pack_panel(&job->w, terms, column, 0, width);
-    pack_panel(&job->w, terms + term_size(job), column, width, width);
-    pack_panel(&job->w, terms + 5 * term_size(job), column, 2 * width, width);
-    const real for_p = 1 / (2 * P * P * (P * P - Q * Q)), for_q = 1 / (2 * Q * Q * (Q * Q - P * P));
-    for (int64_t k = 0; k < width; k++, u += TILE_VECTORS)
-        for (int64_t v = 0; v < n_vectors; v++) {
-            vec left = u[v], middle = u[step + v], right = u[5 * step + v];
-            vec even_p = mul_add(right, splat(P * P), left) * for_p,
-                even_q = mul_add(right, splat(Q * Q), left) * for_q;
-            u[v] = left * (1 / (P * P * Q * Q));
-            u[step + v] = mul_add(middle, splat(P * for_p), even_p);
-            u[2 * step + v] = mul_add(middle, splat(-P * for_p), even_p);
-            u[3 * step + v] = mul_add(middle, splat(Q * for_q), even_q);
-            u[4 * step + v] = mul_add(middle, splat(-Q * for_q), even_q);
+/* The outer slots are terms themselves. `step` is from one term to the next. */
+INLINE void transform_square(vec *u, int64_t step, const row_starts *starts, int64_t width,
+                             int64_t k, int64_t n) {
+    vec middle[LANES];
+    pack_square((real *)u, starts, k, n);
+    pack_square((real *)(u + 5 * step), starts, 2 * width + k, n);
+    __asm__("" ::: "memory"); /* or the compiler would keep those two, in a second copy */
+    load_square(middle, starts, width + k, n);
+    UNROLL
+    for (int r = 0; r < LANES; r++, u += TILE_VECTORS) {
+        vec even_p = mul_add(u[5 * step], splat(P * P), u[0]),
+            even_q = mul_add(u[5 * step], splat(Q * Q), u[0]);
+        u[step] = mul_add(middle[r], splat(P), even_p);
+        u[2 * step] = mul_add(middle[r], splat(-P), even_p);
+        u[3 * step] = mul_add(middle[r], splat(Q), even_q);
+        u[4 * step] = mul_add(middle[r], splat(-Q), even_q);
+    }
+}
+
+/* The rows [from, limit) of one panel's terms, which are `depth` rows apart. */
+INLINE void transform_weights(const winograd_job *job, int64_t column, int64_t from, int64_t limit,
+                              real *terms, int64_t depth, const bool prefetches) {
+    int64_t width = job->frame.width, step = depth * TILE_VECTORS;
+    for (int64_t v = 0; v < vectors_at(job, column); v++) {
+        row_starts starts = starts_behind(&job->w, column + v * LANES);
+        vec *u = (vec *)terms + v;
+        int64_t k = from;
+        for (; k + LANES <= limit; k += LANES, u += LANES * TILE_VECTORS) {
+            for (int half = 0; prefetches && half < 2; half++) /* the next panel's three slots */
+                prefetch_square(&starts, 3 * (PANEL_WIDTH * width + k + half * LANES / 2));
+            transform_square(u, step, &starts, width, k, LANES);
         }
+        if (k < limit)
+            transform_square(u, step, &starts, width, k, limit - k);
+    }
 }
 
 /* The rows from `top` on, with zeros outside the sequence's rows [first, limit). */
 INLINE void transform_rows(const winograd_job *job, int64_t top, int64_t first, int64_t limit,
                            vec *t, int64_t step) {
+    const real for_p = 1 / (2 * P * P * (P * P - Q * Q)), for_q = 1 / (2 * Q * Q * (Q * Q - P * P));
     FOR_LANES (column, n, job->frame.width) {
         vec d[N_TERMS];
         UNROLL
@@ -91,11 +120,11 @@ INLINE void transform_rows(const winograd_job *job, int64_t top, int64_t first, 
         vec product = splat(P * P * Q * Q), sum = splat(-(P * P + Q * Q));
         vec even_p = mul_add(d[2], splat(-Q * Q), d[4]), odd_p = mul_add(d[1], splat(-Q * Q), d[3]);
         vec even_q = mul_add(d[2], splat(-P * P), d[4]), odd_q = mul_add(d[1], splat(-P * P), d[3]);
-        t[0] = mul_add(d[0], product, mul_add(d[2], sum, d[4]));
-        t[step] = mul_add(odd_p, splat(P), even_p);
-        t[2 * step] = mul_add(odd_p, splat(-P), even_p);
-        t[3 * step] = mul_add(odd_q, splat(Q), even_q);
-        t[4 * step] = mul_add(odd_q, splat(-Q), even_q);
+        t[0] = mul_add(mul_add(d[2], sum, d[4]), 1 / product, d[0]);
+        t[step] = mul_add(odd_p, splat(P), even_p) * for_p;
+        t[2 * step] = mul_add(odd_p, splat(-P), even_p) * for_p;
+        t[3 * step] = mul_add(odd_q, splat(Q), even_q) * for_q;
+        t[4 * step] = mul_add(odd_q, splat(-Q), even_q) * for_q;
         t[5 * step] = mul_add(d[1], product, mul_add(d[3], sum, d[5]));
         t++;
     }
@@ -103,19 +132,24 @@ INLINE void transform_rows(const winograd_job *job, int64_t top, int64_t first, 
 
 typedef vec tile_products[N_TERMS][MOST_TILES][TILE_VECTORS];
 
+/* The first block of the depth adds to the bias, and later ones to the pieces so far. */
 INLINE void transform_products(const winograd_job *job, const tile_block *block, int64_t column,
-                               int64_t n_vectors, tile_products m) {
+                               tile_products m, const bool is_first) {
     int64_t step = job->row_size / LANES;
-    for (int64_t v = 0; v < n_vectors; v++) {
-        vec bias = job->bias[column / LANES + v], *y = (vec *)(block->pieces + column) + v;
+    for (int64_t v = 0; v < vectors_at(job, column); v++) {
+        vec bias = job->memory.bias[column / LANES + v], *y = (vec *)(block->pieces + column) + v;
         for (int64_t i = 0; i < block->n_tiles; i++, y += TILE_OUTPUTS * step) {
             vec even_p = m[1][i][v] + m[2][i][v], odd_p = m[1][i][v] - m[2][i][v];
             vec even_q = m[3][i][v] + m[4][i][v], odd_q = m[3][i][v] - m[4][i][v];
-            y[0] = (m[0][i][v] + bias) + (even_p + even_q);
-            y[step] = mul_add(odd_p, splat(P), mul_add(odd_q, splat(Q), bias));
-            y[2 * step] = mul_add(even_p, splat(P * P), mul_add(even_q, splat(Q * Q), bias));
+            vec base[TILE_OUTPUTS];
+            UNROLL
+            for (int r = 0; r < TILE_OUTPUTS; r++)
+                base[r] = is_first ? bias : y[r * step];
+            y[0] = (m[0][i][v] + base[0]) + (even_p + even_q);
+            y[step] = mul_add(odd_p, splat(P), mul_add(odd_q, splat(Q), base[1]));
+            y[2 * step] = mul_add(even_p, splat(P * P), mul_add(even_q, splat(Q * Q), base[2]));
             y[3 * step] = mul_add(odd_p, splat(P * P * P),
-                                  mul_add(odd_q, splat(Q * Q * Q), m[5][i][v] + bias));
+                                  mul_add(odd_q, splat(Q * Q * Q), m[5][i][v] + base[3]));
         }
     }
 }
@@ -124,52 +158,108 @@ INLINE void transform_products(const winograd_job *job, const tile_block *block,
 
 /* The input row under the middle of a tile's first window. */
 INLINE int64_t first_row_of(const winograd_job *job, span s, int64_t tile) {
-    return job->frame.offsets[s.sequence] + 1 - job->frame.padding +
-           (tile - s.first) * TILE_OUTPUTS;
+    return job->frame.offsets[s.sequence] - job->margin + (tile - s.first) * TILE_OUTPUTS;
 }
 
-static tile_block *begin_tiles(const winograd_job *job, int64_t begin, int64_t end, void *memory) {
+static tile_block *begin_tiles(const winograd_job *given, int64_t begin, int64_t end,
+                               void *memory) {
     assert(end - begin <= MOST_TILES);
-    tile_room room = tile_room_at(job, end - begin, memory);
+    const winograd_job job = *given;
+    tile_room room = tile_room_at(&job, end - begin, memory);
     tile_block *block = room.block;
-    int64_t step = (end - begin) * job->stride / LANES;
+    int64_t step = (end - begin) * job.stride / LANES;
     block->n_tiles = end - begin;
     block->pieces = room.pieces;
-    FOR_SPANS (s, *job, begin, end)
+    FOR_SPANS (s, job, begin, end)
         for (int64_t tile = s.begin; tile < s.end; tile++) {
-            vec *terms = room.terms + (tile - begin) * job->stride / LANES;
-            transform_rows(job, first_row_of(job, s, tile) - 1, job->frame.offsets[s.sequence],
-                           job->frame.offsets[s.sequence + 1], terms, step);
+            vec *terms = room.terms + (tile - begin) * job.stride / LANES;
+            transform_rows(&job, first_row_of(&job, s, tile) - 1, job.frame.offsets[s.sequence],
+                           job.frame.offsets[s.sequence + 1], terms, step);
             for (int j = 0; j < N_TERMS; j++)
                 block->terms[j][tile - begin] = (const real *)(terms + j * step);
         }
     return block;
 }
 
-static void multiply_terms(const winograd_job *job, const tile_block *block, int64_t column,
-                           const real *terms) {
+/* One term's product with the weights' terms at `panel`, from their row `from` on. */
+INLINE panel_product product_of_term(const winograd_job *job, const tile_block *block, int j,
+                                     int64_t column, int64_t from, int64_t limit, const real *panel,
+                                     tile_products m) {
     static const real zeros[PANEL_WIDTH];
-    tile_products m;
-    int64_t n_columns = smaller(job->row_size - column, PANEL_WIDTH), width = job->frame.width,
-            most = even_part(width, BLOCK_DEPTH, 1);
-    for (int j = 0; j < N_TERMS; j++, terms += term_size(job))
-        for (int64_t from = 0; from == 0 || from < width; from += most)
-            add_panel_product(&(panel_product){.rows = block->terms[j],
-                                               .n_rows = block->n_tiles,
-                                               .offset = from,
-                                               .row_step = 1,
-                                               .panel = terms + from * PANEL_WIDTH,
-                                               .n_columns = n_columns,
-                                               .depth = smaller(most, width - from),
-                                               .addend = from ? (real *)m[j] : zeros,
-                                               .out = (real *)m[j],
-                                               .addend_stride = from ? PANEL_WIDTH : 0,
-                                               .out_stride = PANEL_WIDTH});
-    transform_products(job, block, column, n_columns / LANES, m);
+    return (panel_product){.rows = block->terms[j],
+                           .n_rows = block->n_tiles,
+                           .offset = from,
+                           .row_step = 1,
+                           .panel = panel,
+                           .n_columns = vectors_at(job, column) * LANES,
+                           .depth = limit - from,
+                           .addend = zeros,
+                           .out = (real *)m[j],
+                           .out_stride = PANEL_WIDTH,
+                           .continues = true};
 }
 
-RARELY void redo_tile_row(const winograd_encoder_block_frame *frame, int64_t sequence, int64_t row,
-                          int64_t result_row, bool was_finite) {
+INLINE real *terms_of_panel(const winograd_job *job, int64_t column) {
+    return job->memory.terms + column * N_TERMS * job->stride;
+}
+
+static void multiply_kept_terms(const winograd_job *job, const tile_block *block, int64_t column,
+                                int64_t from, int64_t limit, tile_products m) {
+    const real *panel = terms_of_panel(job, column) + from * PANEL_WIDTH;
+    for (int j = 0; j < N_TERMS; j++, panel += job->stride * PANEL_WIDTH)
+        multiply_panel(product_of_term(job, block, j, column, from, limit, panel, m));
+}
+
+/* The chains run on through the slices, so they have the bits that kept terms give. The next
+ * panel's weights come from memory meanwhile. */
+static void multiply_slices(const winograd_job *job, const tile_block *block, int64_t column,
+                            int64_t from, int64_t limit, tile_products m, real *slice) {
+    enum { STEP = sizeof(real[3][PANEL_WIDTH]) / N_TERMS };
+    uintptr_t next_panel =
+        (uintptr_t)job->w.W + (column + PANEL_WIDTH) * job->w.depth * sizeof(real);
+    for (int64_t k = from; k == from || k < limit; k += SLICE_DEPTH) {
+        int64_t end = smaller(k + SLICE_DEPTH, limit);
+        transform_weights(job, column, k, end, slice, SLICE_DEPTH, false);
+        for (int j = 0; j < N_TERMS; j++) {
+            panel_product p = product_of_term(job, block, j, column, k, end,
+                                              slice + j * SLICE_DEPTH * PANEL_WIDTH, m);
+            if (k > from) {
+                p.addend = p.out;
+                p.addend_stride = p.out_stride;
+            }
+            p.upcoming = next_panel + (N_TERMS * k + j * p.depth) * STEP;
+            p.upcoming_step = STEP;
+            multiply_panel(p);
+        }
+    }
+}
+
+/* One panel of the block's pieces. With room for a slice, it makes the weights' terms itself. */
+static void find_pieces(const winograd_job *given, const tile_block *block, int64_t column,
+                        real *slice) {
+    const winograd_job job = *given;
+    int64_t width = job.frame.width, most = even_part(width, BLOCK_DEPTH, LANES);
+    tile_products m;
+    for (int64_t from = 0; from == 0 || from < width; from += most) {
+        if (slice)
+            multiply_slices(given, block, column, from, smaller(from + most, width), m, slice);
+        else
+            multiply_kept_terms(given, block, column, from, smaller(from + most, width), m);
+        if (from == 0)
+            transform_products(&job, block, column, m, true);
+        else
+            transform_products(&job, block, column, m, false);
+    }
+}
+
+/* ---- From the pieces to the result ---- */
+
+INLINE int64_t result_row_of(const winograd_job *job, int64_t sequence, int64_t row) {
+    return row + (2 * sequence + 1) * (job->frame.padding - 1);
+}
+
+RARELY void redo_tile_row(const winograd_job *job, int64_t sequence, int64_t row, bool was_finite) {
+    const winograd_encoder_block_frame *frame = &job->frame;
     encoder_block_frame plain = {.X = frame->X,
                                  .W = frame->W,
                                  .b = frame->b,
@@ -182,118 +272,150 @@ RARELY void redo_tile_row(const winograd_encoder_block_frame *frame, int64_t seq
                                  .n_pieces = frame->n_pieces,
                                  .window = 1,
                                  .residual = frame->residual};
-    redo_encoder_row(plain, row, frame->offsets[sequence], frame->offsets[sequence + 1], result_row,
-                     was_finite);
+    redo_encoder_row(plain, row, frame->offsets[sequence], frame->offsets[sequence + 1],
+                     result_row_of(job, sequence, row), was_finite);
 }
 
 /* A row gets the rounding errors of the largest row in its tile, so one that is far smaller is
- * computed again alone. So is one that a neighbour's overflow or NaN has reached. A window of
- * padding alone is often such a row, and its pieces are simply the bias. */
-INLINE void finish_tile(const winograd_job *job, int64_t sequence, int64_t top, real *pieces) {
+ * computed again alone. So is one that a neighbour's overflow or NaN has reached. */
+INLINE void finish_tile(const winograd_job *job, int64_t sequence, int64_t top, int64_t count,
+                        real *pieces) {
     enum { MOST_RATIO = 16 };
     const winograd_encoder_block_frame *frame = &job->frame;
     int64_t first = frame->offsets[sequence], limit = frame->offsets[sequence + 1];
-    int64_t count = smaller(TILE_OUTPUTS, limit + frame->padding - 1 - top),
-            shift = (2 * sequence + 1) * (frame->padding - 1);
-    real sizes[TILE_OUTPUTS], largest = 0;
-    bool is_in_range[TILE_OUTPUTS], is_padding[TILE_OUTPUTS];
-    for (int64_t i = 0, row = top; i < count; i++, row++, pieces += job->row_size) {
+    encoded_row rows[TILE_OUTPUTS];
+    for (int64_t i = 0, row = top; i < count; i++, row++) {
         bool has_input = frame->residual && row >= first && row < limit;
-        if ((is_padding[i] = row + 1 < first || row > limit || first == limit))
-            memcpy(pieces, job->bias, job->row_size * sizeof(real));
-        sizes[i] = sum_lanes(take_maxima((vec *)pieces, frame->n_out, frame->n_pieces, NULL))[0];
-        real inverse_std = standardize((vec *)pieces, frame->n_out, frame->eps)[0];
-        is_in_range[i] =
-            store_encoded(frame->Y + (row + shift) * frame->n_out, (vec *)pieces, frame->gain,
-                          frame->shift, NULL, has_input ? frame->X + row * frame->width : NULL,
-                          frame->n_out) &&
-            sizes[i] < INFINITY && IS_SAFE_INVERSE_STD(real, inverse_std, frame->eps);
-        largest = sizes[i] <= largest ? largest : sizes[i] < INFINITY ? sizes[i] : INFINITY;
+        rows[i].pieces = (vec *)(pieces + i * job->row_size);
+        rows[i].residual = has_input ? frame->X + row * frame->width : NULL;
+        rows[i].y = frame->Y + result_row_of(job, sequence, row) * frame->n_out;
     }
+    finish_rows(&job->finish, rows, count);
+    real largest = 0;
     for (int64_t i = 0; i < count; i++)
-        if ((!is_in_range[i] || (!is_padding[i] && sizes[i] < largest / MOST_RATIO)) &&
+        largest = rows[i].size <= largest   ? largest
+                  : rows[i].size < INFINITY ? rows[i].size
+                                            : INFINITY;
+    for (int64_t i = 0; i < count; i++)
+        if ((!rows[i].is_in_range || rows[i].size < largest / MOST_RATIO) &&
             !job->env->is_cancelled(job->env))
-            redo_tile_row(frame, sequence, top + i, top + i + shift, is_in_range[i]);
+            redo_tile_row(job, sequence, top + i, rows[i].is_in_range);
 }
 
 static void finish_tiles(const winograd_job *given, int64_t begin, const tile_block *block) {
     const winograd_job job = *given;
     FOR_SPANS (s, job, begin, begin + block->n_tiles)
-        for (int64_t tile = s.begin; tile < s.end; tile++)
-            finish_tile(&job, s.sequence, first_row_of(&job, s, tile),
+        for (int64_t tile = s.begin; tile < s.end; tile++) {
+            int64_t top = first_row_of(&job, s, tile);
+            finish_tile(&job, s.sequence, top,
+                        smaller(TILE_OUTPUTS, job.frame.offsets[s.sequence + 1] + job.margin - top),
                         block->pieces + (tile - begin) * TILE_OUTPUTS * job.row_size);
+        }
+}
+
+/* Beyond the margins, a window holds only padding. The first result is such a row. */
+TASK(copy_padding, winograd_job) {
+    int64_t n_out = job.frame.n_out;
+    for (int64_t s = begin; s < end; s++)
+        for (int64_t i = job.margin + 1; i < job.frame.padding; i++) {
+            int64_t before = result_row_of(&job, s, job.frame.offsets[s] - i),
+                    after = result_row_of(&job, s, job.frame.offsets[s + 1] - 1 + i);
+            if (before > 0)
+                copy_elems(job.frame.Y + before * n_out, job.frame.Y, n_out);
+            copy_elems(job.frame.Y + after * n_out, job.frame.Y, n_out);
+        }
+}
+
+/* The pieces of padding alone are the bias, so this uses that up. */
+static lops_status encode_padding(const winograd_job *job) {
+    int64_t padding = job->frame.padding;
+    finish_tile(job, 0, 1 - padding, 1, (real *)job->memory.bias);
+    return PARALLEL(job->env, copy_padding, job, job->n_sequences,
+                    rows_per_task(2 * padding * job->frame.n_out), 0);
 }
 
 /* ---- Many blocks, which share the weights' terms; or one, whose panels the threads share ---- */
 
-INLINE real *terms_of_panel(const winograd_job *job, int64_t column) {
-    return job->terms + column / PANEL_WIDTH * N_TERMS * term_size(job);
-}
-
 TASK(transform_panels, winograd_job) {
     for (int64_t column = begin; column < end; column += PANEL_WIDTH)
-        transform_weights(&job, column, terms_of_panel(&job, column));
+        transform_weights(&job, column, 0, job.frame.width, terms_of_panel(&job, column),
+                          job.stride, true);
 }
 
 TASK(encode_tiles, winograd_job) {
     const tile_block *block = begin_tiles(&job, begin, end, workspace);
     for (int64_t column = 0; column < job.row_size; column += PANEL_WIDTH)
-        multiply_terms(&job, block, column, terms_of_panel(&job, column));
+        find_pieces(&job, block, column, NULL);
     finish_tiles(&job, begin, block);
 }
 
-typedef struct {
-    const winograd_job *whole;
-    const tile_block *block;
-} tile_panels_job;
-
-TASK(multiply_tile_panels, tile_panels_job) {
-    for (int64_t column = begin; column < end; column += PANEL_WIDTH) {
-        transform_weights(job.whole, column, workspace);
-        multiply_terms(job.whole, job.block, column, workspace);
-    }
+TASK(multiply_tile_panels, winograd_job) {
+    for (int64_t column = begin; column < end; column += PANEL_WIDTH)
+        find_pieces(&job, job.memory.tiles, column, workspace);
 }
 
-KERNEL(winograd_encoder_block) {
-    int64_t *offsets = env->scratch(env, frame->n_sequences + 1, sizeof(int64_t));
-    if (!offsets)
+static lops_status encode_all_tiles(winograd_job *job) {
+    lops_env *env = job->env;
+    winograd_memory *memory = &job->memory;
+    int64_t n_tiles = job->offsets[job->n_sequences],
+            block_tiles = shared_block_rows(n_tiles, MOST_TILES, env),
+            panel_size = N_TERMS * job->stride * PANEL_WIDTH,
+            grain = PANEL_WIDTH * rows_per_task(2 * panel_size);
+    if (n_tiles > block_tiles) {
+        if (!memory->terms)
+            memory->terms =
+                env->scratch(env, divide_up(job->row_size, PANEL_WIDTH), panel_size * sizeof(real));
+        if (!memory->terms)
+            return LOPS_ERROR_MEMORY;
+        TRY(PARALLEL(env, transform_panels, job, job->row_size, grain, 0));
+        return PARALLEL(env, encode_tiles, job, n_tiles, block_tiles,
+                        tile_room_at(job, block_tiles, NULL).bytes);
+    }
+    if (!memory->tiles)
+        memory->tiles = env->scratch(env, 1, tile_room_at(job, MOST_TILES, NULL).bytes);
+    if (!memory->tiles)
         return LOPS_ERROR_MEMORY;
-    offsets[0] = 0;
-    for (int64_t s = 0; s < frame->n_sequences; s++)
-        offsets[s + 1] = offsets[s] + divide_up(frame->offsets[s + 1] - frame->offsets[s] +
-                                                    2 * (frame->padding - 1),
-                                                TILE_OUTPUTS);
+    const tile_block *block = begin_tiles(job, 0, n_tiles, memory->tiles);
+    TRY(PARALLEL(env, multiply_tile_panels, job, job->row_size, grain,
+                 sizeof(real[N_TERMS][SLICE_DEPTH][PANEL_WIDTH])));
+    finish_tiles(job, 0, block);
+    return LOPS_OK;
+}
+
+static lops_status encode_by_tiles(const winograd_encoder_block_frame *frame,
+                                   winograd_memory *memory, lops_env *env) {
     winograd_job job = {.frame = *frame,
                         .w = {.W = frame->W,
                               .bias = frame->b,
                               .n_out = frame->n_out,
                               .n_pieces = frame->n_pieces,
                               .depth = 3 * frame->width},
-                        .offsets = offsets,
+                        .finish = FINISHING_OF(*frame),
                         .n_sequences = frame->n_sequences,
+                        .margin = smaller(frame->padding - 1, 1),
                         .stride = round_up(frame->width, LANES),
-                        .row_size = round_up(frame->n_out, LANES) * frame->n_pieces};
-    job.env = env;
-    if (!(job.bias = env->scratch(env, job.row_size, sizeof(real))))
-        return LOPS_ERROR_MEMORY;
-    for (int64_t column = 0; column < job.row_size; column += LANES)
-        job.bias[column / LANES] = bias_of(&job.w, column);
-    int64_t n_tiles = offsets[frame->n_sequences],
-            block_tiles = shared_block_rows(n_tiles, MOST_TILES, env);
-    int64_t grain = PANEL_WIDTH * rows_per_task(N_TERMS * term_size(&job));
-    size_t panel_room = N_TERMS * term_size(&job) * sizeof(real) + 1;
-    size_t block_room = tile_room_at(&job, block_tiles, NULL).bytes;
-    if (n_tiles > block_tiles) {
-        if (!(job.terms = env->scratch(env, divide_up(job.row_size, PANEL_WIDTH), panel_room)))
-            return LOPS_ERROR_MEMORY;
-        TRY(PARALLEL(env, transform_panels, &job, job.row_size, grain, 0));
-        return PARALLEL(env, encode_tiles, &job, n_tiles, block_tiles, block_room);
+                        .row_size = round_up(frame->n_out, LANES) * frame->n_pieces,
+                        .env = env};
+    if (!memory->offsets) {
+        memory->offsets = env->scratch(env, frame->n_sequences + 1, sizeof(int64_t));
+        memory->bias = env->scratch(env, job.row_size, sizeof(real));
     }
-    void *room = env->scratch(env, 1, block_room);
-    if (!room)
+    if (!memory->offsets || !memory->bias)
         return LOPS_ERROR_MEMORY;
-    tile_panels_job panels = {.whole = &job, .block = begin_tiles(&job, 0, n_tiles, room)};
-    TRY(PARALLEL(env, multiply_tile_panels, &panels, job.row_size, grain, panel_room));
-    finish_tiles(&job, 0, panels.block);
-    return LOPS_OK;
+    memory->offsets[0] = 0;
+    for (int64_t s = 0; s < frame->n_sequences; s++)
+        memory->offsets[s + 1] =
+            memory->offsets[s] +
+            divide_up(frame->offsets[s + 1] - frame->offsets[s] + 2 * job.margin, TILE_OUTPUTS);
+    for (int64_t column = 0; column < job.row_size; column += LANES)
+        memory->bias[column / LANES] = bias_of(&job.w, column);
+    job.memory = *memory;
+    job.offsets = memory->offsets;
+    TRY(encode_all_tiles(&job));
+    *memory = job.memory;
+    return frame->padding - 1 > job.margin ? encode_padding(&job) : LOPS_OK;
+}
+
+KERNEL(winograd_encoder_block) {
+    return encode_by_tiles(frame, &(winograd_memory){0}, env);
 }

@@ -111,6 +111,19 @@ INLINE vec mul_add(vec a, vec b, vec c) {
 #endif
 }
 
+/* Where either is NaN, it may be either. */
+INLINE vec greater_of(vec a, vec b) {
+#if VECTOR_BYTES == 64
+    return BY_PRECISION(_mm512_max_ps, _mm512_max_pd)(a, b);
+#elif VECTOR_BYTES == 32
+    return BY_PRECISION(_mm256_max_ps, _mm256_max_pd)(a, b);
+#elif defined(__aarch64__)
+    return BY_PRECISION(vmaxq_f32, vmaxq_f64)(a, b);
+#else
+    return pick(a > b, a, b);
+#endif
+}
+
 INLINE vec square_root(vec v) {
     UNROLL
     for (int lane = 0; lane < LANES; lane++)

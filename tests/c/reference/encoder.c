@@ -9,6 +9,7 @@ SHAPES(
     "width=9 n_out=20 n_sequences=1 padding=1 n_rows~4,16,32,96,192", /* Winograd's tiles and blocks
                                                                        */
     "n_rows=30 padding=0 n_out=9 width~1v,320", "n_rows=30 padding=2 width=9 n_out~1v,3v",
+    "cpu n_rows=120 padding=3 n_out=9 width~32,320", /* a slice, and BLOCK_DEPTH with kept terms */
     "n_rows=150 n_sequences=7 width=96 n_out=96 n_pieces=3 padding=4 residual=1", /* en_core_web_sm
                                                                                    */
 
