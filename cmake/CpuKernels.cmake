@@ -35,7 +35,7 @@ list(REMOVE_ITEM typed_sources ${untyped_sources})
 target_sources(layerops PRIVATE ${untyped_sources})
 
 # These never see a 16-bit element, so they are compiled for float32 and float64 alone.
-set(wide_only "decoder/|oracle/|winograd|low_rank/|kernel_values|woodbury/|cholesky/(elementwise|factor|multiply|solve)|sparse_product|microkernel")
+set(wide_only "decoder/|oracle/|winograd|multi_hash|low_rank/|kernel_values|woodbury/|cholesky/(elementwise|factor|multiply|solve)|sparse_product|microkernel")
 
 foreach(isa IN LISTS isas)
   set_property(SOURCE kernels/cpu/dispatch.c APPEND PROPERTY COMPILE_DEFINITIONS HAS_ISA_${isa})

@@ -47,3 +47,49 @@ OP(winograd_encoder_block, .dtypes = WIDE_FLOATS, .rules = RULES, .traits = LOPS
                 .least = "0 if padding else 2"},
                {"padding", LOPS_INTEGER, LOPS_DEFAULT(1), .least = "0"}, RESIDUAL, NORM_EPS),
    LOPS_RESULTS({"Y", LOPS_FLOATS, "n_rows + 2*(padding - 1)*n_sequences, n_out"}));
+
+#define LATER .presence = LOPS_OPTIONAL
+#define BLOCK_WEIGHTS(name, ...) {name, LOPS_FLOATS, "width, n_pieces, 3*width", __VA_ARGS__}
+#define BLOCK_BIAS(name, ...) {name, LOPS_FLOATS, "width, n_pieces", __VA_ARGS__}
+#define BLOCK_NORM(name, ...) {name, LOPS_FLOATS, "width", __VA_ARGS__}
+
+OP(maxout_window_encoder, .dtypes = WIDE_FLOATS, .traits = LOPS_CANCELLABLE,
+   .rules = PIECES_RULES ";width >= 1: a norm needs at least one output",
+   .doc =
+       "spaCy's MaxoutWindowEncoder, for inference: one to four residual blocks with a window of "
+       "1, each given by its W, b, gain and shift. Each sequence gets a row of zeros at either "
+       "end for every block, and the blocks treat those like any rows. The result is that of "
+       "winograd_encoder_block with that padding, and then with none for each further block.",
+   LOPS_INPUTS(INPUT("X"), {"lengths", LOPS_LENGTHS, "n_sequences", .total = "n_rows"},
+               BLOCK_WEIGHTS("W1"), BLOCK_BIAS("b1"), BLOCK_NORM("gain1"), BLOCK_NORM("shift1"),
+               BLOCK_WEIGHTS("W2", LATER), BLOCK_BIAS("b2", LATER), BLOCK_NORM("gain2", LATER),
+               BLOCK_NORM("shift2", LATER), BLOCK_WEIGHTS("W3", LATER), BLOCK_BIAS("b3", LATER),
+               BLOCK_NORM("gain3", LATER), BLOCK_NORM("shift3", LATER), BLOCK_WEIGHTS("W4", LATER),
+               BLOCK_BIAS("b4", LATER), BLOCK_NORM("gain4", LATER), BLOCK_NORM("shift4", LATER),
+               NORM_EPS),
+   LOPS_RESULTS(INPUT("Y")));
+
+#define TABLE(number, ...) {"table" #number, LOPS_FLOATS, "n_rows" #number ", width", __VA_ARGS__}
+
+OP(multi_hash_embed, .dtypes = WIDE_FLOATS, .traits = LOPS_CANCELLABLE,
+   .rules = PIECES_RULES ";n_out >= 1: a norm needs at least one output;"
+                         "n_tables >= 1: a word needs an id;"
+                         "n_tables <= 8: it takes up to eight tables",
+   .doc = "spaCy's MultiHashEmbed, for inference. Each column of ids goes through hash_embed, with "
+          "a table and a seed of its own. With with_vectors, one more part is vector_W @ "
+          "vectors[row], or zeros for the row -1. The parts, side by side, go through "
+          "encoder_block. On the CPU each distinct id is multiplied once, and a word's result has "
+          "the same bits in any batch.",
+   LOPS_INPUTS({"ids", LOPS_INT64S, "n_words, n_tables"},
+               {"seeds", LOPS_INT32S, "n_tables", .least = "0"},
+               {"W", LOPS_FLOATS,
+                "n_out, n_pieces, (n_tables + 1)*width if with_vectors else n_tables*width"},
+               BIAS("b"), FEATURES("gain"), FEATURES("shift"), TABLE(1), TABLE(2, LATER),
+               TABLE(3, LATER), TABLE(4, LATER), TABLE(5, LATER), TABLE(6, LATER), TABLE(7, LATER),
+               TABLE(8, LATER), {"with_vectors", LOPS_FLAG, LOPS_DEFAULT(false)},
+               {"vectors", LOPS_FLOATS, "n_vectors, vector_width", .presence = LOPS_OPTIONAL},
+               {"vector_rows", LOPS_INT64S, "n_words", .presence = LOPS_OPTIONAL, .least = "-1",
+                .most = "n_vectors - 1"},
+               {"vector_W", LOPS_FLOATS, "width, vector_width", .presence = LOPS_OPTIONAL},
+               NORM_EPS),
+   LOPS_RESULTS({"Y", LOPS_FLOATS, "n_words, n_out"}));

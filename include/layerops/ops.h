@@ -544,6 +544,28 @@ static inline lops_status lops_maxout_backward(const DLTensor *dY, const DLTenso
     return lops_call(lops_op_find("maxout_backward"), inputs, 3, results, 1, context);
 }
 
+/* spaCy's MaxoutWindowEncoder, for inference: one to four residual blocks with a window of 1,
+ * each given by its W, b, gain and shift. Each sequence gets a row of zeros at either end for
+ * every block, and the blocks treat those like any rows. The result is that of
+ * winograd_encoder_block with that padding, and then with none for each further block. */
+static inline lops_status
+lops_maxout_window_encoder(const DLTensor *X, const DLTensor *lengths, const DLTensor *W1,
+                           const DLTensor *b1, const DLTensor *gain1, const DLTensor *shift1,
+                           const DLTensor *W2, const DLTensor *b2, const DLTensor *gain2,
+                           const DLTensor *shift2, const DLTensor *W3, const DLTensor *b3,
+                           const DLTensor *gain3, const DLTensor *shift3, const DLTensor *W4,
+                           const DLTensor *b4, const DLTensor *gain4, const DLTensor *shift4,
+                           double eps, const DLTensor *Y, const lops_context *context) {
+    const lops_value inputs[] = {
+        lops_tensor(X),     lops_tensor(lengths), lops_tensor(W1), lops_tensor(b1),
+        lops_tensor(gain1), lops_tensor(shift1),  lops_tensor(W2), lops_tensor(b2),
+        lops_tensor(gain2), lops_tensor(shift2),  lops_tensor(W3), lops_tensor(b3),
+        lops_tensor(gain3), lops_tensor(shift3),  lops_tensor(W4), lops_tensor(b4),
+        lops_tensor(gain4), lops_tensor(shift4),  lops_real(eps)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("maxout_window_encoder"), inputs, 19, results, 1, context);
+}
+
 /* x * tanh(log(1 + exp(x))) for each element, and x itself from the threshold on. */
 static inline lops_status lops_mish(const DLTensor *X, double threshold, const DLTensor *Y,
                                     const lops_context *context) {
@@ -559,6 +581,29 @@ static inline lops_status lops_mish_backward(const DLTensor *dY, const DLTensor 
     const lops_value inputs[] = {lops_tensor(dY), lops_tensor(X), lops_real(threshold)};
     const DLTensor *results[] = {dX};
     return lops_call(lops_op_find("mish_backward"), inputs, 3, results, 1, context);
+}
+
+/* spaCy's MultiHashEmbed, for inference. Each column of ids goes through hash_embed, with a
+ * table and a seed of its own. With with_vectors, one more part is vector_W @ vectors[row], or
+ * zeros for the row -1. The parts, side by side, go through encoder_block. On the CPU each
+ * distinct id is multiplied once, and a word's result has the same bits in any batch. */
+static inline lops_status lops_multi_hash_embed(
+    const DLTensor *ids, const DLTensor *seeds, const DLTensor *W, const DLTensor *b,
+    const DLTensor *gain, const DLTensor *shift, const DLTensor *table1, const DLTensor *table2,
+    const DLTensor *table3, const DLTensor *table4, const DLTensor *table5, const DLTensor *table6,
+    const DLTensor *table7, const DLTensor *table8, bool with_vectors, const DLTensor *vectors,
+    const DLTensor *vector_rows, const DLTensor *vector_W, double eps, const DLTensor *Y,
+    const lops_context *context) {
+    const lops_value inputs[] = {
+        lops_tensor(ids),     lops_tensor(seeds),       lops_tensor(W),
+        lops_tensor(b),       lops_tensor(gain),        lops_tensor(shift),
+        lops_tensor(table1),  lops_tensor(table2),      lops_tensor(table3),
+        lops_tensor(table4),  lops_tensor(table5),      lops_tensor(table6),
+        lops_tensor(table7),  lops_tensor(table8),      lops_integer(with_vectors),
+        lops_tensor(vectors), lops_tensor(vector_rows), lops_tensor(vector_W),
+        lops_real(eps)};
+    const DLTensor *results[] = {Y};
+    return lops_call(lops_op_find("multi_hash_embed"), inputs, 19, results, 1, context);
 }
 
 /* For each row of A, the k rows of B with the largest cosine similarity, the smallest Euclidean

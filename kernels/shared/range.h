@@ -12,6 +12,7 @@
  *   all_finite(tensor, count)
  *   RARELY                           begins a function that takes tensors
  *   ON_EXTENDED                      begins one that does not
+ *   ON_HOST                          begins one that takes tensors and runs on the host
  *   FRAME_OF(op)                     the type of the op's frame */
 #ifndef SHARED_RANGE_H
 #define SHARED_RANGE_H

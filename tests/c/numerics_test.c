@@ -150,6 +150,9 @@ static void test_batch_independence(lops_dtype dtype) {
         CHECK(ignores_its_batch("affine", dtype, "n_in=512 n_out=100", 801, n_last));
         CHECK(ignores_its_batch("encoder_block", dtype,
                                 "width=21 n_out=21 n_pieces=3 window=2 residual=1", 801, n_last));
+        if (dtype == LOPS_FLOAT32 || dtype == LOPS_FLOAT64)
+            CHECK(ignores_its_batch("winograd_encoder_block", dtype,
+                                    "width=333 n_out=21 n_pieces=2 padding=3", 801, n_last));
         CHECK(ignores_its_batch("layer_norm", dtype, "width=21", 801, n_last));
         CHECK(ignores_its_batch("reduce_sum", dtype, "width=19", 3001, 17 * n_last));
     }

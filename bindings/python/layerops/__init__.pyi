@@ -968,6 +968,60 @@ def maxout_backward(
         dX: floats [..., n_pieces]
     """
 
+def maxout_window_encoder(
+    X: _Tensor,
+    lengths: _Tensor,
+    W1: _Tensor,
+    b1: _Tensor,
+    gain1: _Tensor,
+    shift1: _Tensor,
+    W2: _Tensor | None = None,
+    b2: _Tensor | None = None,
+    gain2: _Tensor | None = None,
+    shift2: _Tensor | None = None,
+    W3: _Tensor | None = None,
+    b3: _Tensor | None = None,
+    gain3: _Tensor | None = None,
+    shift3: _Tensor | None = None,
+    W4: _Tensor | None = None,
+    b4: _Tensor | None = None,
+    gain4: _Tensor | None = None,
+    shift4: _Tensor | None = None,
+    eps: float = 1e-08,
+    *,
+    out: Any = None,
+) -> Any:
+    """spaCy's MaxoutWindowEncoder, for inference: one to four residual blocks with a window of
+    1, each given by its W, b, gain and shift. Each sequence gets a row of zeros at either
+    end for every block, and the blocks treat those like any rows. The result is that of
+    winograd_encoder_block with that padding, and then with none for each further block.
+
+    Args:
+        X: floats [n_rows, width]
+        lengths: integers [n_sequences], adding up to n_rows
+        W1: floats [width, n_pieces, 3*width]
+        b1: floats [width, n_pieces]
+        gain1: floats [width]
+        shift1: floats [width]
+        W2: floats [width, n_pieces, 3*width]
+        b2: floats [width, n_pieces]
+        gain2: floats [width]
+        shift2: floats [width]
+        W3: floats [width, n_pieces, 3*width]
+        b3: floats [width, n_pieces]
+        gain3: floats [width]
+        shift3: floats [width]
+        W4: floats [width, n_pieces, 3*width]
+        b4: floats [width, n_pieces]
+        gain4: floats [width]
+        shift4: floats [width]
+        eps: float, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_rows, width]
+    """
+
 def mish(X: _Tensor, threshold: float = 20.0, *, out: Any = None) -> Any:
     """x * tanh(log(1 + exp(x))) for each element, and x itself from the threshold on.
 
@@ -991,6 +1045,61 @@ def mish_backward(dY: _Tensor, X: _Tensor, threshold: float = 20.0, *, out: Any 
 
     Returns:
         dX: floats [...], may be written over dY
+    """
+
+def multi_hash_embed(
+    ids: _Tensor,
+    seeds: _Tensor,
+    W: _Tensor,
+    b: _Tensor,
+    gain: _Tensor,
+    shift: _Tensor,
+    table1: _Tensor,
+    table2: _Tensor | None = None,
+    table3: _Tensor | None = None,
+    table4: _Tensor | None = None,
+    table5: _Tensor | None = None,
+    table6: _Tensor | None = None,
+    table7: _Tensor | None = None,
+    table8: _Tensor | None = None,
+    with_vectors: bool = False,
+    vectors: _Tensor | None = None,
+    vector_rows: _Tensor | None = None,
+    vector_W: _Tensor | None = None,
+    eps: float = 1e-08,
+    *,
+    out: Any = None,
+) -> Any:
+    """spaCy's MultiHashEmbed, for inference. Each column of ids goes through hash_embed, with
+    a table and a seed of its own. With with_vectors, one more part is vector_W @
+    vectors[row], or zeros for the row -1. The parts, side by side, go through
+    encoder_block. On the CPU each distinct id is multiplied once, and a word's result has
+    the same bits in any batch.
+
+    Args:
+        ids: integers [n_words, n_tables]
+        seeds: integers [n_tables], at least 0
+        W: floats [n_out, n_pieces, (n_tables + 1)*width if with_vectors else n_tables*width]
+        b: floats [n_out, n_pieces]
+        gain: floats [n_out]
+        shift: floats [n_out]
+        table1: floats [n_rows1, width]
+        table2: floats [n_rows2, width]
+        table3: floats [n_rows3, width]
+        table4: floats [n_rows4, width]
+        table5: floats [n_rows5, width]
+        table6: floats [n_rows6, width]
+        table7: floats [n_rows7, width]
+        table8: floats [n_rows8, width]
+        with_vectors: bool
+        vectors: floats [n_vectors, vector_width]
+        vector_rows: integers [n_words], at least -1, at most n_vectors - 1
+        vector_W: floats [width, vector_width]
+        eps: float, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_words, n_out]
     """
 
 def nearest(

@@ -9,6 +9,8 @@
  * The combinations evaluate and interpolate polynomials at the points 0, ±P, ±Q and ∞. With the
  * usual P = 1 and Q = 2, the rounding error is twice the plain method's. With these it is 1.4
  * times. Tiles start with each sequence, so a sequence has the same bits in any batch. */
+#include "kernels/cpu/encoder/winograd.h"
+
 #include "kernels/cpu/encoder/finish.h"
 #include "kernels/cpu/product/packed_weights.h"
 #include "kernels/shared/ragged.h"
@@ -18,14 +20,6 @@ enum { TILE_OUTPUTS = 4, N_TERMS = 6, MOST_TILES = 24 };
  * leave the first-level cache. */
 enum { SLICE_DEPTH = 32 };
 static const real P = 0.625f, Q = 1.5f;
-
-/* Memory that the blocks of an encoder share. Each is NULL until one of them needs it. */
-typedef struct {
-    int64_t *offsets; /* at which each sequence's tiles start */
-    vec *bias;        /* in the order of a row of the product */
-    real *terms;      /* of the weights: [panels, N_TERMS, stride, PANEL_WIDTH] */
-    void *tiles;      /* the room of a lone block of tiles */
-} winograd_memory;
 
 typedef struct {
     winograd_encoder_block_frame frame;
@@ -382,8 +376,8 @@ static lops_status encode_all_tiles(winograd_job *job) {
     return LOPS_OK;
 }
 
-static lops_status encode_by_tiles(const winograd_encoder_block_frame *frame,
-                                   winograd_memory *memory, lops_env *env) {
+lops_status encode_by_tiles(const winograd_encoder_block_frame *frame, winograd_memory *memory,
+                            lops_env *env) {
     winograd_job job = {.frame = *frame,
                         .w = {.W = frame->W,
                               .bias = frame->b,

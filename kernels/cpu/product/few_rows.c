@@ -55,7 +55,8 @@ INLINE void multiply_columns(const weights *w, const product_block *block, int64
 
 INLINE void multiply_rows(const weights *w, const product_block *block, const int n_rows) {
     /* Rows of W that are a multiple of 2 KB apart would evict one another from the cache. */
-    bool pairs = n_rows <= MOST_PAIRED_ROWS && w->n_pieces * w->depth * sizeof(elem) % 2048 != 0;
+    bool pairs =
+        n_rows <= MOST_PAIRED_ROWS && w->n_pieces * (w->depth + w->gap) * sizeof(elem) % 2048 != 0;
     int64_t column = block->left;
     for (; pairs && column + LANES < block->right; column += 2 * LANES)
         multiply_columns(w, block, column, n_rows, 2);

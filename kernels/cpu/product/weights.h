@@ -14,6 +14,7 @@ enum { BLOCK_ROWS = 96, BLOCK_DEPTH = 320 };
 typedef struct {
     const elem *W, *bias; /* [n_out, n_pieces, depth] and [n_out, n_pieces] or NULL */
     int64_t n_out, n_pieces, depth;
+    int64_t gap;  /* between the rows of W, where it is some columns of a wider matrix */
     real *packed; /* all the panels, or NULL to pack each just before its only use */
 } weights;
 
@@ -49,7 +50,7 @@ INLINE row_starts starts_behind(const weights *w, int64_t column) {
     UNROLL
     for (int r = 0; r < LANES; r++)
         starts.of_lane[r] =
-            w->W + (rows.first + smaller(r, rows.count - 1) * w->n_pieces) * w->depth;
+            w->W + (rows.first + smaller(r, rows.count - 1) * w->n_pieces) * (w->depth + w->gap);
     return starts;
 }
 

@@ -8,6 +8,7 @@ typedef BY_PRECISION(double, long double) extended;
 
 #define ON_EXTENDED static inline
 #define RARELY static __attribute__((noinline, cold, unused))
+#define ON_HOST static inline
 #define FRAME_OF(op) op##_frame
 
 INLINE extended root_of(extended x) {

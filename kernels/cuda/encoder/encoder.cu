@@ -1,11 +1,13 @@
 // The encoder block in three launches: the windows, their product on cuBLAS, and all the rest.
 #include "kernels/cuda/encoder/chunks.cuh"
+#include "kernels/cuda/encoder/multi_hash.cuh"
 #include "kernels/cuda/kernel.cuh"
 #include "kernels/cuda/layer_norm/normalize.cuh"
 #include "kernels/cuda/maxout/pieces.cuh"
 #include "kernels/cuda/product/blas.cuh"
 #include "kernels/cuda/seq2col/windows.cuh"
 #include "kernels/shared/encoder.h"
+#include "kernels/shared/encoder_stack.h"
 
 // The maxima of N outputs, from their pieces before the bias. A maximum could hide an overflow.
 template <int N, class T, class R = real_of<T>>
@@ -139,4 +141,32 @@ KERNEL_FOR(LIST_WIDE, winograd_encoder_block, frame.width | frame.n_out) {
     plain.n_pieces = frame.n_pieces;
     plain.residual = frame.residual;
     return encode<T, N>(plain, frame.W, 2 * (frame.padding - 1), env);
+}
+
+KERNEL_FOR(LIST_WIDE, maxout_window_encoder, frame.width) {
+    winograd_encoder_block_frame<T> blocks[MOST_BLOCKS];
+    int64_t n_blocks = 0, *inner = nullptr, count = frame.n_sequences + 1;
+    TRY(plan_stack(frame, blocks, &n_blocks, &inner, env));
+    const int64_t *offsets = frame.offsets;
+    TRY(each(env, (n_blocks - 1) * count, [=] __device__(int64_t i) {
+        inner[i] = padded_offset(offsets, i % count, n_blocks - 1 - i / count);
+    }));
+    for (int64_t i = 0; i < n_blocks; i++)
+        TRY((winograd_encoder_block<T, N>(blocks[i], env)));
+    return LOPS_OK;
+}
+
+// Multiplying every word costs a GPU less than finding the distinct ones would.
+KERNEL_FOR(LIST_WIDE, multi_hash_embed, frame.width | frame.n_out) {
+    encoder_block_frame<T> block = mixing_block(frame);
+    T *X;
+    int64_t *offsets, n_words = frame.n_words;
+    TRY(allocate(env, &X, n_words * block.width));
+    TRY(allocate(env, &offsets, 2));
+    TRY(embed_parts<N>(frame, X, env));
+    TRY(each(env, 2, [=] __device__(int64_t i) { offsets[i] = i * n_words; }));
+    block.X = X;
+    block.offsets = offsets;
+    block.n_sequences = 1;
+    return encode<T, N>(block, block.W, 0, env);
 }

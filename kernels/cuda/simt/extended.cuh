@@ -9,6 +9,7 @@
 // Inlined, this arithmetic would be most of the module's code and of the time to compile it.
 #define OUT_OF_LINE __device__ __attribute__((noinline))
 #define RARELY template <class elem, class real = real_of<elem>> static OUT_OF_LINE
+#define ON_HOST template <class elem> static
 #define FRAME_OF(op) op##_frame<elem>
 
 struct extended {

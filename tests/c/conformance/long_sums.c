@@ -87,7 +87,7 @@ bool blocks_long_sums(const reference *ref, int64_t length, worst_errors *worst)
         ref->error.roundings && ref->range != PLAIN_NETWORK ? summed_sizes(ref, op) : 0;
     bool holds = true;
     for (int symbol = 0; holds && symbol < op->pool.n_symbols; symbol++) {
-        if (!(summed & symbol_bit(symbol)))
+        if (!(summed & symbol_bit(symbol)) || is_listed(ref->lookups, op->pool.names[symbol]))
             continue;
         shape s = {.given = ~options_of(op), .kind = SMOOTH};
         EACH (other, op->pool.n_symbols)

@@ -11,6 +11,8 @@
 #include <string.h>
 
 enum { MOST_LAWS = 256, MOST_IN_LAW = 4, N_SAMPLES = 12, MOST_WITNESSES = 48 };
+/* Among more inputs than this, there are too many ways to choose more than two. */
+enum { MOST_SEARCHED = 12 };
 
 /* The exponent of each input and result, for a step of the law. */
 typedef struct {
@@ -112,7 +114,10 @@ static void find_laws(search *s) {
         compute_reference(&t, s->ref);
         s->t = &t;
         s->n_supports = 0;
-        for (int size = 1; size <= MOST_IN_LAW; size++)
+        int n_scalable = 0;
+        EACH (arg, t.op->decl.n_inputs)
+            n_scalable += can_scale(&t, (int)arg);
+        for (int size = 1; size <= (n_scalable <= MOST_SEARCHED ? MOST_IN_LAW : 2); size++)
             try_laws(s, (law){.of = {0}}, 0, 0, size);
         free_trial(&t);
     }

@@ -112,11 +112,19 @@ static void draw_options(trial *t) {
         t->sizes[BATCH_SYMBOL] = 1;
 }
 
+bool is_listed(const char *names, const char *name) {
+    for (; names; names = strchr(names + 1, ' '))
+        if (skip_token(&(const char *){names}, name))
+            return true;
+    return false;
+}
+
 static double work_of(const trial *t, const reference *ref) {
     double side = ref->cubed ? (double)*size_in(t, ref->cubed) : 0;
     double work = fmax(side * side / 4, 1);
     EACH (symbol, t->op->pool.n_symbols)
-        work *= fmax((double)t->sizes[symbol], 1);
+        if (!is_listed(ref->lookups, t->op->pool.names[symbol]))
+            work *= fmax((double)t->sizes[symbol], 1);
     return work;
 }
 
@@ -187,13 +195,6 @@ static void draw_floats(array *a, lops_dtype dtype, flavour kind, bool is_positi
         a->values[random_below(a->count)] = NAN;
 }
 
-static bool is_listed(const char *names, const char *name) {
-    for (; names; names = strchr(names + 1, ' '))
-        if (skip_token(&(const char *){names}, name))
-            return true;
-    return false;
-}
-
 static bool draw_input(trial *t, int arg, const reference *ref, flavour kind) {
     const lops_arg *declared = &t->op->args[arg];
     array *a = &t->args[arg];
@@ -211,6 +212,20 @@ static bool draw_input(trial *t, int arg, const reference *ref, flavour kind) {
         kind = COARSE;
     draw_floats(a, stored_dtype(t, arg), kind, is_listed(ref->positive, declared->name));
     return true;
+}
+
+void set_presence(trial *t, const char *name, bool is_present) {
+    array *a = array_named(t, name);
+    if (!is_present) {
+        free(a->values);
+        a->values = NULL;
+    } else if (!a->values) {
+        allocate_array(a);
+        if (t->op->args[a - t->args].kind == LOPS_FLOATS)
+            draw_floats(a, t->dtype, t->kind == SMOOTH ? SMOOTH : COARSE, false);
+        else
+            draw_integers(t, (int)(a - t->args));
+    }
 }
 
 static bool draw_arguments(trial *t, const reference *ref, int64_t most_elements) {

@@ -59,6 +59,7 @@ typedef struct {
     bool avoids_defaults; /* with a tiny eps, random rows of two or three are ill-conditioned */
     void (*prepare)(trial *t); /* brings the random inputs into the op's domain */
     const char *cubed;         /* a size with whose cube the work grows */
+    const char *lookups;       /* sizes that only count tables or their rows: no work, no sums */
     bool has_near_ties;        /* where choices tie within rounding, it follows the kernel's */
     bool has_no_scaling_law;   /* so it is tried with each element at a scale of its own */
 } reference;
@@ -107,6 +108,11 @@ static inline double formed_entry(const trial *t, double entry) {
 static inline bool has_batch(const lops_op *op, int arg) {
     return op->parsed[arg].batched && !(op->decl.traits & LOPS_PER_ITEM);
 }
+
+/* Whether the name is among the names, which spaces separate. */
+bool is_listed(const char *names, const char *name);
+/* For a `prepare`: draws an optional input that is absent, or takes one away. */
+void set_presence(trial *t, const char *name, bool is_present);
 
 /* From the sizes. False if they give no whole shape. */
 bool shape_array(const trial *t, int arg, int64_t batch_rank, array *a);

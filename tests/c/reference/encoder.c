@@ -1,9 +1,13 @@
 /* The block as the separate layers that it fuses. */
+#include "kernels/shared/gather.h"
 #include "tests/c/conformance/tensor.h"
 #include "tests/c/reference/matrix.h"
 #include "tests/c/reference/norm.h"
 #include "tests/c/reference/window.h"
 #include "tests/c/reference/winner.h"
+
+#include <stdio.h>
+#include <string.h>
 
 SHAPES(
     "width=9 n_out=20 n_sequences=1 padding=1 n_rows~4,16,32,96,192", /* Winograd's tiles and blocks
@@ -24,8 +28,13 @@ SHAPES(
                                                                                       */
     "n_rows=16 n_sequences=1 width=96 n_out=96 n_pieces=3 window=1 residual=1",      /* on one
                                                                                         sentence */
-    "cpu n_rows=100 width=576 n_out=96 n_pieces=3 window=0" /* its mixing layer */
-);
+    "cpu n_rows=100 width=576 n_out=96 n_pieces=3 window=0", /* its mixing layer */
+
+    "width=9 n_pieces=2 n_sequences=3 n_rows~20,88,200", /* a stack's blocks, on either path */
+    "width=96 n_pieces=3 n_sequences=2 n_rows=25",
+    "n_tables=3 width=9 n_out=20 n_words~6,96,300", /* few ids, and blocks of them */
+    "n_tables=8 n_words=30 width~1v", "with_vectors=1 n_vectors=200 n_words=150 vector_width~320",
+    "n_words=40 n_tables=6 width=96 n_out=96 n_pieces=3 with_vectors=1 vector_width=300");
 
 static matrix new_rows(const trial *t, int64_t width) {
     return matrix_of(calloc(SIZE(n_rows) * width + 1, sizeof(double)), SIZE(n_rows), width, false);
@@ -79,32 +88,162 @@ REFERENCE(encoder_block,
     free(pieces.values);
 }
 
-static void encode_row(const trial *t, double *y, matrix window) {
-    int64_t n_out = SIZE(n_out), n_pieces = SIZE(n_pieces), residual = SIZE(residual);
-    double *gain = ARRAY(gain), *shift = ARRAY(shift);
+typedef struct {
+    double *W, *b, *gain, *shift;
+    int64_t width, n_out;
+    bool residual;
+} block;
+
+#define ONLY_BLOCK(has_residual)                                                                   \
+    ((block){.W = ARRAY(W),                                                                        \
+             .b = ARRAY(b),                                                                        \
+             .gain = ARRAY(gain),                                                                  \
+             .shift = ARRAY(shift),                                                                \
+             .width = SIZE(width),                                                                 \
+             .n_out = SIZE(n_out),                                                                 \
+             .residual = (has_residual)})
+
+static void encode_row(const trial *t, block k, double *y, matrix window) {
+    int64_t n_out = k.n_out, n_pieces = SIZE(n_pieces);
     matrix pieces = matrix_of(calloc(n_out * n_pieces, sizeof(double)), 1, n_out * n_pieces, false);
-    add_affine(pieces, window, ARRAY(W), ARRAY(b));
+    add_affine(pieces, window, k.W, k.b);
     EACH (i, n_out)
         y[i] = pieces.values[i * n_pieces + winner_of(pieces.values + i * n_pieces, n_pieces, 1)];
     standardize(y, n_out, NUMBER(eps));
     EACH (i, n_out)
-        y[i] = y[i] * gain[i] + shift[i] + (residual ? window.values[n_out + i] : 0);
+        y[i] = y[i] * k.gain[i] + k.shift[i] + (k.residual ? window.values[n_out + i] : 0);
     free(pieces.values);
+}
+
+/* Gives all but the outermost two rows. */
+static void encode_rows(const trial *t, block k, double *Y, double *X, int64_t n_rows) {
+    EACH (row, n_rows - 2)
+        encode_row(t, k, Y + row * k.n_out, matrix_of(X + row * k.width, 1, 3 * k.width, false));
+}
+
+static double *padded_copy(const double *X, int64_t length, int64_t width, int64_t padding) {
+    double *padded = calloc((length + 2 * padding) * width + 1, sizeof(double));
+    EACH (i, length * width)
+        padded[padding * width + i] = X[i];
+    return padded;
 }
 
 /* Whether padding meets a NaN in the weights is left to the device. */
 REFERENCE(winograd_encoder_block, .error = {.roundings = 16, .sums = "Y: 3*width"},
           .finite = "W gain shift", .avoids_defaults = true) {
-    int64_t width = SIZE(width), padding = SIZE(padding);
+    block k = ONLY_BLOCK(SIZE(residual));
     double *X = ARRAY(X), *Y = ARRAY(Y);
     EACH (s, SIZE(n_sequences)) {
-        int64_t length = (int64_t)ARRAY(lengths)[s];
-        double *padded = calloc((length + 2 * padding) * width + 1, sizeof(double));
-        EACH (i, length * width)
-            padded[padding * width + i] = *X++;
-        for (int64_t row = 0; row < length + 2 * padding - 2; row++, Y += SIZE(n_out))
-            encode_row(t, Y, matrix_of(padded + row * width, 1, 3 * width, false));
+        int64_t length = (int64_t)ARRAY(lengths)[s], n_rows = length + 2 * SIZE(padding);
+        double *padded = padded_copy(X, length, k.width, SIZE(padding));
+        encode_rows(t, k, Y, padded, n_rows);
+        X += length * k.width;
+        Y += (n_rows - 2) * k.n_out;
         free(padded);
+    }
+}
+
+typedef struct {
+    char text[32];
+} name;
+
+static name numbered(const char *stem, int64_t i) {
+    name n;
+    snprintf(n.text, sizeof n.text, "%s%d", stem, (int)i + 1);
+    return n;
+}
+
+#define NUMBERED(stem, i) array_named(t, numbered(#stem, i).text)
+
+static void choose_blocks(trial *t) {
+    static const char *const stems[] = {"W", "b", "gain", "shift"};
+    int64_t n_blocks = 1 + random_below(4);
+    EACH (i, 4)
+        EACH (k, LOPS_COUNT(stems))
+            set_presence(t, numbered(stems[k], i).text, i < n_blocks);
+}
+
+/* Each of the blocks has the roundings of one. */
+REFERENCE(maxout_window_encoder, .error = {.roundings = 4 * 16, .sums = "Y: 3*width"},
+          .finite = "W1 gain1 shift1 W2 gain2 shift2 W3 gain3 shift3 W4 gain4 shift4",
+          .avoids_defaults = true, .prepare = choose_blocks, .cubed = "width") {
+    int64_t width = SIZE(width), n_blocks = 0, first = 0;
+    block blocks[4];
+    for (; n_blocks < 4 && NUMBERED(W, n_blocks)->values; n_blocks++)
+        blocks[n_blocks] = (block){.W = NUMBERED(W, n_blocks)->values,
+                                   .b = NUMBERED(b, n_blocks)->values,
+                                   .gain = NUMBERED(gain, n_blocks)->values,
+                                   .shift = NUMBERED(shift, n_blocks)->values,
+                                   .width = width,
+                                   .n_out = width,
+                                   .residual = true};
+    EACH (s, SIZE(n_sequences)) {
+        int64_t length = (int64_t)ARRAY(lengths)[s];
+        double *rows = padded_copy(ARRAY(X) + first * width, length, width, n_blocks);
+        EACH (i, length ? n_blocks : 0) {
+            int64_t n_rows = length + 2 * (n_blocks - i);
+            double *before = padded_copy(rows, n_rows, width, 0);
+            encode_rows(t, blocks[i], rows, before, n_rows);
+            free(before);
+        }
+        memcpy(ARRAY(Y) + first * width, rows, length * width * sizeof(double));
+        first += length;
+        free(rows);
+    }
+}
+
+/* Some words repeat, and so do some ids of other words. */
+static void choose_tables(trial *t) {
+    int64_t n_tables = SIZE(n_tables);
+    EACH (i, 8) {
+        array *table = NUMBERED(table, i);
+        if (table->dims[0] == 0) { /* which the kernel refuses */
+            set_presence(t, numbered("table", i).text, false);
+            table->dims[0] = *size_in(t, numbered("n_rows", i).text) = 1;
+            table->count = SIZE(width);
+        }
+        set_presence(t, numbered("table", i).text, i < n_tables);
+    }
+    set_presence(t, "vectors", SIZE(with_vectors));
+    set_presence(t, "vector_rows", SIZE(with_vectors));
+    set_presence(t, "vector_W", SIZE(with_vectors));
+    double *ids = ARRAY(ids), *rows = ARRAY(vector_rows);
+    EACH (word, SIZE(n_words)) {
+        int64_t other = random_below(word + 1), odds = random_below(3);
+        EACH (i, odds ? n_tables : 0)
+            if (random_below(odds) == 0)
+                ids[word * n_tables + i] = ids[other * n_tables + i];
+        if (rows && random_below(2))
+            rows[word] = rows[other];
+    }
+}
+
+/* Whether a word without a vector meets a NaN in vector_W is left to the device. */
+REFERENCE(
+    multi_hash_embed, .error = {.roundings = 16, .sums = "Y: (4*n_tables + vector_width)*width"},
+    .range = PLAIN_PRODUCTS, .finite = "vector_W", .avoids_defaults = true,
+    .prepare = choose_tables,
+    .lookups =
+        "n_tables n_vectors n_rows1 n_rows2 n_rows3 n_rows4 n_rows5 n_rows6 n_rows7 n_rows8") {
+    int64_t width = SIZE(width), n_tables = SIZE(n_tables), vector_width = SIZE(vector_width),
+            depth = (n_tables + SIZE(with_vectors)) * width, rows[ROWS_PER_ID];
+    EACH (word, SIZE(n_words)) {
+        double *parts = calloc(depth + 1, sizeof(double));
+        EACH (i, n_tables) {
+            const array *table = NUMBERED(table, i);
+            rows_of_id((int64_t)ARRAY(ids)[word * n_tables + i], (int64_t)ARRAY(seeds)[i],
+                       table->dims[0], rows);
+            EACH (k, ROWS_PER_ID * width)
+                parts[i * width + k % width] += table->values[rows[k / width] * width + k % width];
+        }
+        int64_t row = SIZE(with_vectors) ? (int64_t)ARRAY(vector_rows)[word] : -1;
+        if (row >= 0)
+            add_affine(matrix_of(parts + n_tables * width, 1, width, false),
+                       matrix_of(ARRAY(vectors) + row * vector_width, 1, vector_width, false),
+                       ARRAY(vector_W), NULL);
+        encode_row(t, ONLY_BLOCK(false), ARRAY(Y) + word * SIZE(n_out),
+                   matrix_of(parts, 1, depth, false));
+        free(parts);
     }
 }
 

@@ -39,8 +39,10 @@ from .. import layer_norm as layer_norm
 from .. import layer_norm_backward as layer_norm_backward
 from .. import maxout as maxout
 from .. import maxout_backward as maxout_backward
+from .. import maxout_window_encoder as maxout_window_encoder
 from .. import mish as mish
 from .. import mish_backward as mish_backward
+from .. import multi_hash_embed as multi_hash_embed
 from .. import nearest as nearest
 from .. import pack_triangle as pack_triangle
 from .. import pack_triangle_backward as pack_triangle_backward

@@ -1,0 +1,18 @@
+/* winograd_encoder_block, for a caller that runs several blocks of one shape. */
+#ifndef CPU_ENCODER_WINOGRAD_H
+#define CPU_ENCODER_WINOGRAD_H
+
+#include "kernels/cpu/kernel.h"
+
+/* Memory that the blocks of an encoder share. Each is NULL until one of them needs it. */
+typedef struct {
+    int64_t *offsets; /* at which each sequence's tiles start */
+    vec *bias;        /* in the order of a row of the product */
+    real *terms;      /* of the weights: [panels, N_TERMS, stride, PANEL_WIDTH] */
+    void *tiles;      /* the room of a lone block of tiles */
+} winograd_memory;
+
+lops_status encode_by_tiles(const winograd_encoder_block_frame *frame, winograd_memory *memory,
+                            lops_env *env) IN_REALS(encode_by_tiles);
+
+#endif
