@@ -39,6 +39,11 @@ static void work_on_loop(void *shared, int32_t worker) {
     assert(worker >= 0 && worker < loop->n_workers);
     cancel_watch *watch = loop->watch;
     void *workspace = loop->workspaces ? loop->workspaces + worker * loop->workspace_bytes : NULL;
+    void *own = worker_room;
+    if (workspace && own && loop->workspace_bytes <= WORKER_ROOM_BYTES) {
+        workspace = own;
+        worker_room = NULL; /* for a loop within a task */
+    }
     if (watch)
         loop->n_busy++;
     for (int32_t turn = 0; turn < loop->n_workers; turn++) {
@@ -50,6 +55,7 @@ static void work_on_loop(void *shared, int32_t worker) {
             loop->task(loop->job, begin, smaller(begin + loop->grain, loop->n_items), workspace);
         }
     }
+    worker_room = own;
     if (!watch)
         return;
     loop->n_busy--;

@@ -11,6 +11,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <time.h>
 
 enum { SPIN_NANOSECONDS = 300000, SPINS_BETWEEN_YIELDS = 64 };
@@ -68,7 +69,10 @@ static void wait_for_shares(void) {
     }
 }
 
-static void *serve(void *unused) {
+_Thread_local void *worker_room;
+
+static void *serve(void *room) {
+    worker_room = room;
     for (;;) {
         wait_for_shares();
         for (int32_t share; (share = claim_share()) > 0; pool.unfinished--) {
@@ -85,9 +89,12 @@ static void start_workers(int32_t wanted) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     cpu_list cpus = usable_cpus();
-    for (pthread_t thread;
-         pool.n_workers < wanted && pthread_create(&thread, NULL, serve, NULL) == 0;
-         pool.n_workers++) {
+    for (pthread_t thread; pool.n_workers < wanted; pool.n_workers++) {
+        void *room = aligned_alloc(CACHE_LINE, WORKER_ROOM_BYTES); /* it can do without */
+        if (pthread_create(&thread, NULL, serve, room) != 0) {
+            free(room);
+            break;
+        }
         pthread_setname_np(thread, "layerops");
         pthread_setaffinity_np(thread, sizeof cpus, cpus.sets);
         pthread_detach(thread);
