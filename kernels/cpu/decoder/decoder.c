@@ -57,7 +57,7 @@ static lops_status decode_batch(decoding job, int64_t n_sequences, lops_env *env
     atomic_bool has_failed = false;
     job.env = env;
     job.has_failed = &has_failed;
-    TRY(prepare_scorer(&job.scorer, env));
+    TRY(prepare_scorer(&job.scorer, n_sequences, job.offsets[n_sequences], env));
     size_t room_bytes = scoring_bytes(&job.scorer);
     if (n_sequences > 1) {
         TRY(PARALLEL(env, decode_sequences, &job, n_sequences,

@@ -15,6 +15,9 @@
 /* Threads that share one sequence take larger blocks, so as to meet less often. */
 enum { OWN_BLOCK = 16, OWN_RING = 64, SHARED_BLOCK = 64, SHARED_RING = 128 };
 enum { VECTORS_AT_ONCE = 8 }; /* of moves: enough independent sums to hide their latency */
+/* A sentence alone uses each feature's weights about once, so they are not packed ahead, if a panel
+ * of them fits on the stack. */
+enum { MOST_UNPACKED_WIDTH = 128 };
 
 /* ---- Once for each call ---- */
 
@@ -47,7 +50,8 @@ static void pack_bias(vec *to, weights w, const real *bias) {
 TASK(pack_layers, scorer) {
     for (int64_t feature = begin; feature < end; feature++) {
         weights w = layer_of(&job, feature);
-        pack_panels(&w, 0, divide_up(columns_of(&w), PANEL_WIDTH), NULL);
+        if (w.packed)
+            pack_panels(&w, 0, divide_up(columns_of(&w), PANEL_WIDTH), NULL);
         if (feature < job.n_features)
             pack_bias(job.packed_padding + feature * job.row_vectors, w,
                       job.padding + feature * job.n_hidden * job.n_pieces);
@@ -56,18 +60,20 @@ TASK(pack_layers, scorer) {
     }
 }
 
-lops_status prepare_scorer(scorer *s, lops_env *env) {
+lops_status prepare_scorer(scorer *s, int64_t n_sequences, int64_t n_tokens, lops_env *env) {
+    bool packs = n_sequences > 1 || n_tokens > SHARED_BLOCK || s->width > MOST_UNPACKED_WIDTH;
     int64_t move_vectors = vectors_in(s->n_moves);
     s->row_vectors = vectors_in(s->n_hidden) * s->n_pieces;
-    int64_t W_size = s->n_features * packed_size(layer_of(s, 0)),
+    int64_t W_size = packs ? s->n_features * packed_size(layer_of(s, 0)) : 0,
             move_W_size = packed_size(layer_of(s, s->n_features));
-    s->packed_W = env->scratch(env,
-                               (W_size + move_W_size) / LANES +
-                                   (s->n_features + 1) * s->row_vectors + 4 * move_vectors,
-                               sizeof(vec));
-    if (!s->packed_W)
+    real *memory = env->scratch(env,
+                                (W_size + move_W_size) / LANES +
+                                    (s->n_features + 1) * s->row_vectors + 4 * move_vectors,
+                                sizeof(vec));
+    if (!memory)
         return LOPS_ERROR_MEMORY;
-    s->packed_move_W = s->packed_W + W_size;
+    s->packed_W = packs ? memory : NULL;
+    s->packed_move_W = memory + W_size;
     s->packed_padding = (vec *)(s->packed_move_W + move_W_size);
     s->packed_b = s->packed_padding + s->n_features * s->row_vectors;
     s->packed_move_b = s->packed_b + s->row_vectors;
@@ -129,7 +135,8 @@ static void compute_rows(const scoring *at, int64_t feature, int32_t first, int6
     block.out = (real *)out;
     for (int64_t i = 0; i < count; i++)
         block.rows[i] = at->X + (first + i) * w.depth;
-    multiply_block(&w, &block, NULL);
+    vec panel[MOST_UNPACKED_WIDTH * TILE_VECTORS];
+    multiply_block(&w, &block, (real *)panel);
 }
 
 INLINE int32_t next_block_size(const scoring *at) {

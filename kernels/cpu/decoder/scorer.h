@@ -18,7 +18,8 @@ typedef struct {
     ivec *kind_bits, *move_labels, *is_seen;
 } scorer;
 
-lops_status prepare_scorer(scorer *s, lops_env *env) IN_REALS(prepare_scorer);
+lops_status prepare_scorer(scorer *s, int64_t n_sequences, int64_t n_tokens, lops_env *env)
+    IN_REALS(prepare_scorer);
 
 /* A scorer at work on one sequence. */
 typedef struct {

@@ -4,10 +4,10 @@
  * The block's product is a sum over those parts, and a part depends on one id. A text has few
  * distinct prefixes, shapes or flags, so each distinct id is multiplied once, by its part's columns
  * of W. Each distinct word then adds up its parts, in their order, and its repeats are copies. */
-#include "kernels/shared/multi_hash.h"
 #include "kernels/cpu/encoder/distinct.h"
 #include "kernels/cpu/encoder/finish.h"
 #include "kernels/cpu/product/packed_weights.h"
+#include "kernels/shared/word_parts.h"
 
 enum { MOST_PARTS = MOST_TABLES + 1, WORDS_AT_ONCE = 4 };
 

@@ -21,6 +21,7 @@ INLINE void add_square(vec *sums, const row_starts *starts, const real *const *r
 
 INLINE void multiply_columns(const weights *w, const product_block *block, int64_t column,
                              const int n_rows, const int n_vectors) {
+    int64_t ahead = w->gap ? LANES * w->n_pieces * (w->depth + w->gap) : 0;
     row_starts starts[MOST_VECTORS];
     vec totals[MOST_VECTORS][FEW_ROWS];
     UNROLL
@@ -35,8 +36,11 @@ INLINE void multiply_columns(const weights *w, const product_block *block, int64
         int64_t k = from, limit = smaller(from + step, w->depth);
         for (; k + LANES <= limit; k += LANES) {
             UNROLL
-            for (int v = 0; v < n_vectors; v++)
+            for (int v = 0; v < n_vectors; v++) {
+                if (w->gap && k * sizeof(elem) % CACHE_LINE == 0)
+                    prefetch_square(&starts[v], k + ahead);
                 add_square(sums[v], &starts[v], block->rows, k, LANES, n_rows);
+            }
         }
         UNROLL
         for (int v = 0; v < n_vectors; v++) {

@@ -35,9 +35,9 @@ INLINE void pack_square(real *panel, const row_starts *starts, int64_t k, int64_
 static void pack_panel(const weights *w, real *panel, int64_t column, int64_t from, int64_t depth) {
     for (int64_t v = 0; v < smaller(vectors_in(columns_of(w) - column), TILE_VECTORS); v++) {
         row_starts starts = starts_behind(w, column + v * LANES);
-        int64_t k = 0;
+        int64_t k = 0, ahead = prefetch_distance(w, column + v * LANES);
         for (; k + LANES <= depth; k += LANES) {
-            prefetch_square(&starts, from + k + 256 / (int64_t)sizeof(elem));
+            prefetch_square(&starts, from + k + ahead);
             pack_square(panel + k * PANEL_WIDTH + v * LANES, &starts, from + k, LANES);
         }
         if (k < depth)

@@ -66,16 +66,25 @@ INLINE void load_square(vec square[LANES], const row_starts *starts, int64_t k, 
 INLINE void prefetch_square(const row_starts *starts, int64_t k) {
     UNROLL
     for (int r = 0; r < LANES; r++)
-        __builtin_prefetch(starts->of_lane[r] + k);
+        __builtin_prefetch((const void *)((uintptr_t)starts->of_lane[r] + k * sizeof(elem)));
+}
+
+/* How far ahead of a square to prefetch: along long rows, or else in the next vector's. */
+INLINE int64_t prefetch_distance(const weights *w, int64_t column) {
+    if (w->depth > BLOCK_DEPTH)
+        return 256 / sizeof(elem);
+    return (rows_behind(w, column + LANES).first - rows_behind(w, column).first) *
+           (w->depth + w->gap);
 }
 
 INLINE vec bias_of(const weights *w, int64_t column) {
     weight_rows rows = rows_behind(w, column);
     if (w->n_pieces == 1)
         return load(w->bias + column, rows.count);
-    elem gathered[LANES] = {0};
-    for (int64_t r = 0; r < rows.count; r++)
-        gathered[r] = w->bias[rows.first + r * w->n_pieces];
+    elem gathered[LANES];
+    UNROLL
+    for (int r = 0; r < LANES; r++)
+        gathered[r] = w->bias[rows.first + smaller(r, rows.count - 1) * w->n_pieces];
     return load(gathered, LANES);
 }
 

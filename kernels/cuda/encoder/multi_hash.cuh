@@ -4,7 +4,7 @@
 
 #include "kernels/cuda/kernel.cuh"
 #include "kernels/cuda/product/blas.cuh"
-#include "kernels/shared/multi_hash.h"
+#include "kernels/shared/word_parts.h"
 
 template <class T>
 static lops_status project_vectors(multi_hash_embed_frame<T> frame, T **projected, lops_env *env) {

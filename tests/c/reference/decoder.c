@@ -8,7 +8,9 @@ SHAPES("n_rows=40 n_moves=20 n_features=1", "n_rows=40 n_moves=20 n_features=2",
        "n_rows=20 n_features=3 n_moves=12 n_hidden~1v,3v,32",
        "n_sequences=1 n_features=8 n_moves=12 n_rows~64,128",  /* a shared block and ring */
        "cpu n_sequences=2 n_features=13 n_moves=9 n_rows=600", /* tokens that have left the ring */
-       "cpu n_rows=20 n_features=3 n_moves=12 width~320",      /* BLOCK_DEPTH */
+       "cpu n_sequences=1 n_features=8 n_moves=12 width~128 n_rows=9",       /* weights that are not
+                                                                                packed */
+       "cpu n_rows=20 n_features=3 n_moves=12 width~320",                    /* BLOCK_DEPTH */
        "n_rows=60 width=64 n_features=8 n_hidden=64 n_pieces=2 n_moves=106", /* en_core_web_sm */
        "n_rows=60 width=64 n_features=3 n_hidden=64 n_pieces=2 n_moves=74");
 

@@ -1,6 +1,6 @@
 /* The parts of a word's embedding, for any device: one for each table, and then its vector. */
-#ifndef SHARED_MULTI_HASH_H
-#define SHARED_MULTI_HASH_H
+#ifndef SHARED_WORD_PARTS_H
+#define SHARED_WORD_PARTS_H
 
 #include "kernels/shared/gather.h"
 
