@@ -11,6 +11,7 @@ from ._annotating.decoding import Parsing, Recognizing, RecognizingWithConfidenc
 from ._annotating.lemmatizer import Lemmatizing
 from ._annotating.ruler import Ruling
 from ._annotating.taggers import Analysing, EditTrees, Segmenting, Tagging
+from ._annotating.tok2vec import Encoding
 from ._layers.embedding import HashEmbed, WordEmbedding
 from ._layers.encoder import Encoder, EncoderBlock, LayerNorm
 from ._patching.backend import is_ours, our_ops, stock_ops
@@ -23,7 +24,7 @@ from ._training.optimizer import AcceleratedModel
 from ._training.tok2vec import Sharing
 
 FUSIONS = (WordEmbedding, Encoder, EncoderBlock, HashEmbed, LayerNorm)
-ANNOTATORS = (Tagging, Analysing, Segmenting, EditTrees, Ruling, Lemmatizing, Parsing, Recognizing)
+ANNOTATORS = (Encoding, Tagging, Analysing, Segmenting, EditTrees, Ruling, Lemmatizing, Parsing, Recognizing)
 TRAINERS = (TaggerLoss, MorphologizerLoss, SenterLoss, ParserTraining, RecognizerTraining)
 RESIZE = "resize_output"  # the attribute through which a model makes room for a new label
 

@@ -67,6 +67,7 @@ PARTS = {
     "features": Part("spacy.ml.featureextractor", "forward", "519f48b9"),
     "static_vectors": Part("spacy.ml.staticvectors", "forward _get_drop_mask", "7bc67cce"),
     "floret": Part("spacy.vectors", "_get_ngram_hashes _get_ngrams get_batch", "c5818582"),
+    "vector_rows": Part("spacy.vectors", "find", "3dd6b431"),
     "parser": Part("spacy.ml.tb_framework", "forward", "3b37080b"),
     "parser_affine": Part(
         "spacy.ml._precomputable_affine",
@@ -89,6 +90,8 @@ PARTS = {
     ),
     "biluo": Part(f"{SYSTEMS}.ner", "is_valid transition set_annotations", "0885a999"),
     "set_ents": Part("spacy.tokens.doc", "set_ents", "50ebede7"),
+    "deprojectivize": Part(f"{SYSTEMS}.nonproj", "deprojectivize", "5807615f 4d756a0a"),
+    "tok2vec": _methods("tok2vec", "Tok2Vec", "predict set_annotations", "8f25331f"),
     "tagger": Part("spacy.pipeline.tagger", "predict _scores2guesses set_annotations", "884d0cbb"),
     "morphologizer": Part("spacy.pipeline.morphologizer", "predict set_annotations", "e41b4186"),
     "senter": Part("spacy.pipeline.senter", "predict set_annotations", "48d08e3e"),
@@ -180,7 +183,7 @@ def _cython_source(compiled: str) -> str:
 @functools.cache
 def _cython_words(compiled: str, name: str) -> str:
     """Of every function or class of that name."""
-    start = rf"^( *)(?:c?def (?:\w+ +)?|class ){name}[(:].*\n"
+    start = rf"^( *)(?:(?:cp?)?def (?:\w+ +)?|class ){name}[(:].*\n"
     found = re.finditer(rf"{start}(?:(?:\1[ )].*| *)\n)*", _cython_source(compiled), re.MULTILINE)
     return "".join(word for definition in found for word in definition[0].split())
 

@@ -17,7 +17,7 @@ Node: TypeAlias = Model[Any, Any]
 Step: TypeAlias = Callable[[Iterator[Doc]], Iterator[Doc]]
 
 LIFT_DELIMITER: str = nonproj.DELIMITER
-projectivize = nonproj.projectivize
+projectivize, deprojectivize = nonproj.projectivize, nonproj.deprojectivize
 
 
 class Replacement:
