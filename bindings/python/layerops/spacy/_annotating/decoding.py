@@ -11,6 +11,7 @@ import numpy as np
 from spacy.attrs import DEP, ENT_IOB, ENT_KB_ID, ENT_TYPE, HEAD, IS_SPACE, SENT_START
 from spacy.pipeline import DependencyParser, EntityRecognizer
 from spacy.strings import get_string_id
+from spacy.tokens import Doc
 
 import layerops
 
@@ -19,7 +20,7 @@ from .._batches.devices import to_host
 from .._batches.moves import MoveTable
 from .._layers import transitions
 from .._layers.outputs import outputs_in_blocks
-from .._patching.insides import weights_of
+from .._patching.insides import deprojectivize, weights_of
 from . import confidence
 from .annotator import Annotator
 
@@ -54,31 +55,35 @@ class _Decoding(Annotator):
     def _unseen(self, table: MoveTable) -> Any:
         return table.flags_of(self.component.model.attrs["unseen_classes"])
 
-    def _postprocess(self, batch: Batch) -> None:
+    def _postprocess(self, batch: Batch, with_lifts: list[Doc] | None = None) -> None:
+        """spaCy's undoing of lifted arcs visits every token, so it gets only `with_lifts`."""
         for hook in self.component.postprocesses:
-            for doc in batch.docs:
+            is_skipped = hook is deprojectivize and with_lifts is not None
+            for doc in with_lifts or () if is_skipped else batch.docs:
                 hook(doc)
 
 
 class Parsing(_Decoding):
     stock = DependencyParser
-    needs = NEEDS | {"arc_eager"}
+    needs = NEEDS | {"arc_eager", "deprojectivize"}
 
     def annotate(self, batch: Batch) -> None:
-        tokens, lengths = batch.read([HEAD, DEP, SENT_START]), np.array(batch.lengths)
+        tokens, lengths = batch.read([HEAD, DEP, SENT_START]), batch.lengths
         table, signed = transitions.move_table_of(self.component), tokens.view(np.int64)
         heads, arcs = self._decode(
             layerops.arc_eager_decode, batch, table, lengths, self._unseen(table), signed[:, 2]
         )
+        # Any label but ours, or any vocab but ours, might hold a lift or make spaCy raise.
+        is_plain = batch.vocab is self.component.vocab and not np.count_nonzero(tokens[:, :2])
         # A token that gets no arc keeps any head that it had, and is otherwise a root.
         is_attached, positions = arcs >= 0, np.arange(len(tokens))
         if len(lengths) > 1:
-            positions -= np.repeat(lengths.cumsum() - lengths, lengths)
+            positions -= np.repeat(np.cumsum(lengths) - lengths, lengths)
         np.copyto(signed[:, 0], heads - positions, where=is_attached)
         np.copyto(tokens[:, 1], table.label_hashes[arcs], where=is_attached)
         tokens[signed[:, 0] == 0, 1] = ROOT
         batch.write([HEAD, DEP], tokens[:, :2])
-        self._postprocess(batch)
+        self._postprocess(batch, batch.docs_with(table.lifts[arcs]) if is_plain else None)
 
 
 def _has_whole_entities(batch: Batch, iob: Any, types: Any) -> bool:
@@ -105,7 +110,7 @@ class Recognizing(_Decoding):
             batch,
             table,
             table.labels,
-            np.array(batch.lengths),
+            batch.lengths,
             self._unseen(table),
             starts.view(np.int64),
             is_space,

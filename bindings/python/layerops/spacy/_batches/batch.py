@@ -65,6 +65,13 @@ class Batch:
         require(output.ndim == 2 and len(output) == self.n_tokens and output.dtype == np.float32)
         return output
 
+    def docs_with(self, flags: Any) -> list[Doc]:
+        """Those in which some token's flag is set."""
+        if not np.count_nonzero(flags):
+            return []
+        places = np.cumsum(self.lengths).searchsorted(np.flatnonzero(flags), "right")
+        return [self.docs[place] for place in sorted(set(places.tolist()))]
+
     def read(self, columns: list[Any]) -> Any:
         return read(self.docs, columns)
 

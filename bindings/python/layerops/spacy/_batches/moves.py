@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from spacy.strings import get_string_id
 
+from .._patching.insides import LIFT_DELIMITER
+
 MOST_MOVE_TABLES = 64
 PARSE_KINDS = {"S": 0, "D": 1, "L": 2, "R": 3, "B": 4, "L-subtok": 5, "R-subtok": 6}
 ENTITY_KINDS = {"M": 0, "B": 1, "I": 2, "L": 3, "U": 4, "O": 5}
@@ -16,6 +18,7 @@ class MoveTable(NamedTuple):
     labels: Any  # each move's, as a place in `hashes`
     hashes: Any  # of the labels, in ascending order from 0, which is none
     label_hashes: Any  # each move's
+    lifts: Any  # whether a move's label says that its arc was lifted; then False for no move
 
     def places_of(self, hashes: Any) -> Any:
         """0 for a label that no move has."""
@@ -43,6 +46,8 @@ def move_table(moves: Any, kinds: dict[str, int]) -> MoveTable:
         codes = np.array([kinds.get(name, kinds[name[0]]) for name in names], np.int32)
         if len(_move_tables) >= MOST_MOVE_TABLES:
             _move_tables.clear()
-        table = MoveTable(moves.labels, codes, labels[1:].astype(np.int32), hashes, of_moves[1:])
+        lifts = np.array([*(LIFT_DELIMITER in name for name in names), False])
+        places = labels[1:].astype(np.int32)
+        table = MoveTable(moves.labels, codes, places, hashes, of_moves[1:], lifts)
         _move_tables[id(moves.labels)] = table
     return table

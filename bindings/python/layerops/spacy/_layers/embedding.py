@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any
 
 import numpy as np
-from spacy.attrs import ORTH
+from spacy.attrs import IDS, ORTH
 from spacy.tokens import Doc
 from spacy.vectors import Vectors
 
@@ -24,11 +24,12 @@ from .._patching.fusion import (
 )
 from .._patching.insides import Node, has_remote_weights
 from .dropout import dropout_mask
-from .encoder import Block
+from .encoder import EPS, Block
 from .floret import floret_vectors
 
 FEWEST_WORDS_TO_SHARE = 64
-WORDS_AT_ONCE = 2048  # when annotating, which bounds the working memory
+WORDS_AT_ONCE = 4096  # when annotating, which bounds the working memory
+MOST_TABLES = 8  # that multi_hash_embed takes
 
 
 def _masked(node: Node, Y: Any, is_train: bool, backprop: Backprop) -> Forwarded:
@@ -67,6 +68,15 @@ def embed_vectors(node: Node, vectors: Any, keys: Any, is_train: bool) -> Forwar
     return _masked(node, Y, is_train, lambda dY: add_gradients(node, W=layerops.gemm(dY, V, True)))
 
 
+def _vectors_of(vectors: Any, keys: Any) -> tuple[Any, Any]:
+    """A table, and each key's row in it or -1. `Vectors.find` is several times slower."""
+    if vectors.mode != "default":
+        keys, rows = np.unique(keys, return_inverse=True)
+        return floret_vectors(vectors, keys), rows
+    found = map(vectors.key2row.get, keys.tolist(), repeat(-1))
+    return vectors.data, np.fromiter(found, np.int64, len(keys))
+
+
 class HashEmbed(Fusion):
     label = "hash embedding"
     kinds = ("hash_embed",)
@@ -103,26 +113,73 @@ class Embedder:
     mix: Block
 
     @cached_property
-    def _hashed(self) -> list[tuple[Any, int, int]]:
-        return [(node.get_param("E"), column, node.attrs["seed"]) for column, node in self.tables]
+    def columns(self) -> list[Any]:
+        """The attribute of each table, by its number if it has one, which is quicker."""
+        names = [self.features.attrs["columns"][column] for column, _ in self.tables]
+        return [IDS.get(name, name) for name in names]
+
+    @cached_property
+    def _inputs(self) -> tuple[Any, ...]:
+        """Those of multi_hash_embed that follow the ids, or none if it cannot take them."""
+        tables = [node.get_param("E") for _, node in self.tables]
+        seeds = np.array([node.attrs["seed"] for _, node in self.tables])
+        fit = (
+            len(tables) <= MOST_TABLES
+            and len({table.shape[1] for table in tables}) == 1
+            and tables[0].dtype.char in "fd"
+            and 0 <= seeds.min() <= seeds.max() < 2**31
+        )
+        if self.static_vectors and len(self.static_vectors.get_param("W")) != tables[0].shape[1]:
+            return ()
+        return (seeds.astype(np.int32), *self.mix.weights, *tables) if fit else ()
+
+    def words_of(self, docs: list[Doc]) -> Any:
+        """Each table's feature, and then any key of a vector. None if we cannot use the vectors."""
+        if not self.static_vectors:
+            return read(docs, self.columns)
+        vectors, W = docs[0].vocab.vectors, self.static_vectors.get_param("W")
+        if type(vectors) is not Vectors or not vectors.size or not _is_like(vectors.data, W):
+            return None
+        return read(docs, [*self.columns, getattr(vectors, "attr", ORTH)])
 
     def predict(self, words: Any, vectors: Any) -> Any:
         xp = self.node.ops.xp
-        if len(words) > (most := at_once(xp, WORDS_AT_ONCE)):
-            pieces = np.split(words, range(most, len(words), most))
-            return xp.concatenate([self.predict(piece, vectors) for piece in pieces])
-        parts = [layerops.hash_embed(E, words[:, column], seed) for E, column, seed in self._hashed]
-        if self.static_vectors:
-            parts.append(embed_vectors(self.static_vectors, vectors, words[:, -1], False)[0])
-        return self.mix.forward(xp.concatenate(parts, axis=1), None, False)[0]
+        if len(words) <= (most := at_once(xp, WORDS_AT_ONCE)):
+            return self._embed(words, vectors)
+        W = self.mix.weights[0]
+        Y = xp.empty((len(words), len(W)), W.dtype)
+        for start in range(0, len(words), most):
+            Y[start : start + most] = self._embed(words[start : start + most], vectors)
+        return Y
 
-    def begin_update(self, words: Any, vectors: Any) -> Forwarded:
-        parts = [embed_hashes(table, words[:, column], True) for column, table in self.tables]
+    def _embed(self, words: Any, vectors: Any) -> Any:
+        if not self._inputs:
+            words, copies = distinct_rows(words)
+            Y = self.forward(words, vectors, False)[0]
+            return Y if copies is None else layerops.gather_add(Y, copies[:, None])
+        if not self.static_vectors:
+            return layerops.multi_hash_embed(words, *self._inputs, eps=EPS)
+        table, rows = _vectors_of(vectors, words[:, -1])
+        return layerops.multi_hash_embed(
+            words[:, :-1],
+            *self._inputs,
+            with_vectors=True,
+            vectors=table,
+            vector_rows=rows,
+            vector_W=self.static_vectors.get_param("W"),
+            eps=EPS,
+        )
+
+    def forward(self, words: Any, vectors: Any, is_train: bool) -> Forwarded:
+        """Layer by layer, and without the last dropout."""
+        parts = [
+            embed_hashes(table, words[:, i], is_train) for i, (_, table) in enumerate(self.tables)
+        ]
         if self.static_vectors:
-            parts.append(embed_vectors(self.static_vectors, vectors, words[:, -1], True))
+            parts.append(embed_vectors(self.static_vectors, vectors, words[:, -1], is_train))
         Ys, backprops = zip(*parts, strict=True)
         xp, ends = self.node.ops.xp, list(accumulate(Y.shape[1] for Y in Ys[:-1]))
-        Y, backprop_mix = self.mix.forward(xp.concatenate(Ys, axis=1), None, True)
+        Y, backprop_mix = self.mix.forward(xp.concatenate(Ys, axis=1), None, is_train)
 
         def backprop(dY: Any) -> None:
             dparts = xp.split(backprop_mix(dY), ends, axis=1)
@@ -149,7 +206,7 @@ class WordEmbedding(Fusion):
 
     label = "word embedding"
     kinds = ("chain",)
-    needs = frozenset({"hash", "padding"})
+    needs = frozenset({"hash", "padding", "vector_rows"})
 
     def match(self, node: Node) -> Embedder | None:
         if len(node.layers) < 3 or kind_of(node.layers[-1]) != "ragged2list":
@@ -165,6 +222,8 @@ class WordEmbedding(Fusion):
         tables, mix = _match_tables(links[2].layers[0]), Block.match(links[3].layers[0])
         if not tables or not mix or mix.window or mix.residual:
             return None
+        if max(column for column, _ in tables) >= len(links[0].attrs["columns"]):
+            return None
         if static_vectors and kind_of(static_vectors) != "static_vectors":
             return None
         return Embedder(node, links[0], tables, static_vectors, mix)
@@ -176,29 +235,22 @@ class WordEmbedding(Fusion):
             or not any(map(len, X))
         ):
             return None
-        columns, vectors = list(layers.features.attrs["columns"]), X[0].vocab.vectors
-        if max(column for column, _ in layers.tables) >= len(columns):
+        if (words := layers.words_of(X)) is None:
             return None
-        if layers.static_vectors:
-            W = layers.static_vectors.get_param("W")
-            if type(vectors) is not Vectors or not vectors.size or not _is_like(vectors.data, W):
-                return None
-            columns.append(getattr(vectors, "attr", ORTH))
+        vectors = X[0].vocab.vectors
+        if not is_train:  # thinc allows a backward even so, but nothing is kept for it
+            Ys = split_rows(layers.predict(words, vectors), map(len, X))
+            return Ys, lambda dYs: self.stock(layers.node, X, False)[1](dYs)
 
-        words, copies = distinct_rows(read(X, columns))
-        if is_train:
-            Y, backprop_words = layers.begin_update(words, vectors)
-        else:
-            Y = layers.predict(words, vectors)
+        words, copies = distinct_rows(words)
+        Y, backprop_words = layers.forward(words, vectors, True)
         if copies is not None:
             Y = layerops.gather_add(Y, copies[:, None])
-        mask, dtype = layers.mix.draw_mask(len(Y), is_train), Y.dtype
+        mask, dtype = layers.mix.draw_mask(len(Y), True), Y.dtype
         if mask is not None:
             Y *= mask
 
         def backprop(dYs: list[Any]) -> Any:
-            if not is_train:  # thinc allows that, but nothing was kept for it
-                return self.stock(layers.node, X, False)[1](dYs)
             dY = layers.node.ops.xp.concatenate([d for d in dYs if d.size], dtype=dtype)
             if mask is not None:
                 dY *= mask

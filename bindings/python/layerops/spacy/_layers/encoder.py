@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
-
-import numpy as np
 
 import layerops
 
@@ -25,6 +24,7 @@ from .dropout import dropout_mask
 
 EPS = 1e-8  # thinc's
 PIECE_ROWS = 8192  # that are encoded at once, which bounds the working memory
+MOST_BLOCKS = 4  # that maxout_window_encoder takes
 
 
 @dataclass
@@ -125,8 +125,7 @@ class Encoder(Fusion):
     """with_array over residual blocks with a window of 1, for annotating.
 
     spaCy puts rows of zeros between the documents once, before the first block. The blocks then
-    treat them like any rows, so the result depends on them. Here each document gets a row of
-    padding for each block, and each block drops the outermost, which no later window reaches.
+    treat them like any rows, so the result depends on them. Here each document gets its own.
     """
 
     label = "encoder"
@@ -140,19 +139,11 @@ class Encoder(Fusion):
         return Stack(node, matched) if is_known else None
 
     def run(self, layers: "Stack", X: Any, is_train: bool) -> Forwarded | None:
-        if is_train or type(X) is not list or not (weights := layers.weights):
+        if is_train or type(X) is not list or {layers.takes(x) for x in X if len(x)} != {True}:
             return None
-        like, xp = weights[0][0], layers.node.ops.xp
-        if {is_matrix(x, like) and x.shape[1] == len(like) for x in X if len(x)} != {True}:
-            return None
-        Ys, most = [], at_once(xp, PIECE_ROWS)
-        for piece in _pieces(X, most):
-            if len(piece[0]) > most:
-                Ys.append(_encode_in_pieces(weights, piece[0], most, xp))
-                continue
-            rows = [x for x in piece if len(x)] or [xp.empty((0, len(like)), like.dtype)]
-            Ys += split_rows(_encode(weights, rows, xp), map(len, piece))
-        return Ys, lambda dYs: self.stock(layers.node, X, False)[1](dYs)
+        lengths = list(map(len, X))
+        Y = layers.predict(layers.node.ops.xp.concatenate([*filter(len, X)]), lengths)
+        return split_rows(Y, lengths), lambda dYs: self.stock(layers.node, X, False)[1](dYs)
 
 
 @dataclass
@@ -161,44 +152,62 @@ class Stack:
     blocks: list[Block]
 
     @cached_property
-    def weights(self) -> list[tuple[Any, ...]]:
-        """Each block's, or none if they do not fit together."""
+    def weights(self) -> list[Any]:
+        """Those of one block after another, or none if they do not fit together."""
         weights = [block.weights for block in self.blocks]
-        width = len(weights[0][0])
-        fit = all(W.shape[::2] == (width, 3 * width) and W.dtype.char in "fd" for W, *_ in weights)
-        return weights if fit else []
+        first = weights[0][0]
+        fit = all(W.shape[::2] == (len(first), 3 * len(first)) for W, *_ in weights)
+        return list(chain(*weights)) if fit and first.dtype.char in "fd" else []
+
+    @cached_property
+    def _is_one_call(self) -> bool:
+        return len(self.blocks) <= MOST_BLOCKS and len({W.shape for W in self.weights[::4]}) == 1
+
+    def takes(self, X: Any) -> bool:
+        weights = self.weights
+        return bool(weights) and is_matrix(X, weights[0]) and X.shape[1] == len(weights[0])
+
+    def predict(self, X: Any, lengths: list[int]) -> Any:
+        xp = self.node.ops.xp
+        if len(X) <= (most := at_once(xp, PIECE_ROWS)):
+            return self._encode(X, lengths)
+        Y, start = xp.empty_like(X), 0
+        for piece in _pieces(lengths, most):
+            rows = slice(start, start := start + sum(piece))
+            if piece[0] > most:
+                self._encode_in_pieces(X[rows], most, Y[rows])
+            else:
+                self._encode(X[rows], piece, Y[rows])
+        return Y
+
+    def _encode_in_pieces(self, X: Any, most: int, Y: Any) -> None:
+        """Each piece is encoded with as many rows on either side as its windows reach."""
+        reach = len(self.blocks)
+        for start in range(0, len(X), most):
+            before, end = min(start, reach), min(start + most, len(X))
+            rows = X[start - before : end + reach]
+            Y[start:end] = self._encode(rows, [len(rows)])[before : before + end - start]
+
+    def _encode(self, X: Any, lengths: list[int], out: Any = None) -> Any:
+        if self._is_one_call:
+            return layerops.maxout_window_encoder(X, lengths, *self.weights, eps=EPS, out=out)
+        padding = len(self.blocks)
+        for n_left, block in zip(reversed(range(padding)), self.blocks, strict=True):
+            inputs = X, *block.weights, lengths, padding, True, EPS
+            X = layerops.winograd_encoder_block(*inputs, out=None if n_left else out)
+            lengths, padding = [length + 2 * (padding - 1) for length in lengths], 0
+        return X
 
 
-def _pieces(X: list[Any], most: int) -> Iterator[list[Any]]:
+def _pieces(lengths: list[int], most: int) -> Iterator[list[int]]:
     """Runs of documents with at most that many rows in all. A longer document comes alone."""
     first = n_rows = 0
-    for i, x in enumerate(X):
-        n_rows += len(x)
+    for i, length in enumerate(lengths):
+        n_rows += length
         if n_rows > most and i > first:
-            yield X[first:i]
-            first, n_rows = i, len(x)
-    yield X[first:]
-
-
-def _encode(weights: list[tuple[Any, ...]], documents: list[Any], xp: Any) -> Any:
-    Y = documents[0] if len(documents) == 1 else xp.concatenate(documents)
-    padding, spare_rows = len(weights), [0, *range(2 * len(weights) - 2, 0, -2)]
-    all_lengths = np.array([[len(x) + spare for x in documents] for spare in spare_rows])
-    for (W, b, gain, shift), lengths in zip(weights, all_lengths, strict=True):
-        Y = layerops.winograd_encoder_block(Y, W, b, gain, shift, lengths, padding, True, EPS)
-        padding = 0
-    return Y
-
-
-def _encode_in_pieces(weights: list[tuple[Any, ...]], X: Any, most: int, xp: Any) -> Any:
-    """Each piece is encoded with as many rows on either side as its windows reach."""
-    Y, reach = xp.empty_like(X), len(weights)
-    for start in range(0, len(X), most):
-        before, end = min(start, reach), min(start + most, len(X))
-        Y[start:end] = _encode(weights, [X[start - before : end + reach]], xp)[before:][
-            : end - start
-        ]
-    return Y
+            yield lengths[first:i]
+            first, n_rows = i, length
+    yield lengths[first:]
 
 
 class LayerNorm(Fusion):

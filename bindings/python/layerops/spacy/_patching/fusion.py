@@ -33,8 +33,9 @@ class _Match:
         stores = [node._params for node in nodes if node.param_names]
         # A layer does not read a list of layers, or attributes, that it was made without.
         parts = [part for node in nodes for part in (node.layers, node.attrs) if part]
+        lists = [value for node in nodes for value in node.attrs.values() if type(value) is list]
         weights = [*map(vars, stores), *(store._params for store in stores)]
-        self.snapshot = Snapshot([*code, *nodes, *parts, *weights])
+        self.snapshot = Snapshot([*code, *nodes, *parts, *lists, *weights])
 
     def is_current(self, root: Node) -> bool:
         is_same = self.findings is findings() and self.root is root
@@ -62,17 +63,36 @@ class Fusion(Replacement):
         is_known = kind_of(node) in self.kinds and self.needs <= findings().trusted
         return self.match(node) if is_known and is_ours(node.ops) else None
 
-    def __call__(self, model: Node, X: Any, is_train: bool) -> Any:
+    def matched(self, node: Node) -> Any:
+        """What `applies_to` gives now."""
         match = self._match
-        if not (match and match.is_current(model)):
-            match = self._match = _Match(model, self)
-        fused = match.layers and self.run(match.layers, X, is_train)
-        if fused and (is_train or not _starts_with_nan(fused[0])):
+        if not (match and match.is_current(node)):
+            match = self._match = _Match(node, self)
+        return match.layers
+
+    def __call__(self, model: Node, X: Any, is_train: bool) -> Any:
+        layers = self.matched(model)
+        fused = layers and self.run(layers, X, is_train)
+        if fused and (is_train or not starts_with_nan(fused[0])):
             return fused
         return self.stock(model, X, is_train)
 
 
-def _starts_with_nan(Y: Any) -> bool:
+class Planner(Fusion):
+    """Replaces nothing. It keeps a component's plan on its model, which has no other place."""
+
+    def __call__(self, model: Node, X: Any, is_train: bool) -> Any:
+        return self.stock(model, X, is_train)
+
+    @classmethod
+    def plan_of(cls, model: Node) -> Any:
+        forward = model._func
+        if type(forward) is FunctionType and kind_of(model) in cls.kinds:
+            forward = model._func = cls(forward)
+        return forward.matched(model) if type(forward) is cls else None
+
+
+def starts_with_nan(Y: Any) -> bool:
     """thinc's maxout can pass over a NaN in its weights. Ours cannot, so it reaches every row."""
     first = next(filter(len, Y), None) if type(Y) is list else Y
     return type(first) is np.ndarray and first.size > 0 and math.isnan(first.item(0))
@@ -87,7 +107,8 @@ def fuse(node: Node, fusions: Iterable[type[Fusion]]) -> None:
 
 def fusion_of(node: Node) -> Fusion | None:
     forward = node._func
-    return forward if isinstance(forward, Fusion) and forward.applies_to(node) else None
+    is_fusion = isinstance(forward, Fusion) and not isinstance(forward, Planner)
+    return forward if is_fusion and forward.applies_to(node) else None
 
 
 def kind_of(node: Node) -> str | None:
