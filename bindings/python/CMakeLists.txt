@@ -7,7 +7,7 @@ target_link_libraries(_core PRIVATE layerops)
 target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 
-file(GLOB spacy_sources CONFIGURE_DEPENDS spacy/*.c)
+file(GLOB_RECURSE spacy_sources CONFIGURE_DEPENDS spacy/*.c)
 Python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI ${spacy_sources})
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
 
