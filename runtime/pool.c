@@ -3,6 +3,8 @@
  * sleeps. */
 #include "runtime/pool.h"
 
+#include "base/sizes.h"
+
 #include <assert.h>
 #include <fenv.h>
 #include <pthread.h>
@@ -120,6 +122,27 @@ void run_on_pool(int32_t n, void (*work)(void *job, int32_t i), void *job) {
     for (int64_t spins = 1; pool.unfinished > 0; spins++)
         relax(spins);
     pool.busy = false;
+}
+
+typedef struct {
+    void (*work)(void *job, int32_t i);
+    void *job;
+    int32_t n;
+    _Atomic int64_t next;
+} host_loop;
+
+static void work_on_host_loop(void *shared, int32_t worker) {
+    host_loop *loop = shared;
+    for (int64_t i; (i = loop->next++) < loop->n;)
+        loop->work(loop->job, (int32_t)i);
+}
+
+void lops_parallel_for(int32_t n_threads, int32_t n, void (*work)(void *job, int32_t i),
+                       void *job) {
+    int64_t most = n_threads > 0 ? smaller(n_threads, MAX_THREADS) : lops_get_num_threads();
+    if (n > 0)
+        run_on_pool((int32_t)smaller(n, most), work_on_host_loop,
+                    &(host_loop){.work = work, .job = job, .n = n});
 }
 
 /* A child has none of the workers, and none of the threads that held the locks. */

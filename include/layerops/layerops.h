@@ -273,6 +273,13 @@ LOPS_API int32_t lops_threads_per_process(int32_t n_processes);
 LOPS_API const char *lops_cpu_isa(void);
 LOPS_API const char *lops_blas_name(void);
 
+/* ---- The library's threads, for a host's own loops ---- */
+
+/* Runs work(job, i) once for each i in [0, n), and waits. It takes at most `n_threads` threads, or
+ * lops_get_num_threads() for 0, and only the caller's if another call is using the rest. */
+LOPS_API void lops_parallel_for(int32_t n_threads, int32_t n, void (*work)(void *job, int32_t i),
+                                void *job);
+
 /* ---- Making values ---- */
 
 #define LOPS_NO_INTEGER INT64_MIN /* leaves out an optional integer */

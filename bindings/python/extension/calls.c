@@ -75,6 +75,7 @@ outcome read_inputs(call *c, const entry *e, const array_library *library,
     c->floats = Py_None;
     c->kept = NULL;
     c->context = (lops_context){.size = sizeof c->context,
+                                .n_threads = threads_for_this_thread(),
                                 .user = c,
                                 .progress = heed_signals,
                                 .trust_indices = e->trusts_indices};

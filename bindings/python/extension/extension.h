@@ -62,6 +62,9 @@ struct call {
     borrowed tensors[LOPS_MAX_ARGS];
 };
 
+/* module.c: a context's n_threads, after limit_this_thread */
+int32_t threads_for_this_thread(void);
+
 /* tensors.c: plain NumPy arrays, lists of integers, and DLPack capsules */
 int import_numpy(void);
 extern const array_library numpy_library;

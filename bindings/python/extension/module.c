@@ -3,6 +3,12 @@
 
 #include <string.h>
 
+static _Thread_local int thread_limit; /* of the calls that this thread makes; 0 for none */
+
+int32_t threads_for_this_thread(void) {
+    return thread_limit > 0 && thread_limit < lops_get_num_threads() ? thread_limit : 0;
+}
+
 static PyObject *runs_on(PyObject *module, PyObject *args) {
     const char *name;
     int device;
@@ -53,6 +59,15 @@ static PyObject *set_num_threads(PyObject *module, PyObject *args, PyObject *key
     return status == LOPS_OK ? Py_NewRef(Py_None) : raise_status(status);
 }
 
+static PyObject *limit_this_thread(PyObject *module, PyObject *args) {
+    return PyArg_ParseTuple(args, "i", &thread_limit) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* For our other extensions, through a capsule. It needs no GIL. */
+static void parallel_for(int32_t n, void (*work)(void *job, int32_t i), void *job) {
+    lops_parallel_for(threads_for_this_thread(), n, work, job);
+}
+
 static PyObject *cpu_isa(PyObject *module, PyObject *unused) {
     const char *name = lops_cpu_isa();
     return name ? PyUnicode_FromString(name) : raise_status(LOPS_ERROR_VALUE);
@@ -87,6 +102,7 @@ static PyMethodDef methods[] = {
      .ml_meth = AS_METHOD(meet_torch),
      .ml_flags = METH_VARARGS | METH_KEYWORDS},
     {.ml_name = "call_on_torch", .ml_meth = AS_METHOD(call_on_torch), .ml_flags = METH_FASTCALL},
+    {.ml_name = "limit_this_thread", .ml_meth = limit_this_thread, .ml_flags = METH_VARARGS},
     {.ml_name = "cpu_isa", .ml_meth = cpu_isa, .ml_flags = METH_NOARGS},
     {.ml_name = "blas_name", .ml_meth = blas_name, .ml_flags = METH_NOARGS},
     {.ml_name = "get_num_threads",
@@ -114,7 +130,11 @@ PyMODINIT_FUNC PyInit__core(void) {
                                      .m_size = -1,
                                      .m_methods = methods};
     PyObject *module = import_numpy() == 0 ? PyModule_Create(&definition) : NULL;
-    if (module && PyModule_AddStringConstant(module, "version", lops_version()) != 0)
+    PyObject *loop =
+        module ? PyCapsule_New((void *)parallel_for, "layerops._core.parallel_for", NULL) : NULL;
+    if (!loop || PyModule_AddObjectRef(module, "parallel_for", loop) != 0 ||
+        PyModule_AddStringConstant(module, "version", lops_version()) != 0)
         Py_CLEAR(module);
+    Py_XDECREF(loop);
     return module;
 }
