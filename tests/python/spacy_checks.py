@@ -12,6 +12,13 @@ from_spacy_3_8 = pytest.mark.skipif(
 )
 
 
+def attempt(work):
+    try:
+        return work()
+    except Exception as error:
+        return type(error), str(error)
+
+
 def structure(doc):
     """What spaCy derives from the heads, and does not store in a document's bytes."""
     return [

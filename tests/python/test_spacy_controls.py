@@ -104,7 +104,8 @@ def test_explain(load_model):
     assert "layerops" not in {row[2] for row in rows_of(nlp)}
     accelerate(nlp).add_pipe("beam_parser", config={"beam_width": 4})
     nlp.add_pipe("entity_ruler")
-    nlp.get_pipe("attribute_ruler").add([[{"LOWER": "a", "OP": "+"}]], {"TAG": "X"})
+    nlp.add_pipe("sentencizer")
+    nlp.get_pipe("attribute_ruler").matcher = print
     nlp.get_pipe("senter").model.layers.append(Model("mine", print, params={"W": None}))
     assert rows_of(nlp) >= {
         ("tok2vec", "encoder block × 4", "layerops"),
@@ -112,9 +113,10 @@ def test_explain(load_model):
         ("parser", "oracle and training loop", "layerops"),
         ("tagger", "loss", "layerops"),
         ("beam_parser", "parser loop", "spaCy", "it uses beam search"),
-        ("attribute_ruler", "compiled rules", "spaCy", "one of its rules is not simple"),
+        ("attribute_ruler", "compiled rules", "spaCy", "it has a matcher of its own"),
         ("senter", "layer", "spaCy", "it is not accelerated"),
-        ("entity_ruler", "annotation", "spaCy", "layerops has nothing for this kind of component"),
+        ("entity_ruler", "compiled rules", "layerops"),
+        ("sentencizer", "annotation", "spaCy", "layerops has nothing for this kind of component"),
     }
     assert "parser loop" not in report(nlp)["beam_parser"]
 

@@ -1,8 +1,10 @@
 """The components that write through arrays, and those that follow rules, against spaCy's."""
 
 import copy
+import gc
 import json
 import random
+import weakref
 
 import numpy as np
 import pytest
@@ -10,13 +12,12 @@ from spacy.lookups import Lookups
 from spacy.pipeline import Lemmatizer
 from spacy.tokens import Doc
 from spacy.training import Example
-from spacy_checks import assert_identical
+from spacy_checks import assert_identical, from_spacy_3_8
 
 import spacy
 from layerops._compare.sample import sample_docs
 from layerops.spacy import accelerate, report
 from layerops.spacy._annotating import lemmatizer as _lemmatizer
-from layerops.spacy._annotating import ruler as _ruler
 from layerops.spacy._annotating import taggers as _taggers
 
 WORDS = ["a", "A", "cats", "Cats", "ran", "7", ".", " ", "élan", "geese"]
@@ -108,12 +109,21 @@ def test_random_rules(seed):
         {"patterns": [[{"LOWER": {"FUZZY": "cat"}}]], "attrs": {"POS": "SYM"}},
         {"patterns": [[{"IS_SENT_START": True}]], "attrs": {"POS": "SYM"}},
         {"patterns": [[{"ORTH": "a"}]], "attrs": {"NORM": "an"}},
+        {"patterns": [[{"ORTH": "a"}, {"OP": "*"}]], "attrs": {"ENT_TYPE": "X"}, "index": -1},
+        {"patterns": [[{"ORTH": "7"}, {"IS_STOP": False}]], "attrs": {"IS_STOP": 1}, "index": 1},
     ],
 )
-def test_a_rule_that_cannot_be_compiled_keeps_spacys_code(rule):
-    fast = accelerate(with_ruler(rule))
-    assert not report(fast)["attribute_ruler"]
-    assert_alike(with_ruler(rule), fast)
+def test_rarer_rules(rule):
+    rules = [rule, {"patterns": [[{"IS_STOP": True}]], "attrs": {"LEMMA": "stop"}}]
+    fast = accelerate(with_ruler(*rules))
+    assert report(fast)["attribute_ruler"] == {"compiled rules": 1}
+    assert_alike(with_ruler(*rules), fast)
+
+
+def test_an_index_outside_its_match():
+    rule = {"patterns": [[{"ORTH": "a"}, {"OP": "?"}]], "attrs": {"TAG": "X"}, "index": 1}
+    with pytest.raises(ValueError, match="E1001"):
+        accelerate(with_ruler(rule))("a b")
 
 
 def test_rules_that_change_later_take_effect():
@@ -168,6 +178,54 @@ def test_tables_that_change_later_take_effect():
     assert_alike(stock, fast)
 
 
+@pytest.mark.parametrize("mode", ["rule", "lookup"])
+def test_a_known_word_follows_edits_that_spacy_follows(mode):
+    stock, fast = with_lemmatizer(mode), accelerate(with_lemmatizer(mode))
+    for change in (
+        lambda own, table: table("lemma_lookup").set("geese", "goose"),
+        lambda own, table: table("lemma_lookup").set("cats", "feline"),
+        lambda own, table: table("lemma_lookup")["ran"].reverse(),
+        lambda own, table: table("lemma_lookup").clear(),
+        lambda own, table: table("lemma_exc").set("x", {"cats": ["kitten"]}),
+        lambda own, table: [lemmas.insert(0, "edited") for lemmas in own.cache.values()],
+        lambda own, table: own.cache.update(dict.fromkeys(own.cache, ("other",))),
+        lambda own, table: setattr(own, "cache", {}),
+        lambda own, table: own.lookups.set_table("lemma_lookup", {"a": "plain"}),
+        lambda own, table: table("lemma_lookup").update(a="dict"),
+        lambda own, table: setattr(own, "lookups", Lookups()),
+    ):
+        assert_alike(stock, fast)
+        for lemmatizer in stock.get_pipe("lemmatizer"), fast.get_pipe("lemmatizer"):
+            change(lemmatizer, lemmatizer.lookups.get_table)
+    assert_alike(stock, fast)
+
+
+@from_spacy_3_8
+def test_a_known_lemma_outlives_a_memory_zone():
+    nlp = accelerate(with_lemmatizer("lookup"))
+    nlp.get_pipe("lemmatizer").lookups.get_table("lemma_lookup")["cats"] = "unheard"
+    for _ in range(2):
+        with nlp.memory_zone():
+            assert nlp("cats")[0].lemma_ == "unheard"
+        assert "unheard" not in nlp.vocab.strings
+
+
+def test_a_known_word_runs_no_python(monkeypatch):
+    nlp = accelerate(with_lemmatizer())
+    wanted = list(nlp.pipe(random_docs(nlp, 0)))
+    monkeypatch.setattr(_lemmatizer.Reader, "lemmatize", lambda *_: pytest.fail("it was asked"))
+    assert_identical(wanted, nlp.pipe(random_docs(nlp, 0)))
+
+
+def test_a_lemmatizer_can_be_freed():
+    nlp = accelerate(with_lemmatizer())
+    nlp(random_docs(nlp, 0)[2])
+    is_alive = weakref.ref(nlp.get_pipe("lemmatizer"))
+    del nlp
+    gc.collect()
+    assert is_alive() is None
+
+
 class ByNeighbour(Lemmatizer):
     def rule_lemmatize(self, token):
         return [token.doc[token.i - 1].text]
@@ -186,7 +244,7 @@ def test_a_lemmatizer_that_looks_at_neighbours_keeps_its_code(module, monkeypatc
 
 
 def test_what_is_remembered_is_bounded(monkeypatch):
-    monkeypatch.setattr(_ruler, "MOST_REMEMBERED", 50)
+    monkeypatch.setattr(_lemmatizer, "MOST_WORDS", 50)
     monkeypatch.setattr(_lemmatizer, "MOST_CACHED", 50)
     nlp = with_lemmatizer()
     ruler = nlp.add_pipe("attribute_ruler", first=True)
@@ -194,8 +252,7 @@ def test_what_is_remembered_is_bounded(monkeypatch):
     accelerate(nlp)
     assert [nlp(f"w{i}s")[0].lemma_ for i in range(200)] == [f"w{i}" for i in range(200)]
     assert 0 < len(nlp.get_pipe("lemmatizer").cache) <= 51
-    (column,) = _ruler._states[ruler].rules_of(ruler).columns.values()
-    assert 0 < len(column.remembered) <= 50
+    assert 0 < len(_lemmatizer._memories[nlp.get_pipe("lemmatizer")].lemmas) <= 50
 
 
 LABELLERS = [

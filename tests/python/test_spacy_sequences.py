@@ -17,12 +17,13 @@ from spacy.language import Language
 from spacy.lookups import Lookups
 from spacy.tokens import Doc, Span
 from spacy.training import Example
+from spacy_checks import attempt
 from test_spacy_rules import CONDITIONS, EFFECTS, WORDS, random_rule, unshared
 
 import spacy
 from layerops._compare.sample import sample_docs
 from layerops.spacy import accelerate, restore
-from layerops.spacy._annotating import annotator, lemmatizer, patterns
+from layerops.spacy._annotating import annotator, lemma_tables
 from layerops.spacy._batches import batch, streams
 from layerops.spacy._patching import takeover
 
@@ -51,7 +52,7 @@ def merge_tokens(doc):
     return doc
 
 
-def lemma_tables():
+def small_tables():
     lookups = Lookups()
     lookups.add_table("lemma_rules", {"noun": [["s", ""], ["ts", "r"], ["e", ""], ["se", "s"]]})
     lookups.add_table("lemma_index", {"noun": ["car", "dog", "gee"]})
@@ -64,17 +65,10 @@ def pickled_parts():
     nlp = restore(record.pipeline_of_every_kind()[0])
     Span.remove_extension("confidence")
     nlp.replace_pipe("lemmatizer", "lemmatizer", config={"mode": "rule"})
-    nlp.get_pipe("lemmatizer").initialize(lookups=lemma_tables())
+    nlp.get_pipe("lemmatizer").initialize(lookups=small_tables())
     for name in "beam_ner", "spancat":  # whose sums of scores have many near ties
         nlp.remove_pipe(name)
     return pickle.dumps(nlp)
-
-
-def attempt(work):
-    try:
-        return work()
-    except Exception as error:
-        return type(error), str(error)
 
 
 def annotations(doc):
@@ -224,16 +218,11 @@ def test_random_steps(seed):
     check_sequence(seed)
 
 
-def _reading_patterns_late(self, matcher, key):
-    return patterns._Rule(patterns.patterns_of(matcher)[key]).patterns
-
-
 # Each takes out one precaution.
 FAULTS = {
     "any batch": (batch, "require", lambda assumption: None),
     "one vocab": (batch.Batch, "_has_analyses", lambda self, keys: True),
-    "late patterns": (patterns.AddedPatterns, "of_rule", _reading_patterns_late),
-    "stale index": (lemmatizer.Tables, "begin_batch", lambda self, x: vars(self).update(lookups=x)),
+    "stale index": (lemma_tables._IndexView, "__contains__", lambda self, x: x in self.index.places),
     "ignored methods": (takeover.StandIn, "obstacle", lambda self: ""),
     "reading ahead": (annotator, "take_finished", lambda stream, _: streams.take_batch(stream, 9)),
 }

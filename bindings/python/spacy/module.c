@@ -1,13 +1,23 @@
 #include "native.h"
 
+static bool add_type(PyObject *module, PyObject *type) {
+    bool ok = type && PyModule_AddType(module, (PyTypeObject *)type) == 0;
+    Py_XDECREF(type);
+    return ok;
+}
+
 PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef methods[] = {{"set_class", set_class, METH_VARARGS},
                                     {"refer_to", refer_to, METH_VARARGS},
                                     {"subword_hashes", subword_hashes, METH_VARARGS},
+                                    {"matcher_pool", matcher_pool, METH_VARARGS},
                                     {NULL}};
     static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,
                                      .m_name = "layerops.spacy._native",
                                      .m_size = -1,
                                      .m_methods = methods};
-    return PyModule_Create(&definition);
+    PyObject *module = PyModule_Create(&definition);
+    if (module && !(add_type(module, patterns_type()) && add_type(module, lemmas_type())))
+        Py_CLEAR(module);
+    return module;
 }

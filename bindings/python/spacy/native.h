@@ -10,5 +10,10 @@
 PyObject *set_class(PyObject *module, PyObject *args);
 PyObject *refer_to(PyObject *module, PyObject *args);
 PyObject *subword_hashes(PyObject *module, PyObject *args);
+PyObject *matcher_pool(PyObject *module, PyObject *args);
+
+/* Each makes a type. */
+PyObject *patterns_type(void);
+PyObject *lemmas_type(void);
 
 #endif

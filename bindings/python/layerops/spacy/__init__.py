@@ -3,9 +3,11 @@
 from typing import TypeVar
 
 from spacy.language import Language
+from spacy.matcher import Matcher
 
 from . import _components, _migration, _pipelines  # noqa: F401
 from ._annotating.confidence import register as _register_confidence
+from ._matching import matcher as _matcher
 from ._patching import fingerprints as _fingerprints
 from ._pipelines import reaccelerate
 from ._reports import explain, report
@@ -22,7 +24,7 @@ __all__ = [
     "restore",
 ]
 
-_Pipeline = TypeVar("_Pipeline", bound=Language)
+_Pipeline = TypeVar("_Pipeline", bound=Language | Matcher)
 
 
 def accelerate(nlp: _Pipeline, *, confidence: bool = False) -> _Pipeline:
@@ -33,7 +35,14 @@ def accelerate(nlp: _Pipeline, *, confidence: bool = False) -> _Pipeline:
 
     With `confidence`, each entity that a model finds has `ent._.confidence`: the product of the
     probabilities of its moves. That is not calibrated. A later call leaves the option on.
+
+    It also takes a `Matcher`, which then finds the same matches, in the same order.
     """
+    if isinstance(nlp, Matcher):
+        if confidence:
+            raise ValueError("accelerate: confidence=True is for a pipeline, and not for a Matcher")
+        _matcher.accelerate_matcher(nlp)
+        return nlp
     components, mark = _components.components_of(nlp), _pipelines.mark_of(nlp)
     confidence = confidence or bool(mark and mark.confidence)
     if confidence:
@@ -46,7 +55,10 @@ def accelerate(nlp: _Pipeline, *, confidence: bool = False) -> _Pipeline:
 
 
 def restore(nlp: _Pipeline) -> _Pipeline:
-    """Makes the pipeline stock again, in place, and returns it. Its pickle needs no layerops."""
+    """Makes a pipeline or a `Matcher` stock again, and returns it. Its pickle needs no layerops."""
+    if isinstance(nlp, Matcher):
+        _matcher.restore_matcher(nlp)
+        return nlp
     for _, component in _components.components_of(nlp):
         _components.restore_component(component)
     vars(nlp).pop(_pipelines.MARK, None)

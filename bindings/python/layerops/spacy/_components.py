@@ -9,10 +9,11 @@ from thinc.api import Model
 from ..thinc import LayerOpsCuda
 from ._annotating.decoding import Parsing, Recognizing, RecognizingWithConfidence
 from ._annotating.lemmatizer import Lemmatizing
-from ._annotating.ruler import Ruling
+from ._annotating.rulers import EntityRuling, Ruling, SpanRuling
 from ._annotating.taggers import Analysing, EditTrees, Segmenting, Tagging
 from ._layers.embedding import HashEmbed, WordEmbedding
 from ._layers.encoder import Encoder, EncoderBlock, LayerNorm
+from ._matching.matcher import restore_matcher
 from ._patching.backend import is_ours, our_ops, stock_ops
 from ._patching.fusion import fuse
 from ._patching.insides import Node, Replacement, models_of, stock_of
@@ -23,7 +24,8 @@ from ._training.optimizer import AcceleratedModel
 from ._training.tok2vec import Sharing
 
 FUSIONS = (WordEmbedding, Encoder, EncoderBlock, HashEmbed, LayerNorm)
-ANNOTATORS = (Tagging, Analysing, Segmenting, EditTrees, Ruling, Lemmatizing, Parsing, Recognizing)
+RULERS = (Ruling, EntityRuling, SpanRuling)
+ANNOTATORS = (Tagging, Analysing, Segmenting, EditTrees, Lemmatizing, Parsing, Recognizing, *RULERS)
 TRAINERS = (TaggerLoss, MorphologizerLoss, SenterLoss, ParserTraining, RecognizerTraining)
 RESIZE = "resize_output"  # the attribute through which a model makes room for a new label
 
@@ -95,4 +97,6 @@ def restore_component(component: Any) -> None:
             node.attrs[RESIZE] = stock_of(node.attrs[RESIZE])
         if isinstance(node, Tok2VecListener):  # it still holds our backward of the last batch
             node.receive(None, None, None)
+    if set(stand_ins_of(component)).intersection(RULERS):
+        restore_matcher(component.matcher)
     hand_back(component)

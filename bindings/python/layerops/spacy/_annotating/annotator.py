@@ -23,6 +23,9 @@ class Annotator(StandIn):
     def annotate(self, batch: Batch) -> None:
         raise NotImplementedError
 
+    def may_run_users_code(self) -> bool:
+        return False
+
     def take(self, stream: Iterator[Doc], batch_size: int, outlet: Outlet) -> list[Doc]:
         return take_batch(stream, batch_size)
 

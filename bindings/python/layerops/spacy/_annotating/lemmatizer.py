@@ -1,113 +1,28 @@
-"""The rule and lookup lemmatizers, run once for each distinct word of a batch.
-
-The language's own code still finds each lemma. In place of a token it gets a `Word`, which has
-only what the word's text, POS and morphology determine.
-"""
+"""The rule and lookup lemmatizers. The language's own code runs for new words only."""
 
 import functools
 import inspect
+import operator
 import re
 import weakref
-from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-from spacy.attrs import LEMMA, MORPH, ORTH, POS
-from spacy.lookups import Lookups
-from spacy.parts_of_speech import NAMES
+from spacy.attrs import LEMMA, LOWER, MORPH, ORTH, POS, SENT_START
 from spacy.pipeline import Lemmatizer
-from spacy.tokens import MorphAnalysis
+from spacy.tokens import Token
 from spacy.vocab import Vocab
 
+from .. import _native
 from .._batches.batch import Batch, LeftToSpacy, require
-from .._patching.insides import has_checked_its_tables
+from .._patching.insides import has_checked_its_tables, tables_of
+from .._patching.snapshot import Snapshot
 from .annotator import RuleAnnotator
+from .lemma_tables import Index, Reader
 
-MOST_CACHED, MOST_WORDS = 200_000, 50_000
+MOST_CACHED, MOST_WORDS = 200_000, 100_000
 NOT_SPACYS = "its rules are not spaCy's own"
-
-Key = tuple[int, int, int]  # a word's ORTH, POS and MORPH
-
-
-class Word:
-    __slots__ = ("morph", "orth", "pos", "pos_", "text")
-
-    def __init__(self, orth: int, text: str, pos: int, morph: MorphAnalysis) -> None:
-        self.orth, self.text, self.pos, self.pos_, self.morph = orth, text, pos, NAMES[pos], morph
-
-    @property
-    def orth_(self) -> str:
-        return self.text
-
-
-class Words(dict[Key, Word]):
-    """Those of one vocab that have been met."""
-
-    def __init__(self, vocab: Vocab) -> None:
-        self.vocab = vocab
-
-    def __missing__(self, key: Key) -> Word:
-        orth, pos, morph = key
-        word = Word(orth, self.vocab.strings[orth], pos, MorphAnalysis.from_id(self.vocab, morph))
-        if len(self) >= MOST_WORDS:
-            self.clear()
-        if word.morph.key == morph:  # or the vocab lacks that analysis, as yet
-            self[key] = word
-        return word
-
-
-class KnownLemmas:
-    """Stands in for a list of lemmas, so that `in` need not scan it. English has 57,528 nouns."""
-
-    def __init__(self) -> None:
-        self.lemmas: list[str] = []  # the table's own list, which may be edited in any way
-        self.indexed: tuple[list[str], frozenset[str]] = [], frozenset()
-        self.is_compared = False  # in this batch
-
-    def __len__(self) -> int:
-        return len(self.lemmas)
-
-    def __contains__(self, lemma: str) -> bool:
-        if not self.is_compared and self.indexed[0] != self.lemmas:  # which compares addresses
-            self.indexed = list(self.lemmas), frozenset(self.lemmas)
-        self.is_compared = True
-        return lemma in self.indexed[1]
-
-
-class Tables:
-    """Stands in for the lemmatizer's `lookups`, and for the table "lemma_index" among them."""
-
-    def __init__(self) -> None:
-        self.lookups = Lookups()
-        self.known: dict[str, KnownLemmas] = {}  # by part of speech
-        self.words: Words | None = None
-
-    def begin_batch(self, lookups: Lookups) -> None:
-        self.lookups = lookups
-        for known in list(self.known.values()):  # another thread may add one
-            known.is_compared = False
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.lookups
-
-    def has_table(self, name: str) -> bool:
-        return name in self.lookups
-
-    def get_table(self, name: str, *default: Any) -> Any:
-        is_index = name == "lemma_index" and name in self.lookups
-        return self if is_index else self.lookups.get_table(name, *default)
-
-    def get(self, pos: str, default: Any = None) -> Any:
-        lemmas = self.lookups.get_table("lemma_index").get(pos, default)
-        if type(lemmas) is not list:
-            return lemmas
-        if pos not in self.known:
-            self.known[pos] = KnownLemmas()
-        self.known[pos].lemmas = lemmas
-        return self.known[pos]
-
-
-_tables: weakref.WeakKeyDictionary[Lemmatizer, Tables] = weakref.WeakKeyDictionary()
+COLUMNS = {"text": ORTH, "orth": ORTH, "lower": LOWER, "pos": POS, "pos_": POS}
+COLUMNS |= {"morph": MORPH, "has_morph": MORPH, "is_sent_start": SENT_START}
 
 
 def _language_class(cls: type) -> type:
@@ -120,7 +35,8 @@ def _rules_of(stock: type) -> list[str]:
 
 
 @functools.cache
-def _mode_obstacle(cls: type, method: str) -> str:
+def _columns_read(cls: type, method: str) -> list[int] | str:
+    """The attributes of a token that its lemma may depend on, or why they are not known."""
     stock = _language_class(cls)
     if method not in _rules_of(stock):
         return NOT_SPACYS
@@ -128,8 +44,40 @@ def _mode_obstacle(cls: type, method: str) -> str:
     is_lookup = getattr(stock, method) is Lemmatizer.lookup_lemmatize
     methods = [method] if is_lookup else _rules_of(stock)
     source = "".join(inspect.getsource(getattr(stock, name)) for name in methods)
-    is_enough = all(hasattr(Word, name) for name in re.findall(r"\btoken\.([a-z]\w*)", source))
-    return "" if is_enough else "it looks at more than a word's text, POS and morphology"
+    names = set(re.findall(r"\btoken\.([a-z]\w*)", source))
+    if not names <= COLUMNS.keys():
+        return "it looks at more than a word's text, POS and morphology"
+    return [ORTH, *{COLUMNS[name] for name in names} - {ORTH}]
+
+
+class _Memory:
+    """The lemmas of one lemmatizer and one vocab, and what they all depend on."""
+
+    def __init__(self, lemmatizer: Lemmatizer, vocab: Vocab) -> None:
+        self.basis = self._basis_of(lemmatizer, vocab)
+        self.tables = Snapshot([tables_of(lemmatizer.lookups)])
+        self.lemmas = _native.Lemmas(MOST_WORDS)
+        self.indexes: dict[Any, Index] = {}
+        self.analyses = {0}  # that have been met
+        self.unknown_analyses: list[int] = []  # which have no features until the vocab knows them
+
+    @staticmethod
+    def _basis_of(lemmatizer: Lemmatizer, vocab: Vocab) -> tuple[Any, ...]:
+        return vocab, lemmatizer.lookups, lemmatizer.cache, lemmatizer.lemmatize.__func__
+
+    def is_current(self, lemmatizer: Lemmatizer, vocab: Vocab) -> bool:
+        is_same = all(map(operator.is_, self.basis, self._basis_of(lemmatizer, vocab)))
+        is_outdated = any(map(vocab.morphology.get, self.unknown_analyses))
+        return is_same and self.tables.is_current() and not is_outdated
+
+    def note_analysis(self, token: Token) -> None:
+        if (key := token.morph.key) not in self.analyses:
+            self.analyses.add(key)
+            if not token.vocab.morphology.get(key):
+                self.unknown_analyses.append(key)
+
+
+_memories: weakref.WeakKeyDictionary[Lemmatizer, _Memory] = weakref.WeakKeyDictionary()
 
 
 class Lemmatizing(RuleAnnotator):
@@ -137,6 +85,8 @@ class Lemmatizing(RuleAnnotator):
     label = "bulk annotation"
     needs = frozenset({"lemmatizer"})
     replaces = ("__call__", "pipe")
+
+    columns: list[int] | str  # as `obstacle` found them
 
     def methods_of(self, cls: type) -> dict[str, type]:
         """Only spaCy's own code is known to give one word the same lemma every time."""
@@ -148,30 +98,30 @@ class Lemmatizing(RuleAnnotator):
         name = getattr(chosen, "__name__", "")
         if chosen != getattr(lemmatizer, name, None):
             return NOT_SPACYS
-        return super().obstacle() or _mode_obstacle(lemmatizer.__class__, name)
+        self.columns = _columns_read(type(lemmatizer), name)
+        return super().obstacle() or (self.columns if isinstance(self.columns, str) else "")
 
     def annotate(self, batch: Batch) -> None:
-        require(has_checked_its_tables(self.component))
-        tokens = batch.read([ORTH, POS, MORPH, LEMMA])
-        pending = slice(None) if self.component.overwrite else (tokens[:, 3] == 0).nonzero()[0]
-        keys = list(zip(*tokens[pending, :3].T.tolist(), strict=True))
-        try:
-            lemmas = self._lemmas_of(dict.fromkeys(keys), batch.vocab)
-        except Exception as error:  # spaCy raises it again, for the document that causes it
-            raise LeftToSpacy from error
-        tokens[pending, 3] = np.fromiter(map(lemmas.__getitem__, keys), np.uint64, len(keys))
-        batch.write([LEMMA], tokens[:, 3:])
-
-    def _lemmas_of(self, keys: Iterable[Key], vocab: Vocab) -> dict[Key, int]:
-        lemmatizer, strings = self.component, vocab.strings
-        tables = _tables.get(lemmatizer) or _tables.setdefault(lemmatizer, Tables())
-        tables.begin_batch(lemmatizer.lookups)
+        lemmatizer, strings = self.component, batch.vocab.strings
+        require(has_checked_its_tables(lemmatizer) and type(lemmatizer.cache) is dict)
         if len(lemmatizer.cache) > MOST_CACHED:  # spaCy's own never lets go
             lemmatizer.cache.clear()
-        twin = lemmatizer.__new__(type(lemmatizer))
-        twin.__dict__ = vars(lemmatizer) | {"lookups": tables}
-        lemmatize = lemmatizer.lemmatize.__func__
-        words = tables.words
-        if words is None or words.vocab is not vocab:
-            words = tables.words = Words(vocab)
-        return {key: strings.add(lemmatize(twin, words[key])[0]) for key in keys}
+        memory = _memories.get(lemmatizer)
+        if not (memory and memory.is_current(lemmatizer, batch.vocab)):
+            memory = _memories[lemmatizer] = _Memory(lemmatizer, batch.vocab)
+        reader = Reader(lemmatizer, memory.indexes)
+
+        def find(token: Token) -> int | tuple[Any, ...]:
+            memory.note_analysis(token)
+            lemma, evidence = reader.lemmatize(token)
+            key: int = strings.add(lemma)
+            # spaCy warns each time about a word without a part of speech.
+            is_lasting = evidence is not None and (token.pos or POS not in self.columns)
+            return (key, *evidence) if is_lasting else key
+
+        tokens = batch.read([*self.columns, LEMMA])
+        try:
+            memory.lemmas.fill(tuple(batch.docs), tokens, lemmatizer.overwrite, strings, find)
+        except Exception as error:  # spaCy raises it again, for the document that causes it
+            raise LeftToSpacy from error
+        batch.write([LEMMA], tokens[:, -1:])

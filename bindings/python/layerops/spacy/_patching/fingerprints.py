@@ -37,6 +37,7 @@ def _methods(module: str, cls: str, names: str, fingerprints: str) -> Part:
     return Part(f"spacy.pipeline.{module}", methods, fingerprints)
 
 
+HEADER = "*"  # among the names: all of a Cython module's .pxd, which lays out its objects
 SYSTEMS = "spacy.pipeline._parser_internals"
 PARTS = {
     "chain": _layer("chain", "ea3ee453"),
@@ -102,8 +103,13 @@ PARTS = {
     "attribute_ruler": _methods(
         "attributeruler", "AttributeRuler", "__call__ match set_annotations", "f7d408c0"
     ),
+    "entity_ruler": _methods("entityruler", "EntityRuler", "__call__ match", "cbbbaac1"),
+    "span_ruler": _methods("span_ruler", "SpanRuler", "__call__ match", "e778a273"),
     "matcher": Part(
-        "spacy.matcher.matcher", "_get_attr_values _RegexPredicate _SetPredicate", "c6c8471e"
+        "spacy.matcher.matcher",
+        f"{HEADER} __call__ find_matches transition_states update_predicate_cache finish_states "
+        "get_action get_is_match _FuzzyPredicate _RegexPredicate _SetPredicate _ComparisonPredicate",
+        "661fe88d",
     ),
     "parser_steps": Part(
         "spacy.ml.parser_model",
@@ -168,18 +174,20 @@ def _python_words(code: Any) -> str:
 
 
 @functools.cache
-def _cython_source(compiled: str) -> str:
+def _cython_source(compiled: str, suffix: str = "pyx") -> str:
     """The source that ships beside the compiled module."""
     path = Path(compiled)
-    files = [path.with_name(f"{path.name.split('.')[0]}.{end}") for end in ("pyx", "pxd")]
-    source = files[0].read_text(encoding="utf-8")
-    source = source if "def " in source else files[1].read_text(encoding="utf-8")  # all inline
+    source = path.with_name(f"{path.name.split('.')[0]}.{suffix}").read_text(encoding="utf-8")
+    if suffix == "pyx" and "def " not in source:  # all is inline
+        return _cython_source(compiled, "pxd")
     return re.sub(r'(?s:""".*?""")|#.*|\b(?:noexcept|inline)\b', "", source)
 
 
 @functools.cache
 def _cython_words(compiled: str, name: str) -> str:
     """Of every function or class of that name."""
+    if name == HEADER:
+        return "".join(_cython_source(compiled, "pxd").split())
     start = rf"^( *)(?:c?def (?:\w+ +)?|class ){name}[(:].*\n"
     found = re.finditer(rf"{start}(?:(?:\1[ )].*| *)\n)*", _cython_source(compiled), re.MULTILINE)
     return "".join(word for definition in found for word in definition[0].split())

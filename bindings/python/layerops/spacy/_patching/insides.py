@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 from spacy.attrs import MORPH
 from spacy.language import Language
-from spacy.matcher import Matcher
+from spacy.matcher import PhraseMatcher
 from spacy.pipeline._parser_internals import nonproj
 from spacy.tokens import Doc, Token
-from spacy.tokens._retokenize import set_token_attrs
+from spacy.tokens._retokenize import set_token_attrs as set_token_attrs
 from thinc.api import Model
 
 Node: TypeAlias = Model[Any, Any]
@@ -62,13 +62,21 @@ def has_checked_its_tables(lemmatizer: Any) -> bool:
     return bool(lemmatizer._validated)
 
 
-def patterns_of(matcher: Matcher) -> dict[int, list[Any]]:
-    """By each rule's key, the very objects that were added."""
-    return matcher._patterns  # type: ignore[no-any-return]
+# Of a Matcher: the attributes that its patterns test by value, the functions for their other tests,
+# each extension's number by its name, and each rule's `greedy` and `on_match` by its key.
+attributes_of = operator.attrgetter("_seen_attrs")
+predicates_of = operator.attrgetter("_extra_predicates")
+extensions_of = operator.attrgetter("_extensions")
+filters_of = operator.attrgetter("_filter")
+callbacks_of = operator.attrgetter("_callbacks")
+
+labels_of_keys = operator.attrgetter("_match_label_id_map")  # of a span ruler
+tables_of = operator.attrgetter("_tables")  # of Lookups, by name
 
 
-def filters_matches(matcher: Matcher) -> bool:
-    return any(matcher._filter.values())
+def has_callbacks(phrase_matcher: PhraseMatcher) -> bool:
+    _, (_, _, callbacks, _), *_ = phrase_matcher.__reduce__()
+    return any(callbacks.values())
 
 
 def set_morph_key(token: Token, key: int) -> None:

@@ -1,0 +1,140 @@
+"""The attribute, entity and span rulers.
+
+What is done here is the usual case, for a whole batch. Any other goes through the ruler's own code,
+which still finds its matches in C, since the ruler's matcher is accelerated too.
+"""
+
+import inspect
+from typing import Any
+
+from spacy.attrs import IDS
+from spacy.matcher import Matcher, PhraseMatcher
+from spacy.pipeline import AttributeRuler, EntityRuler, SpanRuler
+from spacy.tokens import Doc, Span
+
+from .._batches.batch import Batch, LeftToSpacy, require
+from .._matching.finder import NEEDS, Finder, Match, finder_of, require_annotations
+from .._matching.matcher import AcceleratedMatcher, accelerate_matcher
+from .._patching.insides import (
+    callbacks_of,
+    filters_of,
+    has_callbacks,
+    labels_of_keys,
+    set_token_attrs,
+)
+from .annotator import RuleAnnotator
+
+# Setting any other attribute changes the word wherever it occurs, or runs an extension's setter.
+OF_TOKEN = "LEMMA NORM POS TAG MORPH DEP HEAD SPACY SENT_START ENT_IOB ENT_TYPE ENT_ID ENT_KB_ID"
+TOKEN_ATTRIBUTES = frozenset(IDS[name] for name in OF_TOKEN.split())
+
+
+class _Ruler(RuleAnnotator):
+    label = "compiled rules"
+
+    def begin(self) -> None:
+        if isinstance(matcher := getattr(self.component, "matcher", None), Matcher):
+            accelerate_matcher(matcher)
+
+    def obstacle(self) -> str:
+        if type(self.component.matcher) is not AcceleratedMatcher:
+            self.begin()  # clearing and loading make a new one
+        is_ours = type(self.component.matcher) is AcceleratedMatcher
+        return super().obstacle() if is_ours else "it has a matcher of its own"
+
+    def finder(self) -> Finder:
+        finder = finder_of(self.component.matcher)
+        require(not finder.may_run_users_code())
+        return finder
+
+    def require_plain_rule(self, key: int) -> None:
+        """One that was added to the ruler's matcher directly may have options."""
+        matcher = self.component.matcher
+        require(filters_of(matcher).get(key) is None and callbacks_of(matcher).get(key) is None)
+
+
+class Ruling(_Ruler):
+    stock = AttributeRuler
+    needs = NEEDS | {"attribute_ruler"}
+    replaces = ("__call__", "pipe", "match", "set_annotations")
+
+    def annotate(self, batch: Batch) -> None:
+        ruler, finder, strings = self.component, self.finder(), batch.vocab.strings
+
+        def effect_of(key: int) -> tuple[int, int, Any]:
+            self.require_plain_rule(key)
+            try:
+                number = int(ruler.vocab.strings[key])  # a rule's name is its place
+                index, attrs = ruler.indices[number], ruler.attrs[number]
+            except (ValueError, IndexError) as error:
+                raise LeftToSpacy from error
+            require(number >= 0 and type(index) is int and key in strings)
+            require(TOKEN_ATTRIBUTES.issuperset(attrs))
+            return number, index, attrs
+
+        require(len(ruler.matcher))  # or spaCy warns that there are no patterns
+        docs = tuple(batch.docs)
+        require(finder.patterns.set_tokens(docs, finder.read(docs), effect_of, set_token_attrs))
+
+
+def _is_spacys(function: Any) -> bool:
+    return function is None or getattr(function, "__module__", "").startswith("spacy.")
+
+
+class _SpanMaking(_Ruler):
+    """The ruler's own `set_annotations` gets what its `match` would give."""
+
+    replaces = ("__call__", "pipe", "match")
+
+    def has_patterns(self) -> bool:
+        raise NotImplementedError
+
+    def ranked(self, doc: Doc, matches: list[Match]) -> list[Any]:
+        raise NotImplementedError
+
+    def may_run_users_code(self) -> bool:
+        ruler = self.component
+        hooks = (getattr(ruler, name, None) for name in ("spans_filter", "ents_filter"))
+        are_spacys = all(map(_is_spacys, (inspect.unwrap(ruler.set_annotations), *hooks)))
+        return not are_spacys or has_callbacks(ruler.phrase_matcher)
+
+    def annotate(self, batch: Batch) -> None:
+        ruler, phrases = self.component, self.component.phrase_matcher
+        require(type(phrases) is PhraseMatcher and self.has_patterns())
+        require(len(batch.docs) == 1 or not self.may_run_users_code())
+        require_annotations(ruler.matcher, batch.docs)
+        found = self.finder().find(batch.docs) if len(ruler.matcher) else [[]] * len(batch.docs)
+        for key in {match[0] for matches in found for match in matches}:
+            self.require_plain_rule(key)
+        batch.is_changed = True
+        for doc, matches in zip(batch.docs, found, strict=True):
+            ruler.set_annotations(doc, self.ranked(doc, matches + phrases(doc)))
+
+
+class EntityRuling(_SpanMaking):
+    stock = EntityRuler
+    needs = NEEDS | {"entity_ruler"}
+
+    def has_patterns(self) -> bool:
+        ruler = self.component
+        return any(ruler.token_patterns.values()) or any(ruler.phrase_patterns.values())
+
+    def ranked(self, doc: Doc, matches: list[Match]) -> list[Any]:
+        """Longest and then leftmost first. Two labels of one span keep the order of the set."""
+        return sorted(set(matches), key=lambda match: (match[1] - match[2], match[1]))
+
+
+class SpanRuling(_SpanMaking):
+    stock = SpanRuler
+    needs = NEEDS | {"span_ruler"}
+
+    def has_patterns(self) -> bool:
+        return bool(self.component.patterns)
+
+    def ranked(self, doc: Doc, matches: list[Match]) -> list[Any]:
+        names = labels_of_keys(self.component)
+        spans = (
+            Span(doc, start, end, names[key]["label"], span_id=names[key]["id"])
+            for key, start, end in matches
+        )
+        return sorted(dict.fromkeys(spans))  # which are nearly in order

@@ -1,0 +1,1 @@
+"""Token patterns: a `Matcher`'s search, in C."""
