@@ -18,7 +18,8 @@ class Patterns:
         self,
         docs: tuple[Any, ...],
         tokens: Any,
-        effect_of: Callable[[int], tuple[int, int, Any]],
+        effects: dict[int, tuple[int, int, Any]],
+        token_of: Callable[[Any, int], Any],
         set_token: Callable[[Any, Any], None],
         /,
     ) -> bool: ...

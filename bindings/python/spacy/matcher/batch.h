@@ -33,8 +33,13 @@ void free_batch(searched_batch *batch);
 /* For each document, a list of (key, start, end). */
 PyObject *list_matches(const searched_batch *batch);
 
-/* Calls set_token(token, attrs) for each match. `effect_of(key)` gives its rule's precedence, the
- * token's index in the match, and the attrs. False, with nothing set, if an index is outside. */
-PyObject *set_matched_tokens(const searched_batch *batch, PyObject *effect_of, PyObject *set_token);
+typedef struct {
+    PyObject *effects;   /* by a rule's key: its precedence, its token's index, and the attrs */
+    PyObject *token_of;  /* (doc, i) */
+    PyObject *set_token; /* (token, attrs) */
+} attribute_ruler;
+
+/* Sets the token of each match. False, with nothing set, if an index is outside its match. */
+PyObject *set_matched_tokens(const searched_batch *batch, const attribute_ruler *ruler);
 
 #endif

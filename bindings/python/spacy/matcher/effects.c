@@ -17,12 +17,14 @@ typedef struct {
 
 /* NULL if Python has an exception. */
 static const effect *effect_of_rule(plan *p, const pattern_set *set, uint32_t number,
-                                    PyObject *effect_of) {
+                                    PyObject *effects) {
     uint64_t place = map_get(&p->by_rule, number);
     if (place)
         return &p->effects.items[place - 1];
     effect e;
-    PyObject *told = PyObject_CallFunction(effect_of, "K", (unsigned long long)set->rules.items[number].key);
+    PyObject *key = PyLong_FromUnsignedLongLong(set->rules.items[number].key);
+    PyObject *told = key ? PyObject_GetItem(effects, key) : NULL;
+    Py_XDECREF(key);
     bool ok = told && PyArg_ParseTuple(told, "inO", &e.precedence, &e.index, &e.attrs);
     if (ok && APPEND(p->effects, e)) {
         Py_INCREF(e.attrs);
@@ -34,12 +36,12 @@ static const effect *effect_of_rule(plan *p, const pattern_set *set, uint32_t nu
     return ok ? (void *)PyErr_NoMemory() : NULL;
 }
 
-static bool make_plan(plan *p, const searched_batch *batch, PyObject *effect_of) {
+static bool make_plan(plan *p, const searched_batch *batch, PyObject *effects) {
     for (size_t i = 0; i < batch->documents.count; i++) {
         const document *d = &batch->documents.items[i];
         for (size_t j = 0; j < d->n_matches; j++) {
             match m = d->matches[j];
-            const effect *e = effect_of_rule(p, batch->set, m.rule, effect_of);
+            const effect *e = effect_of_rule(p, batch->set, m.rule, effects);
             if (!e)
                 return false;
             Py_ssize_t length = m.end - m.start;
@@ -56,17 +58,17 @@ static bool make_plan(plan *p, const searched_batch *batch, PyObject *effect_of)
     return true;
 }
 
-static bool carry_out(const plan *p, const searched_batch *batch, PyObject *set_token) {
+static bool carry_out(const plan *p, const searched_batch *batch, const attribute_ruler *ruler) {
     const document *d = batch->documents.items;
     for (size_t i = 0; i < p->targets.count;) {
         size_t row = p->targets.items[i] >> 32;
         while (row >= d->first_row + d->n_tokens)
             d++;
-        PyObject *token = PySequence_GetItem(d->doc, row - d->first_row);
+        PyObject *token = PyObject_CallFunction(ruler->token_of, "On", d->doc, row - d->first_row);
         for (; token && i < p->targets.count && p->targets.items[i] >> 32 == row; i++) {
             uint64_t place = map_get(&p->by_precedence, (uint32_t)p->targets.items[i]);
             PyObject *attrs = p->effects.items[place - 1].attrs;
-            PyObject *result = PyObject_CallFunctionObjArgs(set_token, token, attrs, NULL);
+            PyObject *result = PyObject_CallFunctionObjArgs(ruler->set_token, token, attrs, NULL);
             if (!result)
                 Py_CLEAR(token);
             Py_XDECREF(result);
@@ -78,9 +80,9 @@ static bool carry_out(const plan *p, const searched_batch *batch, PyObject *set_
     return true;
 }
 
-PyObject *set_matched_tokens(const searched_batch *batch, PyObject *effect_of, PyObject *set_token) {
+PyObject *set_matched_tokens(const searched_batch *batch, const attribute_ruler *ruler) {
     plan p = {0};
-    bool ok = make_plan(&p, batch, effect_of) && (p.is_outside || carry_out(&p, batch, set_token));
+    bool ok = make_plan(&p, batch, ruler->effects) && (p.is_outside || carry_out(&p, batch, ruler));
     for (size_t i = 0; i < p.effects.count; i++)
         Py_DECREF(p.effects.items[i].attrs);
     free(p.effects.items);

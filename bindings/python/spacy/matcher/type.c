@@ -113,12 +113,13 @@ static PyObject *find(PyObject *self, PyObject *args) {
 }
 
 static PyObject *set_tokens(PyObject *self, PyObject *args) {
-    PyObject *docs, *tokens, *effect_of, *set_token, *result = NULL;
-    if (!PyArg_ParseTuple(args, "O!OOO", &PyTuple_Type, &docs, &tokens, &effect_of, &set_token))
+    PyObject *docs, *tokens, *result = NULL;
+    attribute_ruler ruler;
+    if (!PyArg_ParseTuple(args, "O!OOOO", &PyTuple_Type, &docs, &tokens, &ruler.effects, &ruler.token_of, &ruler.set_token))
         return NULL;
     searched_batch batch = {.set = &((Patterns *)self)->set};
     if (search_batch(&batch, docs, tokens))
-        result = set_matched_tokens(&batch, effect_of, set_token);
+        result = set_matched_tokens(&batch, &ruler);
     free_batch(&batch);
     return result;
 }

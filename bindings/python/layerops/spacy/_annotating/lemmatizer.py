@@ -14,6 +14,7 @@ from spacy.vocab import Vocab
 
 from .. import _native
 from .._batches.batch import Batch, LeftToSpacy, require
+from .._patching.fingerprints import findings
 from .._patching.insides import has_checked_its_tables, tables_of
 from .._patching.snapshot import Snapshot
 from .annotator import RuleAnnotator
@@ -21,6 +22,7 @@ from .lemma_tables import Index, Reader
 
 MOST_CACHED, MOST_WORDS = 200_000, 100_000
 NOT_SPACYS = "its rules are not spaCy's own"
+RULE_TABLES = "lemma_index", "lemma_exc", "lemma_rules"
 COLUMNS = {"text": ORTH, "orth": ORTH, "lower": LOWER, "pos": POS, "pos_": POS}
 COLUMNS |= {"morph": MORPH, "has_morph": MORPH, "is_sent_start": SENT_START}
 
@@ -35,6 +37,12 @@ def _rules_of(stock: type) -> list[str]:
 
 
 @functools.cache
+def _attributes_read(*methods: Any) -> frozenset[str]:
+    source = "".join(map(inspect.getsource, methods))
+    return frozenset(re.findall(r"\btoken\.([a-z]\w*)", source))
+
+
+@functools.cache
 def _columns_read(cls: type, method: str) -> list[int] | str:
     """The attributes of a token that its lemma may depend on, or why they are not known."""
     stock = _language_class(cls)
@@ -43,38 +51,64 @@ def _columns_read(cls: type, method: str) -> list[int] | str:
     # The plain lookup is the one mode that calls no other method.
     is_lookup = getattr(stock, method) is Lemmatizer.lookup_lemmatize
     methods = [method] if is_lookup else _rules_of(stock)
-    source = "".join(inspect.getsource(getattr(stock, name)) for name in methods)
-    names = set(re.findall(r"\btoken\.([a-z]\w*)", source))
+    names = _attributes_read(*(getattr(stock, name) for name in methods))
     if not names <= COLUMNS.keys():
         return "it looks at more than a word's text, POS and morphology"
     return [ORTH, *{COLUMNS[name] for name in names} - {ORTH}]
 
 
+def _basis_of(lemmatizer: Lemmatizer, vocab: Vocab) -> tuple[Any, ...]:
+    return vocab, lemmatizer.lookups, lemmatizer.cache, lemmatizer.lemmatize.__func__
+
+
+def _has_plain_rules(lemmatizer: Lemmatizer) -> bool:
+    """Whether it uses the rules that English has, with tables that list parts of speech."""
+    return (
+        lemmatizer.lemmatize.__func__ is Lemmatizer.rule_lemmatize
+        and "lemma_rules" in findings().trusted
+        and _attributes_read(type(lemmatizer).is_base_form) <= {"pos", "pos_", "morph"}
+    )
+
+
 class _Memory:
     """The lemmas of one lemmatizer and one vocab, and what they all depend on."""
 
-    def __init__(self, lemmatizer: Lemmatizer, vocab: Vocab) -> None:
-        self.basis = self._basis_of(lemmatizer, vocab)
-        self.tables = Snapshot([tables_of(lemmatizer.lookups)])
+    def __init__(self, lemmatizer: Lemmatizer, vocab: Vocab, columns: list[int]) -> None:
+        self.vocab, self.cache, self.needs_pos = vocab, lemmatizer.cache, POS in columns
+        self.basis, self.has_plain_rules = _basis_of(lemmatizer, vocab), _has_plain_rules(lemmatizer)
+        tables = tables_of(lemmatizer.lookups)
+        by_pos = [tables.get(name) for name in RULE_TABLES if self.has_plain_rules]
+        self.tables = Snapshot([tables, *by_pos])
         self.lemmas = _native.Lemmas(MOST_WORDS)
         self.indexes: dict[Any, Index] = {}
-        self.analyses = {0}  # that have been met
-        self.unknown_analyses: list[int] = []  # which have no features until the vocab knows them
-
-    @staticmethod
-    def _basis_of(lemmatizer: Lemmatizer, vocab: Vocab) -> tuple[Any, ...]:
-        return vocab, lemmatizer.lookups, lemmatizer.cache, lemmatizer.lemmatize.__func__
+        self.unknown_analyses: set[int] = set()  # which have no features until the vocab knows them
+        # Most new words are uninflected. The plain rules tell those by POS and morphology alone,
+        # and then keep or lower their text. So one such word answers for all of its kind.
+        self.keeps_case: dict[tuple[int, int, bool], bool] = {}
 
     def is_current(self, lemmatizer: Lemmatizer, vocab: Vocab) -> bool:
-        is_same = all(map(operator.is_, self.basis, self._basis_of(lemmatizer, vocab)))
+        is_same = all(map(operator.is_, self.basis, _basis_of(lemmatizer, vocab)))
         is_outdated = any(map(vocab.morphology.get, self.unknown_analyses))
         return is_same and self.tables.is_current() and not is_outdated
 
-    def note_analysis(self, token: Token) -> None:
-        if (key := token.morph.key) not in self.analyses:
-            self.analyses.add(key)
-            if not token.vocab.morphology.get(key):
-                self.unknown_analyses.append(key)
+    def find(self, reader: Reader, token: Token) -> int | tuple[Any, ...]:
+        """A new word's lemma, followed by its evidence if it is to be kept."""
+        cache, text = self.cache, token.text
+        key = orth, pos, morph = token.orth, token.pos, token.morph.key
+        kind = pos, morph, text == (lower := text.lower())
+        keeps_case = self.keeps_case.get(kind)
+        if keeps_case is not None and key not in cache:
+            return orth if keeps_case else self.vocab.strings.add(lower), cache, key, cache
+
+        lemma, evidence = reader.lemmatize(token)
+        number: int = self.vocab.strings.add(lemma)
+        if evidence is None or (self.needs_pos and not pos):  # spaCy warns each time about that
+            return number
+        if morph and not self.vocab.morphology.get(morph):
+            self.unknown_analyses = self.unknown_analyses | {morph}
+        if self.has_plain_rules and key not in cache:
+            self.keeps_case[kind] = lemma == text
+        return number, *evidence
 
 
 _memories: weakref.WeakKeyDictionary[Lemmatizer, _Memory] = weakref.WeakKeyDictionary()
@@ -103,22 +137,14 @@ class Lemmatizing(RuleAnnotator):
 
     def annotate(self, batch: Batch) -> None:
         lemmatizer, strings = self.component, batch.vocab.strings
+        assert isinstance(self.columns, list)
         require(has_checked_its_tables(lemmatizer) and type(lemmatizer.cache) is dict)
         if len(lemmatizer.cache) > MOST_CACHED:  # spaCy's own never lets go
             lemmatizer.cache.clear()
         memory = _memories.get(lemmatizer)
         if not (memory and memory.is_current(lemmatizer, batch.vocab)):
-            memory = _memories[lemmatizer] = _Memory(lemmatizer, batch.vocab)
-        reader = Reader(lemmatizer, memory.indexes)
-
-        def find(token: Token) -> int | tuple[Any, ...]:
-            memory.note_analysis(token)
-            lemma, evidence = reader.lemmatize(token)
-            key: int = strings.add(lemma)
-            # spaCy warns each time about a word without a part of speech.
-            is_lasting = evidence is not None and (token.pos or POS not in self.columns)
-            return (key, *evidence) if is_lasting else key
-
+            memory = _memories[lemmatizer] = _Memory(lemmatizer, batch.vocab, self.columns)
+        find = functools.partial(memory.find, Reader(lemmatizer, memory.indexes))
         tokens = batch.read([*self.columns, LEMMA])
         try:
             memory.lemmas.fill(tuple(batch.docs), tokens, lemmatizer.overwrite, strings, find)

@@ -5,14 +5,17 @@ which still finds its matches in C, since the ruler's matcher is accelerated too
 """
 
 import inspect
+import weakref
+from functools import partial
 from typing import Any
 
 from spacy.attrs import IDS
 from spacy.matcher import Matcher, PhraseMatcher
 from spacy.pipeline import AttributeRuler, EntityRuler, SpanRuler
-from spacy.tokens import Doc, Span
+from spacy.tokens import Doc, Span, Token
+from spacy.vocab import Vocab
 
-from .._batches.batch import Batch, LeftToSpacy, require
+from .._batches.batch import Batch, LeftToSpacy, require, require_strings
 from .._matching.finder import NEEDS, Finder, Match, finder_of, require_annotations
 from .._matching.matcher import AcceleratedMatcher, accelerate_matcher
 from .._patching.insides import (
@@ -22,6 +25,7 @@ from .._patching.insides import (
     labels_of_keys,
     set_token_attrs,
 )
+from .._patching.snapshot import Snapshot
 from .annotator import RuleAnnotator
 
 # Setting any other attribute changes the word wherever it occurs, or runs an extension's setter.
@@ -47,10 +51,34 @@ class _Ruler(RuleAnnotator):
         require(not finder.may_run_users_code())
         return finder
 
-    def require_plain_rule(self, key: int) -> None:
-        """One that was added to the ruler's matcher directly may have options."""
-        matcher = self.component.matcher
-        require(filters_of(matcher).get(key) is None and callbacks_of(matcher).get(key) is None)
+
+def _require_plain_rule(matcher: Matcher, key: int) -> None:
+    """One that was added to a ruler's matcher directly may have options."""
+    require(filters_of(matcher).get(key) is None and callbacks_of(matcher).get(key) is None)
+
+
+class _Effects(dict[int, tuple[int, int, Any]]):
+    """By a rule's key: its place, the index of its token in a match, and what it sets there."""
+
+    def __init__(self, ruler: AttributeRuler, vocab: Vocab) -> None:
+        self.ruler, self.vocab, matcher = weakref.proxy(ruler), vocab, ruler.matcher
+        options = filters_of(matcher), callbacks_of(matcher)
+        self.snapshot = Snapshot([vars(ruler), ruler.indices, ruler.attrs, *ruler.attrs, *options])
+
+    def __missing__(self, key: int) -> tuple[int, int, Any]:
+        ruler = self.ruler
+        _require_plain_rule(ruler.matcher, key)
+        try:
+            place = int(ruler.vocab.strings[key])
+            index, attrs = ruler.indices[place], ruler.attrs[place]
+        except (ValueError, IndexError) as error:
+            raise LeftToSpacy from error
+        require(place >= 0 and type(index) is int and TOKEN_ATTRIBUTES.issuperset(attrs))
+        require_strings(self.vocab.strings, [key])
+        return self.setdefault(key, (place, index, attrs))
+
+
+_effects: weakref.WeakKeyDictionary[AttributeRuler, _Effects] = weakref.WeakKeyDictionary()
 
 
 class Ruling(_Ruler):
@@ -59,22 +87,13 @@ class Ruling(_Ruler):
     replaces = ("__call__", "pipe", "match", "set_annotations")
 
     def annotate(self, batch: Batch) -> None:
-        ruler, finder, strings = self.component, self.finder(), batch.vocab.strings
-
-        def effect_of(key: int) -> tuple[int, int, Any]:
-            self.require_plain_rule(key)
-            try:
-                number = int(ruler.vocab.strings[key])  # a rule's name is its place
-                index, attrs = ruler.indices[number], ruler.attrs[number]
-            except (ValueError, IndexError) as error:
-                raise LeftToSpacy from error
-            require(number >= 0 and type(index) is int and key in strings)
-            require(TOKEN_ATTRIBUTES.issuperset(attrs))
-            return number, index, attrs
-
+        ruler, finder, docs = self.component, self.finder(), tuple(batch.docs)
         require(len(ruler.matcher))  # or spaCy warns that there are no patterns
-        docs = tuple(batch.docs)
-        require(finder.patterns.set_tokens(docs, finder.read(docs), effect_of, set_token_attrs))
+        effects = _effects.get(ruler)
+        if effects is None or effects.vocab is not batch.vocab or not effects.snapshot.is_current():
+            effects = _effects[ruler] = _Effects(ruler, batch.vocab)
+        tokens, token_of = finder.read(docs), partial(Token, batch.vocab)
+        require(finder.patterns.set_tokens(docs, tokens, effects, token_of, set_token_attrs))
 
 
 def _is_spacys(function: Any) -> bool:
@@ -105,7 +124,7 @@ class _SpanMaking(_Ruler):
         require_annotations(ruler.matcher, batch.docs)
         found = self.finder().find(batch.docs) if len(ruler.matcher) else [[]] * len(batch.docs)
         for key in {match[0] for matches in found for match in matches}:
-            self.require_plain_rule(key)
+            _require_plain_rule(ruler.matcher, key)
         batch.is_changed = True
         for doc, matches in zip(batch.docs, found, strict=True):
             ruler.set_annotations(doc, self.ranked(doc, matches + phrases(doc)))

@@ -100,6 +100,7 @@ PARTS = {
         "cd22db27",
     ),
     "lemmatizer": _methods("lemmatizer", "Lemmatizer", "__call__", "1e1a78ab"),
+    "lemma_rules": _methods("lemmatizer", "Lemmatizer", "rule_lemmatize", "ae52797f 7a5d4299 6de442b9"),
     "attribute_ruler": _methods(
         "attributeruler", "AttributeRuler", "__call__ match set_annotations", "f7d408c0"
     ),
