@@ -24,7 +24,7 @@ from layerops.spacy import accelerate
 
 MODEL = "en_core_web_sm"
 ROUNDS = 3
-STOCK_STEPS = 10**8  # of patterns times words: stock is timed on fewer documents if they are more
+STOCK_STEPS = 3 * 10**7  # of patterns times words: stock is timed on fewer documents if they are more
 
 Patterns = list[dict[str, Any]]
 
@@ -84,7 +84,7 @@ def measure_patterns(name: str, patterns: Patterns, warm_up: list[Doc], timed: l
         if is_ours:
             matching[is_ours].append(micros_a_word(component, warm_up, timed))
         elif not matching[is_ours]:  # which has no cache, and takes seconds
-            matching[is_ours].append(micros_a_word(component, warm_up[:1], timed[:: 3 * share]))
+            matching[is_ours].append(micros_a_word(component, warm_up[:1], timed[::share]))
     print_ratio(f"`{name}`, {len(patterns):,} patterns", *matching)
     print_ratio("adding a pattern", *adding)
 

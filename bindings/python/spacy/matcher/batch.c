@@ -2,7 +2,7 @@
 #include "batch.h"
 
 /* Less than this is done sooner than another thread wakes, or than the GIL comes back. */
-enum { TOKENS_IN_A_SHARE = 8192 };
+enum { TOKENS_IN_A_SHARE = 1024 };
 
 typedef void parallel_for(int32_t n, void (*work)(void *job, int32_t i), void *job);
 

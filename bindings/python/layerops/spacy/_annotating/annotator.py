@@ -4,15 +4,25 @@ We take a batch if the component and spaCy's code are as we know them, which `ob
 the documents are as arrays need them, which `Batch` asks. Any other batch goes to spaCy, whole.
 """
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, ClassVar
 
 from spacy.tokens import Doc
+from spacy.util import raise_error
 
 from .._batches.batch import Batch, LeftToSpacy
-from .._batches.streams import Outlet, take_batch, take_finished, with_outlet
-from .._patching.takeover import StandIn
+from .._patching.takeover import StandIn, stand_ins_of
+
+
+def batches_of(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    stream = iter(items)
+    while batch := list(islice(stream, size)):
+        yield batch
+
+
+def is_spacys(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("spacy.")
 
 
 class Annotator(StandIn):
@@ -24,12 +34,12 @@ class Annotator(StandIn):
         raise NotImplementedError
 
     def may_run_users_code(self) -> bool:
-        return False
+        """Apart from any in its model."""
+        component = self.component
+        hooks = getattr(component, "postprocesses", ())
+        return component.get_error_handler() is not raise_error or not all(map(is_spacys, hooks))
 
-    def take(self, stream: Iterator[Doc], batch_size: int, outlet: Outlet) -> list[Doc]:
-        return take_batch(stream, batch_size)
-
-    def _has_annotated(self, docs: list[Doc]) -> bool:
+    def has_annotated(self, docs: list[Doc]) -> bool:
         """False if spaCy must. A KeyError is a string that a vocab lacks, which it may not need."""
         batch = None
         try:
@@ -47,7 +57,7 @@ class Annotator(StandIn):
 
     def __call__(self, doc: Doc) -> Any:
         try:
-            if self._has_annotated([doc]):
+            if self.has_annotated([doc]):
                 return doc
         except Exception as error:
             return self._handle(error, [doc])
@@ -59,25 +69,28 @@ class Annotator(StandIn):
         if not (issubclass(type(size), self.size_types) and size > 0):
             return theirs
         (source,) = *args, *options.values()  # whose name differs between components
-        return with_outlet(partial(self._annotated, source, int(size)))
+        return self._annotated(source, int(size))
 
-    def _annotated(self, source: Any, batch_size: int, outlet: Outlet) -> Iterator[Doc]:
-        stream = iter(source)
-        while docs := self.take(stream, batch_size, outlet):
+    def _annotated(self, source: Any, batch_size: int) -> Iterator[Doc]:
+        for docs in batches_of(source, batch_size):
             try:
-                is_done = self._has_annotated(docs)
+                is_done = self.has_annotated(docs)
             except Exception as error:
                 self._handle(error, docs)
                 continue
-            if is_done:
-                yield from outlet.hold(docs)
-            else:
-                outlet.n_wanted -= len(docs)
-                yield from self.spacys.pipe(docs, batch_size=batch_size)
+            yield from docs if is_done else self.spacys.pipe(docs, batch_size=batch_size)
 
 
 class RuleAnnotator(Annotator):
-    """For a component that in spaCy takes one document at a time, whatever the batch size."""
+    """For a component that in spaCy takes one document at a time, whatever the batch size.
 
-    def take(self, stream: Iterator[Doc], batch_size: int, outlet: Outlet) -> list[Doc]:
-        return take_finished(stream, outlet.n_wanted)
+    The user's code may run between any two, to make the next text or to add a rule. So only
+    `nlp.pipe` gives it more at once, where it lies between two models.
+    """
+
+    forwarded = ("__call__",)
+
+
+def annotator_of(component: Any) -> Annotator | None:
+    kinds = (each for each in stand_ins_of(component) if issubclass(each, Annotator))
+    return next((kind(component) for kind in kinds), None)

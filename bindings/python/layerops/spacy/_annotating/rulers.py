@@ -26,7 +26,7 @@ from .._patching.insides import (
     set_token_attrs,
 )
 from .._patching.snapshot import Snapshot
-from .annotator import RuleAnnotator
+from .annotator import RuleAnnotator, is_spacys
 
 # Setting any other attribute changes the word wherever it occurs, or runs an extension's setter.
 OF_TOKEN = "LEMMA NORM POS TAG MORPH DEP HEAD SPACY SENT_START ENT_IOB ENT_TYPE ENT_ID ENT_KB_ID"
@@ -45,6 +45,13 @@ class _Ruler(RuleAnnotator):
             self.begin()  # clearing and loading make a new one
         is_ours = type(self.component.matcher) is AcceleratedMatcher
         return super().obstacle() if is_ours else "it has a matcher of its own"
+
+    def may_run_users_code(self) -> bool:
+        try:
+            self.finder()
+        except LeftToSpacy:
+            return True
+        return super().may_run_users_code()
 
     def finder(self) -> Finder:
         finder = finder_of(self.component.matcher)
@@ -96,10 +103,6 @@ class Ruling(_Ruler):
         require(finder.patterns.set_tokens(docs, tokens, effects, token_of, set_token_attrs))
 
 
-def _is_spacys(function: Any) -> bool:
-    return function is None or getattr(function, "__module__", "").startswith("spacy.")
-
-
 class _SpanMaking(_Ruler):
     """The ruler's own `set_annotations` gets what its `match` would give."""
 
@@ -114,13 +117,13 @@ class _SpanMaking(_Ruler):
     def may_run_users_code(self) -> bool:
         ruler = self.component
         hooks = (getattr(ruler, name, None) for name in ("spans_filter", "ents_filter"))
-        are_spacys = all(map(_is_spacys, (inspect.unwrap(ruler.set_annotations), *hooks)))
-        return not are_spacys or has_callbacks(ruler.phrase_matcher)
+        functions = inspect.unwrap(ruler.set_annotations), *filter(None, hooks)
+        is_plain = all(map(is_spacys, functions)) and not has_callbacks(ruler.phrase_matcher)
+        return not is_plain or super().may_run_users_code()
 
     def annotate(self, batch: Batch) -> None:
         ruler, phrases = self.component, self.component.phrase_matcher
         require(type(phrases) is PhraseMatcher and self.has_patterns())
-        require(len(batch.docs) == 1 or not self.may_run_users_code())
         require_annotations(ruler.matcher, batch.docs)
         found = self.finder().find(batch.docs) if len(ruler.matcher) else [[]] * len(batch.docs)
         for key in {match[0] for matches in found for match in matches}:

@@ -75,8 +75,25 @@ tables_of = operator.attrgetter("_tables")  # of Lookups, by name
 
 
 def has_callbacks(phrase_matcher: PhraseMatcher) -> bool:
+    """A subclass counts as one."""
+    if type(phrase_matcher) is not PhraseMatcher:
+        return True
     _, (_, _, callbacks, _), *_ = phrase_matcher.__reduce__()
     return any(callbacks.values())
+
+
+def ensure_doc(nlp: Language, given: Any) -> Doc:
+    """From a text, a Doc or a Doc's bytes."""
+    return nlp._ensure_doc(given)
+
+
+def context_of(doc: Doc) -> Any:
+    """What came with its text, under `as_tuples`."""
+    return doc._context
+
+
+def set_context(doc: Doc, context: Any) -> None:
+    doc._context = context
 
 
 def set_morph_key(token: Token, key: int) -> None:

@@ -1,0 +1,153 @@
+"""Decides which stretches of a pipeline take a batch as one, and on how many threads.
+
+In spaCy, a model reads a whole batch before it hands on any of it. So from one model to another,
+with only our components between them, none of the user's code runs, and the order of the work is
+free. All other components are left to spaCy's own `Language.pipe`.
+"""
+
+import multiprocessing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from spacy.language import Language
+from spacy.pipeline.tok2vec import Tok2VecListener
+from spacy.tokens import Doc
+from spacy.util import raise_error
+
+import layerops
+
+from ...thinc import LayerOps
+from .._annotating.annotator import Annotator, RuleAnnotator, annotator_of, batches_of
+from .._batches.batch import Batch, LeftToSpacy
+from .._patching.fusion import kind_of
+from .._patching.insides import context_of, ensure_doc, has_remote_weights, models_of, set_context
+from .._patching.methods import is_inherited
+from .._tokenizing.tokenizer import Tokenizing
+from .stretch import Part, Stretch, cut, sizes_of
+
+MOST_THREADS = 8  # in Python, beyond which they would only wait for the GIL
+Pipeline = list[tuple[str, Any]]
+
+
+def _free_annotator(component: Any) -> Annotator | None:
+    """Its annotator, if that does all of the work and calls nothing of the user's."""
+    annotator = annotator_of(component)
+    is_free = annotator and not annotator.obstacle() and not annotator.may_run_users_code()
+    return annotator if is_free else None
+
+
+def _has_plain_layers(component: Any) -> bool:
+    """Whether its model may run on any thread, and on any part of a batch."""
+    return all(
+        (kind_of(node) or type(node) is Tok2VecListener)
+        and type(node.ops) is LayerOps
+        and not has_remote_weights(node)
+        for model in models_of(component)
+        for node in model.walk()
+    )
+
+
+def _has_plain_tokenizer(nlp: Language) -> bool:
+    is_stock = is_inherited(type(nlp), Language, "make_doc") and "make_doc" not in vars(nlp)
+    return is_stock and not Tokenizing(nlp.tokenizer).obstacle()
+
+
+def reason_for_processes(nlp: Language, pipeline: Pipeline) -> str:
+    """Why `n_process` cannot be served by threads, if it cannot."""
+    if not _has_plain_tokenizer(nlp):
+        return "the tokenizer is not wholly ours"
+    if nlp.default_error_handler is not raise_error:
+        return "the pipeline has an error handler"
+    for name, component in pipeline:
+        if not (_free_annotator(component) and _has_plain_layers(component)):
+            return f"{name} is not wholly ours, or not on the CPU"
+    return ""
+
+
+def segments_of(pipeline: Pipeline) -> Iterator[tuple[Pipeline, bool]]:
+    """The pipeline in pieces, each with whether it is a stretch."""
+    annotators = [_free_annotator(component) for _, component in pipeline]
+    is_inside = [False] * len(pipeline)
+    last_model = None
+    for i, annotator in enumerate(annotators):
+        if annotator is None:
+            last_model = None
+        elif not isinstance(annotator, RuleAnnotator):
+            first = i if last_model is None else last_model
+            is_inside[first : i + 1], last_model = [True] * (i + 1 - first), i
+    for is_stretch, group in groupby(zip(pipeline, is_inside, strict=True), lambda each: each[1]):
+        yield [named for named, _ in group], is_stretch
+
+
+def _parts_of(nlp: Language, pipeline: Pipeline, inputs: list[Any], n_threads: int) -> list[Part]:
+    pieces = list(cut(inputs, sizes_of(inputs), n_threads))
+    if len(pieces) > 1 and all(_has_plain_layers(component) for _, component in pipeline):
+        if all(type(each) is str for each in inputs) and _has_plain_tokenizer(nlp):
+            return [Part(piece, n_done=-1) for piece in pieces]
+        inputs = list(map(partial(ensure_doc, nlp), inputs))
+        with suppress(LeftToSpacy):
+            Batch(inputs)  # no document is in two parts
+            return list(map(Part, cut(inputs, sizes_of(inputs), n_threads)))
+    return [Part(inputs, n_done=-1)]
+
+
+def _through_stretch(
+    nlp: Language, pipeline: Pipeline, inputs: Iterable[Any], batch_size: int, n_process: int
+) -> Iterator[Doc]:
+    make_doc = partial(ensure_doc, nlp)
+    # Any other source may change the tokenizer between two texts.
+    is_inert = type(inputs) in (list, tuple) or n_process > 1
+    for batch in batches_of(inputs if is_inert else map(make_doc, inputs), batch_size):
+        annotators: Any = {name: _free_annotator(component) for name, component in pipeline}
+        if all(annotators.values()):
+            n_threads = max(min(layerops.get_num_threads(), MOST_THREADS), n_process)
+            parts = _parts_of(nlp, pipeline, batch, n_threads)
+            yield from Stretch(annotators, make_doc, parts).annotate(n_threads, batch_size)
+        else:  # something has changed since the stream began
+            docs: Iterable[Doc] = map(make_doc, batch)
+            for _, component in pipeline:
+                docs = component.pipe(docs, batch_size=batch_size)
+            yield from docs
+
+
+def _own_copy(nlp: Language, given: Any) -> Any:
+    """As another process would get it."""
+    if not isinstance(given, Doc):
+        return given
+    copy = given.copy() if given.vocab is nlp.vocab else Doc(nlp.vocab).from_bytes(given.to_bytes())
+    set_context(copy, context_of(given))
+    return copy
+
+
+def pipe(
+    stock: Callable[..., Iterator[Any]],
+    nlp: Language,
+    texts: Iterable[Any],
+    *,
+    batch_size: Any = None,
+    disable: Iterable[str] = (),
+    n_process: Any = 1,
+    **options: Any,
+) -> Iterator[Any]:
+    """`as_tuples` comes back here from spaCy, with documents."""
+    size = nlp.batch_size if batch_size is None else batch_size
+    n_process = multiprocessing.cpu_count() if n_process == -1 else n_process
+    pipeline = [(name, component) for name, component in nlp.pipeline if name not in disable]
+    is_usual = options.keys() <= {"as_tuples", "component_cfg"} and not any(options.values())
+    is_usual &= all(type(number) is int and number > 0 for number in (size, n_process))
+    if not is_usual or (n_process > 1 and reason_for_processes(nlp, pipeline)):
+        options |= {"batch_size": batch_size, "disable": disable, "n_process": n_process}
+        yield from stock(nlp, texts, **options)
+        return
+    if n_process > 1:
+        texts = map(partial(_own_copy, nlp), texts)
+    for segment, is_stretch in list(segments_of(pipeline)) or [([], False)]:
+        if is_stretch:
+            texts = _through_stretch(nlp, segment, texts, size, n_process)
+        else:
+            others = set(nlp.pipe_names).difference(name for name, _ in segment)
+            texts = stock(nlp, texts, batch_size=size, disable=others)
+    yield from texts
