@@ -29,6 +29,7 @@ static inline bool grow(void *address_of_items, size_t *capacity, size_t wanted,
     ((wanted) <= (array).capacity ||                                                               \
      grow((void *)&(array).items, &(array).capacity, wanted, sizeof *(array).items))
 #define APPEND(array, ...)                                                                         \
-    (RESERVE(array, (array).count + 1) && ((array).items[(array).count++] = (__VA_ARGS__), true))
+    (RESERVE(array, (array).count + 1) &&                                                          \
+     ((array).items[(array).count] = (__VA_ARGS__), (array).count += 1, true))
 
 #endif
