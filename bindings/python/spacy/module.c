@@ -11,6 +11,9 @@ PyMODINIT_FUNC PyInit__native(void) {
                                     {"refer_to", refer_to, METH_VARARGS},
                                     {"subword_hashes", subword_hashes, METH_VARARGS},
                                     {"matcher_pool", matcher_pool, METH_VARARGS},
+                                    {"compile_tokenizer", compile_tokenizer, METH_VARARGS},
+                                    {"tokenize_text", tokenize_text, METH_VARARGS},
+                                    {"make_shortcut", make_shortcut, METH_VARARGS},
                                     {NULL}};
     static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,
                                      .m_name = "layerops.spacy._native",

@@ -11,6 +11,9 @@ PyObject *set_class(PyObject *module, PyObject *args);
 PyObject *refer_to(PyObject *module, PyObject *args);
 PyObject *subword_hashes(PyObject *module, PyObject *args);
 PyObject *matcher_pool(PyObject *module, PyObject *args);
+PyObject *compile_tokenizer(PyObject *module, PyObject *args);
+PyObject *tokenize_text(PyObject *module, PyObject *args);
+PyObject *make_shortcut(PyObject *module, PyObject *args);
 
 /* Each makes a type. */
 PyObject *patterns_type(void);
