@@ -89,6 +89,24 @@ PARTS = {
         f"{SYSTEMS}.arc_eager", "is_valid transition set_valid set_annotations", "d82e344f"
     ),
     "biluo": Part(f"{SYSTEMS}.ner", "is_valid transition set_annotations", "0885a999"),
+    "tokenizer": Part(
+        "spacy.tokenizer",
+        "token_match url_match prefix_search suffix_search infix_finditer rules faster_heuristics "
+        "__call__ pipe _tokenize_affixes _apply_special_cases _filter_special_spans "
+        "_prepare_special_spans _retokenize_special_spans _try_specials_and_cache _tokenize "
+        "_split_affixes _attach_tokens find_infix find_prefix find_suffix _validate_special_case "
+        "add_special_case _reload_special_cases len_start_cmp",
+        "cd88ece0 cc78fcab",
+    ),
+    "special_matcher": Part("spacy.matcher.phrasematcher", "__reduce__ find_matches", "98115507"),
+    "getters": Part(
+        "spacy.lang.lex_attrs",
+        "lower prefix suffix is_alpha is_ascii is_digit is_lower is_space is_title is_upper "
+        "is_punct is_left_punct is_right_punct is_bracket is_quote is_currency like_email like_url "
+        "like_num word_shape",
+        "ba754880",
+    ),
+    "english_numbers": Part("spacy.lang.en.lex_attrs", "like_num", "b4d6e097"),
     "set_ents": Part("spacy.tokens.doc", "set_ents", "50ebede7"),
     "tagger": Part("spacy.pipeline.tagger", "predict _scores2guesses set_annotations", "884d0cbb"),
     "morphologizer": Part("spacy.pipeline.morphologizer", "predict set_annotations", "e41b4186"),

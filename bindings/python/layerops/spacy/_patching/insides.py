@@ -1,17 +1,20 @@
 """What we need of spaCy and thinc, and they offer only under private names."""
 
 import functools
+import gc
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from spacy.attrs import MORPH
 from spacy.language import Language
-from spacy.matcher import PhraseMatcher
 from spacy.pipeline._parser_internals import nonproj
 from spacy.tokens import Doc, Token
 from spacy.tokens._retokenize import set_token_attrs as set_token_attrs
 from thinc.api import Model
+
+from spacy.matcher import PhraseMatcher
+from spacy.tokenizer import Tokenizer
 
 Node: TypeAlias = Model[Any, Any]
 Step: TypeAlias = Callable[[Iterator[Doc]], Iterator[Doc]]
@@ -77,6 +80,29 @@ tables_of = operator.attrgetter("_tables")  # of Lookups, by name
 def has_callbacks(phrase_matcher: PhraseMatcher) -> bool:
     _, (_, _, callbacks, _), *_ = phrase_matcher.__reduce__()
     return any(callbacks.values())
+
+
+def _hidden_fields(instance: object, class_name: str) -> list[Any]:
+    """A compiled class shows them only to the garbage collector."""
+    return [each for each in gc.get_referents(instance) if type(each).__name__ == class_name]
+
+
+def has_cached(tokenizer: Tokenizer, chunk_hash: int) -> bool:
+    cache, _specials = _hidden_fields(tokenizer, "PreshMap")
+    return chunk_hash in cache
+
+
+def special_case_hashes(tokenizer: Tokenizer) -> set[int]:
+    """Of the texts that it has compiled."""
+    _cache, specials = _hidden_fields(tokenizer, "PreshMap")
+    return set(specials.keys())
+
+
+def special_case_phrases(tokenizer: Tokenizer) -> list[tuple[int, ...]]:
+    """The sequences of orths that its last pass looks for."""
+    (matcher,) = _hidden_fields(tokenizer, "PhraseMatcher")
+    _vocab, phrases, *_ = matcher.__reduce__()[1]
+    return [phrase for of_case in phrases.values() for phrase in of_case]
 
 
 def set_morph_key(token: Token, key: int) -> None:
