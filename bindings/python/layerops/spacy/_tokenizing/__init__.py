@@ -1,0 +1,1 @@
+"""What tokenizes in place of spaCy's own `Tokenizer`."""
