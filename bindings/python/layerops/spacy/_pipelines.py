@@ -15,6 +15,7 @@ import layerops
 
 from ._components import accelerate_component, is_accelerated
 from ._patching.insides import Step, put_step_before_children
+from ._tokenizing.tokenizer import AcceleratedTokenizer, accelerate_tokenizer
 
 MARK = "_layerops"
 is_enabled = False
@@ -24,7 +25,7 @@ is_enabled = False
 class Mark:
     confidence: bool = False
     is_from_switch: bool = False  # then new components are taken only while it is on
-    components: tuple[Any, ...] = ()  # only on the way into a pickle: the accelerated ones
+    components: tuple[Any, ...] = ()  # only on the way into a pickle: all that is accelerated
 
     def __post_init__(self) -> None:
         wrap_methods()
@@ -36,6 +37,7 @@ class Mark:
 def reaccelerate(components: Iterable[Any], confidence: bool, is_from_switch: bool) -> Mark:
     """Pickles call this, so programs need not. It is the only name of layerops in a pipeline's."""
     for component in components:
+        accelerate_tokenizer(component)  # each of the two ignores what is not for it
         accelerate_component(component, confidence)
     return Mark(confidence, is_from_switch)
 
@@ -54,10 +56,16 @@ def _accelerated_components(nlp: Language) -> tuple[Any, ...]:
 def _after_creating(nlp: Language, _: None) -> None:
     if is_enabled:
         setattr(nlp, MARK, Mark(is_from_switch=True))
+        accelerate_tokenizer(nlp.tokenizer)
+
+
+def _mark_for_new_parts(nlp: Language) -> Mark | None:
+    mark = mark_of(nlp)
+    return mark if mark and (is_enabled or not mark.is_from_switch) else None
 
 
 def _after_adding(nlp: Language, component: Any) -> None:
-    if (mark := mark_of(nlp)) and (is_enabled or not mark.is_from_switch):
+    if mark := _mark_for_new_parts(nlp):
         accelerate_component(component, mark.confidence)
 
 
@@ -76,12 +84,23 @@ def followed_by(after: Callable[[Language, Any], None], method: Any) -> Any:
     return wrapper
 
 
+def _noticing_tokenizers(set_attribute: Callable[[Language, str, Any], None]) -> Any:
+    def wrapper(self: Language, name: str, value: Any) -> None:
+        set_attribute(self, name, value)
+        if name == "tokenizer" and _mark_for_new_parts(self):
+            accelerate_tokenizer(value)
+
+    return wrapper
+
+
 def _naming_components(get_state: Callable[[Language], Any]) -> Any:
     def wrapper(self: Language) -> Any:
         state, mark = get_state(self), mark_of(self)
         if mark is None:
             return state
-        return state | {MARK: replace(mark, components=_accelerated_components(self))}
+        tokenizers = [self.tokenizer] if type(self.tokenizer) is AcceleratedTokenizer else []
+        parts = *tokenizers, *_accelerated_components(self)
+        return state | {MARK: replace(mark, components=parts)}
 
     return wrapper
 
@@ -106,5 +125,6 @@ def wrap_methods() -> None:
         ("resume_training", _after_changing_layers),
     ]:
         setattr(Language, name, followed_by(after, getattr(Language, name)))
+    Language.__setattr__ = _noticing_tokenizers(Language.__setattr__)
     Language.__getstate__ = _naming_components(Language.__getstate__)
     put_step_before_children(_share_cores)
