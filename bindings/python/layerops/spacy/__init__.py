@@ -11,6 +11,8 @@ from ._matching import matcher as _matcher
 from ._patching import fingerprints as _fingerprints
 from ._pipelines import reaccelerate
 from ._reports import explain, report
+from ._tokenizing import getters as _getters
+from ._tokenizing import tokenizer as _tokenizer
 from ._vectors import most_similar
 
 __all__ = [
@@ -48,6 +50,7 @@ def accelerate(nlp: _Pipeline, *, confidence: bool = False) -> _Pipeline:
     if confidence:
         _register_confidence()
     _fingerprints.findings.cache_clear()
+    _tokenizer.accelerate_tokenizer(nlp.tokenizer)
     for _, component in components:
         _components.accelerate_component(component, confidence)
     setattr(nlp, _pipelines.MARK, _pipelines.Mark(confidence))
@@ -61,6 +64,8 @@ def restore(nlp: _Pipeline) -> _Pipeline:
         return nlp
     for _, component in _components.components_of(nlp):
         _components.restore_component(component)
+    _tokenizer.restore_tokenizer(nlp.tokenizer)
+    _getters.restore_getters(nlp.vocab)
     vars(nlp).pop(_pipelines.MARK, None)
     return nlp
 

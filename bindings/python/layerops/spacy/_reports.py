@@ -16,6 +16,7 @@ from ._patching.fingerprints import current_findings
 from ._patching.fusion import Fusion, fusion_of
 from ._patching.insides import Node, models_of
 from ._patching.takeover import StandIns, stand_ins_of
+from ._tokenizing.tokenizer import Tokenizing
 
 NOT_ACCELERATED = "it is not accelerated"
 UNKNOWN = "layerops has nothing for this kind of component"
@@ -96,8 +97,9 @@ def work_of(component: Any) -> Iterator[Work]:
 
 def explain(nlp: Language) -> str:
     """A table to print: for each component, what runs on layerops, what does not, and why."""
-    rows = [("tokenizer", "tokenization", "spaCy", UNKNOWN)]
-    for name, component in components_of(nlp):
+    components, of_tokenizer = components_of(nlp), Tokenizing(nlp.tokenizer).obstacles().items()
+    rows = [("tokenizer", work, "spaCy" if why else "layerops", why) for work, why in of_tokenizer]
+    for name, component in components:
         for work in work_of(component):
             rows.append((name, work.name, "spaCy" if work.obstacle else "layerops", work.obstacle))
     header = "component", "work", "runs on", "why"
