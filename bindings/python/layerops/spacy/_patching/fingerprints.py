@@ -37,6 +37,7 @@ def _methods(module: str, cls: str, names: str, fingerprints: str) -> Part:
     return Part(f"spacy.pipeline.{module}", methods, fingerprints)
 
 
+HEADER = "*"  # among the names: all of a Cython module's .pxd, which lays out its objects
 SYSTEMS = "spacy.pipeline._parser_internals"
 PARTS = {
     "chain": _layer("chain", "ea3ee453"),
@@ -89,6 +90,24 @@ PARTS = {
         f"{SYSTEMS}.arc_eager", "is_valid transition set_valid set_annotations", "d82e344f"
     ),
     "biluo": Part(f"{SYSTEMS}.ner", "is_valid transition set_annotations", "0885a999"),
+    "tokenizer": Part(
+        "spacy.tokenizer",
+        "token_match url_match prefix_search suffix_search infix_finditer rules faster_heuristics "
+        "__call__ pipe _tokenize_affixes _apply_special_cases _filter_special_spans "
+        "_prepare_special_spans _retokenize_special_spans _try_specials_and_cache _tokenize "
+        "_split_affixes _attach_tokens find_infix find_prefix find_suffix _validate_special_case "
+        "add_special_case _reload_special_cases len_start_cmp",
+        "cd88ece0 cc78fcab",
+    ),
+    "special_matcher": Part("spacy.matcher.phrasematcher", "__reduce__ find_matches", "98115507"),
+    "getters": Part(
+        "spacy.lang.lex_attrs",
+        "lower prefix suffix is_alpha is_ascii is_digit is_lower is_space is_title is_upper "
+        "is_punct is_left_punct is_right_punct is_bracket is_quote is_currency like_email like_url "
+        "like_num word_shape",
+        "ba754880",
+    ),
+    "english_numbers": Part("spacy.lang.en.lex_attrs", "like_num", "b4d6e097"),
     "set_ents": Part("spacy.tokens.doc", "set_ents", "50ebede7"),
     "deprojectivize": Part(f"{SYSTEMS}.nonproj", "deprojectivize", "5807615f 4d756a0a"),
     "tok2vec": _methods("tok2vec", "Tok2Vec", "predict set_annotations", "8f25331f"),
@@ -102,11 +121,17 @@ PARTS = {
         "cd22db27",
     ),
     "lemmatizer": _methods("lemmatizer", "Lemmatizer", "__call__", "1e1a78ab"),
+    "lemma_rules": _methods("lemmatizer", "Lemmatizer", "rule_lemmatize", "ae52797f 7a5d4299 6de442b9"),
     "attribute_ruler": _methods(
         "attributeruler", "AttributeRuler", "__call__ match set_annotations", "f7d408c0"
     ),
+    "entity_ruler": _methods("entityruler", "EntityRuler", "__call__ match", "cbbbaac1"),
+    "span_ruler": _methods("span_ruler", "SpanRuler", "__call__ match", "e778a273"),
     "matcher": Part(
-        "spacy.matcher.matcher", "_get_attr_values _RegexPredicate _SetPredicate", "c6c8471e"
+        "spacy.matcher.matcher",
+        f"{HEADER} __call__ find_matches transition_states update_predicate_cache finish_states "
+        "get_action get_is_match _FuzzyPredicate _RegexPredicate _SetPredicate _ComparisonPredicate",
+        "661fe88d",
     ),
     "parser_steps": Part(
         "spacy.ml.parser_model",
@@ -171,18 +196,20 @@ def _python_words(code: Any) -> str:
 
 
 @functools.cache
-def _cython_source(compiled: str) -> str:
+def _cython_source(compiled: str, suffix: str = "pyx") -> str:
     """The source that ships beside the compiled module."""
     path = Path(compiled)
-    files = [path.with_name(f"{path.name.split('.')[0]}.{end}") for end in ("pyx", "pxd")]
-    source = files[0].read_text(encoding="utf-8")
-    source = source if "def " in source else files[1].read_text(encoding="utf-8")  # all inline
+    source = path.with_name(f"{path.name.split('.')[0]}.{suffix}").read_text(encoding="utf-8")
+    if suffix == "pyx" and "def " not in source:  # all is inline
+        return _cython_source(compiled, "pxd")
     return re.sub(r'(?s:""".*?""")|#.*|\b(?:noexcept|inline)\b', "", source)
 
 
 @functools.cache
 def _cython_words(compiled: str, name: str) -> str:
     """Of every function or class of that name."""
+    if name == HEADER:
+        return "".join(_cython_source(compiled, "pxd").split())
     start = rf"^( *)(?:(?:cp?)?def (?:\w+ +)?|class ){name}[(:].*\n"
     found = re.finditer(rf"{start}(?:(?:\1[ )].*| *)\n)*", _cython_source(compiled), re.MULTILINE)
     return "".join(word for definition in found for word in definition[0].split())

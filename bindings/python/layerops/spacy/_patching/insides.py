@@ -1,17 +1,20 @@
 """What we need of spaCy and thinc, and they offer only under private names."""
 
 import functools
+import gc
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from spacy.attrs import MORPH
 from spacy.language import Language
-from spacy.matcher import Matcher
 from spacy.pipeline._parser_internals import nonproj
 from spacy.tokens import Doc, Token
-from spacy.tokens._retokenize import set_token_attrs
+from spacy.tokens._retokenize import set_token_attrs as set_token_attrs
 from thinc.api import Model
+
+from spacy.matcher import PhraseMatcher
+from spacy.tokenizer import Tokenizer
 
 Node: TypeAlias = Model[Any, Any]
 Step: TypeAlias = Callable[[Iterator[Doc]], Iterator[Doc]]
@@ -62,13 +65,61 @@ def has_checked_its_tables(lemmatizer: Any) -> bool:
     return bool(lemmatizer._validated)
 
 
-def patterns_of(matcher: Matcher) -> dict[int, list[Any]]:
-    """By each rule's key, the very objects that were added."""
-    return matcher._patterns  # type: ignore[no-any-return]
+# Of a Matcher: the attributes that its patterns test by value, the functions for their other tests,
+# each extension's number by its name, and each rule's `greedy` and `on_match` by its key.
+attributes_of = operator.attrgetter("_seen_attrs")
+predicates_of = operator.attrgetter("_extra_predicates")
+extensions_of = operator.attrgetter("_extensions")
+filters_of = operator.attrgetter("_filter")
+callbacks_of = operator.attrgetter("_callbacks")
+
+labels_of_keys = operator.attrgetter("_match_label_id_map")  # of a span ruler
+tables_of = operator.attrgetter("_tables")  # of Lookups, by name
 
 
-def filters_matches(matcher: Matcher) -> bool:
-    return any(matcher._filter.values())
+def has_callbacks(phrase_matcher: PhraseMatcher) -> bool:
+    """A subclass counts as one."""
+    if type(phrase_matcher) is not PhraseMatcher:
+        return True
+    _, (_, _, callbacks, _), *_ = phrase_matcher.__reduce__()
+    return any(callbacks.values())
+
+
+def ensure_doc(nlp: Language, given: Any) -> Doc:
+    """From a text, a Doc or a Doc's bytes."""
+    return nlp._ensure_doc(given)
+
+
+def context_of(doc: Doc) -> Any:
+    """What came with its text, under `as_tuples`."""
+    return doc._context
+
+
+def set_context(doc: Doc, context: Any) -> None:
+    doc._context = context
+
+
+def _hidden_fields(instance: object, class_name: str) -> list[Any]:
+    """A compiled class shows them only to the garbage collector."""
+    return [each for each in gc.get_referents(instance) if type(each).__name__ == class_name]
+
+
+def has_cached(tokenizer: Tokenizer, chunk_hash: int) -> bool:
+    cache, _specials = _hidden_fields(tokenizer, "PreshMap")
+    return chunk_hash in cache
+
+
+def special_case_hashes(tokenizer: Tokenizer) -> set[int]:
+    """Of the texts that it has compiled."""
+    _cache, specials = _hidden_fields(tokenizer, "PreshMap")
+    return set(specials.keys())
+
+
+def special_case_phrases(tokenizer: Tokenizer) -> list[tuple[int, ...]]:
+    """The sequences of orths that its last pass looks for."""
+    (matcher,) = _hidden_fields(tokenizer, "PhraseMatcher")
+    _vocab, phrases, *_ = matcher.__reduce__()[1]
+    return [phrase for of_case in phrases.values() for phrase in of_case]
 
 
 def set_morph_key(token: Token, key: int) -> None:

@@ -1,0 +1,162 @@
+"""The attribute, entity and span rulers.
+
+What is done here is the usual case, for a whole batch. Any other goes through the ruler's own code,
+which still finds its matches in C, since the ruler's matcher is accelerated too.
+"""
+
+import inspect
+import weakref
+from functools import partial
+from typing import Any
+
+from spacy.attrs import IDS
+from spacy.matcher import Matcher, PhraseMatcher
+from spacy.pipeline import AttributeRuler, EntityRuler, SpanRuler
+from spacy.tokens import Doc, Span, Token
+from spacy.vocab import Vocab
+
+from .._batches.batch import Batch, LeftToSpacy, require, require_strings
+from .._matching.finder import NEEDS, Finder, Match, finder_of, require_annotations
+from .._matching.matcher import AcceleratedMatcher, accelerate_matcher
+from .._patching.insides import (
+    callbacks_of,
+    filters_of,
+    has_callbacks,
+    labels_of_keys,
+    set_token_attrs,
+)
+from .._patching.snapshot import Snapshot
+from .annotator import RuleAnnotator, is_spacys
+
+# Setting any other attribute changes the word wherever it occurs, or runs an extension's setter.
+OF_TOKEN = "LEMMA NORM POS TAG MORPH DEP HEAD SPACY SENT_START ENT_IOB ENT_TYPE ENT_ID ENT_KB_ID"
+TOKEN_ATTRIBUTES = frozenset(IDS[name] for name in OF_TOKEN.split())
+
+
+class _Ruler(RuleAnnotator):
+    label = "compiled rules"
+
+    def begin(self) -> None:
+        if isinstance(matcher := getattr(self.component, "matcher", None), Matcher):
+            accelerate_matcher(matcher)
+
+    def obstacle(self) -> str:
+        if type(self.component.matcher) is not AcceleratedMatcher:
+            self.begin()  # clearing and loading make a new one
+        is_ours = type(self.component.matcher) is AcceleratedMatcher
+        return super().obstacle() if is_ours else "it has a matcher of its own"
+
+    def may_run_users_code(self) -> bool:
+        try:
+            self.finder()
+        except LeftToSpacy:
+            return True
+        return super().may_run_users_code()
+
+    def finder(self) -> Finder:
+        finder = finder_of(self.component.matcher)
+        require(not finder.may_run_users_code())
+        return finder
+
+
+def _require_plain_rule(matcher: Matcher, key: int) -> None:
+    """One that was added to a ruler's matcher directly may have options."""
+    require(filters_of(matcher).get(key) is None and callbacks_of(matcher).get(key) is None)
+
+
+class _Effects(dict[int, tuple[int, int, Any]]):
+    """By a rule's key: its place, the index of its token in a match, and what it sets there."""
+
+    def __init__(self, ruler: AttributeRuler, vocab: Vocab) -> None:
+        self.ruler, self.vocab, matcher = weakref.proxy(ruler), vocab, ruler.matcher
+        options = filters_of(matcher), callbacks_of(matcher)
+        self.snapshot = Snapshot([vars(ruler), ruler.indices, ruler.attrs, *ruler.attrs, *options])
+
+    def __missing__(self, key: int) -> tuple[int, int, Any]:
+        ruler = self.ruler
+        _require_plain_rule(ruler.matcher, key)
+        try:
+            place = int(ruler.vocab.strings[key])
+            index, attrs = ruler.indices[place], ruler.attrs[place]
+        except (ValueError, IndexError) as error:
+            raise LeftToSpacy from error
+        require(place >= 0 and type(index) is int and TOKEN_ATTRIBUTES.issuperset(attrs))
+        require_strings(self.vocab.strings, [key])
+        return self.setdefault(key, (place, index, attrs))
+
+
+_effects: weakref.WeakKeyDictionary[AttributeRuler, _Effects] = weakref.WeakKeyDictionary()
+
+
+class Ruling(_Ruler):
+    stock = AttributeRuler
+    needs = NEEDS | {"attribute_ruler"}
+    replaces = ("__call__", "pipe", "match", "set_annotations")
+
+    def annotate(self, batch: Batch) -> None:
+        ruler, finder, docs = self.component, self.finder(), tuple(batch.docs)
+        require(len(ruler.matcher))  # or spaCy warns that there are no patterns
+        effects = _effects.get(ruler)
+        if effects is None or effects.vocab is not batch.vocab or not effects.snapshot.is_current():
+            effects = _effects[ruler] = _Effects(ruler, batch.vocab)
+        tokens, token_of = finder.read(docs), partial(Token, batch.vocab)
+        require(finder.patterns.set_tokens(docs, tokens, effects, token_of, set_token_attrs))
+
+
+class _SpanMaking(_Ruler):
+    """The ruler's own `set_annotations` gets what its `match` would give."""
+
+    replaces = ("__call__", "pipe", "match")
+
+    def has_patterns(self) -> bool:
+        raise NotImplementedError
+
+    def ranked(self, doc: Doc, matches: list[Match]) -> list[Any]:
+        raise NotImplementedError
+
+    def may_run_users_code(self) -> bool:
+        ruler = self.component
+        hooks = (getattr(ruler, name, None) for name in ("spans_filter", "ents_filter"))
+        functions = inspect.unwrap(ruler.set_annotations), *filter(None, hooks)
+        is_plain = all(map(is_spacys, functions)) and not has_callbacks(ruler.phrase_matcher)
+        return not is_plain or super().may_run_users_code()
+
+    def annotate(self, batch: Batch) -> None:
+        ruler, phrases = self.component, self.component.phrase_matcher
+        require(type(phrases) is PhraseMatcher and self.has_patterns())
+        require_annotations(ruler.matcher, batch.docs)
+        found = self.finder().find(batch.docs) if len(ruler.matcher) else [[]] * len(batch.docs)
+        for key in {match[0] for matches in found for match in matches}:
+            _require_plain_rule(ruler.matcher, key)
+        batch.is_changed = True
+        for doc, matches in zip(batch.docs, found, strict=True):
+            ruler.set_annotations(doc, self.ranked(doc, matches + phrases(doc)))
+
+
+class EntityRuling(_SpanMaking):
+    stock = EntityRuler
+    needs = NEEDS | {"entity_ruler"}
+
+    def has_patterns(self) -> bool:
+        ruler = self.component
+        return any(ruler.token_patterns.values()) or any(ruler.phrase_patterns.values())
+
+    def ranked(self, doc: Doc, matches: list[Match]) -> list[Any]:
+        """Longest and then leftmost first. Two labels of one span keep the order of the set."""
+        return sorted(set(matches), key=lambda match: (match[1] - match[2], match[1]))
+
+
+class SpanRuling(_SpanMaking):
+    stock = SpanRuler
+    needs = NEEDS | {"span_ruler"}
+
+    def has_patterns(self) -> bool:
+        return bool(self.component.patterns)
+
+    def ranked(self, doc: Doc, matches: list[Match]) -> list[Any]:
+        names = labels_of_keys(self.component)
+        spans = (
+            Span(doc, start, end, names[key]["label"], span_id=names[key]["id"])
+            for key, start, end in matches
+        )
+        return sorted(dict.fromkeys(spans))  # which are nearly in order
