@@ -30,7 +30,7 @@ def test_the_table_describes_every_function():
         assert list(inspect.signature(function).parameters)[-1] == "out"
         assert entry.doc.split()[0] in function.__doc__
         assert entry.backward in (None, f"{name}_backward")
-        wide = "pivoted|incomplete|capacitance|woodbury|decode|explore|winograd|window_enc|multi_hash"
+        wide = "pivoted|incomplete|capacitance|woodbury|decode|explore|winograd|_encoder|multi_"
         is_wide = re.search(wide, name)
         assert entry.dtypes == ("float32", "float64", "float16", "bfloat16")[: 2 if is_wide else 4]
         assert "cpu" in entry.devices

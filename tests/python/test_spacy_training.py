@@ -247,7 +247,7 @@ import atexit, collections, layerops
 calls = collections.Counter()
 def counted(name, op):
     return lambda *args, **options: calls.update([name]) or op(*args, **options)
-for name in ("encoder_block", "adam"):
+for name in ("maxout_window_encoder", "adam"):
     setattr(layerops, name, counted(name, getattr(layerops, name)))
 atexit.register(lambda: print("called:", *sorted(calls)))
 """)
@@ -267,13 +267,13 @@ atexit.register(lambda: print("called:", *sorted(calls)))
     )
     (line,) = re.findall("layerops .* is on.*", trained.stdout)
     assert line.endswith("Left to spaCy: tokenization, scoring.")
-    assert trained.stdout.endswith("called: adam encoder_block\n")
+    assert trained.stdout.endswith("called: adam maxout_window_encoder\n")
     for command in (
         ["apply", "out/model-last", "corpus.spacy", "applied.spacy"],
         ["evaluate", "out/model-last", "corpus.spacy"],
     ):
         shown = python_without_torch(*run, *command).stdout
-        assert shown.endswith("called: encoder_block\n")
+        assert shown.endswith("called: maxout_window_encoder\n")
     assert float(re.search(r"TAG\s+([\d.]+)", shown)[1]) > 95
     assert not any(
         b"layerops" in path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()

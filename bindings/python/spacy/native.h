@@ -10,6 +10,11 @@
 PyObject *set_class(PyObject *module, PyObject *args);
 PyObject *refer_to(PyObject *module, PyObject *args);
 PyObject *subword_hashes(PyObject *module, PyObject *args);
+PyObject *doc_bytes(PyObject *module, PyObject *unused);
+PyObject *read_tokens(PyObject *module, PyObject *args);
+PyObject *set_labels(PyObject *module, PyObject *args);
+PyObject *set_entities(PyObject *module, PyObject *args);
+PyObject *set_parse(PyObject *module, PyObject *args);
 PyObject *matcher_pool(PyObject *module, PyObject *args);
 PyObject *compile_tokenizer(PyObject *module, PyObject *args);
 PyObject *tokenize_text(PyObject *module, PyObject *args);

@@ -3,6 +3,31 @@ from typing import Any
 
 def set_class(instance: object, cls: type, /) -> bool: ...
 def refer_to(objects: tuple[object, ...], addresses: bytes, /) -> bool: ...
+def doc_bytes() -> int: ...
+def read_tokens(doc_type: type, docs: tuple[Any, ...], columns: list[Any], out: Any, /) -> bool: ...
+def set_labels(
+    doc_type: type,
+    docs: tuple[Any, ...],
+    columns: list[int],
+    choices: Any,
+    table: Any,
+    overwrites: bool,
+    /,
+) -> None: ...
+def set_entities(
+    doc_type: type, docs: tuple[Any, ...], iob: Any, choices: Any, table: Any, /
+) -> None: ...
+def set_parse(
+    doc_type: type,
+    docs: tuple[Any, ...],
+    heads: Any,
+    arcs: Any,
+    labels: Any,
+    lifts: bytes,
+    root: int,
+    set_children: object,
+    /,
+) -> bytes: ...
 def subword_hashes(words: list[str], least: int, most: int, seed: int, /) -> bytes: ...
 def matcher_pool(matcher: Any, vocab: Any, /) -> Any: ...
 def compile_tokenizer(

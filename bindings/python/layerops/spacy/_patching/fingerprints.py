@@ -37,7 +37,9 @@ def _methods(module: str, cls: str, names: str, fingerprints: str) -> Part:
     return Part(f"spacy.pipeline.{module}", methods, fingerprints)
 
 
-HEADER = "*"  # among the names: all of a Cython module's .pxd, which lays out its objects
+# Among the names: all of a Cython module's .pxd, which lays out its objects. Before a name, it is
+# all of the .pxd of that name in the same folder.
+HEADER = "*"
 SYSTEMS = "spacy.pipeline._parser_internals"
 PARTS = {
     "chain": _layer("chain", "ea3ee453"),
@@ -108,6 +110,8 @@ PARTS = {
         "ba754880",
     ),
     "english_numbers": Part("spacy.lang.en.lex_attrs", "like_num", "b4d6e097"),
+    "doc": Part("spacy.tokens.doc", "* *token get_token_attr", "a050e851 6a84629c"),
+    "structs": Part("spacy.lexeme", "* *structs *attrs *symbols *typedefs", "e618c214"),
     "set_ents": Part("spacy.tokens.doc", "set_ents", "50ebede7"),
     "deprojectivize": Part(f"{SYSTEMS}.nonproj", "deprojectivize", "5807615f 4d756a0a"),
     "tok2vec": _methods("tok2vec", "Tok2Vec", "predict set_annotations", "8f25331f"),
@@ -208,8 +212,9 @@ def _cython_source(compiled: str, suffix: str = "pyx") -> str:
 @functools.cache
 def _cython_words(compiled: str, name: str) -> str:
     """Of every function or class of that name."""
-    if name == HEADER:
-        return "".join(_cython_source(compiled, "pxd").split())
+    if name.startswith(HEADER):
+        header = Path(compiled).with_name(name[1:]) if name[1:] else compiled
+        return "".join(_cython_source(str(header), "pxd").split())
     start = rf"^( *)(?:(?:cp?)?def (?:\w+ +)?|class ){name}[(:].*\n"
     found = re.finditer(rf"{start}(?:(?:\1[ )].*| *)\n)*", _cython_source(compiled), re.MULTILINE)
     return "".join(word for definition in found for word in definition[0].split())

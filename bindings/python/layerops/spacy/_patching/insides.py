@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+import spacy.tokens.doc
 from spacy.attrs import MORPH
 from spacy.language import Language
 from spacy.pipeline._parser_internals import nonproj
@@ -20,6 +21,7 @@ Node: TypeAlias = Model[Any, Any]
 Step: TypeAlias = Callable[[Iterator[Doc]], Iterator[Doc]]
 
 LIFT_DELIMITER: str = nonproj.DELIMITER
+SET_CHILDREN = getattr(spacy.tokens.doc, "__pyx_capi__", {}).get("set_children_from_heads")
 projectivize, deprojectivize = nonproj.projectivize, nonproj.deprojectivize
 
 
