@@ -8,14 +8,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from spacy.attrs import IDS
 from spacy.vectors import Vectors
 from spacy_checks import assert_same, from_spacy_3_8
 from thinc.api import Model, NumpyOps, get_current_ops
 
 import layerops
 import spacy
-from layerops.spacy import accelerate, report
+from layerops.spacy import _native, accelerate, report
+from layerops.spacy._batches.batch import Batch, read
 from layerops.spacy._layers.floret import floret_vectors
+from spacy.tokens import Doc
 
 OTHER_LANGUAGES = [
     "Gestern hat uns die Nachbarin ein Buch geliehen, das sie in Köln gekauft hatte.",
@@ -59,7 +62,7 @@ def test_the_whole_pipeline(load_model, texts, name):
 def test_the_report(stock, fast):
     assert accelerate(fast) is fast  # a second time
     assert report(fast) == {
-        "tok2vec": ENCODER,
+        "tok2vec": ENCODER | BULK,
         "tagger": BULK,
         "parser": PARSER,
         "senter": ENCODER | BULK | {"encoder block": 2},
@@ -100,7 +103,7 @@ def test_empty_documents(stock, fast, batch):
 def test_a_long_document(stock, fast, texts, n_words):
     words = " ".join(texts).split()
     words = (words * (n_words // len(words) + 1))[:n_words]
-    assert_same(*([nlp(spacy.tokens.Doc(nlp.vocab, words))] for nlp in (stock, fast)))
+    assert_same(*([nlp(Doc(nlp.vocab, words))] for nlp in (stock, fast)))
 
 
 def test_given_entities_and_sentence_starts_are_kept(stock, fast):
@@ -152,6 +155,94 @@ def test_a_layer_that_is_swapped_in_later_is_run(load_model, texts):
             model.replace_node(dropout, Model("dropout", lambda _, X, is_train: (X / 2, None)))
         docs.append([nlp(texts[0])])
     assert_same(*docs)
+
+
+def tok2vec_alone(embed=(), encode=()):
+    model = {
+        "@architectures": "spacy.Tok2Vec.v2",
+        "embed": {
+            "@architectures": "spacy.MultiHashEmbed.v2",
+            "width": 12,
+            "attrs": ["NORM", "SHAPE"],
+            "rows": [50, 20],
+            "include_static_vectors": False,
+        }
+        | dict(embed),
+        "encode": {
+            "@architectures": "spacy.MaxoutWindowEncoder.v2",
+            "width": 12,
+            "depth": 4,
+            "window_size": 1,
+            "maxout_pieces": 3,
+        }
+        | dict(encode),
+    }
+    nlp = spacy.blank("en")
+    nlp.vocab.vectors = Vectors(data=np.float32([[1, 2, 3], [-2, 0, 1]]), keys=["the", "of"])
+    nlp.add_pipe("tok2vec", config={"model": model})
+    nlp.initialize()
+    return nlp
+
+
+WHOLE = ["multi_hash_embed", "maxout_window_encoder"]
+
+
+@pytest.mark.parametrize(
+    ("embed", "encode", "wanted"),
+    [
+        ({}, {}, WHOLE),
+        ({"include_static_vectors": True}, {"depth": 1}, WHOLE),
+        ({}, {"depth": 5}, ["multi_hash_embed", *["winograd_encoder_block"] * 5]),
+        ({"attrs": ["NORM"] * 9, "rows": [7] * 9}, {}, ["encoder_block", WHOLE[1]]),
+    ],
+)
+def test_what_a_tok2vec_calls(texts, monkeypatch, embed, encode, wanted):
+    stock, calls = tok2vec_alone(embed, encode), []
+    fast = accelerate(copy.deepcopy(stock))
+    for name in [*WHOLE, "winograd_encoder_block", "encoder_block"]:
+        op = getattr(layerops, name)
+        monkeypatch.setattr(
+            layerops, name, lambda *a, op=op, **k: calls.append(op.__name__) or op(*a, **k)
+        )
+    assert_same(stock.pipe(texts[:9]), fast.get_pipe("tok2vec").pipe(map(fast.make_doc, texts[:9])))
+    assert calls == wanted
+    monkeypatch.setattr("layerops.spacy._layers.encoder.PIECE_ROWS", 10)
+    monkeypatch.setattr("layerops.spacy._layers.embedding.WORDS_AT_ONCE", 7)
+    in_pieces = ["a b c", "", *texts[:3], "d e"]
+    assert_same(stock.pipe(in_pieces), fast.pipe(in_pieces))
+
+
+def test_a_feature_that_is_changed_in_place_is_followed(texts):
+    stock = tok2vec_alone()
+    fast = accelerate(copy.deepcopy(stock))
+    before = fast(texts[0]).tensor
+    for nlp in stock, fast:
+        nodes = nlp.get_pipe("tok2vec").model.walk()
+        next(node for node in nodes if "columns" in node.attrs).attrs["columns"][0] = "SUFFIX"
+    assert_same([stock(texts[0])], [fast(texts[0])])
+    assert not np.allclose(fast(texts[0]).tensor, before)
+
+
+def test_attributes_are_read_as_spacy_reads_them(load_model, texts):
+    docs = list(load_model().pipe([*texts[:3], "", "Ada Lovelace won't go."]))
+    docs[0][1].ent_kb_id_, docs[0][2].ent_id_, docs[0][0].norm_ = "Q1", "own", "normal"
+    known = []
+    for name, attribute in IDS.items():
+        values = np.zeros(sum(map(len, docs)), np.uint64)
+        wanted = np.concatenate([doc.to_array(attribute) for doc in docs])
+        if _native.read_tokens(Doc, tuple(docs), [attribute], values):
+            known.append(name)
+            assert_array_equal(values, wanted, name)
+        assert_array_equal(read(docs, [attribute])[:, 0], wanted, name)
+    assert set(IDS) - set(known) == {"ID", "IDX", "LANG"}
+
+
+@pytest.mark.parametrize("choices", [[0, 2], [0, -1], [0], [0, 0, 0]])
+def test_choices_that_do_not_fit_change_nothing(choices):
+    doc = Doc(spacy.blank("en").vocab, ["a", "b"])
+    with pytest.raises(ValueError, match="do not fit"):
+        Batch([doc]).set_labels([IDS["TAG"]], np.int32(choices), np.uint64([5, 6]), True)
+    assert not doc.has_annotation("TAG")
 
 
 @pytest.mark.parametrize(("least", "most", "count"), [(4, 5, 2), (0, 0, 1), (1, 20, 4)])

@@ -4,18 +4,17 @@
 does beam search.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from spacy.attrs import DEP, ENT_IOB, ENT_KB_ID, ENT_TYPE, HEAD, IS_SPACE, SENT_START
+from spacy.attrs import ENT_IOB, ENT_TYPE, IS_SPACE, SENT_START
 from spacy.pipeline import DependencyParser, EntityRecognizer
-from spacy.strings import get_string_id
-from spacy.tokens import Doc
 
 import layerops
+from spacy.tokens import Doc
 
-from .._batches.batch import Batch, require, require_strings
+from .._batches.batch import STRUCTS, Batch, require, require_strings
 from .._batches.devices import to_host
 from .._batches.moves import MoveTable
 from .._layers import transitions
@@ -24,8 +23,7 @@ from .._patching.insides import deprojectivize, weights_of
 from . import confidence
 from .annotator import Annotator
 
-NEEDS = frozenset({"parser_loop", "parser_scores", "parser_state"})
-ROOT = get_string_id("ROOT")
+NEEDS = STRUCTS | {"parser_loop", "parser_scores", "parser_state"}
 INSIDE, START = 1, 3  # values of ENT_IOB
 
 
@@ -55,12 +53,12 @@ class _Decoding(Annotator):
     def _unseen(self, table: MoveTable) -> Any:
         return table.flags_of(self.component.model.attrs["unseen_classes"])
 
-    def _postprocess(self, batch: Batch, with_lifts: list[Doc] | None = None) -> None:
+    def _postprocess(self, batch: Batch, with_lifts: Iterable[Doc]) -> None:
         """spaCy's undoing of lifted arcs visits every token, so it gets only `with_lifts`."""
         for hook in self.component.postprocesses:
-            is_skipped = hook is deprojectivize and with_lifts is not None
-            for doc in with_lifts or () if is_skipped else batch.docs:
+            for doc in with_lifts if hook is deprojectivize else batch.docs:
                 hook(doc)
+            with_lifts = batch.docs  # a hook may have set any label
 
 
 class Parsing(_Decoding):
@@ -68,22 +66,12 @@ class Parsing(_Decoding):
     needs = NEEDS | {"arc_eager", "deprojectivize"}
 
     def annotate(self, batch: Batch) -> None:
-        tokens, lengths = batch.read([HEAD, DEP, SENT_START]), batch.lengths
-        table, signed = transitions.move_table_of(self.component), tokens.view(np.int64)
-        heads, arcs = self._decode(
-            layerops.arc_eager_decode, batch, table, lengths, self._unseen(table), signed[:, 2]
-        )
-        # Any label but ours, or any vocab but ours, might hold a lift or make spaCy raise.
-        is_plain = batch.vocab is self.component.vocab and not np.count_nonzero(tokens[:, :2])
-        # A token that gets no arc keeps any head that it had, and is otherwise a root.
-        is_attached, positions = arcs >= 0, np.arange(len(tokens))
-        if len(lengths) > 1:
-            positions -= np.repeat(np.cumsum(lengths) - lengths, lengths)
-        np.copyto(signed[:, 0], heads - positions, where=is_attached)
-        np.copyto(tokens[:, 1], table.label_hashes[arcs], where=is_attached)
-        tokens[signed[:, 0] == 0, 1] = ROOT
-        batch.write([HEAD, DEP], tokens[:, :2])
-        self._postprocess(batch, batch.docs_with(table.lifts[arcs]) if is_plain else None)
+        table, starts = transitions.move_table_of(self.component), batch.read([SENT_START])
+        inputs = batch.lengths, self._unseen(table), starts.view(np.int64)[:, 0]
+        heads, arcs = self._decode(layerops.arc_eager_decode, batch, table, *inputs)
+        with_lifts = batch.set_parse(heads, arcs, table)
+        # Another vocab may lack a label, and then spaCy's undoing raises.
+        self._postprocess(batch, with_lifts if batch.vocab is self.component.vocab else batch.docs)
 
 
 def _has_whole_entities(batch: Batch, iob: Any, types: Any) -> bool:
@@ -99,9 +87,9 @@ class Recognizing(_Decoding):
     has_confidence: ClassVar[bool] = False
 
     def annotate(self, batch: Batch) -> None:
-        tokens = batch.read([ENT_IOB, ENT_TYPE, ENT_KB_ID, SENT_START, IS_SPACE])
-        iob, types, links, starts, is_space = tokens.T
-        if has_presets := np.count_nonzero(tokens[:, :3]):
+        tokens = batch.read([ENT_IOB, ENT_TYPE, SENT_START, IS_SPACE])
+        iob, types, starts, is_space = tokens.T
+        if has_presets := np.count_nonzero(tokens[:, :2]):
             require(_has_whole_entities(batch, iob, types))
             transitions.add_labels_of(self.component, batch.docs)
         table = transitions.move_table_of(self.component)
@@ -118,17 +106,11 @@ class Recognizing(_Decoding):
             table.hashes.searchsorted(types) if has_presets else None,
             self.has_confidence,
         )
-        is_preset = np.isin(iob, (INSIDE, START)) if probabilities else None
-        iob[:], types[:] = new_iob, table.hashes[places]
-        require_strings(batch.vocab.strings, set(types.tolist()))
-        columns = [ENT_IOB, ENT_TYPE]
-        if has_presets and links.any():  # all of an entity gets its first token's link
-            links[:] = links[np.maximum.accumulate(np.arange(len(iob)) * (iob != INSIDE))]
-            columns.append(ENT_KB_ID)
-        batch.write(columns, tokens[:, : len(columns)])
+        require_strings(batch.vocab.strings, map(table.hashes.item, set(places.tolist())))
+        batch.set_entities(new_iob, places, table.hashes)
         if probabilities:
-            confidence.store(batch, is_preset, *probabilities)
-        self._postprocess(batch)
+            confidence.store(batch, np.isin(iob, (INSIDE, START)), *probabilities)
+        self._postprocess(batch, batch.docs)
 
 
 class RecognizingWithConfidence(Recognizing):

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,13 @@ from spacy.strings import get_string_id
 
 import layerops
 
-from .._batches.batch import Batch
+from .._batches.batch import STRUCTS, Batch
 from .._batches.devices import to_host
 from .._layers.outputs import outputs_in_blocks
 from .annotator import Annotator
 
 SCORES_AT_ONCE = 1 << 20  # which stay in cache; a lemmatizer has thousands for each word
-FEW_SCORES = 1 << 14  # of which it is quicker to read all than to pick out the best
+SENTENCE_STARTS = np.array([-1, 1], np.int64)  # for each of a senter's classes
 
 
 @functools.lru_cache(maxsize=32)
@@ -28,20 +29,19 @@ def _hashes_of(labels: tuple[str, ...]) -> Any:
 class _Classifying(Annotator):
     label = "bulk annotation"
 
-    def best_classes(self, batch: Batch, count: int) -> Any:
+    def best_classes(self, batch: Batch, count: int) -> Sequence[Any]:
         """On the host: each token's best class, then each one's second best, and so on."""
-        model, blocks, tops = self.component.model, [], []
+        model, blocks = self.component.model, []
         xp = model.ops.xp
         for scores in outputs_in_blocks(model, batch, SCORES_AT_ONCE):
-            best = [layerops.argmax(scores)]
-            is_small = scores.size < FEW_SCORES
-            tops.append((scores if is_small else scores[xp.arange(len(scores)), best[0]]).max())
+            top, *best = layerops.maxout(scores)
             while len(best) < min(count, scores.shape[1]):
                 scores[xp.arange(len(scores)), best[-1]] = np.finfo(np.float32).min
-                best.append(layerops.argmax(scores))
-            blocks.append(xp.stack(best) if count > 1 else best[0][None])
-        classes, *top_scores = to_host(xp.hstack(blocks) if len(blocks) > 1 else blocks[0], *tops)
-        if not all(map(math.isfinite, top_scores)):  # a NaN wins every maximum
+                best.append(layerops.maxout(scores)[1])
+            blocks.append((top, *best))
+        joined = map(xp.concatenate, zip(*blocks, strict=True)) if len(blocks) > 1 else blocks[0]
+        top, *classes = to_host(*joined)
+        if not math.isfinite(sum(top.tolist())):  # a NaN wins every maximum
             raise ValueError(
                 f"in the component {self.component.name!r}: the scores are not finite, "
                 "so its weights or its input hold a NaN or an infinity"
@@ -53,36 +53,34 @@ class _Labelling(_Classifying):
     replaces = ("__call__", "pipe", "predict", "_scores2guesses", "set_annotations")
 
     def values_of(self, guesses: Any) -> tuple[list[int], Any]:
-        """The attributes that it sets, and their values for these classes."""
+        """The attributes that it sets, and a row of values for each class that is guessed."""
         raise NotImplementedError
 
     def annotate(self, batch: Batch) -> None:
-        columns, values = self.values_of(*self.best_classes(batch, 1))
-        if not self.component.cfg["overwrite"]:
-            old = batch.read(columns)
-            values = np.where(old, old, values)
-        batch.write(columns, values)
+        (guesses,) = self.best_classes(batch, 1)
+        columns, table = self.values_of(guesses)
+        batch.set_labels(columns, guesses, table, self.component.cfg["overwrite"])
 
 
 class Tagging(_Labelling):
     stock = Tagger
-    needs = frozenset({"tagger"})
+    needs = STRUCTS | {"tagger"}
 
     def values_of(self, guesses: Any) -> tuple[list[int], Any]:
-        return [TAG], _hashes_of(tuple(self.component.labels))[guesses, None]
+        return [TAG], _hashes_of(tuple(self.component.labels))
 
 
 class Segmenting(_Labelling):
     stock = SentenceRecognizer
-    needs = frozenset({"tagger", "senter"})
+    needs = STRUCTS | {"tagger", "senter"}
 
     def values_of(self, guesses: Any) -> tuple[list[int], Any]:
-        return [SENT_START], np.where(guesses[:, None] == 1, 1, -1).view(np.uint64)
+        return [SENT_START], SENTENCE_STARTS
 
 
 class Analysing(_Labelling):
     stock = Morphologizer
-    needs = frozenset({"tagger", "morphologizer"})
+    needs = STRUCTS | {"tagger", "morphologizer"}
 
     def obstacle(self) -> str:
         extends = self.component.cfg["extend"]
@@ -98,14 +96,14 @@ class Analysing(_Labelling):
         values = np.zeros((len(labels), 2), np.uint64)
         for guess in set(guesses.tolist()):
             values[guess] = add(morphs.get(labels[guess], 0)), parts.get(labels[guess], 0)
-        return [MORPH, POS], values[guesses]
+        return [MORPH, POS], values
 
 
 class EditTrees(_Classifying):
     """Tries the likeliest edit trees on each word, until one applies to it."""
 
     stock = EditTreeLemmatizer
-    needs = frozenset({"edit_trees"})
+    needs = STRUCTS | {"edit_trees"}
     replaces = (
         "__call__",
         "pipe",

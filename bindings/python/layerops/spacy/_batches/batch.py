@@ -4,16 +4,25 @@ Working that way takes some things for granted that spaCy, going token by token,
 all checked here, and `LeftToSpacy` says that one does not hold.
 """
 
+import functools
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
-from spacy.attrs import MORPH
-from spacy.strings import StringStore
-from spacy.tokens import Doc
+from spacy.attrs import LEMMA, MORPH, POS, TAG
+from spacy.strings import StringStore, get_string_id
 
-from .._patching.insides import set_morph_key
+from spacy.tokens import Doc, Span
+
+from .. import _native
+from .._patching.fingerprints import findings
+from .._patching.insides import SET_CHILDREN, set_morph_key
+from .moves import MoveTable
+
+PLAIN_COLUMNS = frozenset((LEMMA, MORPH, POS, TAG))  # from which spaCy derives nothing
+ROOT = get_string_id("ROOT")
+STRUCTS = frozenset({"doc", "structs"})  # the parts of spaCy that the `set_` methods need
 
 
 class LeftToSpacy(Exception):
@@ -35,9 +44,16 @@ def split_rows(rows: Any, lengths: Iterable[int]) -> list[Any]:
     return [rows[end : (end := end + length)] for length in lengths]
 
 
-def read(docs: Sequence[Doc], columns: list[Any]) -> Any:
-    if len(docs) == 1 and len(columns) > 1:
-        return docs[0].to_array(columns)
+@functools.cache
+def _knows_structs() -> bool:
+    """Whether spaCy lays out its documents as our C takes them to be."""
+    return findings().trusted >= STRUCTS and Doc.__basicsize__ == _native.doc_bytes()
+
+
+def read(docs: Sequence[Doc | Span], columns: list[Any]) -> Any:
+    values = np.empty((sum(map(len, docs)), len(columns)), np.uint64)
+    if _knows_structs() and _native.read_tokens(Doc, tuple(docs), columns, values):
+        return values
     return np.concatenate([doc.to_array(columns) for doc in docs]).reshape(-1, len(columns))
 
 
@@ -65,17 +81,18 @@ class Batch:
         require(output.ndim == 2 and len(output) == self.n_tokens and output.dtype == np.float32)
         return output
 
-    def docs_with(self, flags: Any) -> list[Doc]:
-        """Those in which some token's flag is set."""
-        if not np.count_nonzero(flags):
-            return []
-        places = np.cumsum(self.lengths).searchsorted(np.flatnonzero(flags), "right")
-        return [self.docs[place] for place in sorted(set(places.tolist()))]
-
     def read(self, columns: list[Any]) -> Any:
         return read(self.docs, columns)
 
+    def _docs_to_change(self) -> tuple[Doc, ...]:
+        require(_knows_structs())
+        self.is_changed = True
+        return tuple(self.docs)
+
     def write(self, columns: list[int], values: Any) -> None:
+        if PLAIN_COLUMNS.issuperset(columns) and _knows_structs():
+            self.set_labels(columns, None, values.tobytes(), True)
+            return
         self.is_changed = True
         if MORPH in columns and not self._has_analyses(values[:, (at := columns.index(MORPH))]):
             # An analysis of another vocab has to stay unknown to this one, as it does in spaCy.
@@ -89,3 +106,18 @@ class Batch:
 
     def _has_analyses(self, keys: Any) -> bool:
         return all(map(self.vocab.morphology.get, set(keys.tolist()) - {0}))
+
+    def set_labels(self, columns: list[int], choices: Any, table: Any, overwrites: bool) -> None:
+        """Each token gets its choice among the table's rows, or without choices its own row."""
+        _native.set_labels(Doc, self._docs_to_change(), columns, choices, table, overwrites)
+
+    def set_entities(self, iob: Any, choices: Any, types: Any) -> None:
+        _native.set_entities(Doc, self._docs_to_change(), iob, choices, types)
+
+    def set_parse(self, heads: Any, arcs: Any, moves: MoveTable) -> Iterable[Doc]:
+        """Returns the documents in which a label may say that its arc was lifted."""
+        docs, labels = self._docs_to_change(), moves.label_hashes
+        may_lift = _native.set_parse(
+            Doc, docs, heads, arcs, labels, moves.lifts, ROOT, SET_CHILDREN
+        )
+        return compress(docs, may_lift)

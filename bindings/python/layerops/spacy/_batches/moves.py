@@ -18,7 +18,7 @@ class MoveTable(NamedTuple):
     labels: Any  # each move's, as a place in `hashes`
     hashes: Any  # of the labels, in ascending order from 0, which is none
     label_hashes: Any  # each move's
-    lifts: Any  # whether a move's label says that its arc was lifted; then False for no move
+    lifts: bytes  # for each move, whether its label says that the arc was lifted
 
     def places_of(self, hashes: Any) -> Any:
         """0 for a label that no move has."""
@@ -46,7 +46,7 @@ def move_table(moves: Any, kinds: dict[str, int]) -> MoveTable:
         codes = np.array([kinds.get(name, kinds[name[0]]) for name in names], np.int32)
         if len(_move_tables) >= MOST_MOVE_TABLES:
             _move_tables.clear()
-        lifts = np.array([*(LIFT_DELIMITER in name for name in names), False])
+        lifts = bytes(LIFT_DELIMITER in name for name in names)
         places = labels[1:].astype(np.int32)
         table = MoveTable(moves.labels, codes, places, hashes, of_moves[1:], lifts)
         _move_tables[id(moves.labels)] = table

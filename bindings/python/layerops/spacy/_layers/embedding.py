@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from spacy.attrs import IDS, ORTH
-from spacy.tokens import Doc
 from spacy.vectors import Vectors
 
 import layerops
+from spacy.tokens import Doc
 
 from .._batches.batch import read, split_rows
 from .._batches.devices import at_once
