@@ -83,30 +83,46 @@ static lops_status finish_chunk(encoder_block_frame<T> frame, windowing w, R *pi
     });
 }
 
+// The room for a chunk of rows. The first block allocates it, and later ones of its shape share it.
+template <class T, class In = T> struct chunk_room {
+    multiplier blas;
+    int64_t n_rows = 0;
+    In *windows = nullptr;
+    real_of<T> *pieces = nullptr;
+
+    explicit chunk_room(lops_env *env) : blas{.env = env, .uses_tf32 = env->allows_tf32} {}
+};
+
 // The product's operands are of type In. Each sequence has `extra` more results than rows.
-template <class T, int N, class In>
-static lops_status encode(encoder_block_frame<T> frame, const In *W, int64_t extra, lops_env *env) {
+template <int N, class T, class In>
+static lops_status encode(encoder_block_frame<T> frame, const In *W, int64_t extra,
+                          chunk_room<T, In> &room, lops_env *env) {
     windowing w = {
         .batch = {.offsets = frame.offsets, .n_sequences = frame.n_sequences, .extra = extra},
         .window = reach_of(frame.window, frame.width),
         .width = frame.width};
     int64_t depth = w.n_columns(), across = frame.n_out * frame.n_pieces,
-            n_results = frame.n_rows + extra * frame.n_sequences, chunk;
-    TRY(rows_per_chunk(env, depth * sizeof(In) + across * sizeof(real_of<T>), &chunk));
-    chunk = even_part(n_results, chunk, 1);
-    In *windows;
-    real_of<T> *pieces;
-    TRY(allocate(env, &windows, chunk * depth));
-    TRY(allocate(env, &pieces, chunk * across));
-    multiplier blas = {.env = env, .uses_tf32 = env->allows_tf32};
-    for (int64_t top = 0; top < n_results; top += chunk) {
-        int64_t n_rows = smaller(chunk, n_results - top);
-        TRY(launch(env, windows_of<N>(w, frame.X, top, top + n_rows, windows, depth)));
-        TRY(multiply(blas, {.m = n_rows, .n = across, .k = depth, .trans_b = true}, windows, W,
-                     pieces));
-        TRY((finish_chunk<T, N>(frame, w, pieces, top, n_rows, env)));
+            n_results = frame.n_rows + extra * frame.n_sequences;
+    if (!room.n_rows) {
+        TRY(rows_per_chunk(env, depth * sizeof(In) + across * sizeof(real_of<T>), &room.n_rows));
+        room.n_rows = even_part(n_results, room.n_rows, 1);
+        TRY(allocate(env, &room.windows, room.n_rows * depth));
+        TRY(allocate(env, &room.pieces, room.n_rows * across));
+    }
+    for (int64_t top = 0; top < n_results; top += room.n_rows) {
+        int64_t n_rows = smaller(room.n_rows, n_results - top);
+        TRY(launch(env, windows_of<N>(w, frame.X, top, top + n_rows, room.windows, depth)));
+        TRY(multiply(room.blas, {.m = n_rows, .n = across, .k = depth, .trans_b = true},
+                     room.windows, W, room.pieces));
+        TRY((finish_chunk<T, N>(frame, w, room.pieces, top, n_rows, env)));
     }
     return LOPS_OK;
+}
+
+template <int N, class T, class In>
+static lops_status encode_alone(encoder_block_frame<T> frame, const In *W, lops_env *env) {
+    chunk_room<T, In> room(env);
+    return encode<N>(frame, W, 0, room, env);
 }
 
 KERNEL(encoder_block, frame.width | frame.n_out) {
@@ -117,14 +133,16 @@ KERNEL(encoder_block, frame.width | frame.n_out) {
         if (widens) {
             TRY(as_reals(env, frame.W,
                          frame.n_out * frame.n_pieces * (2 * frame.window + 1) * frame.width, &W));
-            return encode<T, N>(frame, W, 0, env);
+            return encode_alone<N>(frame, W, env);
         }
     }
-    return encode<T, N>(frame, frame.W, 0, env);
+    return encode_alone<N>(frame, frame.W, env);
 }
 
 // cuBLAS is fast enough without Winograd's method, so this is the plain block on padded sequences.
-KERNEL_FOR(LIST_WIDE, winograd_encoder_block, frame.width | frame.n_out) {
+template <int N, class T>
+static lops_status encode_padded(winograd_encoder_block_frame<T> frame, chunk_room<T> &room,
+                                 lops_env *env) {
     encoder_block_frame<T> plain = {.X = frame.X,
                                     .W = frame.W,
                                     .b = frame.b,
@@ -140,7 +158,12 @@ KERNEL_FOR(LIST_WIDE, winograd_encoder_block, frame.width | frame.n_out) {
     plain.n_out = frame.n_out;
     plain.n_pieces = frame.n_pieces;
     plain.residual = frame.residual;
-    return encode<T, N>(plain, frame.W, 2 * (frame.padding - 1), env);
+    return encode<N>(plain, frame.W, 2 * (frame.padding - 1), room, env);
+}
+
+KERNEL_FOR(LIST_WIDE, winograd_encoder_block, frame.width | frame.n_out) {
+    chunk_room<T> room(env);
+    return encode_padded<N>(frame, room, env);
 }
 
 KERNEL_FOR(LIST_WIDE, maxout_window_encoder, frame.width) {
@@ -151,8 +174,9 @@ KERNEL_FOR(LIST_WIDE, maxout_window_encoder, frame.width) {
     TRY(each(env, (n_blocks - 1) * count, [=] __device__(int64_t i) {
         inner[i] = padded_offset(offsets, i % count, n_blocks - 1 - i / count);
     }));
+    chunk_room<T> room(env);
     for (int64_t i = 0; i < n_blocks; i++)
-        TRY((winograd_encoder_block<T, N>(blocks[i], env)));
+        TRY(encode_padded<N>(blocks[i], room, env));
     return LOPS_OK;
 }
 
@@ -168,5 +192,5 @@ KERNEL_FOR(LIST_WIDE, multi_hash_embed, frame.width | frame.n_out) {
     block.X = X;
     block.offsets = offsets;
     block.n_sequences = 1;
-    return encode<T, N>(block, block.W, 0, env);
+    return encode_alone<N>(block, block.W, env);
 }
