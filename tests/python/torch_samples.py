@@ -124,6 +124,20 @@ SAMPLES = {
         lambda n: {"table": floats(7, 3), "ids": torch.randint(-(2**62), 2**62, (n,)), "seed": 3},
         lambda table, ids, seed: hashed_rows(ids, seed, len(table)),
     ),
+    "multi_hash_embed": (
+        lambda n: {
+            "W": floats(4, 2, 3),
+            "b": floats(4, 2),
+            "gain": floats(4),
+            "shift": floats(4),
+            "ids": torch.randint(-(2**62), 2**62, (n, 1)),
+            "seeds": torch.tensor([3]),
+            "table1": floats(7, 3),
+        },
+        lambda W, b, gain, shift, ids, seeds, table1: F.layer_norm(
+            maxout(table1[hashed_rows(ids[:, 0], 3, 7)].sum(1), W, b), (4,), gain, shift, 1e-8
+        ),
+    ),
     "gemm": (
         lambda n: {"A": floats(3, n), "B": floats(3, 2), "trans_a": True},
         lambda A, B, trans_a: A.T @ B,
