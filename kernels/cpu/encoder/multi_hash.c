@@ -9,7 +9,7 @@
 #include "kernels/cpu/product/packed_weights.h"
 #include "kernels/shared/word_parts.h"
 
-enum { MOST_PARTS = MOST_TABLES + 1, WORDS_AT_ONCE = 4 };
+enum { MOST_WORD_PARTS = MOST_TABLES + 1, WORDS_AT_ONCE = 4 };
 
 typedef struct {
     distinct_rows ids; /* among the distinct words */
@@ -23,7 +23,7 @@ typedef struct {
     int64_t n_parts, row_size; /* the second is the reals in a row of pieces */
     distinct_rows words;
     int64_t *ids; /* [distinct words, n_parts] */
-    word_part parts[MOST_PARTS];
+    word_part parts[MOST_WORD_PARTS];
     int64_t block_rows; /* the most ids in a task */
     lops_env *env;
 } embedding_job;
@@ -101,7 +101,7 @@ INLINE embedding_room embedding_room_at(const embedding_job *job, void *memory) 
     room.panel = take_room(&plan, BLOCK_DEPTH, sizeof(real[PANEL_WIDTH]));
     room.zeros = take_room(&plan, job->frame.vector_width, sizeof(real));
     room.embedded =
-        take_room(&plan, larger(job->block_rows, MOST_PARTS) * job->frame.width, sizeof(real));
+        take_room(&plan, larger(job->block_rows, MOST_WORD_PARTS) * job->frame.width, sizeof(real));
     room.pieces = take_room(&plan, WORDS_AT_ONCE * job->row_size, sizeof(real));
     room.bytes = plan.bytes;
     return room;
@@ -173,7 +173,7 @@ RARELY void redo_word(const embedding_job *job, int64_t word, embedding_room roo
 }
 
 INLINE void add_up_parts(const embedding_job *job, int64_t word, vec *pieces) {
-    const vec *products[MOST_PARTS];
+    const vec *products[MOST_WORD_PARTS];
     int64_t n_parts = job->n_parts, n_vectors = job->row_size / LANES;
     for (int64_t p = 0; p < n_parts; p++)
         products[p] =

@@ -75,7 +75,7 @@ KERNEL(affine) {
                       .X = frame->X,
                       .Y = frame->Y,
                       .n_rows = frame->n_rows};
-    if (frame->n_rows <= FEW_ROWS && frame->n_in) {
+    if (frame->n_rows <= FEW_PRODUCT_ROWS && frame->n_in) {
         int64_t strip = 2 * LANES * rows_per_task(frame->n_in * LANES / 2);
         size_t room =
             ELEM_IS_REAL ? 0 : frame->n_rows * smaller(strip, frame->n_out) * sizeof(real);

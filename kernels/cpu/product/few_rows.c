@@ -23,7 +23,7 @@ INLINE void multiply_columns(const weights *w, const product_block *block, int64
                              const int n_rows, const int n_vectors) {
     int64_t ahead = w->gap ? LANES * w->n_pieces * (w->depth + w->gap) : 0;
     row_starts starts[MOST_VECTORS];
-    vec totals[MOST_VECTORS][FEW_ROWS];
+    vec totals[MOST_VECTORS][FEW_PRODUCT_ROWS];
     UNROLL
     for (int v = 0; v < n_vectors; v++) {
         starts[v] = starts_behind(w, column + v * LANES);
@@ -32,7 +32,7 @@ INLINE void multiply_columns(const weights *w, const product_block *block, int64
             totals[v][r] = bias;
     }
     for (int64_t from = 0, step = depth_block_of(w); from == 0 || from < w->depth; from += step) {
-        vec sums[MOST_VECTORS][FEW_ROWS] = {0};
+        vec sums[MOST_VECTORS][FEW_PRODUCT_ROWS] = {0};
         int64_t k = from, limit = smaller(from + step, w->depth);
         for (; k + LANES <= limit; k += LANES) {
             UNROLL
@@ -69,9 +69,9 @@ INLINE void multiply_rows(const weights *w, const product_block *block, const in
 }
 
 void multiply_few_rows(const weights *w, const product_block *block) {
-    assert(block->n_rows <= FEW_ROWS);
+    assert(block->n_rows <= FEW_PRODUCT_ROWS);
     UNROLL
-    for (int n_rows = 1; n_rows <= FEW_ROWS; n_rows++)
+    for (int n_rows = 1; n_rows <= FEW_PRODUCT_ROWS; n_rows++)
         if (block->n_rows == n_rows)
             multiply_rows(w, block, n_rows);
 }

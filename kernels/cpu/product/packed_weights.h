@@ -10,7 +10,7 @@
 
 /* The room that unpacked weights need for one panel. */
 INLINE size_t panel_bytes(const weights *w, int64_t n_rows) {
-    return n_rows <= FEW_ROWS ? 0 : depth_block_of(w) * sizeof(real[PANEL_WIDTH]);
+    return n_rows <= FEW_PRODUCT_ROWS ? 0 : depth_block_of(w) * sizeof(real[PANEL_WIDTH]);
 }
 
 INLINE int64_t panels_per_task(const weights *w, int64_t n_rows) {
@@ -93,7 +93,7 @@ static void multiply_depth_block(const weights *w, const product_block *block, i
 
 /* For rows that are whole in memory. */
 static inline void multiply_block(const weights *w, const product_block *block, real *room) {
-    if (!w->packed && block->n_rows <= FEW_ROWS)
+    if (!w->packed && block->n_rows <= FEW_PRODUCT_ROWS)
         multiply_few_rows(w, block);
     else
         for (int64_t from = 0; from == 0 || from < w->depth; from += depth_block_of(w))
