@@ -588,15 +588,15 @@ static inline lops_status lops_mish_backward(const DLTensor *dY, const DLTensor 
  * zeros for the row -1. The parts, side by side, go through encoder_block. On the CPU each
  * distinct id is multiplied once, and a word's result has the same bits in any batch. */
 static inline lops_status lops_multi_hash_embed(
-    const DLTensor *ids, const DLTensor *seeds, const DLTensor *W, const DLTensor *b,
-    const DLTensor *gain, const DLTensor *shift, const DLTensor *table1, const DLTensor *table2,
+    const DLTensor *W, const DLTensor *b, const DLTensor *gain, const DLTensor *shift,
+    const DLTensor *ids, const DLTensor *seeds, const DLTensor *table1, const DLTensor *table2,
     const DLTensor *table3, const DLTensor *table4, const DLTensor *table5, const DLTensor *table6,
     const DLTensor *table7, const DLTensor *table8, bool with_vectors, const DLTensor *vectors,
     const DLTensor *vector_rows, const DLTensor *vector_W, double eps, const DLTensor *Y,
     const lops_context *context) {
     const lops_value inputs[] = {
-        lops_tensor(ids),     lops_tensor(seeds),       lops_tensor(W),
-        lops_tensor(b),       lops_tensor(gain),        lops_tensor(shift),
+        lops_tensor(W),       lops_tensor(b),           lops_tensor(gain),
+        lops_tensor(shift),   lops_tensor(ids),         lops_tensor(seeds),
         lops_tensor(table1),  lops_tensor(table2),      lops_tensor(table3),
         lops_tensor(table4),  lops_tensor(table5),      lops_tensor(table6),
         lops_tensor(table7),  lops_tensor(table8),      lops_integer(with_vectors),

@@ -1048,12 +1048,12 @@ def mish_backward(dY: _Tensor, X: _Tensor, threshold: float = 20.0, *, out: Any 
     """
 
 def multi_hash_embed(
-    ids: _Tensor,
-    seeds: _Tensor,
     W: _Tensor,
     b: _Tensor,
     gain: _Tensor,
     shift: _Tensor,
+    ids: _Tensor,
+    seeds: _Tensor,
     table1: _Tensor,
     table2: _Tensor | None = None,
     table3: _Tensor | None = None,
@@ -1077,12 +1077,12 @@ def multi_hash_embed(
     the same bits in any batch.
 
     Args:
-        ids: integers [n_words, n_tables]
-        seeds: integers [n_tables], at least 0
         W: floats [n_out, n_pieces, (n_tables + 1)*width if with_vectors else n_tables*width]
         b: floats [n_out, n_pieces]
         gain: floats [n_out]
         shift: floats [n_out]
+        ids: integers [n_words, n_tables]
+        seeds: integers [n_tables], at least 0
         table1: floats [n_rows1, width]
         table2: floats [n_rows2, width]
         table3: floats [n_rows3, width]

@@ -131,7 +131,7 @@ class Embedder:
         )
         if self.static_vectors and len(self.static_vectors.get_param("W")) != tables[0].shape[1]:
             return ()
-        return (seeds.astype(np.int32), *self.mix.weights, *tables) if fit else ()
+        return (seeds.astype(np.int32), *tables) if fit else ()
 
     def words_of(self, docs: list[Doc]) -> Any:
         """Each table's feature, and then any key of a vector. None if we cannot use the vectors."""
@@ -158,9 +158,10 @@ class Embedder:
             Y = self.forward(words, vectors, False)[0]
             return Y if copies is None else layerops.gather_add(Y, copies[:, None])
         if not self.static_vectors:
-            return layerops.multi_hash_embed(words, *self._inputs, eps=EPS)
+            return layerops.multi_hash_embed(*self.mix.weights, words, *self._inputs, eps=EPS)
         table, rows = _vectors_of(vectors, words[:, -1])
         return layerops.multi_hash_embed(
+            *self.mix.weights,
             words[:, :-1],
             *self._inputs,
             with_vectors=True,
