@@ -32,13 +32,19 @@ MAY_USE = {
     f"{PACKAGE}/spacy/_tokenizing": (PACKAGE, *SPACY[:1]),
     f"{PACKAGE}/spacy/_batches": (PACKAGE, *SPACY[:1]),
     f"{PACKAGE}/spacy/_layers": (PACKAGE, *SPACY[:2]),
-    f"{PACKAGE}/spacy/_annotating": (PACKAGE, *SPACY),
+    f"{PACKAGE}/spacy/_matching": (PACKAGE, *SPACY[:2]),
+    f"{PACKAGE}/spacy/_annotating": (PACKAGE, *SPACY, f"{PACKAGE}/spacy/_matching"),
+    f"{PACKAGE}/spacy/_piping": (
+        *(PACKAGE, f"{PACKAGE}/thinc.py", *SPACY[:2]),
+        *(f"{PACKAGE}/spacy/_{job}" for job in ("tokenizing", "annotating")),
+    ),
     f"{PACKAGE}/spacy/_training": (PACKAGE, *SPACY),
     f"{PACKAGE}/spacy": (
         *(PACKAGE, f"{PACKAGE}/thinc.py", *SPACY),
-        *(f"{PACKAGE}/spacy/_{job}" for job in ("tokenizing", "annotating", "training")),
+        *(f"{PACKAGE}/spacy/_{job}" for job in ("tokenizing", "matching", "annotating")),
+        *(f"{PACKAGE}/spacy/_{job}" for job in ("piping", "training")),
     ),
-    f"{PACKAGE}/_compare": (PACKAGE, f"{PACKAGE}/spacy", SPACY[0]),
+    f"{PACKAGE}/_compare": (PACKAGE, f"{PACKAGE}/spacy", f"{PACKAGE}/spacy/_piping"),
     f"{PACKAGE}/__main__.py": (PACKAGE, f"{PACKAGE}/_compare"),
 }
 

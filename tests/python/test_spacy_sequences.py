@@ -23,9 +23,10 @@ from test_spacy_rules import CONDITIONS, EFFECTS, WORDS, random_rule, unshared
 import spacy
 from layerops._compare.sample import sample_docs
 from layerops.spacy import accelerate, restore
-from layerops.spacy._annotating import annotator, lemma_tables
-from layerops.spacy._batches import batch, streams
+from layerops.spacy._annotating import lemma_tables
+from layerops.spacy._batches import batch
 from layerops.spacy._patching import takeover
+from layerops.spacy._piping import pipe, stretch
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 N_SEEDS = int(os.environ.get("LAYEROPS_TEST_SEQUENCES", "20"))
@@ -34,6 +35,11 @@ COLUMNS = ["ORTH", "TAG", "POS", "MORPH", "LEMMA", "HEAD", "DEP", "SENT_START"]
 COLUMNS += ["ENT_IOB", "ENT_TYPE", "ENT_KB_ID"]
 STRINGS = ["tag_", "lemma_", "dep_", "ent_type_", "morph"]
 USUAL = ["tok2vec", "tagger", "morphologizer", "parser", "attribute_ruler", "lemmatizer", "ner"]
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr(stretch, "FEWEST_WORDS", 4)
 
 
 @Language.component("split_a_token")
@@ -73,6 +79,7 @@ def pickled_parts():
 
 def annotations(doc):
     strings = [attempt(lambda: str(getattr(t, name))) for t in doc for name in STRINGS]  # noqa: B023
+    strings += [(x.start, x.end, x.label) for x in doc.spans.get("ruler", ())]
     return doc.to_array(COLUMNS).tolist(), strings, record.exact_results(doc)[1]
 
 
@@ -120,6 +127,7 @@ class Session:
     def annotate(self):
         inputs, seen = list(self._inputs()), []
         stream = (seen.append("read") or each for each in inputs)
+        stream = self.rng.choice([stream, stream, inputs])
         size = self.rng.choice([None, 1, 2, 4, 1000])
         for doc in self.nlp.pipe(stream, batch_size=size) if size else map(self.nlp, stream):
             seen.append(annotations(doc))
@@ -154,6 +162,11 @@ class Session:
 
     def add_rule(self):
         self._any_with("load_from_tag_map").add(**unshared(random_rule(self.rng)))
+
+    def add_entity_ruler(self):
+        kind, rng = self.rng.choice(["entity_ruler", "span_ruler"]), self.rng
+        ruler = self.nlp.add_pipe(kind, f"added{rng.random()}", **self._any_place())
+        ruler.add_patterns([{"label": x, "pattern": rng.sample(CONDITIONS, 2)} for x in "ABC"])
 
     def add_rules_by_refilling(self):
         ruler = self._any_with("load_from_tag_map")
@@ -224,7 +237,7 @@ FAULTS = {
     "one vocab": (batch.Batch, "_has_analyses", lambda self, keys: True),
     "stale index": (lemma_tables._IndexView, "__contains__", lambda self, x: x in self.index.places),
     "ignored methods": (takeover.StandIn, "obstacle", lambda self: ""),
-    "reading ahead": (annotator, "take_finished", lambda stream, _: streams.take_batch(stream, 9)),
+    "reading ahead": (pipe, "RuleAnnotator", ()),
 }
 
 

@@ -3,10 +3,11 @@
 A machine's speed drifts, so a side that ran whole would be timed at another speed than the other.
 """
 
+import contextvars
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import cycle, groupby, islice
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -14,28 +15,10 @@ from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.util import minibatch
 
-from ..spacy._patching.takeover import stand_ins_of
+from ..spacy._piping.pipe import segments_of
+from ..spacy._piping.stretch import TOKENIZER, clock
 
-TOKENIZER = "tokenizer"
 DOCS_IN_A_TURN = 8
-
-
-class _Timed:
-    """A stream, with the time spent in it and in those that feed it."""
-
-    def __init__(self, stream: Iterator[Any]) -> None:
-        # Under a generator's name for its source, which lets our components find each other.
-        self.gi_yieldfrom, self.seconds = stream, 0.0
-
-    def __iter__(self) -> "_Timed":
-        return self
-
-    def __next__(self) -> Any:
-        start = time.perf_counter()
-        try:
-            return next(self.gi_yieldfrom)
-        finally:
-            self.seconds += time.perf_counter() - start
 
 
 class Side:
@@ -55,27 +38,29 @@ class Side:
             times.append(time.perf_counter())
             doc = self.nlp(doc, disable=others)
         times.append(time.perf_counter())
-        self.add_times([TOKENIZER, *self.others], times)
+        for name, seconds in zip([TOKENIZER, *self.others], np.diff(times).tolist(), strict=True):
+            self.seconds[name] += seconds
         self.latencies.append(times[-1] - times[0])
         return doc
 
-    def chain(self, names: list[str], inputs: list[Any], batch_size: int) -> list[_Timed]:
-        """The inputs as a stream, and then each of these components' outputs."""
-        streams = [_Timed(iter(inputs))]
-        for name in names:
-            if name == TOKENIZER:
-                stream = map(self.nlp.make_doc, streams[-1])
-            elif len(names) > 1:
-                stream = self.nlp.get_pipe(name).pipe(streams[-1], batch_size=batch_size)
-            else:
-                others = self.others[name]
-                stream = self.nlp.pipe(streams[-1], batch_size=batch_size, disable=others)
-            streams.append(_Timed(stream))
-        return streams
-
-    def add_times(self, names: list[str], running_totals: list[float]) -> None:
-        for name, seconds in zip(names, np.diff(running_totals).tolist(), strict=True):
-            self.seconds[name] += seconds
+    def stream(self, names: list[str], inputs: list[Any], batch_size: int) -> Iterator[Doc]:
+        """Times these components, which share the seconds as their threads have spent them."""
+        if names == [TOKENIZER]:
+            docs = map(self.nlp.make_doc, inputs)
+        else:
+            others = set(self.others).difference(names)
+            docs = self.nlp.pipe(inputs, batch_size=batch_size, disable=others)
+        context, spent, seconds = contextvars.copy_context(), Counter[str](), 0.0
+        context.run(clock.set, spent)
+        while True:
+            start, doc = time.perf_counter(), context.run(next, docs, None)
+            seconds += time.perf_counter() - start
+            if doc is None:
+                break
+            yield doc
+        shares = [spent[name] for name in names]
+        for name, share in zip(names, shares, strict=True):
+            self.seconds[name] += seconds * (share / sum(shares) if any(shares) else 1 / len(names))
 
     def figures(self, n_words: int) -> dict[str, Any]:
         seconds = sum(self.seconds.values())
@@ -91,11 +76,14 @@ class Side:
 
 
 def _stages(nlp: Language) -> Iterator[list[str]]:
-    """Neighbours that layerops has taken over hand each other batches, so they run together."""
-    yield [TOKENIZER]
-    for is_ours, group in groupby(nlp.pipeline, lambda each: bool(stand_ins_of(each[1]))):
-        names = [name for name, _ in group]
-        yield from [names] if is_ours else ([name] for name in names)
+    """The components that layerops runs as one, and each of the others."""
+    segments = [([name for name, _ in each], is_one) for each, is_one in segments_of(nlp.pipeline)]
+    if segments and segments[0][1]:
+        yield [TOKENIZER, *segments.pop(0)[0]]
+    else:
+        yield [TOKENIZER]
+    for names, is_one in segments:
+        yield from [names] if is_one else ([name] for name in names)
 
 
 def _in_turns(streams: Sequence[Iterator[Doc]]) -> list[list[Doc]]:
@@ -115,14 +103,13 @@ def run_in_batches(
     stock: Side, ours: Side, texts: list[str], batch_size: int
 ) -> Iterator[list[list[Doc]]]:
     """Each batch's documents from both sides."""
-    sides = stock, ours
     for batch in minibatch(texts, batch_size):
         items = [batch, batch]
-        for names in _stages(ours.nlp):
-            chains = [s.chain(names, x, batch_size) for s, x in zip(sides, items, strict=True)]
-            items = _in_turns([chain[-1] for chain in chains])
-            for side, chain in zip(sides, chains, strict=True):
-                side.add_times(names, [stream.seconds for stream in chain])
+        for *earlier, last in _stages(ours.nlp):
+            for name in earlier:
+                items[0] = list(stock.stream([name], items[0], batch_size))
+            theirs = stock.stream([last], items[0], batch_size)
+            items = _in_turns([theirs, ours.stream([*earlier, last], items[1], batch_size)])
         yield items
 
 

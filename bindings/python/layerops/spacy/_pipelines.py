@@ -11,10 +11,10 @@ from typing import Any
 
 from spacy.language import Language
 
-import layerops
-
 from ._components import accelerate_component, is_accelerated
-from ._patching.insides import Step, put_step_before_children
+from ._patching.insides import Step, wrap_n_process
+from ._piping.pipe import pipe
+from ._piping.processes import in_processes
 from ._tokenizing.tokenizer import AcceleratedTokenizer, accelerate_tokenizer
 
 MARK = "_layerops"
@@ -105,14 +105,17 @@ def _naming_components(get_state: Callable[[Language], Any]) -> Any:
     return wrapper
 
 
-def _use_threads(n_threads: int, docs: Any) -> Any:
-    layerops.set_num_threads(n_threads)
-    return docs
+def _piping(stock: Callable[..., Any]) -> Any:
+    @functools.wraps(stock)
+    def wrapper(self: Language, *args: Any, **options: Any) -> Any:
+        theirs = stock(self, *args, **options)  # which checks the arguments
+        return pipe(stock, self, *args, **options) if mark_of(self) else theirs
+
+    return wrapper
 
 
-def _share_cores(nlp: Language, n_process: int) -> Step | None:
-    n_threads = layerops.threads_per_process(n_process)
-    return functools.partial(_use_threads, n_threads) if mark_of(nlp) else None
+def _in_processes(run: Any, nlp: Language, steps: list[Step], n_process: int) -> Any:
+    return in_processes(run, nlp, steps, n_process) if mark_of(nlp) else run(steps)
 
 
 @functools.cache
@@ -126,5 +129,6 @@ def wrap_methods() -> None:
     ]:
         setattr(Language, name, followed_by(after, getattr(Language, name)))
     Language.__setattr__ = _noticing_tokenizers(Language.__setattr__)
+    Language.pipe = _piping(Language.pipe)
     Language.__getstate__ = _naming_components(Language.__getstate__)
-    put_step_before_children(_share_cores)
+    wrap_n_process(_in_processes)

@@ -16,6 +16,8 @@ from ._patching.fingerprints import current_findings
 from ._patching.fusion import Fusion, fusion_of
 from ._patching.insides import Node, models_of
 from ._patching.takeover import StandIns, stand_ins_of
+from ._pipelines import mark_of
+from ._piping.pipe import reason_for_processes
 from ._tokenizing.tokenizer import Tokenizing
 
 NOT_ACCELERATED = "it is not accelerated"
@@ -105,6 +107,13 @@ def explain(nlp: Language) -> str:
     header = "component", "work", "runs on", "why"
     table = wasabi.table(rows, header=header, divider=True, max_col=100, spacing=2)
     lines = [line.rstrip() for line in table.strip().splitlines()]
+    if mark_of(nlp):
+        reason = reason_for_processes(nlp, nlp.pipeline)
+        lines.append(
+            f"n_process starts processes, since {reason}."
+            if reason
+            else "n_process starts no processes: at least that many threads do the work."
+        )
     if modules := current_findings().unknown_modules:
         lines.append(
             f"Nothing stands in for code that layerops does not know, in: {', '.join(modules)}"

@@ -107,6 +107,8 @@ PARTS = {
         "ba754880",
     ),
     "english_numbers": Part("spacy.lang.en.lex_attrs", "like_num", "b4d6e097"),
+    "doc_bytes": Part("spacy.tokens.doc", "_get_array_attrs to_dict from_dict", "a2b0a680"),
+    "children": Part("spacy.language", "_apply_pipes", "c06c33c7"),
     "set_ents": Part("spacy.tokens.doc", "set_ents", "50ebede7"),
     "tagger": Part("spacy.pipeline.tagger", "predict _scores2guesses set_annotations", "884d0cbb"),
     "morphologizer": Part("spacy.pipeline.morphologizer", "predict set_annotations", "e41b4186"),

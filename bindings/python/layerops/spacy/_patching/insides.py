@@ -127,13 +127,13 @@ def set_morph_key(token: Token, key: int) -> None:
     set_token_attrs(token, {MORPH: key})
 
 
-def put_step_before_children(make_step: Callable[[Language, int], Step | None]) -> None:
-    """Lets each child of `n_process` run a step before its components, if there is one."""
+def wrap_n_process(around: Callable[..., Iterator[Doc]]) -> None:
+    """`around(run, nlp, steps, n_process)` may change the steps that each child runs on a batch."""
     stock = Language._multiprocessing_pipe
 
     @functools.wraps(stock)
     def wrapper(self: Language, texts: Any, pipes: Any, n_process: int, batch_size: int) -> Any:
-        step = make_step(self, n_process)
-        return stock(self, texts, [step, *pipes] if step else pipes, n_process, batch_size)
+        run = functools.partial(stock, self, texts, n_process=n_process, batch_size=batch_size)
+        return around(run, self, list(pipes), n_process)
 
     Language._multiprocessing_pipe = wrapper
