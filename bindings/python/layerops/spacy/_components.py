@@ -11,6 +11,7 @@ from ._annotating.decoding import Parsing, Recognizing, RecognizingWithConfidenc
 from ._annotating.lemmatizer import Lemmatizing
 from ._annotating.rulers import EntityRuling, Ruling, SpanRuling
 from ._annotating.taggers import Analysing, EditTrees, Segmenting, Tagging
+from ._annotating.tok2vec import Encoding
 from ._layers.embedding import HashEmbed, WordEmbedding
 from ._layers.encoder import Encoder, EncoderBlock, LayerNorm
 from ._matching.matcher import restore_matcher
@@ -25,7 +26,8 @@ from ._training.tok2vec import Sharing
 
 FUSIONS = (WordEmbedding, Encoder, EncoderBlock, HashEmbed, LayerNorm)
 RULERS = (Ruling, EntityRuling, SpanRuling)
-ANNOTATORS = (Tagging, Analysing, Segmenting, EditTrees, Lemmatizing, Parsing, Recognizing, *RULERS)
+CLASSIFIERS = (Tagging, Analysing, Segmenting, EditTrees)
+ANNOTATORS = (Encoding, *CLASSIFIERS, Lemmatizing, Parsing, Recognizing, *RULERS)
 TRAINERS = (TaggerLoss, MorphologizerLoss, SenterLoss, ParserTraining, RecognizerTraining)
 RESIZE = "resize_output"  # the attribute through which a model makes room for a new label
 
