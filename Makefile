@@ -221,6 +221,8 @@ bench: .venv/has-group-mpi .venv/has-group-bench
 	$(BENCH) bench/layers.py
 	$(BENCH) bench/products.py
 	$(BENCH) bench/annotating.py $(TREEBANK) $(LANGUAGES)
+	$(BENCH) bench/tokenizing.py $(TREEBANK)
+	$(BENCH) bench/rules.py $(TREEBANK)
 	$(BENCH) bench/training.py $(TREEBANK)
 	PYTHONPATH=examples $(BENCH) bench/pytorch.py $(TREEBANK)
 	PYTHONPATH=examples $(BENCH) bench/enabled.py

@@ -5,6 +5,7 @@ have the annotations of the components before it. Patterns are drawn from the wa
 as often as real ones do.
 """
 
+import gc
 import random
 import sys
 import time
@@ -59,6 +60,7 @@ def micros_a_word(component: Callable[[Doc], Any], warm_up: list[Doc], timed: li
     for doc in warm_up:
         component(doc.copy())
     docs = [doc.copy() for doc in timed]
+    gc.collect()
     return 1e6 * seconds_of(list, map(component, docs)) / sum(map(len, docs))
 
 

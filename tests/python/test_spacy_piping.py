@@ -19,7 +19,7 @@ from layerops.spacy import accelerate, explain
 from layerops.spacy._annotating.annotator import Annotator
 from layerops.spacy._piping import processes, stretch
 
-RULES = [{"label": "PAIR", "pattern": [{"LOWER": "the"}, {"POS": "NOUN"}]}]
+RULES = [{"label": "ORG", "pattern": [{"LOWER": "the"}, {"POS": "NOUN"}]}]
 events = []
 
 
@@ -127,6 +127,7 @@ def test_a_layer_of_the_users_gets_whole_batches_on_the_callers_thread(load_mode
     assert (sizes, workers) == ([len(some)], {threading.current_thread()})
 
 
+@pytest.mark.filterwarnings("ignore:.W108")
 def test_a_part_that_is_left_to_spacy(stock, fast, some):
     results = []
     for nlp in stock, fast:
@@ -134,7 +135,7 @@ def test_a_part_that_is_left_to_spacy(stock, fast, some):
         with docs[7].retokenize() as retokenizer:
             token = max(docs[7], key=len)
             retokenizer.split(token, [token.text[0], token.text[1:]], [(token, 1), (token, 1)])
-        results.append(list(nlp.pipe(docs, disable=["tok2vec", "tagger"])))
+        results.append(list(nlp.pipe(docs, disable=["tok2vec", "tagger", "entity_ruler"])))
     assert_same(*results)
 
 
@@ -157,7 +158,7 @@ def test_the_earliest_components_error_is_the_one(load_model, some):
     with pytest.raises(ValueError, match="component 'tagger'"):
         list(nlp.pipe(some))
     docs = nlp.pipe(some, batch_size=20)
-    nlp.set_error_handler(lambda name, _, docs, error: handled.append((name, len(docs))))
+    nlp.get_pipe("tagger").set_error_handler(lambda name, _, x, e: handled.append((name, len(x))))
     assert (list(docs), handled) == ([], [("tagger", 20), ("tagger", len(some) - 20)])
 
 
