@@ -57,10 +57,11 @@ static bool read_special_case(special_cases *cases, PyObject *description) {
 /* (orth, ...) */
 static bool read_phrase(special_cases *cases, PyObject *orths) {
     size_t node = 0;
-    for (Py_ssize_t i = 0; i < PyTuple_Size(orths); i++)
-        if (!(node =
-                  extend_phrase(cases, node, PyLong_AsUnsignedLongLong(PyTuple_GetItem(orths, i)))))
+    for (Py_ssize_t i = 0; i < PyTuple_Size(orths); i++) {
+        node = extend_phrase(cases, node, PyLong_AsUnsignedLongLong(PyTuple_GetItem(orths, i)));
+        if (!node)
             return false;
+    }
     if (node)
         cases->phrases.items[node].ends_phrase = true;
     return !PyErr_Occurred();

@@ -29,10 +29,9 @@ KNOWN_FLAGS = re.UNICODE | re.ASCII | re.IGNORECASE | re.DOTALL
 
 def _pattern_of(name: str, function: Any) -> re.Pattern[str] | None:
     pattern = getattr(function, "__self__", None)
-    is_regex = type(pattern) is re.Pattern and isinstance(pattern.pattern, str)
-    return (
-        pattern if is_regex and function in map(pattern.__getattribute__, FUNCTIONS[name]) else None
-    )
+    if type(pattern) is not re.Pattern or not isinstance(pattern.pattern, str):
+        return None
+    return pattern if function in [getattr(pattern, each) for each in FUNCTIONS[name]] else None
 
 
 def _describe_function(name: str, function: Any) -> tuple[Any, ...] | None:
@@ -91,9 +90,7 @@ class Rules:
     def _differs_on(self, tokenizer: Tokenizer, special_texts: list[str]) -> bool:
         text, columns = " ".join(filter(str.strip, special_texts)), [ORTH, NORM, SPACY]
         ours, stock = self.tokenize(tokenizer, text), Tokenizer.__call__(tokenizer, text)
-        return ours is not None and not np.array_equal(
-            ours.to_array(columns), stock.to_array(columns)
-        )
+        return ours is None or not np.array_equal(ours.to_array(columns), stock.to_array(columns))
 
     def _max_cached(self, tokenizer: Tokenizer) -> int:
         """The strings of a memory zone will be gone. spaCy 3.7 has neither attribute."""

@@ -35,10 +35,8 @@ class Tokenizing(StandIn):
 
     def compiled(self) -> State:
         if not isinstance(self.component, AcceleratedTokenizer):
-            is_stock = type(self.component) is Tokenizer
-            return State(
-                refusal="it is not " + ("accelerated" if is_stock else "spaCy's Tokenizer")
-            )
+            what = "accelerated" if type(self.component) is Tokenizer else "spaCy's Tokenizer"
+            return State(refusal=f"it is not {what}")
         state = self.component.state()
         if not (state.rules or state.refusal):
             state.refusal = super().obstacle()
