@@ -25,7 +25,9 @@ from layerops.spacy import accelerate
 
 MODEL = "en_core_web_sm"
 ROUNDS = 3
-STOCK_STEPS = 3 * 10**7  # of patterns times words: stock is timed on fewer documents if they are more
+STOCK_STEPS = (
+    3 * 10**7
+)  # of patterns times words: stock is timed on fewer documents if they are more
 
 Patterns = list[dict[str, Any]]
 

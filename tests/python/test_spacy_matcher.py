@@ -124,7 +124,7 @@ def random_doc(rng, vocab, longest=14):
 
 def conditions_for(rng, *kinds):
     """A few, so that patterns share them and tie."""
-    return rng.sample(sum(kinds, []), rng.choice([3, 8, 20]))
+    return rng.sample([each for kind in kinds for each in kind], rng.choice([3, 8, 20]))
 
 
 def fill(rng, matchers, conditions, count, **options):
@@ -211,8 +211,8 @@ def test_a_pattern_counts_as_it_was_added(vocab, only_ours, is_accelerated_first
         pattern[0]["ORTH"] = word
         fast.add(word, [pattern])
     pattern.clear()
+    fast.validate = False
     with pytest.raises(ValueError, match="E154"):  # after it has taken the first of the two
-        fast.validate = False
         fast.add("half", [[{"ORTH": "."}], [{"LENGTH": -1}]])
     found = accelerate(fast)(Doc(vocab, list("ab.")), as_spans=True)
     assert [span.label_ for span in found] == ["a", "b", "half"]
@@ -264,10 +264,12 @@ def test_restoring_pickling_and_freeing(vocab, cls):
     fast, doc = accelerate(accelerate(cls(vocab))), Doc(vocab, list("aba"))
     fast.add("A", [[{"ORTH": "a"}]])
     found = fast(doc)
-    assert isinstance(fast, cls) and finder.finder_of(fast) is finder.finder_of(fast)
+    assert isinstance(fast, cls)
+    assert finder.finder_of(fast) is finder.finder_of(fast)
     assert b"layerops" not in pickle.dumps(fast)
     assert len(copy.copy(fast)(doc)) == 2
-    assert type(restore(restore(fast))) is cls and fast(doc) == found
+    assert type(restore(restore(fast))) is cls
+    assert fast(doc) == found
 
     fast = accelerate(cls(vocab, fuzzy_compare=compare))
     fast.add("A", [[{"ORTH": {"FUZZY": "a"}}]])
@@ -285,8 +287,10 @@ def test_answers_are_remembered_by_value_within_a_bound(vocab, only_ours, monkey
     (predicate,) = fast._extra_predicates
     predicate.value = type("Regex", (), {"pattern": "", "search": asked.append})()
     few, many = (Doc(vocab, [str(i % n) for i in range(1000)]) for n in (10, 500))
-    assert fast(few) == fast(few) == [] and len(asked) == 10
-    assert fast(many) == [] and len(asked) > 900
+    assert fast(few) == fast(few) == []
+    assert len(asked) == 10
+    assert fast(many) == []
+    assert len(asked) > 900
 
 
 def test_threads_that_share_a_matcher(vocab, only_ours, monkeypatch):

@@ -154,7 +154,9 @@ def test_the_earliest_components_error_is_the_one(load_model, some):
     nlp, handled = accelerate(load_model()), []
     for name in "tagger", "ner":
         layers = [node for node in nlp.get_pipe(name).model.walk() if node.has_param("W")]
-        next(node for node in layers if node.name in ("softmax", "linear")).get_param("W")[:] = np.nan
+        next(node for node in layers if node.name in ("softmax", "linear")).get_param("W")[:] = (
+            np.nan
+        )
     with pytest.raises(ValueError, match="component 'tagger'"):
         list(nlp.pipe(some))
     docs = nlp.pipe(some, batch_size=20)
@@ -172,7 +174,11 @@ def test_a_handler_that_is_set_while_the_stream_runs(load_model, some):
 
 
 def test_ctrl_c_and_an_abandoned_stream_leave_no_thread(fast, some, monkeypatch):
-    n_threads, wanted, tokenize = threading.active_count(), list(fast.pipe(some)), stretch.Stretch._tokenize
+    n_threads, wanted, tokenize = (
+        threading.active_count(),
+        list(fast.pipe(some)),
+        stretch.Stretch._tokenize,
+    )
     next(fast.pipe(some))
     assert threading.active_count() == n_threads
 
@@ -181,9 +187,10 @@ def test_ctrl_c_and_an_abandoned_stream_leave_no_thread(fast, some, monkeypatch)
             signal.raise_signal(signal.SIGINT)
         tokenize(self, part)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr(stretch.Stretch, "_tokenize", interrupting)
-        list(fast.pipe(some))
+        with pytest.raises(KeyboardInterrupt):
+            list(fast.pipe(some))
     assert threading.active_count() == n_threads
     assert_identical(wanted, fast.pipe(some))
 
@@ -201,7 +208,8 @@ def test_n_process_means_threads_where_all_is_ours(fast, some, workers, monkeypa
     monkeypatch.setattr(multiprocessing, "Process", None)
     layerops.set_num_threads(1)
     wanted, given = list(fast.pipe(some)), list(map(fast.make_doc, some))
-    assert len(workers) == 1 and "n_process starts no processes" in explain(fast)
+    assert len(workers) == 1
+    assert "n_process starts no processes" in explain(fast)
     assert_identical(wanted, fast.pipe(iter(some), n_process=2))
     assert len(workers) > 1
     assert_identical(wanted, fast.pipe(given, n_process=2))
@@ -216,7 +224,8 @@ def test_processes_give_what_spacys_give(fast, some, adding, monkeypatch):
     assert re.search("n_process starts processes, since decorating is not", explain(fast))
     pairs = [(text, {"number": i}) for i, text in enumerate(some)]
     ours = list(fast.pipe(pairs, as_tuples=True, n_process=2, batch_size=8))
-    assert ours[0][0].vocab is fast.vocab and "unheard1" in fast.vocab.strings
+    assert ours[0][0].vocab is fast.vocab
+    assert "unheard1" in fast.vocab.strings
     monkeypatch.setattr(processes, "NEEDS", {"unknown"})
     theirs = fast.pipe(pairs, as_tuples=True, n_process=2, batch_size=8)
     for (doc, context), (wanted, its_context) in zip(ours, theirs, strict=True):
@@ -227,6 +236,7 @@ def test_processes_give_what_spacys_give(fast, some, adding, monkeypatch):
 
 def test_a_packed_document_needs_nothing_of_its_vocab(stock):
     doc = decorating(stock("Ada's cats ran."))
-    assert doc.spans and not isinstance(packed := processes._pack(doc), bytes)
+    packed = processes._pack(doc)
+    assert packed.rest
     first, second = spacy.blank("en").vocab, spacy.blank("en").vocab
     assert_identical([Doc(first).from_bytes(doc.to_bytes())], [processes._unpack(second, packed)])

@@ -235,7 +235,11 @@ def test_random_steps(seed):
 FAULTS = {
     "any batch": (batch, "require", lambda assumption: None),
     "one vocab": (batch.Batch, "_has_analyses", lambda self, keys: True),
-    "stale index": (lemma_tables._IndexView, "__contains__", lambda self, x: x in self.index.places),
+    "stale index": (
+        lemma_tables._IndexView,
+        "__contains__",
+        lambda self, x: x in self.index.places,
+    ),
     "ignored methods": (takeover.StandIn, "obstacle", lambda self: ""),
     "reading ahead": (pipe, "RuleAnnotator", ()),
 }

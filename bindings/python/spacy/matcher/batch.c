@@ -34,8 +34,8 @@ static Py_ssize_t share_out(searched_batch *batch, PyObject *docs, size_t width)
             return -1;
         n_rows += d.n_tokens;
         next.end = i + 1;
-        bool is_full = i + 1 == n_docs ||
-                       (n_rows - n_shared >= TOKENS_IN_A_SHARE && !batch->set->asks_python);
+        bool is_full =
+            i + 1 == n_docs || (n_rows - n_shared >= TOKENS_IN_A_SHARE && !batch->set->asks_python);
         if (!APPEND(batch->documents, d) || (is_full && !APPEND(batch->shares, next))) {
             PyErr_NoMemory();
             return -1;

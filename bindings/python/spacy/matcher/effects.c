@@ -8,11 +8,11 @@ typedef struct {
 } effect;
 
 typedef struct {
-    GROWABLE(effect) effects;    /* of the rules that have matched */
-    hash_map by_rule;            /* places among those, from 1 */
-    hash_map by_precedence;      /* the same */
-    pair_list targets;           /* rows and precedences */
-    bool is_outside;             /* some index is not in its match */
+    GROWABLE(effect) effects; /* of the rules that have matched */
+    hash_map by_rule;         /* places among those, from 1 */
+    hash_map by_precedence;   /* the same */
+    pair_list targets;        /* rows and precedences */
+    bool is_outside;          /* some index is not in its match */
 } plan;
 
 /* NULL if Python has an exception. */
@@ -31,7 +31,8 @@ static const effect *effect_of_rule(plan *p, const pattern_set *set, uint32_t nu
         place = p->effects.count;
     }
     Py_XDECREF(told);
-    if (place && map_put(&p->by_rule, number, place) && map_put(&p->by_precedence, e.precedence, place))
+    if (place && map_put(&p->by_rule, number, place) &&
+        map_put(&p->by_precedence, e.precedence, place))
         return &p->effects.items[place - 1];
     return ok ? (void *)PyErr_NoMemory() : NULL;
 }
@@ -45,8 +46,8 @@ static bool make_plan(plan *p, const searched_batch *batch, PyObject *effects) {
             if (!e)
                 return false;
             Py_ssize_t length = m.end - m.start;
-            p->is_outside = e->index < -length || e->index >= length ||
-                            d->first_row + m.end > UINT32_MAX;
+            p->is_outside =
+                e->index < -length || e->index >= length || d->first_row + m.end > UINT32_MAX;
             if (p->is_outside)
                 return true;
             size_t row = d->first_row + (e->index < 0 ? m.end : m.start) + e->index;

@@ -20,8 +20,8 @@ typedef GROWABLE(uint64_t) pair_list; /* of two 32-bit numbers, which sort by th
 
 typedef struct {
     pattern_set *set;
-    size_t width; /* of a token's row */
-    bool has_failed; /* for lack of memory, unless Python has an exception */
+    size_t width;            /* of a token's row */
+    bool has_failed;         /* for lack of memory, unless Python has an exception */
     GROWABLE(match) matches; /* of all documents so far */
 
     /* The present document. */
@@ -30,8 +30,8 @@ typedef struct {
     int32_t n_tokens;
     hash_map answers; /* of the predicates BY_TOKEN, by predicate and token */
 
-    pair_list seeds;   /* the tokens and patterns at which a match may start */
-    hash_map unseeded; /* by pattern, the first token that it has not looked back at */
+    pair_list seeds;        /* the tokens and patterns at which a match may start */
+    hash_map unseeded;      /* by pattern, the first token that it has not looked back at */
     GROWABLE(uint32_t) met; /* the triggers that a new value meets */
 
     thread_list threads, forks;

@@ -1,5 +1,5 @@
-/* The Python type `Patterns`: a Matcher's patterns as they are now, indexed. `_native.pyi` describes
- * its methods. */
+/* The Python type `Patterns`: a Matcher's patterns as they are now, indexed. `_native.pyi`
+ * describes its methods. */
 #include "batch.h"
 #include "bindings/python/spacy/native.h"
 
@@ -14,7 +14,8 @@ static bool add_predicate(pattern_set *set, PyObject *description) {
     int kind;
     PyObject *members;
     predicate p = {0};
-    if (!PyArg_ParseTuple(description, "iiOO!", &kind, &p.attribute, &p.function, &PyTuple_Type, &members))
+    if (!PyArg_ParseTuple(description, "iiOO!", &kind, &p.attribute, &p.function, &PyTuple_Type,
+                          &members))
         return false;
     assert(kind > EQUALS && kind <= BY_TOKEN);
     p.kind = kind;
@@ -115,7 +116,8 @@ static PyObject *find(PyObject *self, PyObject *args) {
 static PyObject *set_tokens(PyObject *self, PyObject *args) {
     PyObject *docs, *tokens, *result = NULL;
     attribute_ruler ruler;
-    if (!PyArg_ParseTuple(args, "O!OOOO", &PyTuple_Type, &docs, &tokens, &ruler.effects, &ruler.token_of, &ruler.set_token))
+    if (!PyArg_ParseTuple(args, "O!OOOO", &PyTuple_Type, &docs, &tokens, &ruler.effects,
+                          &ruler.token_of, &ruler.set_token))
         return NULL;
     searched_batch batch = {.set = &((Patterns *)self)->set};
     if (search_batch(&batch, docs, tokens))

@@ -75,7 +75,10 @@ class _Memory:
 
     def __init__(self, lemmatizer: Lemmatizer, vocab: Vocab, columns: list[int]) -> None:
         self.vocab, self.cache, self.needs_pos = vocab, lemmatizer.cache, POS in columns
-        self.basis, self.has_plain_rules = _basis_of(lemmatizer, vocab), _has_plain_rules(lemmatizer)
+        self.basis, self.has_plain_rules = (
+            _basis_of(lemmatizer, vocab),
+            _has_plain_rules(lemmatizer),
+        )
         tables = tables_of(lemmatizer.lookups)
         by_pos = [tables.get(name) for name in RULE_TABLES if self.has_plain_rules]
         self.tables = Snapshot([tables, *by_pos])
@@ -132,7 +135,7 @@ class Lemmatizing(RuleAnnotator):
         name = getattr(chosen, "__name__", "")
         if chosen != getattr(lemmatizer, name, None):
             return NOT_SPACYS
-        self.columns = _columns_read(type(lemmatizer), name)
+        self.columns = _columns_read(lemmatizer.__class__, name)
         return super().obstacle() or (self.columns if isinstance(self.columns, str) else "")
 
     def annotate(self, batch: Batch) -> None:

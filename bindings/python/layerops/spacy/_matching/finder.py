@@ -74,7 +74,7 @@ class Finder:
 
 def finder_of(matcher: Matcher) -> Finder:
     """A Matcher has no attributes and no weak references, but its pool can own an object."""
-    require(NEEDS <= findings().trusted)  # before C reads any of its memory
+    require(findings().trusted >= NEEDS)  # before C reads any of its memory
     pool = _native.matcher_pool(matcher, matcher.vocab)
     require(pool)
     kept: Finder | None = pool.refs[0] if pool.refs else None

@@ -21,7 +21,8 @@ PREFERENCES = {
 
 def _filtered(matches: list[Match], filters: dict[int, str | None], n_tokens: int) -> list[Match]:
     """The matches of the plain rules, and then what each greedy one keeps."""
-    kept, rivals = [], defaultdict(list)
+    kept: list[Match] = []
+    rivals: dict[int, list[Match]] = defaultdict(list)
     for match in matches:
         (rivals[match[0]] if filters.get(match[0]) else kept).append(match)
     for key, of_rule in rivals.items():
@@ -34,7 +35,7 @@ def _filtered(matches: list[Match], filters: dict[int, str | None], n_tokens: in
     return kept
 
 
-class AcceleratedMatcher(Matcher):  # type: ignore[misc]
+class AcceleratedMatcher(Matcher):
     __slots__ = ()
     __doc__ = Matcher.__doc__
 
@@ -80,7 +81,7 @@ def _accelerated(cls: type) -> type:
 
 def accelerate_matcher(matcher: Matcher) -> None:
     if not isinstance(matcher, AcceleratedMatcher):
-        set_class(matcher, _accelerated(type(matcher)))
+        set_class(matcher, _accelerated(matcher.__class__))
 
 
 def restore_matcher(matcher: Matcher) -> None:

@@ -49,7 +49,9 @@ def _is_by_value(function: Any) -> bool:
 
 
 def describe(function: Any) -> Predicate:
-    if not (isinstance(function.attr, int) and not function.is_extension and _is_by_value(function)):
+    if not (
+        isinstance(function.attr, int) and not function.is_extension and _is_by_value(function)
+    ):
         return Predicate(BY_TOKEN, 0, function)
     if function.predicate in ("IN", "NOT_IN") and _is_plain_set(function):
         members = tuple(function.value)

@@ -123,7 +123,9 @@ PARTS = {
         "cd22db27",
     ),
     "lemmatizer": _methods("lemmatizer", "Lemmatizer", "__call__", "1e1a78ab"),
-    "lemma_rules": _methods("lemmatizer", "Lemmatizer", "rule_lemmatize", "ae52797f 7a5d4299 6de442b9"),
+    "lemma_rules": _methods(
+        "lemmatizer", "Lemmatizer", "rule_lemmatize", "ae52797f 7a5d4299 6de442b9"
+    ),
     "attribute_ruler": _methods(
         "attributeruler", "AttributeRuler", "__call__ match set_annotations", "f7d408c0"
     ),
@@ -132,7 +134,8 @@ PARTS = {
     "matcher": Part(
         "spacy.matcher.matcher",
         f"{HEADER} __call__ find_matches transition_states update_predicate_cache finish_states "
-        "get_action get_is_match _FuzzyPredicate _RegexPredicate _SetPredicate _ComparisonPredicate",
+        "get_action get_is_match _FuzzyPredicate _RegexPredicate _SetPredicate "
+        "_ComparisonPredicate",
         "661fe88d",
     ),
     "parser_steps": Part(

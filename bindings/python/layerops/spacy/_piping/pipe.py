@@ -137,7 +137,11 @@ def pipe(
     n_process = multiprocessing.cpu_count() if n_process == -1 else n_process
     pipeline = [(name, component) for name, component in nlp.pipeline if name not in disable]
     is_usual = all(type(number) is int and number > 0 for number in (size, n_process))
-    if not is_usual or any(options.values()) or (n_process > 1 and reason_for_processes(nlp, pipeline)):
+    if (
+        not is_usual
+        or any(options.values())
+        or (n_process > 1 and reason_for_processes(nlp, pipeline))
+    ):
         options |= {"batch_size": batch_size, "disable": disable, "n_process": n_process}
         yield from stock(nlp, texts, **options)
         return

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import srsly
-from spacy.attrs import IDS, MORPH, ORTH, SPACY
+from spacy.attrs import IDS, MORPH
 from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.vocab import Vocab
@@ -23,9 +23,9 @@ from .._patching.fingerprints import findings
 from .._patching.insides import Step, context_of, set_context
 
 NEEDS = frozenset({"doc_bytes", "children"})
-STRINGS = [IDS[name] for name in "NORM TAG DEP LEMMA ENT_TYPE ENT_KB_ID ENT_ID MORPH".split()]
-NUMBERS = [IDS[name] for name in "POS HEAD ENT_IOB SENT_START".split()]
-COLUMNS = [SPACY, ORTH, *STRINGS, *NUMBERS]
+STRINGS = "ORTH", "NORM", "TAG", "DEP", "LEMMA", "ENT_TYPE", "ENT_KB_ID", "ENT_ID", "MORPH"
+NUMBERS = "POS", "HEAD", "ENT_IOB", "SENT_START"
+COLUMNS = [IDS[name] for name in ("SPACY", *STRINGS, *NUMBERS)]
 
 
 class Packed(NamedTuple):
@@ -48,7 +48,9 @@ def _pack(doc: Doc) -> Packed | bytes:
         values = doc.cats, doc.sentiment, list(doc.user_data.values())
         keys = list(doc.user_data)
         rest = srsly.msgpack_dumps(values), srsly.msgpack_dumps(keys), doc.spans.to_bytes()
-    return Packed(tokens, [store[each] for each in hashes], doc.tensor, doc.has_unknown_spaces, rest)
+    return Packed(
+        tokens, [store[each] for each in hashes], doc.tensor, doc.has_unknown_spaces, rest
+    )
 
 
 def _unpack(vocab: Vocab, packed: Packed | bytes) -> Doc:
@@ -86,11 +88,14 @@ def _use_threads(n_threads: int, docs: Iterator[Doc]) -> Iterator[Doc]:
 
 
 def in_processes(
-    run: Callable[[list[Step]], Generator[Doc, None, None]], nlp: Language, steps: list[Step], n_process: int
+    run: Callable[[list[Step]], Generator[Doc, None, None]],
+    nlp: Language,
+    steps: list[Step],
+    n_process: int,
 ) -> Iterator[Doc]:
     """`run` takes each batch through some steps, in one of the children."""
     steps = [partial(_use_threads, layerops.threads_per_process(n_process)), *steps]
-    if not NEEDS <= findings().trusted:
+    if not findings().trusted >= NEEDS:
         yield from run(steps)
         return
     with closing(run([*steps, _in_one_carrier])) as carriers:  # which ends the children

@@ -38,7 +38,9 @@ class Part:
 
 def sizes_of(inputs: list[Any]) -> list[int]:
     """In words, roughly. What is neither a text nor a Doc is refused later."""
-    return [len(x) // CHARS_IN_A_WORD if isinstance(x, str | bytes) else length_hint(x) for x in inputs]
+    return [
+        len(x) // CHARS_IN_A_WORD if isinstance(x, str | bytes) else length_hint(x) for x in inputs
+    ]
 
 
 def cut(inputs: list[Any], sizes: list[int], n_threads: int) -> Iterator[list[Any]]:
