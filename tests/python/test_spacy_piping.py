@@ -19,7 +19,7 @@ from layerops.spacy import accelerate, explain
 from layerops.spacy._annotating.annotator import Annotator
 from layerops.spacy._piping import processes, stretch
 
-RULES = [{"label": "ORG", "pattern": [{"LOWER": "the"}, {"POS": "NOUN"}]}]
+RULES = [{"label": "PAIR", "pattern": [{"LOWER": "the"}, {"POS": "NOUN"}]}]
 events = []
 
 

@@ -21,7 +21,7 @@ import layerops
 
 from ...thinc import LayerOps
 from .._annotating.annotator import Annotator, RuleAnnotator, annotator_of, batches_of
-from .._batches.batch import Batch, LeftToSpacy
+from .._batches.batch import Batch, LeftToSpacy, require
 from .._patching.fusion import kind_of
 from .._patching.insides import context_of, ensure_doc, has_remote_weights, models_of, set_context
 from .._patching.methods import is_inherited
@@ -90,6 +90,8 @@ def _parts_of(nlp: Language, pipeline: Pipeline, inputs: list[Any], n_threads: i
         inputs = list(map(partial(ensure_doc, nlp), inputs))
         with suppress(LeftToSpacy):
             Batch(inputs)  # no document is in two parts
+            # In spaCy, a tensor's spare row shifts the rows of all later documents.
+            require(all(len(doc.tensor) in (0, len(doc)) for doc in inputs))
             return list(map(Part, cut(inputs, sizes_of(inputs), n_threads)))
     return [Part(inputs, n_done=-1)]
 

@@ -55,6 +55,11 @@ def cut(inputs: list[Any], sizes: list[int], n_threads: int) -> Iterator[list[An
             n_left, first, n_words = n_left - n_words, end, 0
 
 
+def _would_add(own, docs):
+    from spacy.pipeline import EntityRecognizer
+    return isinstance(own.component, EntityRecognizer) and not {e.label_ for d in docs for e in d.ents} <= set(own.component.labels)
+
+
 class Stretch:
     """One batch on its way. `make_doc` is for parts that still have texts."""
 
@@ -82,6 +87,8 @@ class Stretch:
             if len(self.parts) > 1:  # the kernels get the cores that no other part has
                 _core.limit_this_thread(max(layerops.get_num_threads() - len(self.working) + 1, 1))
             own = type(annotator)(annotator.component)  # which keeps what it finds out in a call
+            if len(self.parts) > 1 and _would_add(own, part.docs):
+                return
             if self.is_stopped or not self._timed(name, own.has_annotated, part.docs):
                 return
             part.n_done += 1
