@@ -38,7 +38,7 @@ MAY_USE = {
         *(PACKAGE, f"{PACKAGE}/thinc.py", *SPACY[:2]),
         *(f"{PACKAGE}/spacy/_{job}" for job in ("tokenizing", "annotating")),
     ),
-    f"{PACKAGE}/spacy/_training": (PACKAGE, *SPACY),
+    f"{PACKAGE}/spacy/_training": (PACKAGE, *SPACY, f"{PACKAGE}/spacy/_tokenizing"),
     f"{PACKAGE}/spacy": (
         *(PACKAGE, f"{PACKAGE}/thinc.py", *SPACY),
         *(f"{PACKAGE}/spacy/_{job}" for job in ("tokenizing", "matching", "annotating")),

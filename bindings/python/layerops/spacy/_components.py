@@ -6,7 +6,6 @@ from spacy.language import Language
 from spacy.pipeline.tok2vec import Tok2VecListener
 from thinc.api import Model
 
-from ..thinc import LayerOpsCuda
 from ._annotating.decoding import Parsing, Recognizing, RecognizingWithConfidence
 from ._annotating.lemmatizer import Lemmatizing
 from ._annotating.rulers import EntityRuling, Ruling, SpanRuling
@@ -28,7 +27,7 @@ FUSIONS = (WordEmbedding, Encoder, EncoderBlock, HashEmbed, LayerNorm)
 RULERS = (Ruling, EntityRuling, SpanRuling)
 CLASSIFIERS = (Tagging, Analysing, Segmenting, EditTrees)
 ANNOTATORS = (Encoding, *CLASSIFIERS, Lemmatizing, Parsing, Recognizing, *RULERS)
-TRAINERS = (TaggerLoss, MorphologizerLoss, SenterLoss, ParserTraining, RecognizerTraining)
+TRAINERS = (Sharing, TaggerLoss, MorphologizerLoss, SenterLoss, ParserTraining, RecognizerTraining)
 RESIZE = "resize_output"  # the attribute through which a model makes room for a new label
 
 
@@ -64,15 +63,13 @@ def _accelerate_layers(model: Node) -> None:
 
 
 def accelerate_component(component: Any, confidence: bool) -> None:
-    models = list(models_of(component))
-    for model in models:
+    for model in models_of(component):
         _accelerate_layers(model)
         if type(model) is Model:
             model.__class__ = AcceleratedModel
         if RESIZE in model.attrs:
             model.attrs[RESIZE] = _Resizing(stock_of(model.attrs[RESIZE]))
-    is_on_gpu = any(isinstance(model.ops, LayerOpsCuda) for model in models)
-    stand_ins = stand_ins_for(type(component), (*ANNOTATORS, *TRAINERS, *[Sharing] * is_on_gpu))
+    stand_ins = stand_ins_for(type(component), (*ANNOTATORS, *TRAINERS))
     if confidence or has_confidence(component):
         stand_ins = with_confidence(stand_ins)
     if stand_ins:

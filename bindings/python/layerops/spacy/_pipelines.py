@@ -10,12 +10,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from spacy.language import Language
+from spacy.training import Corpus
 
 from ._components import accelerate_component, is_accelerated
 from ._patching.insides import Step, wrap_n_process
 from ._piping.pipe import pipe
 from ._piping.processes import in_processes
 from ._tokenizing.tokenizer import AcceleratedTokenizer, accelerate_tokenizer
+from ._training.corpora import examples_of
 
 MARK = "_layerops"
 is_enabled = False
@@ -114,6 +116,14 @@ def _piping(stock: Callable[..., Any]) -> Any:
     return wrapper
 
 
+def _keeping_examples(stock: Callable[..., Any]) -> Any:
+    @functools.wraps(stock)
+    def wrapper(self: Corpus, nlp: Language) -> Any:
+        return examples_of(stock, self, nlp) if mark_of(nlp) else stock(self, nlp)
+
+    return wrapper
+
+
 def _in_processes(run: Any, nlp: Language, steps: list[Step], n_process: int) -> Any:
     return in_processes(run, nlp, steps, n_process) if mark_of(nlp) else run(steps)
 
@@ -131,4 +141,5 @@ def wrap_methods() -> None:
     Language.__setattr__ = _noticing_tokenizers(Language.__setattr__)
     Language.pipe = _piping(Language.pipe)
     Language.__getstate__ = _naming_components(Language.__getstate__)
+    Corpus.__call__ = _keeping_examples(Corpus.__call__)
     wrap_n_process(_in_processes)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import wasabi
 from spacy.language import Language
-from spacy.pipeline import Tok2Vec
 
 from ._components import ANNOTATORS, TRAINERS, components_of, stand_ins_for
 from ._layers.embedding import WordEmbedding
@@ -89,8 +88,6 @@ def _work_in_layers(component: Any) -> Iterator[Work]:
 
 def work_of(component: Any) -> Iterator[Work]:
     yield from _work_in_layers(component)
-    if isinstance(component, Tok2Vec):  # which has no loop of its own
-        return
     annotating = _job(component, ANNOTATORS)
     yield annotating or Work("annotation", UNKNOWN, False)
     if getattr(component, "is_trainable", False):

@@ -33,13 +33,8 @@ void free_batch(searched_batch *batch);
 /* For each document, a list of (key, start, end). */
 PyObject *list_matches(const searched_batch *batch);
 
-typedef struct {
-    PyObject *effects;   /* by a rule's key: its precedence, its token's index, and the attrs */
-    PyObject *token_of;  /* (doc, i) */
-    PyObject *set_token; /* (token, attrs) */
-} attribute_ruler;
-
-/* Sets the token of each match. False, with nothing set, if an index is outside its match. */
-PyObject *set_matched_tokens(const searched_batch *batch, const attribute_ruler *ruler);
+/* Sets the token of each match, in a batch of Docs. By a rule's key, `effects` has its precedence,
+ * its token's index in a match, and the attrs. False, with nothing set, if an index is outside. */
+PyObject *set_matched_tokens(const searched_batch *batch, PyObject *effects);
 
 #endif

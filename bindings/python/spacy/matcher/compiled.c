@@ -48,7 +48,7 @@ static bool add_condition(pattern_set *set, condition_kind kind, int32_t attribu
     if (kind != BY_TOKEN) {
         while (at < set->columns.count && set->columns.items[at].attribute != attribute)
             at++;
-        if (at == set->columns.count && !APPEND(set->columns, (column){.attribute = attribute}))
+        if (at == set->columns.count && !APPEND(set->columns, (column_index){.attribute = attribute}))
             return false;
     }
     set->asks_python |= kind == BY_VALUE || kind == BY_TOKEN;

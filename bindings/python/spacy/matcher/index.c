@@ -121,7 +121,7 @@ static bool add_trigger(pattern_set *set, const condition *c) {
     if (!APPEND(set->triggers, (trigger){.condition = *c}))
         return false;
     uint32_t number = set->triggers.count;
-    column *its = &set->columns.items[c->column];
+    column_index *its = &set->columns.items[c->column];
     if (c->kind == EQUALS)
         return push_trigger(&its->listed, c->operand, number);
     predicate *p = &set->predicates.items[c->operand];

@@ -87,7 +87,7 @@ typedef struct {
     trigger_lists listed;
     GROWABLE(uint32_t) by_value; /* triggers that Python decides */
     trigger_lists learned;       /* of those, for each value that has been met */
-} column;
+} column_index;
 
 typedef struct {
     GROWABLE(rule) rules;
@@ -95,7 +95,7 @@ typedef struct {
     GROWABLE(step) steps;
     GROWABLE(condition) conditions;
     GROWABLE(predicate) predicates;
-    GROWABLE(column) columns;
+    GROWABLE(column_index) columns;
     GROWABLE(trigger) triggers;
     GROWABLE(uint32_t) unanchored; /* patterns that every token wakes */
     bool asks_python;              /* then a search holds the GIL, which guards what it learns */

@@ -114,14 +114,12 @@ static PyObject *find(PyObject *self, PyObject *args) {
 }
 
 static PyObject *set_tokens(PyObject *self, PyObject *args) {
-    PyObject *docs, *tokens, *result = NULL;
-    attribute_ruler ruler;
-    if (!PyArg_ParseTuple(args, "O!OOOO", &PyTuple_Type, &docs, &tokens, &ruler.effects,
-                          &ruler.token_of, &ruler.set_token))
+    PyObject *docs, *tokens, *effects, *result = NULL;
+    if (!PyArg_ParseTuple(args, "O!OO", &PyTuple_Type, &docs, &tokens, &effects))
         return NULL;
     searched_batch batch = {.set = &((Patterns *)self)->set};
     if (search_batch(&batch, docs, tokens))
-        result = set_matched_tokens(&batch, &ruler);
+        result = set_matched_tokens(&batch, effects);
     free_batch(&batch);
     return result;
 }

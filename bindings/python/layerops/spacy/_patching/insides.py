@@ -6,11 +6,12 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+import spacy.tokens.doc
 from spacy.attrs import MORPH
 from spacy.language import Language
 from spacy.pipeline._parser_internals import nonproj
 from spacy.tokens import Doc, Token
-from spacy.tokens._retokenize import set_token_attrs as set_token_attrs
+from spacy.tokens._retokenize import set_token_attrs
 from thinc.api import Model
 
 from spacy.matcher import PhraseMatcher
@@ -20,6 +21,7 @@ Node: TypeAlias = Model[Any, Any]
 Step: TypeAlias = Callable[[Iterator[Doc]], Iterator[Doc]]
 
 LIFT_DELIMITER: str = nonproj.DELIMITER
+SET_CHILDREN = getattr(spacy.tokens.doc, "__pyx_capi__", {}).get("set_children_from_heads")
 projectivize, deprojectivize = nonproj.projectivize, nonproj.deprojectivize
 
 

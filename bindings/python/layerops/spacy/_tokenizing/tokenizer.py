@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from spacy.language import Language
 from spacy.tokens import Doc
 
 from spacy.tokenizer import Tokenizer
 
 from .. import _native
+from .._patching.methods import is_inherited
 from .._patching.takeover import StandIn, Takeover, hand_back
 from .getters import accelerate_getters
 from .rules import Rules
@@ -100,6 +102,12 @@ class AcceleratedTokenizer(Takeover, Tokenizer):
             except KeyError:  # a cached string is gone, as with another thread's memory zone
                 self.forget()
         return super().__call__(string)
+
+
+def has_plain_tokenizer(nlp: Language) -> bool:
+    """Whether making a Doc is wholly ours, and so depends on the text and the rules alone."""
+    is_stock = is_inherited(type(nlp), Language, "make_doc") and "make_doc" not in vars(nlp)
+    return is_stock and not Tokenizing(nlp.tokenizer).obstacle()
 
 
 def accelerate_tokenizer(tokenizer: Any) -> None:

@@ -8,6 +8,7 @@ from thinc.api import get_array_module
 import layerops
 
 from ..._adapter import trusting
+from .._batches.batch import split_rows
 from .._patching.fusion import add_gradients
 from .._patching.insides import Node
 
@@ -37,19 +38,27 @@ class StateFeatures:
         return (hidden, which) if pieces.shape[-1] > 1 else (hidden * (hidden >= 0), hidden >= 0)
 
     def backprop(self, dpieces: Any, rows: Any) -> Any:
-        W, X = self.layer.get_param("W"), self.X
+        """A feature's products take only the tokens that some state has read as that feature."""
+        W, X, xp = self.layer.get_param("W"), self.X, self.xp
+        places = rows // self.n_features + len(self.added) * xp.arange(self.n_features)
+        is_read = xp.ones((self.n_features, len(self.added)), bool)  # by feature, and 1 + token
+        if xp is np:  # a GPU would have to wait to learn their number
+            is_read[:, 1:] = False
+            is_read.ravel()[places] = True
+        counts = is_read.sum(axis=1).tolist() if xp is np else [len(self.added)] * self.n_features
+        compact = is_read.ravel().cumsum() - 1
         dadded = trusting("gather_add_backward")(
-            dpieces.reshape(len(rows), -1), rows, len(self.table)
+            dpieces.reshape(len(rows), -1), compact[places], sum(counts)
         )
-        dadded = dadded.reshape(len(X) + 1, -1)
-        dX, dW, _ = layerops.affine_backward(dadded[1:], X, W.reshape(-1, W.shape[-1]))
-        dW += dadded[0][:, None] * X[-1]  # spaCy reads the padding as token -1 here, and so must we
-        add_gradients(
-            self.layer,
-            W=dW.reshape(W.shape),
-            b=dpieces.sum(axis=0),
-            pad=dadded[0].reshape(1, *W.shape[:-1]),
-        )
+        dX, dW, dpad = xp.zeros_like(X), xp.empty_like(W), xp.empty_like(self.added[0])
+        for feature, of_feature in enumerate(split_rows(dadded, counts)):
+            tokens = np.flatnonzero(is_read[feature, 1:]) if xp is np else slice(None)
+            own = W[feature].reshape(-1, X.shape[1])
+            dread, down, _ = layerops.affine_backward(of_feature[1:], X[tokens], own)
+            dX[tokens] += dread
+            dW[feature], dpad[feature] = down.reshape(W.shape[1:]), of_feature[0].reshape(W.shape[1:-1])
+        dW += dpad[..., None] * X[-1]  # spaCy reads the padding as token -1 here, and so must we
+        add_gradients(self.layer, W=dW, b=dpieces.sum(axis=0), pad=dpad[None])
         return dX
 
 
