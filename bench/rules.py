@@ -5,6 +5,7 @@ have the annotations of the components before it. Patterns are drawn from the wa
 as often as real ones do.
 """
 
+import gc
 import random
 import sys
 import time
@@ -24,7 +25,9 @@ from layerops.spacy import accelerate
 
 MODEL = "en_core_web_sm"
 ROUNDS = 3
-STOCK_STEPS = 3 * 10**7  # of patterns times words: stock is timed on fewer documents if they are more
+STOCK_STEPS = (
+    3 * 10**7
+)  # of patterns times words: stock is timed on fewer documents if they are more
 
 Patterns = list[dict[str, Any]]
 
@@ -59,6 +62,7 @@ def micros_a_word(component: Callable[[Doc], Any], warm_up: list[Doc], timed: li
     for doc in warm_up:
         component(doc.copy())
     docs = [doc.copy() for doc in timed]
+    gc.collect()
     return 1e6 * seconds_of(list, map(component, docs)) / sum(map(len, docs))
 
 

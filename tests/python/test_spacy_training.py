@@ -265,16 +265,16 @@ atexit.register(lambda: print("called:", *sorted(calls)))
         "--training.max_steps",
         "40",
     )
-    (line,) = re.findall("layerops .* is on.*", trained.stdout)
-    assert line.endswith("Left to spaCy: tokenization, scoring.")
+    assert re.fullmatch("layerops .* is on.*\nLeft to spaCy: scoring.\n", trained.stderr)
     assert trained.stdout.endswith("called: adam maxout_window_encoder\n")
     for command in (
         ["apply", "out/model-last", "corpus.spacy", "applied.spacy"],
         ["evaluate", "out/model-last", "corpus.spacy"],
     ):
-        shown = python_without_torch(*run, *command).stdout
-        assert shown.endswith("called: maxout_window_encoder\n")
-    assert float(re.search(r"TAG\s+([\d.]+)", shown)[1]) > 95
+        done = python_without_torch(*run, *command)
+        assert done.stdout.endswith("called: maxout_window_encoder\n")
+        assert re.match("layerops .* is on", done.stderr)
+    assert float(re.search(r"TAG\s+([\d.]+)", done.stdout)[1]) > 95
     assert not any(
         b"layerops" in path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()
     )

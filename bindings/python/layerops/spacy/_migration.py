@@ -11,7 +11,6 @@ from ._patching.fingerprints import stock_forward
 from ._patching.fusion import Fusion
 from ._patching.takeover import StandIns, accelerated_class, take_over
 from ._pipelines import Mark
-from ._training import tok2vec
 from ._training.optimizer import AcceleratedModel
 
 MODULES = "decoding embedding encoder following greedy lemmatizer optimizer parser ruler taggers"
@@ -20,7 +19,7 @@ MIXINS = "Analysing EditTrees Lemmatizing Parsing Recognizing Ruling Segmenting 
 
 
 def _stand_ins(cls: type) -> StandIns:
-    return stand_ins_for(cls, (*ANNOTATORS, *TRAINERS, tok2vec.Sharing))
+    return stand_ins_for(cls, (*ANNOTATORS, *TRAINERS))
 
 
 def _unpickle(has_confidence: bool, make: Callable[..., Any], args: tuple[Any, ...]) -> Any:

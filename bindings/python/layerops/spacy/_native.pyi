@@ -50,15 +50,7 @@ class Patterns:
     def are_those_of(self, matcher: Any, /) -> bool: ...
     def attributes(self) -> list[int]: ...
     def find(self, docs: tuple[Any, ...], tokens: Any, /) -> list[list[tuple[int, int, int]]]: ...
-    def set_tokens(
-        self,
-        docs: tuple[Any, ...],
-        tokens: Any,
-        effects: dict[int, tuple[int, int, Any]],
-        token_of: Callable[[Any, int], Any],
-        set_token: Callable[[Any, Any], None],
-        /,
-    ) -> bool: ...
+    def set_tokens(self, docs: tuple[Any, ...], tokens: Any, effects: Any, /) -> bool: ...
 
 class Lemmas:
     """`fill` sets the last column of `tokens` from the others, and asks `find` about new words."""

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import wasabi
 from spacy.language import Language
-from spacy.pipeline import Tok2Vec
 
 from ._components import ANNOTATORS, TRAINERS, components_of, stand_ins_for
 from ._layers.embedding import WordEmbedding
@@ -16,6 +15,8 @@ from ._patching.fingerprints import current_findings
 from ._patching.fusion import Fusion, fusion_of
 from ._patching.insides import Node, models_of
 from ._patching.takeover import StandIns, stand_ins_of
+from ._pipelines import mark_of
+from ._piping.pipe import reason_for_processes
 from ._tokenizing.tokenizer import Tokenizing
 
 NOT_ACCELERATED = "it is not accelerated"
@@ -87,8 +88,6 @@ def _work_in_layers(component: Any) -> Iterator[Work]:
 
 def work_of(component: Any) -> Iterator[Work]:
     yield from _work_in_layers(component)
-    if isinstance(component, Tok2Vec):  # which has no loop of its own
-        return
     annotating = _job(component, ANNOTATORS)
     yield annotating or Work("annotation", UNKNOWN, False)
     if getattr(component, "is_trainable", False):
@@ -105,6 +104,13 @@ def explain(nlp: Language) -> str:
     header = "component", "work", "runs on", "why"
     table = wasabi.table(rows, header=header, divider=True, max_col=100, spacing=2)
     lines = [line.rstrip() for line in table.strip().splitlines()]
+    if mark_of(nlp):
+        reason = reason_for_processes(nlp, nlp.pipeline)
+        lines.append(
+            f"n_process starts processes, since {reason}."
+            if reason
+            else "n_process starts no processes: at least that many threads do the work."
+        )
     if modules := current_findings().unknown_modules:
         lines.append(
             f"Nothing stands in for code that layerops does not know, in: {', '.join(modules)}"

@@ -71,7 +71,7 @@ static void fire(search *s, const trigger_lists *lists, uint32_t head, int32_t t
 }
 
 /* Asks Python which triggers a new value meets. The list's last link only says that it is known. */
-static void learn(search *s, column *its, uint64_t value, int32_t token) {
+static void learn(search *s, column_index *its, uint64_t value, int32_t token) {
     s->met.count = 0;
     s->has_failed |= !APPEND(s->met, 0);
     for (size_t i = 0; i < its->by_value.count; i++) {
@@ -95,7 +95,7 @@ bool find_seeds(search *s) {
     map_clear(&s->unseeded);
     for (int32_t token = 0; token < s->n_tokens && !s->has_failed; token++) {
         for (uint32_t i = 0; i < set->columns.count; i++) {
-            column *its = &set->columns.items[i];
+            column_index *its = &set->columns.items[i];
             uint64_t value = value_at(s, token, i);
             fire(s, &its->listed, map_get(&its->listed.heads, value), token);
             if (its->by_value.count && !map_get(&its->learned.heads, value))

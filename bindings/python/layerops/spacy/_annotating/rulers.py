@@ -6,16 +6,15 @@ which still finds its matches in C, since the ruler's matcher is accelerated too
 
 import inspect
 import weakref
-from functools import partial
 from typing import Any
 
 from spacy.attrs import IDS
 from spacy.matcher import Matcher, PhraseMatcher
 from spacy.pipeline import AttributeRuler, EntityRuler, SpanRuler
-from spacy.tokens import Doc, Span, Token
+from spacy.tokens import Doc, Span
 from spacy.vocab import Vocab
 
-from .._batches.batch import Batch, LeftToSpacy, require, require_strings
+from .._batches.batch import STRUCTS, Batch, LeftToSpacy, _knows_structs as knows_structs, require, require_strings
 from .._matching.finder import NEEDS, Finder, Match, finder_of, require_annotations
 from .._matching.matcher import AcceleratedMatcher, accelerate_matcher
 from .._patching.insides import (
@@ -23,7 +22,6 @@ from .._patching.insides import (
     filters_of,
     has_callbacks,
     labels_of_keys,
-    set_token_attrs,
 )
 from .._patching.snapshot import Snapshot
 from .annotator import RuleAnnotator, is_spacys
@@ -81,6 +79,7 @@ class _Effects(dict[int, tuple[int, int, Any]]):
         except (ValueError, IndexError) as error:
             raise LeftToSpacy from error
         require(place >= 0 and type(index) is int and TOKEN_ATTRIBUTES.issuperset(attrs))
+        require(type(attrs) is dict and all(isinstance(x, int) and 0 <= x < 2**64 for x in attrs.values()))
         require_strings(self.vocab.strings, [key])
         return self.setdefault(key, (place, index, attrs))
 
@@ -90,7 +89,7 @@ _effects: weakref.WeakKeyDictionary[AttributeRuler, _Effects] = weakref.WeakKeyD
 
 class Ruling(_Ruler):
     stock = AttributeRuler
-    needs = NEEDS | {"attribute_ruler"}
+    needs = NEEDS | STRUCTS | {"attribute_ruler"}
     replaces = ("__call__", "pipe", "match", "set_annotations")
 
     def annotate(self, batch: Batch) -> None:
@@ -99,8 +98,7 @@ class Ruling(_Ruler):
         effects = _effects.get(ruler)
         if effects is None or effects.vocab is not batch.vocab or not effects.snapshot.is_current():
             effects = _effects[ruler] = _Effects(ruler, batch.vocab)
-        tokens, token_of = finder.read(docs), partial(Token, batch.vocab)
-        require(finder.patterns.set_tokens(docs, tokens, effects, token_of, set_token_attrs))
+        require(knows_structs() and finder.patterns.set_tokens(docs, finder.read(docs), effects))
 
 
 class _SpanMaking(_Ruler):

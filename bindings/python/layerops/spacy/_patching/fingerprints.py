@@ -110,6 +110,8 @@ PARTS = {
         "ba754880",
     ),
     "english_numbers": Part("spacy.lang.en.lex_attrs", "like_num", "b4d6e097"),
+    "doc_bytes": Part("spacy.tokens.doc", "_get_array_attrs to_dict from_dict", "a2b0a680"),
+    "children": Part("spacy.language", "_apply_pipes", "c06c33c7"),
     "doc": Part("spacy.tokens.doc", "* *token get_token_attr", "a050e851 6a84629c"),
     "structs": Part("spacy.lexeme", "* *structs *attrs *symbols *typedefs", "e618c214"),
     "set_ents": Part("spacy.tokens.doc", "set_ents", "50ebede7"),
@@ -125,7 +127,9 @@ PARTS = {
         "cd22db27",
     ),
     "lemmatizer": _methods("lemmatizer", "Lemmatizer", "__call__", "1e1a78ab"),
-    "lemma_rules": _methods("lemmatizer", "Lemmatizer", "rule_lemmatize", "ae52797f 7a5d4299 6de442b9"),
+    "lemma_rules": _methods(
+        "lemmatizer", "Lemmatizer", "rule_lemmatize", "ae52797f 7a5d4299 6de442b9"
+    ),
     "attribute_ruler": _methods(
         "attributeruler", "AttributeRuler", "__call__ match set_annotations", "f7d408c0"
     ),
@@ -134,7 +138,8 @@ PARTS = {
     "matcher": Part(
         "spacy.matcher.matcher",
         f"{HEADER} __call__ find_matches transition_states update_predicate_cache finish_states "
-        "get_action get_is_match _FuzzyPredicate _RegexPredicate _SetPredicate _ComparisonPredicate",
+        "get_action get_is_match _FuzzyPredicate _RegexPredicate _SetPredicate "
+        "_ComparisonPredicate",
         "661fe88d",
     ),
     "parser_steps": Part(
@@ -160,6 +165,12 @@ PARTS = {
         "spacy.training.example",
         "get_aligned _get_aligned_vectorized get_aligned_parse get_aligned_ents_and_ner",
         "428114be",
+    ),
+    "corpus": Part(
+        "spacy.training.corpus",
+        "Corpus._make_example Corpus.make_examples Corpus.make_examples_gold_preproc "
+        "Corpus.read_docbin",
+        "da477452",
     ),
     "cross_entropy": Part(
         "thinc.loss",

@@ -21,11 +21,10 @@ import layerops
 
 from ...thinc import LayerOps
 from .._annotating.annotator import Annotator, RuleAnnotator, annotator_of, batches_of
-from .._batches.batch import Batch, LeftToSpacy
+from .._batches.batch import Batch, LeftToSpacy, require
 from .._patching.fusion import kind_of
 from .._patching.insides import context_of, ensure_doc, has_remote_weights, models_of, set_context
-from .._patching.methods import is_inherited
-from .._tokenizing.tokenizer import Tokenizing
+from .._tokenizing.tokenizer import has_plain_tokenizer
 from .stretch import Part, Stretch, cut, sizes_of
 
 MOST_THREADS = 8  # in Python, beyond which they would only wait for the GIL
@@ -50,14 +49,9 @@ def _has_plain_layers(component: Any) -> bool:
     )
 
 
-def _has_plain_tokenizer(nlp: Language) -> bool:
-    is_stock = is_inherited(type(nlp), Language, "make_doc") and "make_doc" not in vars(nlp)
-    return is_stock and not Tokenizing(nlp.tokenizer).obstacle()
-
-
 def reason_for_processes(nlp: Language, pipeline: Pipeline) -> str:
     """Why `n_process` cannot be served by threads, if it cannot."""
-    if not _has_plain_tokenizer(nlp):
+    if not has_plain_tokenizer(nlp):
         return "the tokenizer is not wholly ours"
     if nlp.default_error_handler is not raise_error:
         return "the pipeline has an error handler"
@@ -85,11 +79,13 @@ def segments_of(pipeline: Pipeline) -> Iterator[tuple[Pipeline, bool]]:
 def _parts_of(nlp: Language, pipeline: Pipeline, inputs: list[Any], n_threads: int) -> list[Part]:
     pieces = list(cut(inputs, sizes_of(inputs), n_threads))
     if len(pieces) > 1 and all(_has_plain_layers(component) for _, component in pipeline):
-        if all(type(each) is str for each in inputs) and _has_plain_tokenizer(nlp):
+        if all(type(each) is str for each in inputs) and has_plain_tokenizer(nlp):
             return [Part(piece, n_done=-1) for piece in pieces]
         inputs = list(map(partial(ensure_doc, nlp), inputs))
         with suppress(LeftToSpacy):
             Batch(inputs)  # no document is in two parts
+            # In spaCy, a tensor's spare row shifts the rows of all later documents.
+            require(all(len(doc.tensor) in (0, len(doc)) for doc in inputs))
             return list(map(Part, cut(inputs, sizes_of(inputs), n_threads)))
     return [Part(inputs, n_done=-1)]
 
@@ -136,9 +132,12 @@ def pipe(
     size = nlp.batch_size if batch_size is None else batch_size
     n_process = multiprocessing.cpu_count() if n_process == -1 else n_process
     pipeline = [(name, component) for name, component in nlp.pipeline if name not in disable]
-    is_usual = options.keys() <= {"as_tuples", "component_cfg"} and not any(options.values())
-    is_usual &= all(type(number) is int and number > 0 for number in (size, n_process))
-    if not is_usual or (n_process > 1 and reason_for_processes(nlp, pipeline)):
+    is_usual = all(type(number) is int and number > 0 for number in (size, n_process))
+    if (
+        not is_usual
+        or any(options.values())
+        or (n_process > 1 and reason_for_processes(nlp, pipeline))
+    ):
         options |= {"batch_size": batch_size, "disable": disable, "n_process": n_process}
         yield from stock(nlp, texts, **options)
         return

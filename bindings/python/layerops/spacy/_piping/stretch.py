@@ -38,7 +38,9 @@ class Part:
 
 def sizes_of(inputs: list[Any]) -> list[int]:
     """In words, roughly. What is neither a text nor a Doc is refused later."""
-    return [len(x) // CHARS_IN_A_WORD if isinstance(x, str | bytes) else length_hint(x) for x in inputs]
+    return [
+        len(x) // CHARS_IN_A_WORD if isinstance(x, str | bytes) else length_hint(x) for x in inputs
+    ]
 
 
 def cut(inputs: list[Any], sizes: list[int], n_threads: int) -> Iterator[list[Any]]:
@@ -51,6 +53,11 @@ def cut(inputs: list[Any], sizes: list[int], n_threads: int) -> Iterator[list[An
         if end == len(sizes) or (n_words >= wanted and n_left - n_words >= FEWEST_WORDS):
             yield inputs[first:end]
             n_left, first, n_words = n_left - n_words, end, 0
+
+
+def _would_add(own, docs):
+    from spacy.pipeline import EntityRecognizer
+    return isinstance(own.component, EntityRecognizer) and not {e.label_ for d in docs for e in d.ents} <= set(own.component.labels)
 
 
 class Stretch:
@@ -80,6 +87,8 @@ class Stretch:
             if len(self.parts) > 1:  # the kernels get the cores that no other part has
                 _core.limit_this_thread(max(layerops.get_num_threads() - len(self.working) + 1, 1))
             own = type(annotator)(annotator.component)  # which keeps what it finds out in a call
+            if len(self.parts) > 1 and _would_add(own, part.docs):
+                return
             if self.is_stopped or not self._timed(name, own.has_annotated, part.docs):
                 return
             part.n_done += 1

@@ -67,8 +67,7 @@ class _Loss(StandIn):
     ) -> Any:
         """spaCy's looks for NaN in one document at a time, and on a GPU each look is a wait."""
         tagger, model = self.component, self.component.model
-        is_ours = model.ops.xp is not np and is_batch_of_examples(examples)
-        if not (is_ours and any(map(len, examples))) or self.obstacle():
+        if not (is_batch_of_examples(examples) and any(map(len, examples))) or self.obstacle():
             return self.spacys.update(examples, drop=drop, sgd=sgd, losses=losses)
         set_dropout_rate(model, drop)
         scores, backprop = model.begin_update([example.predicted for example in examples])

@@ -1,4 +1,4 @@
-"""Training a shared tok2vec on a GPU, where spaCy would wait for each document's loss."""
+"""Training a shared tok2vec, with one matrix of gradients for all documents."""
 
 from typing import Any
 
