@@ -250,6 +250,24 @@ static void test_an_indefinite_matrix(void) {
     CHECK_FAILS(run_once(t), LOPS_ERROR_LINALG, "the residual of row 2 is negative");
 }
 
+static lops_status run_without(const char *op, const char *sizes, const char *absent) {
+    trial t = trial_of(op, LOPS_FLOAT32, sizes);
+    set_presence(&t, absent, false);
+    return run_once(&t);
+}
+
+static void test_optional_inputs_that_go_together(void) {
+    const char *stack = "n_rows=2 n_sequences=1 width=2 n_pieces=1";
+    const char *words =
+        "n_words=1 n_tables=8 width=2 n_out=2 n_pieces=1 with_vectors=1 n_vectors=1 "
+        "n_rows1=1 n_rows2=1 n_rows3=1 n_rows4=1 n_rows5=1 n_rows6=1 n_rows7=1 n_rows8=1";
+    CHECK_FAILS(run_without("maxout_window_encoder", stack, "W3"), LOPS_ERROR_VALUE, "each block");
+    CHECK_FAILS(run_without("maxout_window_encoder", stack, "b4"), LOPS_ERROR_VALUE, "each block");
+    CHECK_FAILS(run_without("multi_hash_embed", words, "table5"), LOPS_ERROR_VALUE, "its table");
+    CHECK_FAILS(run_without("multi_hash_embed", words, "vector_W"), LOPS_ERROR_VALUE,
+                "go together");
+}
+
 /* Two tokens, and two moves of that kind. */
 static trial small_network(const char *op, const char *more_sizes, double kind) {
     char sizes[128];
@@ -355,6 +373,7 @@ int main(void) {
     test_a_subnormal_diagonal("batch=1 n=70 k=2");
     test_the_gradient_of_a_subnormal_factor();
     test_an_indefinite_matrix();
+    test_optional_inputs_that_go_together();
     test_what_the_decoders_refuse();
     test_a_row_whose_square_overflows();
     test_an_inverse_std_that_underflows();

@@ -351,3 +351,11 @@ def test_retries_stop_when_they_cannot_differ(lo, diagonal, jitter, added):
     assert np.isnan(L[1]).all()
     assert info > 0
     assert last == added
+
+
+def test_an_embedding_whose_pieces_overflow(lo):
+    W, rest = normal(8, 3, 8), (np.zeros((8, 3), f32), normal(8), normal(8))
+    ids, tables = [[1, 2], [3, 2], [1, 2]], (normal(5, 4), normal(6, 4))
+    wanted = lo.multi_hash_embed(W, *rest, ids, [0, 1], *tables, eps=0)
+    huge = (table * f32(1e30) for table in tables)
+    close(lo.multi_hash_embed(W * f32(1e30), *rest, ids, [0, 1], *huge, eps=0), wanted, 1e-5)

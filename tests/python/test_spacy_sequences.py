@@ -234,7 +234,6 @@ def test_random_steps(seed):
 # Each takes out one precaution.
 FAULTS = {
     "any batch": (batch, "require", lambda assumption: None),
-    "one vocab": (batch.Batch, "_has_analyses", lambda self, keys: True),
     "stale index": (
         lemma_tables._IndexView,
         "__contains__",

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from spacy.attrs import IDS, ORTH
+from spacy.tokens import Doc
 from spacy.vectors import Vectors
 
 import layerops
-from spacy.tokens import Doc
 
 from .._batches.batch import read, split_rows
 from .._batches.devices import at_once
@@ -120,7 +120,7 @@ class Embedder:
 
     @cached_property
     def _inputs(self) -> tuple[Any, ...]:
-        """Those of multi_hash_embed that follow the ids, or none if it cannot take them."""
+        """The seeds and the tables for multi_hash_embed, or nothing if it cannot take them."""
         tables = [node.get_param("E") for _, node in self.tables]
         seeds = np.array([node.attrs["seed"] for _, node in self.tables])
         fit = (
@@ -131,7 +131,9 @@ class Embedder:
         )
         if self.static_vectors and len(self.static_vectors.get_param("W")) != tables[0].shape[1]:
             return ()
-        return (seeds.astype(np.int32), *tables) if fit else ()
+        return (
+            (seeds.astype(np.int32), *tables, *[None] * (MOST_TABLES - len(tables))) if fit else ()
+        )
 
     def words_of(self, docs: list[Doc]) -> Any:
         """Each table's feature, and then any key of a vector. None if we cannot use the vectors."""
@@ -157,19 +159,12 @@ class Embedder:
             words, copies = distinct_rows(words)
             Y = self.forward(words, vectors, False)[0]
             return Y if copies is None else layerops.gather_add(Y, copies[:, None])
-        if not self.static_vectors:
-            return layerops.multi_hash_embed(*self.mix.weights, words, *self._inputs, eps=EPS)
-        table, rows = _vectors_of(vectors, words[:, -1])
-        return layerops.multi_hash_embed(
-            *self.mix.weights,
-            words[:, :-1],
-            *self._inputs,
-            with_vectors=True,
-            vectors=table,
-            vector_rows=rows,
-            vector_W=self.static_vectors.get_param("W"),
-            eps=EPS,
-        )
+        last: tuple[Any, ...] = False, None, None, None, EPS
+        if self.static_vectors:
+            W = self.static_vectors.get_param("W")
+            words, last = words[:, :-1], (True, *_vectors_of(vectors, words[:, -1]), W, EPS)
+        inputs: tuple[Any, ...] = (*self.mix.weights, words, *self._inputs, *last)
+        return layerops.multi_hash_embed(*inputs)
 
     def forward(self, words: Any, vectors: Any, is_train: bool) -> Forwarded:
         """Layer by layer, and without the last dropout."""

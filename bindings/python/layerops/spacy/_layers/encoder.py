@@ -160,8 +160,11 @@ class Stack:
         return list(chain(*weights)) if fit and first.dtype.char in "fd" else []
 
     @cached_property
-    def _is_one_call(self) -> bool:
-        return len(self.blocks) <= MOST_BLOCKS and len({W.shape for W in self.weights[::4]}) == 1
+    def _inputs(self) -> tuple[Any, ...]:
+        """What follows the lengths in maxout_window_encoder, or nothing if it cannot take them."""
+        n_spare = MOST_BLOCKS - len(self.blocks)
+        fit = n_spare >= 0 and len({W.shape for W in self.weights[::4]}) == 1
+        return (*self.weights, *[None] * 4 * n_spare, EPS) if fit else ()
 
     def takes(self, X: Any) -> bool:
         weights = self.weights
@@ -189,11 +192,11 @@ class Stack:
             Y[start:end] = self._encode(rows, [len(rows)])[before : before + end - start]
 
     def _encode(self, X: Any, lengths: list[int], out: Any = None) -> Any:
-        if self._is_one_call:
-            return layerops.maxout_window_encoder(X, lengths, *self.weights, eps=EPS, out=out)
+        if self._inputs:
+            return layerops.maxout_window_encoder(X, lengths, *self._inputs, out=out)
         padding = len(self.blocks)
         for n_left, block in zip(reversed(range(padding)), self.blocks, strict=True):
-            inputs = X, *block.weights, lengths, padding, True, EPS
+            inputs: tuple[Any, ...] = (X, *block.weights, lengths, padding, True, EPS)
             X = layerops.winograd_encoder_block(*inputs, out=None if n_left else out)
             lengths, padding = [length + 2 * (padding - 1) for length in lengths], 0
         return X

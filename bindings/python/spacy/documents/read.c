@@ -1,7 +1,7 @@
 /* Doc.to_array for a whole batch. spaCy's own takes some microseconds for each document, and asks
  * for the GIL again at each value. */
+#include "bindings/python/spacy/documents/arguments.h"
 #include "bindings/python/spacy/native.h"
-#include "bindings/python/spacy/tokens/arguments.h"
 
 PyObject *doc_bytes(PyObject *module, PyObject *unused) {
     return PyLong_FromSize_t(sizeof(spacy_doc));

@@ -2,8 +2,8 @@
  *
  * A choice is an int32 for each token, and names a row in a table of uint64 values. All are checked
  * before any token changes. */
+#include "bindings/python/spacy/documents/arguments.h"
 #include "bindings/python/spacy/native.h"
-#include "bindings/python/spacy/tokens/arguments.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* What the functions on a batch's tokens are given: documents, attributes and arrays. */
-#ifndef SPACY_TOKENS_ARGUMENTS_H
-#define SPACY_TOKENS_ARGUMENTS_H
+#ifndef SPACY_DOCUMENTS_ARGUMENTS_H
+#define SPACY_DOCUMENTS_ARGUMENTS_H
 
-#include "bindings/python/spacy/tokens/structs.h"
+#include "bindings/python/spacy/documents/structs.h"
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
 /* spaCy's documents as its headers lay them out. The adapter checks those headers' fingerprints,
  * and the size of a Doc, before it calls anything that relies on this. */
-#ifndef SPACY_TOKENS_STRUCTS_H
-#define SPACY_TOKENS_STRUCTS_H
+#ifndef SPACY_DOCUMENTS_STRUCTS_H
+#define SPACY_DOCUMENTS_STRUCTS_H
 
 #include "bindings/python/stable_abi.h"
 
