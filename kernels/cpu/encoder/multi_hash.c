@@ -221,6 +221,7 @@ KERNEL(multi_hash_embed) {
                          .env = env};
     TRY(list_tables(*frame, job.tables, env));
     TRY(find_words(&job));
+    assert(job.words.count > 0);
     job.block_rows = smaller(job.words.count, BLOCK_ROWS);
     int64_t n_ids = 0, n_blocks = 0;
     for (int64_t p = 0; p < job.n_parts; p++)

@@ -12,7 +12,7 @@
 
 enum { MOST_LAWS = 256, MOST_IN_LAW = 4, N_SAMPLES = 12, MOST_WITNESSES = 48 };
 /* Among more inputs than this, there are too many ways to choose more than two. */
-enum { MOST_SEARCHED = 12 };
+enum { MOST_SEARCHED = 10 };
 
 /* The exponent of each input and result, for a step of the law. */
 typedef struct {

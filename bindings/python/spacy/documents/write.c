@@ -93,9 +93,9 @@ static bool parse_fits(parse *p, PyTypeObject *doc_type) {
                 are_choices(&p->arcs, &p->docs, -1, p->lifts.len) &&
                 are_choices(&p->heads, &p->docs, -1, p->docs.n_tokens);
     const int32_t *heads = p->heads.buf, *arcs = p->arcs.buf;
-    if (fits)
-        FOR_TOKENS (p->docs)
-            fits &= arcs[row] < 0 || (heads[row] >= 0 && heads[row] < doc->length);
+    for (Py_ssize_t d = 0, row = 0; fits && d < p->docs.count; d++)
+        for (int length = doc_at(&p->docs, d)->length, i = 0; i < length; i++, row++)
+            fits &= arcs[row] < 0 || (heads[row] >= 0 && heads[row] < length);
     return fits;
 }
 
