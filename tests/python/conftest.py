@@ -116,6 +116,13 @@ def load_model(need_model):
 
 
 @pytest.fixture
+def eager_matchers(monkeypatch):
+    """Our matcher takes every search, however small."""
+    for cost in "OUR_CALL", "OUR_INDEX", "OUR_INDEXED_PATTERN":
+        monkeypatch.setattr(f"layerops.spacy._matching.finder.{cost}", 0)
+
+
+@pytest.fixture
 def python(tmp_path):
     """Runs Python in an empty folder, with changes to the environment; None removes a variable."""
 

@@ -40,7 +40,9 @@ def readings(monkeypatch, pipelines):
 
 def assert_alike(pipelines, path, **options):
     stock, ours = (list(Corpus(path, **options)(nlp)) for nlp in pipelines)
-    assert_identical(*([doc for each in side for doc in (each.x, each.y)] for side in (stock, ours)))
+    assert_identical(
+        *([doc for each in side for doc in (each.x, each.y)] for side in (stock, ours))
+    )
     for example in ours:  # which must not reach the next reader
         example.x[0].tag_ = example.y[0].tag_ = "CHANGED"
 

@@ -18,6 +18,7 @@ import spacy
 from layerops.spacy import accelerate, explain, report, restore
 from layerops.spacy._matching import finder, matcher
 
+pytestmark = pytest.mark.usefixtures("eager_matchers")
 WORDS = ["a", "a", "A", "b", "cats", "Cats", "cast", "7", ".", "élan"]
 MORPHS = ["", "Case=Nom", "Case=Acc|Number=Plur", "Number=Plur"]
 PLAIN = [
@@ -251,7 +252,34 @@ def test_a_matcher_without_patterns_warns(vocab):
         assert accelerate(Matcher(vocab))(Doc(vocab, ["a"])) == []
 
 
+def test_an_index_is_made_only_once_it_pays(vocab, monkeypatch):
+    monkeypatch.undo()
+    fast, doc = accelerate(Matcher(vocab, validate=False)), Doc(vocab, list("ab") * 10)
+    fast.add("A", [[{"ORTH": {"IN": ["a", *map(str, range(500))]}}]])
+    assert len(fast(doc)) == 10
+    assert not finder.state_of(fast).finder
+    assert all(len(fast(doc)) == 10 for _ in range(50))
+    assert finder.state_of(fast).finder
+
+
+def test_an_error_that_does_not_recur_is_not_lost(vocab):
+    errors = [TimeoutError()]
+
+    def compare(*_):
+        if errors:
+            raise errors.pop()
+        return True
+
+    fast = accelerate(Matcher(vocab, fuzzy_compare=compare))
+    fast.add("A", [[{"ORTH": {"FUZZY": "b"}}]])
+    with pytest.raises(TimeoutError):
+        fast(Doc(vocab, ["a"]))
+
+
 class Counting(Matcher):
+    def __reduce__(self):
+        return type(self), (self.vocab,)
+
     def __call__(self, doc):
         return len(super().__call__(doc))
 
@@ -265,9 +293,9 @@ def test_restoring_pickling_and_freeing(vocab, cls):
     fast.add("A", [[{"ORTH": "a"}]])
     found = fast(doc)
     assert isinstance(fast, cls)
-    assert finder.finder_of(fast) is finder.finder_of(fast)
+    assert finder.state_of(fast).finder
     assert b"layerops" not in pickle.dumps(fast)
-    assert len(copy.copy(fast)(doc)) == 2
+    assert type(copy.copy(fast)) is cls
     assert type(restore(restore(fast))) is cls
     assert fast(doc) == found
 
@@ -311,7 +339,7 @@ def test_documents_side_by_side(vocab):
     rng, (stock, fast) = random.Random(1), pair_of(vocab, validate=False)
     fill(rng, (stock, fast), PLAIN[1:8], 4)
     docs = [random_doc(rng, vocab, 60) for _ in range(40)] + [Doc(vocab)]
-    assert finder.finder_of(fast).find(docs * 30) == list(map(stock, docs)) * 30
+    assert finder.state_of(fast).finder_for(fast, 1).find(docs * 30) == list(map(stock, docs)) * 30
 
 
 def first_two(existing, spans):

@@ -127,6 +127,14 @@ def test_a_layer_of_the_users_gets_whole_batches_on_the_callers_thread(load_mode
     assert (sizes, workers) == ([len(some)], {threading.current_thread()})
 
 
+def test_a_lexemes_getter_of_the_users_runs_on_the_callers_thread(load_model, some, workers):
+    nlp, threads = accelerate(load_model(enable="ner")), set()
+    nlp.vocab.add_flag(lambda text: bool(threads.add(threading.current_thread())))
+    list(nlp.pipe(f"{text} new{i}" for i, text in enumerate(some)))
+    list(nlp.pipe([f"{text} newer{i}" for i, text in enumerate(some)]))
+    assert threads == {threading.current_thread()} < workers
+
+
 @pytest.mark.filterwarnings("ignore:.W108")
 def test_a_part_that_is_left_to_spacy(stock, fast, some):
     results = []
@@ -174,21 +182,17 @@ def test_a_handler_that_is_set_while_the_stream_runs(load_model, some):
 
 
 def test_ctrl_c_and_an_abandoned_stream_leave_no_thread(fast, some, monkeypatch):
-    n_threads, wanted, tokenize = (
-        threading.active_count(),
-        list(fast.pipe(some)),
-        stretch.Stretch._tokenize,
-    )
+    n_threads, wanted, tokenize = threading.active_count(), list(fast.pipe(some)), stretch._tokenize
     next(fast.pipe(some))
     assert threading.active_count() == n_threads
 
-    def interrupting(self, part):
-        if part is self.parts[2]:
+    def interrupting(part):
+        if some[9] in part.docs:
             signal.raise_signal(signal.SIGINT)
-        tokenize(self, part)
+        tokenize(part)
 
     with monkeypatch.context() as patch:
-        patch.setattr(stretch.Stretch, "_tokenize", interrupting)
+        patch.setattr(stretch, "_tokenize", interrupting)
         with pytest.raises(KeyboardInterrupt):
             list(fast.pipe(some))
     assert threading.active_count() == n_threads

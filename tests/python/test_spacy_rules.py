@@ -5,9 +5,11 @@ import gc
 import json
 import random
 import weakref
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from spacy.lang.en.lemmatizer import EnglishLemmatizer
 from spacy.lookups import Lookups
 from spacy.pipeline import Lemmatizer
 from spacy.tokens import Doc
@@ -20,6 +22,7 @@ from layerops.spacy import accelerate, report
 from layerops.spacy._annotating import lemmatizer as _lemmatizer
 from layerops.spacy._annotating import taggers as _taggers
 
+pytestmark = pytest.mark.usefixtures("eager_matchers")
 WORDS = ["a", "A", "cats", "Cats", "ran", "7", ".", " ", "élan", "geese"]
 TAGS = ["NN", "VB", "X"]
 CONDITIONS = [
@@ -217,10 +220,34 @@ def test_a_known_word_runs_no_python(monkeypatch):
     assert_identical(wanted, nlp.pipe(random_docs(nlp, 0)))
 
 
-def test_a_lemmatizer_can_be_freed():
+def test_a_cache_that_another_thread_clears_meanwhile(monkeypatch):
+    nlp, lemmatize = accelerate(with_lemmatizer()), _lemmatizer.Reader.lemmatize
+    cache = nlp.get_pipe("lemmatizer").cache
+    monkeypatch.setattr(
+        _lemmatizer.Reader, "lemmatize", lambda *x: (lemmatize(*x), cache.clear())[0]
+    )
+    doc = nlp(Doc(nlp.vocab, ["tables", "geese", "horses"], pos=["NOUN"] * 3))
+    assert [token.lemma_ for token in doc] == ["table", "goose", "horse"]
+
+
+def test_a_timeout_in_a_lemmatizer_is_not_lost(monkeypatch):
     nlp = accelerate(with_lemmatizer())
-    nlp(random_docs(nlp, 0)[2])
-    is_alive = weakref.ref(nlp.get_pipe("lemmatizer"))
+    monkeypatch.setattr(_lemmatizer.Reader, "lemmatize", Mock(side_effect=TimeoutError))
+    with pytest.raises(TimeoutError):
+        nlp(random_docs(nlp, 0)[2])
+
+
+def test_a_lemmatizer_whose_method_has_no_source(monkeypatch):
+    monkeypatch.setattr(EnglishLemmatizer, "is_base_form", eval("lambda self, token: True"))
+    assert_alike(with_lemmatizer(), accelerate(with_lemmatizer()))
+
+
+def test_a_pipeline_can_be_freed():
+    nlp = accelerate(with_lemmatizer())
+    nlp.add_pipe("attribute_ruler").add([[{}]], {"TAG": "X"})
+    nlp.set_error_handler(lambda *_, owner=nlp: None)
+    list(nlp.pipe(random_docs(nlp, 0)))
+    is_alive = weakref.ref(nlp)
     del nlp
     gc.collect()
     assert is_alive() is None

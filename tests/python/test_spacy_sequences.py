@@ -38,7 +38,7 @@ USUAL = ["tok2vec", "tagger", "morphologizer", "parser", "attribute_ruler", "lem
 
 
 @pytest.fixture(autouse=True)
-def small_parts(monkeypatch):
+def _small_parts(monkeypatch, eager_matchers):
     monkeypatch.setattr(stretch, "FEWEST_WORDS", 4)
 
 

@@ -52,7 +52,8 @@ static void forget_all(Lemmas *known) {
 static bool still_has(PyObject *container, PyObject *key, PyObject *item) {
     if (PyDict_Check(container))
         return PyDict_GetItem(container, key) == (item == container ? NULL : item);
-    return PyList_Size(container) > 0 && PyList_GetItem(container, 0) == item;
+    Py_ssize_t place = PyLong_AsSsize_t(key);
+    return place < PyList_Size(container) && PyList_GetItem(container, place) == item;
 }
 
 /* A memory zone may have taken the lemma's string with it. */

@@ -15,7 +15,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                                     {"set_labels", set_labels, METH_VARARGS},
                                     {"set_entities", set_entities, METH_VARARGS},
                                     {"set_parse", set_parse, METH_VARARGS},
-                                    {"matcher_pool", matcher_pool, METH_VARARGS},
+                                    {"look_into_matcher", look_into_matcher, METH_VARARGS},
                                     {"compile_tokenizer", compile_tokenizer, METH_VARARGS},
                                     {"tokenize_text", tokenize_text, METH_VARARGS},
                                     {"make_shortcut", make_shortcut, METH_VARARGS},

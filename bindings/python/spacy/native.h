@@ -15,7 +15,7 @@ PyObject *read_tokens(PyObject *module, PyObject *args);
 PyObject *set_labels(PyObject *module, PyObject *args);
 PyObject *set_entities(PyObject *module, PyObject *args);
 PyObject *set_parse(PyObject *module, PyObject *args);
-PyObject *matcher_pool(PyObject *module, PyObject *args);
+PyObject *look_into_matcher(PyObject *module, PyObject *args);
 PyObject *compile_tokenizer(PyObject *module, PyObject *args);
 PyObject *tokenize_text(PyObject *module, PyObject *args);
 PyObject *make_shortcut(PyObject *module, PyObject *args);

@@ -5,7 +5,7 @@ A machine's speed drifts, so a side that ran whole would be timed at another spe
 
 import contextvars
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from typing import Any
@@ -50,7 +50,7 @@ class Side:
         else:
             others = set(self.others).difference(names)
             docs = self.nlp.pipe(inputs, batch_size=batch_size, disable=others)
-        context, spent, seconds = contextvars.copy_context(), Counter[str](), 0.0
+        context, spent, seconds = contextvars.copy_context(), dict.fromkeys(names, 0.0), 0.0
         context.run(clock.set, spent)
         while True:
             start, doc = time.perf_counter(), context.run(next, docs, None)

@@ -14,7 +14,7 @@ from spacy.training import Corpus
 
 from ._components import accelerate_component, is_accelerated
 from ._patching.insides import Step, wrap_n_process
-from ._piping.pipe import pipe
+from ._piping.pipe import has_our_models, pipe
 from ._piping.processes import in_processes
 from ._tokenizing.tokenizer import AcceleratedTokenizer, accelerate_tokenizer
 from ._training.corpora import examples_of
@@ -111,7 +111,8 @@ def _piping(stock: Callable[..., Any]) -> Any:
     @functools.wraps(stock)
     def wrapper(self: Language, *args: Any, **options: Any) -> Any:
         theirs = stock(self, *args, **options)  # which checks the arguments
-        return pipe(stock, self, *args, **options) if mark_of(self) else theirs
+        gains = mark_of(self) and ("n_process" in options or has_our_models(self))
+        return pipe(stock, self, *args, **options) if gains else theirs
 
     return wrapper
 

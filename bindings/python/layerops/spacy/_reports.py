@@ -109,7 +109,7 @@ def explain(nlp: Language) -> str:
         lines.append(
             f"n_process starts processes, since {reason}."
             if reason
-            else "n_process starts no processes: at least that many threads do the work."
+            else "n_process starts no processes: threads are faster here."
         )
     if modules := current_findings().unknown_modules:
         lines.append(

@@ -3,6 +3,7 @@
  * `Matcher.get` will not do. It gives the caller's own objects, which may have been edited since,
  * and it has lost the order between rules, which decides the order of matches. So this file follows
  * spaCy's Cython header, matcher.pxd, and runs only if that has the fingerprint that we know. */
+#include "bindings/python/spacy/native.h"
 #include "patterns.h"
 
 typedef struct {
@@ -29,17 +30,18 @@ typedef struct {
     PyObject *vocab;
 } spacy_matcher;
 
-PyObject *pool_of(PyObject *matcher, PyObject *vocab) {
+/* Returns the cymem.Pool that owns the patterns, or None if the matcher is not laid out as we know
+ * it, and their version: their number and the last one's address. The pool frees nothing, so that
+ * changes whenever a pattern is added or removed. */
+PyObject *look_into_matcher(PyObject *module, PyObject *args) {
+    PyObject *matcher, *vocab;
+    if (!PyArg_ParseTuple(args, "OO", &matcher, &vocab))
+        return NULL;
     const spacy_matcher *m = (spacy_matcher *)matcher;
-    return m->vocab == vocab ? m->pool : NULL;
-}
-
-/* The pool frees nothing, so a new pattern has a new address. */
-matcher_version version_of(PyObject *matcher) {
-    const spacy_matcher *m = (spacy_matcher *)matcher;
-    if (m->first == m->end)
-        return (matcher_version){0};
-    return (matcher_version){.n_patterns = m->end - m->first, .last = m->end[-1]};
+    bool is_known = m->vocab == vocab;
+    Py_ssize_t count = is_known ? m->end - m->first : 0;
+    return Py_BuildValue("O(nn)", is_known ? m->pool : Py_None, count,
+                         count ? (Py_ssize_t)m->end[-1] : 0);
 }
 
 static bool add_condition(pattern_set *set, condition_kind kind, int32_t attribute,
@@ -58,7 +60,7 @@ static bool add_condition(pattern_set *set, condition_kind kind, int32_t attribu
 static bool add_predicates(pattern_set *set, const spacy_step *from, bool are_by_token) {
     for (int32_t i = 0; i < from->n_predicates; i++) {
         if ((size_t)from->predicates[i] >= set->predicates.count) {
-            PyErr_SetString(PyExc_RuntimeError, "another thread has added a pattern meanwhile");
+            PyErr_SetString(PyExc_NotImplementedError, "another thread has added a pattern meanwhile");
             return false;
         }
         const predicate *p = &set->predicates.items[from->predicates[i]];

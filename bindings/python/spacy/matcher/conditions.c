@@ -18,13 +18,15 @@ bool python_says(search *s, const condition *c, int32_t token) {
     if (s->has_failed)
         return false;
     PyObject *function = s->set->predicates.items[c->operand].function;
-    PyObject *argument = PySequence_GetItem(s->doc, token);
-    PyObject *answer = argument ? PyObject_CallFunctionObjArgs(function, argument, NULL) : NULL;
+    if (!s->token || s->token_place != token) {
+        Py_XDECREF(s->token);
+        s->token = PySequence_GetItem(s->doc, token), s->token_place = token;
+    }
+    PyObject *answer = s->token ? PyObject_CallFunctionObjArgs(function, s->token, NULL) : NULL;
     bool is_yes = answer == Py_True || answer == Py_None; /* spaCy lets None pass */
     if (answer && !is_yes && answer != Py_False)
-        PyErr_SetString(PyExc_ValueError, "a predicate's result is not a bool");
+        PyErr_SetString(PyExc_NotImplementedError, "a predicate's result is not a bool");
     s->has_failed = PyErr_Occurred() != NULL;
-    Py_XDECREF(argument);
     Py_XDECREF(answer);
     return is_yes;
 }

@@ -1,5 +1,7 @@
 /* Token patterns, and the index by which a token finds the few that can involve it.
  *
+ * NotImplementedError, from any of this code, leaves a search to spaCy.
+ *
  * A pattern is a row of steps, each of which takes tokens that meet its conditions. A token is a
  * row of 64-bit values, with a column for each attribute that some condition reads. */
 #ifndef SPACY_MATCHER_PATTERNS_H
@@ -107,17 +109,6 @@ static inline bool is_optional(const step *s) {
 }
 
 /* ---- compiled.c ---- */
-
-/* Changes whenever a pattern is added to a Matcher or removed from it. */
-typedef struct {
-    size_t n_patterns;
-    const void *last;
-} matcher_version;
-
-matcher_version version_of(PyObject *matcher);
-
-/* The cymem.Pool that owns its patterns, or NULL if it is not laid out as we know it. */
-PyObject *pool_of(PyObject *matcher, PyObject *vocab);
 
 /* Into a set that has the matcher's predicates and nothing else. False if Python has an exception,
  * or if there is no memory. */

@@ -81,6 +81,7 @@ void search_document(search *s) {
         advance_all(s, token);
     }
     assert(s->has_failed || !s->threads.count);
+    Py_CLEAR(s->token); /* there is one only with the GIL */
     map_clear(&s->answers);
     map_clear(&s->visited);
     map_clear(&s->reported);

@@ -28,6 +28,8 @@ typedef struct {
     PyObject *doc;
     const uint64_t *rows;
     int32_t n_tokens;
+    PyObject *token; /* the last that Python was asked about */
+    int32_t token_place;
     hash_map answers; /* of the predicates BY_TOKEN, by predicate and token */
 
     pair_list seeds;        /* the tokens and patterns at which a match may start */

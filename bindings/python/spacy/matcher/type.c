@@ -6,7 +6,6 @@
 typedef struct {
     PyObject base;
     pattern_set set;
-    matcher_version version;
 } Patterns;
 
 /* From (kind, attribute, function, members). */
@@ -38,7 +37,6 @@ static PyObject *new_patterns(PyTypeObject *type, PyObject *args, PyObject *keyw
     if (!self)
         return NULL;
     self->set.most_remembered = most_remembered;
-    self->version = version_of(matcher);
     bool ok = true;
     for (Py_ssize_t i = 0; ok && i < PyTuple_Size(predicates); i++)
         ok = add_predicate(&self->set, PyTuple_GetItem(predicates, i));
@@ -83,15 +81,6 @@ static void free_patterns(PyObject *self) {
     Py_DECREF(type);
 }
 
-static PyObject *are_those_of(PyObject *self, PyObject *matcher) {
-    matcher_version then = ((Patterns *)self)->version, now = version_of(matcher);
-    return PyBool_FromLong(then.n_patterns == now.n_patterns && then.last == now.last);
-}
-
-static Py_ssize_t count_patterns(PyObject *self) {
-    return ((Patterns *)self)->version.n_patterns;
-}
-
 static PyObject *attributes(PyObject *self, PyObject *unused) {
     const pattern_set *set = &((Patterns *)self)->set;
     PyObject *list = PyList_New(set->columns.count);
@@ -124,17 +113,8 @@ static PyObject *set_tokens(PyObject *self, PyObject *args) {
     return result;
 }
 
-PyObject *matcher_pool(PyObject *module, PyObject *args) {
-    PyObject *matcher, *vocab;
-    if (!PyArg_ParseTuple(args, "OO", &matcher, &vocab))
-        return NULL;
-    PyObject *pool = pool_of(matcher, vocab);
-    return Py_NewRef(pool ? pool : Py_None);
-}
-
 PyObject *patterns_type(void) {
     static PyMethodDef methods[] = {
-        {.ml_name = "are_those_of", .ml_meth = are_those_of, .ml_flags = METH_O},
         {.ml_name = "attributes", .ml_meth = attributes, .ml_flags = METH_NOARGS},
         {.ml_name = "find", .ml_meth = find, .ml_flags = METH_VARARGS},
         {.ml_name = "set_tokens", .ml_meth = set_tokens, .ml_flags = METH_VARARGS},
@@ -142,7 +122,6 @@ PyObject *patterns_type(void) {
     static PyType_Slot slots[] = {{.slot = Py_tp_new, .pfunc = (void *)new_patterns},
                                   {.slot = Py_tp_traverse, .pfunc = (void *)traverse_patterns},
                                   {.slot = Py_tp_dealloc, .pfunc = (void *)free_patterns},
-                                  {.slot = Py_sq_length, .pfunc = (void *)count_patterns},
                                   {.slot = Py_tp_methods, .pfunc = methods},
                                   {0}};
     static PyType_Spec spec = {.name = "layerops.spacy._native.Patterns",

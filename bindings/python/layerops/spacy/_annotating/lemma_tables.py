@@ -3,8 +3,9 @@
 Evidence is a flat list of containers, keys and items, as `lemmas.c` checks them.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from spacy.lookups import Table
 from spacy.pipeline import Lemmatizer
@@ -97,26 +98,34 @@ class _LookupsView:
     def get_table(self, name: str, *default: Any) -> Any:
         if name in self.views:
             return self.views[name]
-        if name in self.lookups:  # and is of a class that may do anything
-            self.evidence += None, None, self
-        return self.lookups.get_table(name, *default)
+        table = self.lookups.get_table(name, *default)
+        if name in self.lookups:  # of another class, so all of it is an item that has been read
+            self.evidence += tables_of(self.lookups), name, table
+        return table
 
 
 class _CacheView:
-    key: Any = None  # the last that was looked for
-
     def __init__(self, cache: dict[Any, Any]) -> None:
         self.cache = cache
+        self.key: Any = None  # the last that was looked for
+        self.lemmas: Any = None  # the last that were read or written
 
     def __contains__(self, key: Any) -> bool:
         self.key = key
         return key in self.cache
 
     def __getitem__(self, key: Any) -> Any:
-        return self.cache[key]
+        self.lemmas = self.cache[key]
+        return self.lemmas
 
     def __setitem__(self, key: Any, lemmas: list[str]) -> None:
-        self.cache[key] = lemmas
+        self.lemmas = self.cache[key] = lemmas
+
+
+class Found(NamedTuple):
+    lemma: str
+    evidence: Sequence[Any] | None  # None where it would take in whole lists of rules or words
+    is_cached: bool = False
 
 
 class Reader:
@@ -135,19 +144,20 @@ class Reader:
         twin.cache = _CacheView(own.cache)
         return twin
 
-    def lemmatize(self, token: Token) -> tuple[str, Any]:
-        """The lemma, and its evidence unless that would take in whole lists of rules or words."""
-        twin, cache, evidence = self.twin, self.lemmatizer.cache, self.evidence
+    def lemmatize(self, token: Token) -> Found:
+        """Another thread may clear the cache at any time, so only the view says what was in it."""
+        view, cache, evidence = self.twin.cache, self.lemmatizer.cache, self.evidence
         evidence.clear()
-        lemmas = self.lemmatizer.lemmatize.__func__(twin, token)
-        lemma, key = lemmas[0], twin.cache.key
+        view.key = view.lemmas = None
+        lemmas = self.lemmatizer.lemmatize.__func__(self.twin, token)
+        lemma = lemmas[0]
         if type(lemmas) is not list:
-            return lemma, None
-        if cache.get(key) is lemmas:  # which spaCy would not find anew either
-            return lemma, (cache, key, lemmas, lemmas, 0, lemma)
+            return Found(lemma, None)
+        if view.lemmas is lemmas:  # which spaCy would not find anew either
+            return Found(lemma, (cache, view.key, lemmas, lemmas, 0, lemma), is_cached=True)
         for table, item in zip(evidence[::3], evidence[2::3], strict=True):
             if item is lemmas:
                 evidence += lemmas, 0, lemma
             elif not (item is table or type(item) is str):
-                return lemma, None
-        return lemma, evidence if key is None else [*evidence, cache, key, cache]
+                return Found(lemma, None)
+        return Found(lemma, evidence if view.key is None else [*evidence, cache, view.key, cache])

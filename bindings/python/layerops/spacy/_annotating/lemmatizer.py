@@ -22,6 +22,7 @@ from .lemma_tables import Index, Reader
 
 MOST_CACHED, MOST_WORDS = 200_000, 100_000
 NOT_SPACYS = "its rules are not spaCy's own"
+BAD_TABLES = AttributeError, LookupError, TypeError, ValueError, re.error, Warning
 RULE_TABLES = "lemma_index", "lemma_exc", "lemma_rules"
 COLUMNS = {"text": ORTH, "orth": ORTH, "lower": LOWER, "pos": POS, "pos_": POS}
 COLUMNS |= {"morph": MORPH, "has_morph": MORPH, "is_sent_start": SENT_START}
@@ -38,7 +39,10 @@ def _rules_of(stock: type) -> list[str]:
 
 @functools.cache
 def _attributes_read(*methods: Any) -> frozenset[str]:
-    source = "".join(map(inspect.getsource, methods))
+    try:
+        source = "".join(map(inspect.getsource, methods))
+    except OSError:
+        source = "token.anything"
     return frozenset(re.findall(r"\btoken\.([a-z]\w*)", source))
 
 
@@ -103,13 +107,13 @@ class _Memory:
         if keeps_case is not None and key not in cache:
             return orth if keeps_case else self.vocab.strings.add(lower), cache, key, cache
 
-        lemma, evidence = reader.lemmatize(token)
+        lemma, evidence, is_cached = reader.lemmatize(token)
         number: int = self.vocab.strings.add(lemma)
         if evidence is None or (self.needs_pos and not pos):  # spaCy warns each time about that
             return number
         if morph and not self.vocab.morphology.get(morph):
             self.unknown_analyses = self.unknown_analyses | {morph}
-        if self.has_plain_rules and key not in cache:
+        if self.has_plain_rules and not is_cached:
             self.keeps_case[kind] = lemma == text
         return number, *evidence
 
@@ -123,34 +127,33 @@ class Lemmatizing(RuleAnnotator):
     needs = frozenset({"lemmatizer"})
     replaces = ("__call__", "pipe")
 
-    columns: list[int] | str  # as `obstacle` found them
-
     def methods_of(self, cls: type) -> dict[str, type]:
         """Only spaCy's own code is known to give one word the same lemma every time."""
         stock = _language_class(cls)
         return super().methods_of(cls) | dict.fromkeys(_rules_of(stock), stock)
 
+    def columns(self) -> list[int] | str:
+        return _columns_read(self.component.__class__, self.component.lemmatize.__name__)
+
     def obstacle(self) -> str:
         lemmatizer, chosen = self.component, self.component.lemmatize
-        name = getattr(chosen, "__name__", "")
-        if chosen != getattr(lemmatizer, name, None):
+        if chosen != getattr(lemmatizer, getattr(chosen, "__name__", ""), None):
             return NOT_SPACYS
-        self.columns = _columns_read(lemmatizer.__class__, name)
-        return super().obstacle() or (self.columns if isinstance(self.columns, str) else "")
+        return super().obstacle() or (why if isinstance(why := self.columns(), str) else "")
 
     def annotate(self, batch: Batch) -> None:
-        lemmatizer, strings = self.component, batch.vocab.strings
-        assert isinstance(self.columns, list)
+        lemmatizer, strings, columns = self.component, batch.vocab.strings, self.columns()
+        assert isinstance(columns, list)
         require(has_checked_its_tables(lemmatizer) and type(lemmatizer.cache) is dict)
         if len(lemmatizer.cache) > MOST_CACHED:  # spaCy's own never lets go
             lemmatizer.cache.clear()
         memory = _memories.get(lemmatizer)
         if not (memory and memory.is_current(lemmatizer, batch.vocab)):
-            memory = _memories[lemmatizer] = _Memory(lemmatizer, batch.vocab, self.columns)
+            memory = _memories[lemmatizer] = _Memory(lemmatizer, batch.vocab, columns)
         find = functools.partial(memory.find, Reader(lemmatizer, memory.indexes))
-        tokens = batch.read([*self.columns, LEMMA])
+        tokens = batch.read([*columns, LEMMA])
         try:
             memory.lemmas.fill(tuple(batch.docs), tokens, lemmatizer.overwrite, strings, find)
-        except Exception as error:  # spaCy raises it again, for the document that causes it
+        except BAD_TABLES as error:  # spaCy raises it again, for the document that causes it
             raise LeftToSpacy from error
         batch.write([LEMMA], tokens[:, -1:])

@@ -5,7 +5,6 @@ which still finds its matches in C, since the ruler's matcher is accelerated too
 """
 
 import inspect
-import weakref
 from typing import Any
 
 from spacy.attrs import IDS
@@ -14,8 +13,22 @@ from spacy.pipeline import AttributeRuler, EntityRuler, SpanRuler
 from spacy.tokens import Doc, Span
 from spacy.vocab import Vocab
 
-from .._batches.batch import STRUCTS, Batch, LeftToSpacy, _knows_structs as knows_structs, require, require_strings
-from .._matching.finder import NEEDS, Finder, Match, finder_of, require_annotations
+from .._batches.batch import (
+    STRUCTS,
+    Batch,
+    LeftToSpacy,
+    _knows_structs as knows_structs,
+    require,
+    require_strings,
+)
+from .._matching.finder import (
+    NEEDS,
+    Finder,
+    Match,
+    may_run_users_code,
+    require_annotations,
+    state_of,
+)
 from .._matching.matcher import AcceleratedMatcher, accelerate_matcher
 from .._patching.insides import (
     callbacks_of,
@@ -45,16 +58,12 @@ class _Ruler(RuleAnnotator):
         return super().obstacle() if is_ours else "it has a matcher of its own"
 
     def may_run_users_code(self) -> bool:
-        try:
-            self.finder()
-        except LeftToSpacy:
-            return True
-        return super().may_run_users_code()
+        return may_run_users_code(self.component.matcher) or super().may_run_users_code()
 
-    def finder(self) -> Finder:
-        finder = finder_of(self.component.matcher)
-        require(not finder.may_run_users_code())
-        return finder
+    def finder_for(self, batch: Batch) -> Finder:
+        matcher = self.component.matcher
+        require(not may_run_users_code(matcher))
+        return state_of(matcher).finder_for(matcher, batch.n_tokens)
 
 
 def _require_plain_rule(matcher: Matcher, key: int) -> None:
@@ -66,9 +75,12 @@ class _Effects(dict[int, tuple[int, int, Any]]):
     """By a rule's key: its place, the index of its token in a match, and what it sets there."""
 
     def __init__(self, ruler: AttributeRuler, vocab: Vocab) -> None:
-        self.ruler, self.vocab, matcher = weakref.proxy(ruler), vocab, ruler.matcher
+        self.ruler, self.vocab, matcher = ruler, vocab, ruler.matcher
         options = filters_of(matcher), callbacks_of(matcher)
         self.snapshot = Snapshot([vars(ruler), ruler.indices, ruler.attrs, *ruler.attrs, *options])
+
+    def is_current(self, ruler: AttributeRuler, vocab: Vocab) -> bool:
+        return self.ruler is ruler and self.vocab is vocab and self.snapshot.is_current()
 
     def __missing__(self, key: int) -> tuple[int, int, Any]:
         ruler = self.ruler
@@ -79,12 +91,12 @@ class _Effects(dict[int, tuple[int, int, Any]]):
         except (ValueError, IndexError) as error:
             raise LeftToSpacy from error
         require(place >= 0 and type(index) is int and TOKEN_ATTRIBUTES.issuperset(attrs))
-        require(type(attrs) is dict and all(isinstance(x, int) and 0 <= x < 2**64 for x in attrs.values()))
+        require(
+            type(attrs) is dict
+            and all(isinstance(x, int) and 0 <= x < 2**64 for x in attrs.values())
+        )
         require_strings(self.vocab.strings, [key])
         return self.setdefault(key, (place, index, attrs))
-
-
-_effects: weakref.WeakKeyDictionary[AttributeRuler, _Effects] = weakref.WeakKeyDictionary()
 
 
 class Ruling(_Ruler):
@@ -93,11 +105,11 @@ class Ruling(_Ruler):
     replaces = ("__call__", "pipe", "match", "set_annotations")
 
     def annotate(self, batch: Batch) -> None:
-        ruler, finder, docs = self.component, self.finder(), tuple(batch.docs)
+        ruler, finder, docs = self.component, self.finder_for(batch), tuple(batch.docs)
         require(len(ruler.matcher))  # or spaCy warns that there are no patterns
-        effects = _effects.get(ruler)
-        if effects is None or effects.vocab is not batch.vocab or not effects.snapshot.is_current():
-            effects = _effects[ruler] = _Effects(ruler, batch.vocab)
+        effects = finder.effects
+        if effects is None or not effects.is_current(ruler, batch.vocab):
+            effects = finder.effects = _Effects(ruler, batch.vocab)
         require(knows_structs() and finder.patterns.set_tokens(docs, finder.read(docs), effects))
 
 
@@ -123,7 +135,9 @@ class _SpanMaking(_Ruler):
         ruler, phrases = self.component, self.component.phrase_matcher
         require(type(phrases) is PhraseMatcher and self.has_patterns())
         require_annotations(ruler.matcher, batch.docs)
-        found = self.finder().find(batch.docs) if len(ruler.matcher) else [[]] * len(batch.docs)
+        found: list[list[Match]] = [[]] * len(batch.docs)
+        if len(ruler.matcher):
+            found = self.finder_for(batch).find(batch.docs)
         for key in {match[0] for matches in found for match in matches}:
             _require_plain_rule(ruler.matcher, key)
         batch.is_changed = True

@@ -18,6 +18,8 @@ from .predicates import BY_TOKEN, Predicate, describe
 NEEDS = frozenset({"matcher"})
 MOST_REMEMBERED = 1 << 18  # answers of Python's predicates
 ANNOTATIONS = frozenset((TAG, POS, MORPH, LEMMA, DEP))  # that a Doc must have, if a pattern does
+# Costs, in the time that spaCy takes to try one pattern at one token.
+SPACYS_TOKEN, OUR_CALL, OUR_INDEX, OUR_INDEXED_PATTERN = 3, 60, 200, 5
 
 Match = tuple[int, int, int]  # the rule's key, the start and the end
 
@@ -25,30 +27,25 @@ Match = tuple[int, int, int]  # the rule's key, the start and the end
 class Finder:
     """For the patterns that a matcher has now."""
 
-    def __init__(self, matcher: Matcher, described: tuple[Predicate, ...]) -> None:
-        later = predicates_of(matcher)[len(described) :]  # spaCy only ever appends
-        self.predicates = predicates = (*described, *map(describe, later))
-        self.patterns = _native.Patterns(matcher, predicates, MOST_REMEMBERED)
+    def __init__(self, matcher: Matcher, predicates: tuple[Predicate, ...]) -> None:
+        try:
+            self.patterns = _native.Patterns(matcher, predicates, MOST_REMEMBERED)
+        except NotImplementedError as error:
+            raise LeftToSpacy from error
         self.attributes = self.patterns.attributes()
         self.columns = [each if each >= 0 else ORTH for each in self.attributes] or [ORTH]
         self.extensions = extensions_of(matcher)
-        self.has_tests_by_token = any(each.kind == BY_TOKEN for each in predicates)
-        self.own_vocab = matcher.vocab if any(map(Predicate.reads_own_vocab, predicates)) else None
-        self.reads_features = MORPH in self.columns and any(
-            map(Predicate.reads_features, predicates)
-        )
-
-    def may_run_users_code(self) -> bool:
-        return self.has_tests_by_token or bool(self.extensions)
+        self.own_vocab = matcher.vocab if any(x.reads_own_vocab() for x in predicates) else None
+        self.reads_features = MORPH in self.columns and any(x.reads_features() for x in predicates)
+        self.effects: Any = None  # an attribute ruler's, which must not outlive it
 
     def read(self, docs: Sequence[Doc | Span]) -> Any:
         """They share a vocab."""
         require(self.own_vocab is None or self.own_vocab is docs[0].vocab)
         tokens = read(docs, self.columns)
         if SENT_START in self.columns:  # a matcher takes "not a start" and "unknown" for one
-            tokens[:, self.columns.index(SENT_START)] = (
-                tokens[:, self.columns.index(SENT_START)] == 1
-            )
+            starts = tokens[:, self.columns.index(SENT_START)]
+            starts[:] = starts == 1
         if self.reads_features:  # an analysis has none until the vocab knows it
             analyses = set(tokens[:, self.columns.index(MORPH)].tolist()) - {0}
             require(all(map(docs[0].vocab.morphology.get, analyses)))
@@ -59,29 +56,76 @@ class Finder:
     def _read_extensions(self, docs: Sequence[Doc | Span], tokens: Any) -> None:
         spaces = (token._ for doc in docs for token in doc)
         values = [space.get(name) for space in spaces for name in self.extensions]
-        numbers = array("Q", [get_string_id(x) if isinstance(x, str) else x for x in values])
+        try:
+            numbers = array("Q", [get_string_id(x) if isinstance(x, str) else x for x in values])
+        except (TypeError, OverflowError) as error:
+            raise LeftToSpacy from error
         for column, attribute in enumerate(self.attributes):
             if attribute < 0:
                 tokens[:, column] = numbers[~attribute :: len(self.extensions)]
 
     def find(self, docs: Sequence[Doc | Span]) -> list[list[Match]]:
-        """An error is left for spaCy to raise in its own words."""
         try:
             return self.patterns.find(tuple(docs), self.read(docs))
-        except Exception as error:
+        except NotImplementedError as error:
             raise LeftToSpacy from error
 
 
-def finder_of(matcher: Matcher) -> Finder:
+class State:
+    """What we have of a matcher."""
+
+    def __init__(self) -> None:
+        self.predicates: tuple[Predicate, ...] = ()
+        self.n_members, self.has_tests_by_token = 0, False
+        self.version: tuple[int, int] | None = None  # the number of patterns, and the last one
+        self.finder: Finder | None = None
+        self.cost_so_far = 0  # of spaCy's searches since the patterns changed
+
+    def follow(self, matcher: Matcher, version: tuple[int, int]) -> None:
+        known = self.predicates  # spaCy only ever appends
+        later = tuple(map(describe, predicates_of(matcher)[len(known) :]))
+        self.n_members += sum(len(each.members) for each in later)
+        self.has_tests_by_token |= any(each.kind == BY_TOKEN for each in later)
+        self.predicates, self.version, self.finder, self.cost_so_far = (
+            known + later,
+            version,
+            None,
+            0,
+        )
+
+    def finder_for(self, matcher: Matcher, n_tokens: int) -> Finder:
+        """spaCy takes a tiny search, and any until it has spent what an index would cost. So a
+        program that changes its patterns all the time is no slower."""
+        assert self.version
+        n_patterns, _ = self.version
+        cost = n_tokens * (SPACYS_TOKEN + n_patterns)
+        require(cost >= OUR_CALL)
+        if not (finder := self.finder):
+            self.cost_so_far += cost
+            of_parts = OUR_INDEXED_PATTERN * (n_patterns + len(self.predicates) + self.n_members)
+            require(self.cost_so_far >= OUR_INDEX + of_parts)
+            finder = self.finder = Finder(matcher, self.predicates)
+        return finder
+
+
+def state_of(matcher: Matcher) -> State:
     """A Matcher has no attributes and no weak references, but its pool can own an object."""
     require(findings().trusted >= NEEDS)  # before C reads any of its memory
-    pool = _native.matcher_pool(matcher, matcher.vocab)
+    pool, version = _native.look_into_matcher(matcher, matcher.vocab)
     require(pool)
-    kept: Finder | None = pool.refs[0] if pool.refs else None
-    if kept is None or not kept.patterns.are_those_of(matcher):
-        kept = Finder(matcher, kept.predicates if kept else ())
-        pool.refs[:] = [kept]
-    return kept
+    if not pool.refs:
+        pool.own_pyref(State())
+    state: State = pool.refs[0]
+    if state.version != version:
+        state.follow(matcher, version)
+    return state
+
+
+def may_run_users_code(matcher: Matcher) -> bool:
+    try:
+        return bool(extensions_of(matcher)) or state_of(matcher).has_tests_by_token
+    except LeftToSpacy:
+        return True
 
 
 def require_annotations(matcher: Matcher, docs: Sequence[Doc]) -> None:

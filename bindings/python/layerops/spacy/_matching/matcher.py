@@ -9,8 +9,9 @@ from spacy.tokens import Doc, Span
 
 from .._batches.batch import LeftToSpacy, require
 from .._patching.insides import callbacks_of, filters_of
+from .._patching.takeover import Takeover, hand_back
 from .._patching.takeover import _set_class as set_class
-from .finder import Match, finder_of, require_annotations
+from .finder import Match, require_annotations, state_of
 
 # The order in which the matches of a `greedy` rule claim their tokens.
 PREFERENCES = {
@@ -48,17 +49,22 @@ class AcceleratedMatcher(Matcher):
         with_alignments: bool = False,
     ) -> Any:
         try:
-            require(isinstance(doclike, Doc | Span) and len(self) and len(doclike))
-            require(as_spans or not with_alignments)
+            require(isinstance(doclike, (Doc, Span)))
+            finder = state_of(self).finder_for(self, len(doclike))
+            require(len(self) and (as_spans or not with_alignments))
             doc, offset = (doclike, 0) if isinstance(doclike, Doc) else (doclike.doc, doclike.start)
             if not allow_missing:
                 require_annotations(self, [doc])
-            (matches,) = finder_of(self).find([doclike])
+            (matches,) = finder.find([doclike])
         except LeftToSpacy:
             matches = None
         if matches is None:
-            options = {"allow_missing": allow_missing, "with_alignments": with_alignments}
-            return super().__call__(doclike, as_spans=as_spans, **options)
+            return super().__call__(
+                doclike,
+                as_spans=as_spans,
+                allow_missing=allow_missing,
+                with_alignments=with_alignments,
+            )
         if not matches:
             return matches
         results = matches = _filtered(matches, filters_of(self), len(doclike))
@@ -76,7 +82,7 @@ def _accelerated(cls: type) -> type:
     """A subclass keeps its methods, and finds ours through `super()`."""
     if cls is Matcher:
         return AcceleratedMatcher
-    return type(cls.__name__, (cls, AcceleratedMatcher), {"__slots__": ()})
+    return type(cls.__name__, (Takeover, cls, AcceleratedMatcher), {"__slots__": ()})
 
 
 def accelerate_matcher(matcher: Matcher) -> None:
@@ -85,5 +91,6 @@ def accelerate_matcher(matcher: Matcher) -> None:
 
 
 def restore_matcher(matcher: Matcher) -> None:
-    if isinstance(matcher, AcceleratedMatcher):
-        set_class(matcher, type(matcher).__bases__[0])
+    if type(matcher) is AcceleratedMatcher:
+        set_class(matcher, Matcher)
+    hand_back(matcher)

@@ -24,8 +24,9 @@ from .._annotating.annotator import Annotator, RuleAnnotator, annotator_of, batc
 from .._batches.batch import Batch, LeftToSpacy, require
 from .._patching.fusion import kind_of
 from .._patching.insides import context_of, ensure_doc, has_remote_weights, models_of, set_context
+from .._patching.takeover import stand_ins_of
 from .._tokenizing.tokenizer import has_plain_tokenizer
-from .stretch import Part, Stretch, cut, sizes_of
+from .stretch import Part, Stretch, cut
 
 MOST_THREADS = 8  # in Python, beyond which they would only wait for the GIL
 Pipeline = list[tuple[str, Any]]
@@ -76,41 +77,53 @@ def segments_of(pipeline: Pipeline) -> Iterator[tuple[Pipeline, bool]]:
         yield [named for named, _ in group], is_stretch
 
 
-def _parts_of(nlp: Language, pipeline: Pipeline, inputs: list[Any], n_threads: int) -> list[Part]:
-    pieces = list(cut(inputs, sizes_of(inputs), n_threads))
+def has_our_models(nlp: Language) -> bool:
+    kinds = (kind for _, component in nlp.components for kind in stand_ins_of(component))
+    return not all(issubclass(kind, RuleAnnotator) for kind in kinds)
+
+
+def _parts_of(
+    nlp: Language, pipeline: Pipeline, inputs: list[Any], make_doc: Any, n_threads: int
+) -> list[Part]:
+    pieces = list(cut(inputs, n_threads))
     if len(pieces) > 1 and all(_has_plain_layers(component) for _, component in pipeline):
-        if all(type(each) is str for each in inputs) and has_plain_tokenizer(nlp):
-            return [Part(piece, n_done=-1) for piece in pieces]
-        inputs = list(map(partial(ensure_doc, nlp), inputs))
+        if make_doc and all(type(each) is str for each in inputs) and has_plain_tokenizer(nlp):
+            return [Part(piece, make_doc) for piece in pieces]
+        inputs, make_doc = list(map(make_doc, inputs)) if make_doc else inputs, None
         with suppress(LeftToSpacy):
             Batch(inputs)  # no document is in two parts
             # In spaCy, a tensor's spare row shifts the rows of all later documents.
             require(all(len(doc.tensor) in (0, len(doc)) for doc in inputs))
-            return list(map(Part, cut(inputs, sizes_of(inputs), n_threads)))
-    return [Part(inputs, n_done=-1)]
+            return list(map(Part, cut(inputs, n_threads)))
+    return [Part(inputs, make_doc)]
 
 
 def _through_stretch(
-    nlp: Language, pipeline: Pipeline, inputs: Iterable[Any], batch_size: int, n_process: int
+    nlp: Language,
+    pipeline: Pipeline,
+    inputs: Iterable[Any],
+    make_doc: Callable[[Any], Doc] | None,
+    batch_size: int,
+    n_process: int,
 ) -> Iterator[Doc]:
-    make_doc = partial(ensure_doc, nlp)
     # Any other source may change the tokenizer between two texts.
-    is_inert = type(inputs) in (list, tuple) or n_process > 1
-    for batch in batches_of(inputs if is_inert else map(make_doc, inputs), batch_size):
+    if make_doc and type(inputs) not in (list, tuple) and n_process == 1:
+        inputs, make_doc = map(make_doc, inputs), None
+    for batch in batches_of(inputs, batch_size):
         annotators: Any = {name: _free_annotator(component) for name, component in pipeline}
         if all(annotators.values()):
             n_threads = max(min(layerops.get_num_threads(), MOST_THREADS), n_process)
-            parts = _parts_of(nlp, pipeline, batch, n_threads)
-            yield from Stretch(annotators, make_doc, parts).annotate(n_threads, batch_size)
+            parts = _parts_of(nlp, pipeline, batch, make_doc, n_threads)
+            yield from Stretch(annotators, parts).annotate(n_threads, batch_size)
         else:  # something has changed since the stream began
-            docs: Iterable[Doc] = map(make_doc, batch)
+            docs: Iterable[Doc] = map(make_doc, batch) if make_doc else batch
             for _, component in pipeline:
                 docs = component.pipe(docs, batch_size=batch_size)
             yield from docs
 
 
 def _own_copy(nlp: Language, given: Any) -> Any:
-    """As another process would get it."""
+    """With processes, the caller's own documents stay as they are."""
     if not isinstance(given, Doc):
         return given
     copy = given.copy() if given.vocab is nlp.vocab else Doc(nlp.vocab).from_bytes(given.to_bytes())
@@ -143,9 +156,10 @@ def pipe(
         return
     if n_process > 1:
         texts = map(partial(_own_copy, nlp), texts)
-    for segment, is_stretch in list(segments_of(pipeline)) or [([], False)]:
+    for i, (segment, is_stretch) in enumerate(list(segments_of(pipeline)) or [([], False)]):
         if is_stretch:
-            texts = _through_stretch(nlp, segment, texts, size, n_process)
+            make_doc = None if i else partial(ensure_doc, nlp)
+            texts = _through_stretch(nlp, segment, texts, make_doc, size, n_process)
         else:
             others = set(nlp.pipe_names).difference(name for name, _ in segment)
             texts = stock(nlp, texts, batch_size=size, disable=others)

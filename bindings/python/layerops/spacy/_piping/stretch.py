@@ -8,8 +8,7 @@ code runs beside them, and a fork or an abandoned generator finds none.
 import contextvars
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import length_hint
@@ -26,26 +25,21 @@ CHARS_IN_A_WORD = 5
 FEWEST_WORDS, MOST_WORDS = 500, 3000
 
 # If it is set, it gets the seconds that all threads spend in each component, by its name.
-clock: contextvars.ContextVar[Counter[str] | None] = contextvars.ContextVar("clock", default=None)
+clock = contextvars.ContextVar[dict[str, float] | None]("clock", default=None)
 
 
 @dataclass
 class Part:
     docs: list[Any]
-    n_done: int = 0  # of the components; -1 while it still has texts
-    error: BaseException | None = None  # of the next one
+    make_doc: Callable[[Any], Any] | None = None  # for as long as it has texts
+    n_done: int = 0  # of the components
+    error: Exception | None = None
 
 
-def sizes_of(inputs: list[Any]) -> list[int]:
-    """In words, roughly. What is neither a text nor a Doc is refused later."""
-    return [
-        len(x) // CHARS_IN_A_WORD if isinstance(x, str | bytes) else length_hint(x) for x in inputs
-    ]
-
-
-def cut(inputs: list[Any], sizes: list[int], n_threads: int) -> Iterator[list[Any]]:
+def cut(inputs: list[Any], n_threads: int) -> Iterator[list[Any]]:
     """Into parts that shrink, so that the threads finish together (Polychronopoulos and Kuck,
     "Guided Self-Scheduling", 1987)."""
+    sizes = [len(x) // CHARS_IN_A_WORD if isinstance(x, str) else length_hint(x) for x in inputs]
     n_left, first, n_words = sum(sizes), 0, 0
     for end, size in enumerate(sizes, 1):
         n_words += size
@@ -55,87 +49,105 @@ def cut(inputs: list[Any], sizes: list[int], n_threads: int) -> Iterator[list[An
             n_left, first, n_words = n_left - n_words, end, 0
 
 
+def _timed(name: str, work: Callable[[Any], Any], docs: Any) -> Any:
+    start, result = time.perf_counter(), work(docs)
+    if (seconds := clock.get()) is not None:
+        seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - start
+    return result
+
+
+def _tokenize(part: Part) -> None:
+    if part.make_doc:
+        part.docs, part.make_doc = _timed(TOKENIZER, list, map(part.make_doc, part.docs)), None
+
+
+def _attempt(work: Callable[[Part], None], part: Part) -> None:
+    try:
+        work(part)
+    except Exception as error:
+        part.error = error
+
+
 def _would_add(own, docs):
     from spacy.pipeline import EntityRecognizer
-    return isinstance(own.component, EntityRecognizer) and not {e.label_ for d in docs for e in d.ents} <= set(own.component.labels)
+
+    return isinstance(own.component, EntityRecognizer) and not {
+        e.label_ for d in docs for e in d.ents
+    } <= set(own.component.labels)
 
 
 class Stretch:
-    """One batch on its way. `make_doc` is for parts that still have texts."""
+    """One batch on its way."""
 
-    def __init__(
-        self, annotators: dict[str, Annotator], make_doc: Callable[[Any], Any], parts: list[Part]
-    ) -> None:
-        self.annotators, self.make_doc, self.parts = annotators, make_doc, parts
+    def __init__(self, annotators: dict[str, Annotator], parts: list[Part]) -> None:
+        self.annotators, self.parts = annotators, parts
         self.unclaimed, self.claiming = iter(parts), threading.Lock()
         self.working: set[int] = set()
         self.is_stopped = False
 
-    def _timed(self, name: str, work: Callable[[Any], Any], docs: Any) -> Any:
-        start, result = time.perf_counter(), work(docs)
-        if (seconds := clock.get()) is not None:
-            seconds[name] += time.perf_counter() - start  # type: ignore[assignment]
-        return result
-
-    def _tokenize(self, part: Part) -> None:
-        if part.n_done < 0:
-            part.docs, part.n_done = self._timed(TOKENIZER, list, map(self.make_doc, part.docs)), 0
+    def _claim(self) -> Part | None:
+        with self.claiming:  # so that the vocab meets the words in their order
+            if part := next(self.unclaimed, None):
+                _attempt(_tokenize, part)
+        return part
 
     def _annotate(self, part: Part) -> None:
         """Stops at a component whose work is spaCy's."""
         for name, annotator in self.annotators.items():
+            own = annotator
             if len(self.parts) > 1:  # the kernels get the cores that no other part has
                 _core.limit_this_thread(max(layerops.get_num_threads() - len(self.working) + 1, 1))
-            own = type(annotator)(annotator.component)  # which keeps what it finds out in a call
-            if len(self.parts) > 1 and _would_add(own, part.docs):
-                return
-            if self.is_stopped or not self._timed(name, own.has_annotated, part.docs):
+                if _would_add(own, part.docs):
+                    return
+            if self.is_stopped or not _timed(name, own.has_annotated, part.docs):
                 return
             part.n_done += 1
 
     def _work(self, worker: int) -> None:
         try:
-            while not self.is_stopped:
-                try:
-                    with self.claiming:  # so that the vocab meets the words in their order
-                        if not (part := next(self.unclaimed, None)):
-                            return
-                        self._tokenize(part)
-                    self._annotate(part)
-                except Exception as error:
-                    assert part
-                    part.error = error
+            while not self.is_stopped and (part := self._claim()):
+                if not part.error:
+                    _attempt(self._annotate, part)
         finally:
             self.working.discard(worker)
             _core.limit_this_thread(0)
 
     def _work_side_by_side(self, n_threads: int) -> None:
-        threads = []
         self.working = set(range(n_threads))
+        threads = [
+            threading.Thread(target=contextvars.copy_context().run, args=(self._work, worker))
+            for worker in range(1, n_threads)
+        ]
         try:
-            for worker in range(1, n_threads):
-                context = contextvars.copy_context()
-                thread = threading.Thread(target=context.run, args=(self._work, worker))
+            for thread in threads:
                 with suppress(RuntimeError):  # as when Python exits; the others do its share
                     thread.start()
-                    threads.append(thread)
             self._work(0)
-            for thread in threads:
-                thread.join()
+            _join(threads)
         except BaseException:  # such as Ctrl-C
             self.is_stopped = True
-            for thread in threads:
-                thread.join()
+            _join(threads)
             raise
 
     def annotate(self, n_threads: int, batch_size: int) -> list[Any]:
         """What is left, and any error, comes on the caller's thread and in spaCy's order."""
         self._work_side_by_side(min(n_threads, len(self.parts)))
-        for n_done, annotator in enumerate([None, *self.annotators.values()], -1):
+        _raise_first_error(part for part in self.parts if part.make_doc)
+        for n_done, annotator in enumerate(self.annotators.values()):
             for part in (each for each in self.parts if each.n_done == n_done):
-                if part.error:
-                    raise part.error
-                assert annotator
+                _raise_first_error([part])
                 part.docs = list(annotator.component.pipe(part.docs, batch_size=batch_size))
                 part.n_done += 1
+        _raise_first_error(self.parts)  # a signal's handler may have raised one at any point
         return [doc for part in self.parts for doc in part.docs]
+
+
+def _join(threads: list[threading.Thread]) -> None:
+    for thread in filter(threading.Thread.is_alive, threads):
+        thread.join()
+
+
+def _raise_first_error(parts: Iterable[Part]) -> None:
+    for part in parts:
+        if part.error:
+            raise part.error

@@ -6,6 +6,7 @@ table of getters, and any getter that is not listed here stays in that table.
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from operator import itemgetter
 from types import BuiltinFunctionType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -55,6 +56,17 @@ def _stock_of(getter: Any) -> Any:
 def _replace_getters(vocab: Vocab, replace: Callable[[Any], Any]) -> None:
     if type(getters := vocab.lex_attr_getters) is dict:
         getters.update({attr: replace(_stock_of(each)) for attr, each in getters.items()})
+
+
+def _is_spacys(getter: Any) -> bool:
+    if type(getter) is partial:
+        given = getter.func, *getter.args, *getter.keywords.values()
+        return all(map(_is_spacys, filter(callable, given)))
+    return str(getattr(_stock_of(getter), "__module__", "")).startswith("spacy.")
+
+
+def has_users_getter(vocab: Vocab) -> bool:
+    return not all(map(_is_spacys, filter(None, vocab.lex_attr_getters.values())))
 
 
 def accelerate_getters(vocab: Vocab) -> None:

@@ -11,7 +11,7 @@ from spacy.tokenizer import Tokenizer
 from .. import _native
 from .._patching.methods import is_inherited
 from .._patching.takeover import StandIn, Takeover, hand_back
-from .getters import accelerate_getters
+from .getters import accelerate_getters, has_users_getter
 from .rules import Rules
 
 TOO_LONG = 1 << 30  # characters, for spaCy
@@ -107,7 +107,7 @@ class AcceleratedTokenizer(Takeover, Tokenizer):
 def has_plain_tokenizer(nlp: Language) -> bool:
     """Whether making a Doc is wholly ours, and so depends on the text and the rules alone."""
     is_stock = is_inherited(type(nlp), Language, "make_doc") and "make_doc" not in vars(nlp)
-    return is_stock and not Tokenizing(nlp.tokenizer).obstacle()
+    return is_stock and not (Tokenizing(nlp.tokenizer).obstacle() or has_users_getter(nlp.vocab))
 
 
 def accelerate_tokenizer(tokenizer: Any) -> None:

@@ -56,7 +56,10 @@ class StateFeatures:
             own = W[feature].reshape(-1, X.shape[1])
             dread, down, _ = layerops.affine_backward(of_feature[1:], X[tokens], own)
             dX[tokens] += dread
-            dW[feature], dpad[feature] = down.reshape(W.shape[1:]), of_feature[0].reshape(W.shape[1:-1])
+            dW[feature], dpad[feature] = (
+                down.reshape(W.shape[1:]),
+                of_feature[0].reshape(W.shape[1:-1]),
+            )
         dW += dpad[..., None] * X[-1]  # spaCy reads the padding as token -1 here, and so must we
         add_gradients(self.layer, W=dW, b=dpieces.sum(axis=0), pad=dpad[None])
         return dX
