@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from spacy.attrs import IDS
+from spacy.tokens import Doc
 from spacy.vectors import Vectors
 from spacy_checks import assert_same, from_spacy_3_8
 from thinc.api import Model, NumpyOps, get_current_ops
@@ -18,7 +19,6 @@ import spacy
 from layerops.spacy import _native, accelerate, report
 from layerops.spacy._batches.batch import Batch, read
 from layerops.spacy._layers.floret import floret_vectors
-from spacy.tokens import Doc
 
 OTHER_LANGUAGES = [
     "Gestern hat uns die Nachbarin ein Buch geliehen, das sie in Köln gekauft hatte.",

@@ -1,6 +1,6 @@
 /* The attribute ruler's loop: each match sets attributes of one token, the later rule last. */
 #include "batch.h"
-#include "bindings/python/spacy/tokens/arguments.h"
+#include "bindings/python/spacy/documents/arguments.h"
 
 typedef struct {
     field field;

@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 import numpy as np
 from spacy.attrs import ENT_IOB, ENT_TYPE, IS_SPACE, SENT_START
 from spacy.pipeline import DependencyParser, EntityRecognizer
+from spacy.tokens import Doc
 
 import layerops
-from spacy.tokens import Doc
 
 from .._batches.batch import STRUCTS, Batch, require, require_strings
 from .._batches.devices import to_host

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from spacy.attrs import LEMMA, MORPH, POS, TAG
 from spacy.strings import StringStore, get_string_id
-
 from spacy.tokens import Doc, Span
 
 from .. import _native
