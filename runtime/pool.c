@@ -14,7 +14,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { SPIN_NANOSECONDS = 300000, SPINS_BETWEEN_YIELDS = 64 };
+/* The spin outlasts the Python between two components of a spaCy pipeline. */
+enum { SPIN_NANOSECONDS = 1000000, SPINS_BETWEEN_YIELDS = 64 };
 
 static struct pool {
     atomic_bool busy;
