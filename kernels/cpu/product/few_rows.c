@@ -3,13 +3,14 @@
  * order, so a row has the same bits here as in a large batch. */
 #include "kernels/cpu/product/few_rows.h"
 
-/* One or two rows have too few chains to hide the latency, so they take two vectors of columns. */
-enum { MOST_VECTORS = 2, MOST_PAIRED_ROWS = 2 };
+/* One row has too few chains to hide the latency, so it takes two vectors of columns. */
+enum { MOST_VECTORS = 2 };
 
-INLINE void add_square(vec *sums, const row_starts *starts, const real *const *rows, int64_t k,
-                       int64_t n, const int n_rows) {
+/* The weights are read at `at`, and the rows at k. */
+INLINE void add_square(vec *sums, const row_starts *starts, int64_t at, const real *const *rows,
+                       int64_t k, int64_t n, const int n_rows) {
     vec square[LANES];
-    load_square(square, starts, k, n);
+    load_square(square, starts, at, n);
     UNROLL
     for (int step = 0; step < LANES; step++) {
         UNROLL
@@ -19,33 +20,36 @@ INLINE void add_square(vec *sums, const row_starts *starts, const real *const *r
     }
 }
 
-INLINE void multiply_columns(const weights *w, const product_block *block, int64_t column,
+/* A second vector must be whole, and its rows the next ones of W. */
+INLINE void multiply_columns(weights w, const product_block *block, int64_t column, int64_t step,
                              const int n_rows, const int n_vectors) {
-    int64_t ahead = w->gap ? LANES * w->n_pieces * (w->depth + w->gap) : 0;
-    row_starts starts[MOST_VECTORS];
+    int64_t next_vector = LANES * w.n_pieces * (w.depth + w.gap);
+    row_starts starts = starts_behind(&w, column);
+    const real *rows[FEW_PRODUCT_ROWS];
     vec totals[MOST_VECTORS][FEW_PRODUCT_ROWS];
     UNROLL
     for (int v = 0; v < n_vectors; v++) {
-        starts[v] = starts_behind(w, column + v * LANES);
-        vec bias = w->bias ? bias_of(w, column + v * LANES) : splat(0);
-        for (int r = 0; r < n_rows; r++)
+        vec bias = w.bias ? bias_of(&w, column + v * LANES) : splat(0);
+        UNROLL
+        for (int r = 0; r < n_rows; r++) {
+            rows[r] = block->rows[r];
             totals[v][r] = bias;
+        }
     }
-    for (int64_t from = 0, step = depth_block_of(w); from == 0 || from < w->depth; from += step) {
+    for (int64_t from = 0; from == 0 || from < w.depth; from += step) {
         vec sums[MOST_VECTORS][FEW_PRODUCT_ROWS] = {0};
-        int64_t k = from, limit = smaller(from + step, w->depth);
+        int64_t k = from, limit = smaller(from + step, w.depth);
         for (; k + LANES <= limit; k += LANES) {
+            if (w.gap && k * sizeof(elem) % CACHE_LINE == 0)
+                prefetch_square(&starts, k + next_vector);
             UNROLL
-            for (int v = 0; v < n_vectors; v++) {
-                if (w->gap && k * sizeof(elem) % CACHE_LINE == 0)
-                    prefetch_square(&starts[v], k + ahead);
-                add_square(sums[v], &starts[v], block->rows, k, LANES, n_rows);
-            }
+            for (int v = 0; v < n_vectors; v++)
+                add_square(sums[v], &starts, k + v * next_vector, rows, k, LANES, n_rows);
         }
         UNROLL
         for (int v = 0; v < n_vectors; v++) {
             if (k < limit)
-                add_square(sums[v], &starts[v], block->rows, k, limit - k, n_rows);
+                add_square(sums[v], &starts, k + v * next_vector, rows, k, limit - k, n_rows);
             UNROLL
             for (int r = 0; r < n_rows; r++)
                 totals[v][r] = sums[v][r] + totals[v][r];
@@ -57,15 +61,14 @@ INLINE void multiply_columns(const weights *w, const product_block *block, int64
                         block->right - column);
 }
 
-INLINE void multiply_rows(const weights *w, const product_block *block, const int n_rows) {
+INLINE void multiply_rows(weights w, const product_block *block, const int n_rows) {
     /* Rows of W that are a multiple of 2 KB apart would evict one another from the cache. */
-    bool pairs =
-        n_rows <= MOST_PAIRED_ROWS && w->n_pieces * (w->depth + w->gap) * sizeof(elem) % 2048 != 0;
-    int64_t column = block->left;
-    for (; pairs && column + LANES < block->right; column += 2 * LANES)
-        multiply_columns(w, block, column, n_rows, 2);
+    bool pairs = n_rows == 1 && w.n_pieces == 1 && w.depth * sizeof(elem) % 2048 != 0;
+    int64_t column = block->left, step = depth_block_of(&w);
+    for (; pairs && column + 2 * LANES <= smaller(block->right, w.n_out); column += 2 * LANES)
+        multiply_columns(w, block, column, step, n_rows, 2);
     for (; column < block->right; column += LANES)
-        multiply_columns(w, block, column, n_rows, 1);
+        multiply_columns(w, block, column, step, n_rows, 1);
 }
 
 void multiply_few_rows(const weights *w, const product_block *block) {
@@ -73,5 +76,5 @@ void multiply_few_rows(const weights *w, const product_block *block) {
     UNROLL
     for (int n_rows = 1; n_rows <= FEW_PRODUCT_ROWS; n_rows++)
         if (block->n_rows == n_rows)
-            multiply_rows(w, block, n_rows);
+            multiply_rows(*w, block, n_rows);
 }

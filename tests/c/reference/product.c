@@ -1,7 +1,7 @@
 #include "tests/c/reference/matrix.h"
 
 SHAPES("cpu n_in=19 n_out=50 n_rows~4,8,96,672", /* TILE_ROWS, BLOCK_ROWS, seven blocks */
-       "cpu n_in=330 n_out=50 n_rows~2,5,7", "cpu n_rows=2 n_in=512 n_out=70", /* few rows */
+       "cpu n_in=330 n_out=50 n_rows~2,5,7", "cpu n_rows=1 n_out=70 n_in~330,512", /* few rows */
        "cpu n_rows=11 n_out=50 n_in~1v,320,640",   /* a vector, and BLOCK_DEPTH */
        "cpu n_rows=11 n_in=19 n_out~1v,2v,3v,256", /* a panel, and a strip of db */
        "cpu n_rows=680 n_in=5 n_out~384",          /* BLOCK_COLUMNS */
