@@ -1,8 +1,8 @@
 """spaCy's speed, latency and memory: annotating.py TREEBANK.conllu[.gz] [PIPELINE=TEXT_FILE ...]
 
 spaCy caches what it has done for each word. So every timing is of a newly loaded pipeline, which
-warms up on every fourth document and is then given the others once. Stock spaCy does that in thirds,
-and layerops does all of it after each third, for a median of three.
+warms up on every fourth document and is then given the others once. Stock spaCy does that in
+thirds, and layerops does all of it after each third, for a median of three.
 
 A text file is prose in the pipeline's language, with an empty line between paragraphs. PEER_PYTHON
 may name a Python that has another spaCy, which is then timed with two processes.
@@ -26,13 +26,13 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import numpy as np
+import spacy
 from rules import name_patterns, noun_patterns
 from spacy.language import Language
 from spacy.tokens import Doc
 from timing import machine, peak_megabytes, print_header, print_row, record
 
 import layerops
-import spacy
 from layerops._compare.differences import count_differences
 from layerops._compare.runs import Side, run_in_batches
 from layerops._compare.texts import conllu_documents, read_lines
@@ -148,13 +148,12 @@ def scaling(small: Pipeline, texts: list[str]) -> None:
         return result
 
     names = [name for name, *_ in layerops._core.declarations()]
+    entries = {name: partial(timing, getattr(layerops, name)) for name in names}
     rounds = []
     for _ in range(ROUNDS):
         layerops.set_num_threads(1)
         nlp, in_entries[0] = small.warmed_up(True), 0.0
-        with mock.patch.multiple(
-            layerops, **{x: partial(timing, getattr(layerops, x)) for x in names}
-        ):
+        with mock.patch.dict(vars(layerops), entries):
             docs, one = timed(partial(pipe, nlp, texts))
         layerops.set_num_threads(2)
         rounds.append((one, one - in_entries[0], small.seconds_of_ours(pipe, texts)[1]))

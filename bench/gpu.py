@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import spacy
 import torch
 import torch.nn.functional as F
 from layers import draw_lengths, gradient_of
@@ -22,7 +23,6 @@ from timing import print_header, print_row
 
 import layerops.spacy
 import layerops.torch
-import spacy
 from layerops._compare.differences import count_differences
 from layerops._compare.sample import train_sample_pipeline
 from layerops._compare.texts import reference_texts

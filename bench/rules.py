@@ -14,12 +14,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import spacy
 from spacy.language import Language
 from spacy.matcher import Matcher
 from spacy.tokens import Doc
 from timing import machine, print_header, print_row
 
-import spacy
 from layerops._compare.texts import conllu_documents, read_lines
 from layerops.spacy import accelerate
 

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import spacy
 from spacy.language import Language
 from spacy.tokens import Doc
 from timing import machine, print_header, print_row
 
-import spacy
 from layerops._compare.texts import conllu_documents, read_lines
 from layerops.spacy import accelerate
 

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import spacy
 from contenders import CONTENDERS, use_threads
 from spacy.cli.init_config import init_config
 from spacy.tokens import Doc, DocBin, Span
@@ -20,7 +21,6 @@ from spacy.training import Example
 from spacy.training.converters import conllu_to_docs
 from timing import SETTLING_SECONDS, machine, print_header, print_row, record
 
-import spacy
 from layerops._compare.texts import read_lines
 
 STEPS_A_TURN, SENTENCES_A_DOC = 20, 10

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import dask
+import spacy
 from distributed import Client, WorkerPlugin, get_worker
 from spacy.tokens import DocBin
 from spacy.util import minibatch
 
 import layerops.spacy
-import spacy
 
 
 class Pipeline(WorkerPlugin):

@@ -3,9 +3,9 @@
 import sys
 
 import numpy as np
+import spacy
 
 import layerops.spacy
-import spacy
 
 if __name__ == "__main__":
     words = sys.argv[1:] or ["coffee", "violin"]

@@ -1,9 +1,9 @@
 """What it means for two lists of documents to be annotated alike."""
 
 import pytest
+import spacy
 from array_checks import assert_alike
 
-import spacy
 from layerops._compare.differences import count_differences
 
 from_spacy_3_8 = pytest.mark.skipif(

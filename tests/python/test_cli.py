@@ -5,10 +5,10 @@ import re
 import zlib
 
 import pytest
+import spacy
 from spacy.tokens import DocBin
 
 import layerops
-import spacy
 from layerops._compare.differences import annotations_in, count_differences, find_differences
 from layerops._compare.runs import Side, run_in_batches, run_one_by_one
 from layerops._compare.sample import sample_docs

@@ -55,7 +55,7 @@ def test_a_pipeline_of_every_kind(file):
     Span.remove_extension("confidence")
     assert explain(old) == explain(new)
     left_to_spacy = [name for name, fused in report(old).items() if not fused]
-    assert left_to_spacy == ["textcat", "entity_ruler", "span_ruler", "sentencizer"]
+    assert left_to_spacy == ["textcat", "sentencizer"]
     assert b"layerops" not in pickle.dumps(restore(old))
 
 

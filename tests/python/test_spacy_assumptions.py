@@ -8,12 +8,12 @@ import pickletools
 import numpy as np
 import pytest
 import record
+import spacy
 from spacy.pipeline import AttributeRuler, Tagger
 from spacy.tokens import Span
 from spacy_checks import assert_identical, assert_same
 from test_spacy_decoding import random_pipeline
 
-import spacy
 from layerops.spacy import accelerate, explain, report, restore
 
 

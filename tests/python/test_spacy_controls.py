@@ -6,11 +6,11 @@ import pickle
 import re
 
 import pytest
+import spacy
 from spacy.training import Example
 from spacy_checks import assert_same
 from thinc.api import Model, NumpyOps
 
-import spacy
 from layerops._compare.sample import sample_docs
 from layerops.spacy import accelerate, disable, enable, explain, report, restore
 

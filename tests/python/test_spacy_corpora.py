@@ -1,12 +1,12 @@
 """A corpus is read once, and still gives the examples that spaCy's reader gives."""
 
 import pytest
+import spacy
 from spacy.tokens import DocBin
 from spacy.training import Corpus
 from spacy.training.augment import create_lower_casing_augmenter
 from spacy_checks import assert_identical, from_spacy_3_8
 
-import spacy
 from layerops._compare.sample import sample_docs
 from layerops.spacy import accelerate
 from layerops.spacy._training import corpora

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import spacy
 from spacy.pipeline import DependencyParser, EntityRecognizer
 from spacy.tokens import Doc, DocBin, Span
 from spacy_checks import assert_identical
@@ -14,7 +15,6 @@ from test_spacy_training import cnn, transitions
 from thinc.api import fix_random_seed
 
 import layerops
-import spacy
 from layerops.spacy import accelerate, report
 
 WORDS = ["a", "b", "cat", "Dog", "ran", "7", ".", ",", " ", "\n", "of", "Élan", "the"]

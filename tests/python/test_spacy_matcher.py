@@ -10,11 +10,11 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import spacy
 from spacy.matcher import Matcher
 from spacy.tokens import Doc, Span, Token
 from spacy_checks import assert_identical, attempt
 
-import spacy
 from layerops.spacy import accelerate, explain, report, restore
 from layerops.spacy._matching import finder, matcher
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import spacy
 from spacy.pipeline import DependencyParser
 from spacy.tokens import Doc, Span
 from spacy.training import Example
@@ -15,7 +16,6 @@ from test_spacy_decoding import NETWORKS, WORDS, random_docs, random_pipeline
 from test_spacy_training import assert_close
 
 import layerops
-import spacy
 from layerops._compare.sample import sample_docs
 from layerops._compare.texts import read_lines
 from layerops.spacy import accelerate, explain

@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 import pytest
+import spacy
 from numpy.testing import assert_array_equal
 from spacy.language import Language
 from spacy.tokens import Doc, Span
@@ -14,7 +15,6 @@ from spacy_checks import assert_identical, assert_same, attempt
 from thinc.api import Model
 
 import layerops
-import spacy
 from layerops.spacy import accelerate, explain
 from layerops.spacy._annotating.annotator import Annotator
 from layerops.spacy._piping import processes, stretch
@@ -64,9 +64,9 @@ def workers(monkeypatch):
     """Parts are small, and there are three threads. Gives those that have annotated."""
     seen, before, has_annotated = set(), layerops.get_num_threads(), Annotator.has_annotated
 
-    def noted(self, docs):
+    def noted(self, docs, **options):
         seen.add(threading.current_thread())
-        return has_annotated(self, docs)
+        return has_annotated(self, docs, **options)
 
     monkeypatch.setattr(Annotator, "has_annotated", noted)
     monkeypatch.setattr(stretch, "FEWEST_WORDS", 20)

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import spacy
 from numpy.testing import assert_allclose, assert_array_equal
 from spacy.attrs import IDS
 from spacy.tokens import Doc
@@ -15,7 +16,6 @@ from spacy_checks import assert_same, from_spacy_3_8
 from thinc.api import Model, NumpyOps, get_current_ops
 
 import layerops
-import spacy
 from layerops.spacy import _native, accelerate, report
 from layerops.spacy._batches.batch import Batch, read
 from layerops.spacy._layers.floret import floret_vectors

@@ -9,6 +9,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import spacy
 from spacy.lang.en.lemmatizer import EnglishLemmatizer
 from spacy.lookups import Lookups
 from spacy.pipeline import Lemmatizer
@@ -16,7 +17,6 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from spacy_checks import assert_identical, from_spacy_3_8
 
-import spacy
 from layerops._compare.sample import sample_docs
 from layerops.spacy import accelerate, report
 from layerops.spacy._annotating import lemmatizer as _lemmatizer
@@ -291,6 +291,7 @@ LABELLERS = [
     ("morphologizer", {"overwrite": False}),
     ("morphologizer", {"overwrite": True}),
     ("morphologizer", {"overwrite": False, "extend": True}),
+    ("morphologizer", {"overwrite": True, "extend": True}),
     ("trainable_lemmatizer", {"min_tree_freq": 1}),
     ("trainable_lemmatizer", {"min_tree_freq": 1, "top_k": 3, "backoff": "lower"}),
     ("trainable_lemmatizer", {"min_tree_freq": 1, "backoff": None, "overwrite": True}),
@@ -318,11 +319,11 @@ def test_labels_are_written_as_spacy_writes_them(name, config, monkeypatch):
         for token in (token for doc in docs for token in [*doc][::4]):
             token.pos_ = "SYM"
         for token in (token for doc in docs for token in [*doc][::5]):
-            token.set_morph(["", "Old=Yes"][token.i % 2])
+            token.set_morph(["", "Old=Yes|Case=Gen,Dat"][token.i % 2])
         return docs
 
     fast = accelerate(copy.deepcopy(stock))
-    assert ("bulk annotation" in report(fast)[name]) != config.get("extend", False)
+    assert "bulk annotation" in report(fast)[name]
     wanted = list(stock.pipe(partly_annotated(stock)))
     assert_identical(wanted, fast.pipe(partly_annotated(fast)))
     assert_identical(wanted, map(fast, partly_annotated(fast)))

@@ -13,6 +13,7 @@ import random
 import numpy as np
 import pytest
 import record
+import spacy
 from spacy.language import Language
 from spacy.lookups import Lookups
 from spacy.tokens import Doc, Span
@@ -20,7 +21,6 @@ from spacy.training import Example
 from spacy_checks import attempt
 from test_spacy_rules import CONDITIONS, EFFECTS, WORDS, random_rule, unshared
 
-import spacy
 from layerops._compare.sample import sample_docs
 from layerops.spacy import accelerate, restore
 from layerops.spacy._annotating import lemma_tables

@@ -22,12 +22,13 @@ from pydoc_data.topics import topics
 from types import SimpleNamespace
 
 import pytest
+import spacy
 from spacy.attrs import IDX, IS_TITLE, LENGTH, NORM, ORTH, SENT_START, SPACY
+from spacy.tokenizer import Tokenizer
 from spacy.vocab import Vocab
 from spacy_checks import from_spacy_3_8
 
 import layerops.spacy
-import spacy
 from layerops.spacy import accelerate, explain, restore
 from layerops.spacy._patching import fingerprints
 from layerops.spacy._tokenizing.tokenizer import (
@@ -35,7 +36,6 @@ from layerops.spacy._tokenizing.tokenizer import (
     Tokenizing,
     accelerate_tokenizer,
 )
-from spacy.tokenizer import Tokenizer
 
 LANGUAGES = ["en", "fr", "hu", "tr", "es", "it", "fi", "pl", "ar", "hi"]
 OTHERS = {each.name for each in pkgutil.iter_modules(spacy.lang.__path__) if each.ispkg}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import spacy
 from array_checks import assert_alike
 from numpy.testing import assert_array_equal
 from spacy.cli.init_config import init_config
@@ -15,7 +16,6 @@ from spacy.vectors import Vectors
 from thinc import api
 
 import layerops
-import spacy
 from layerops._compare.differences import count_differences
 from layerops._compare.sample import sample_docs
 from layerops.spacy import accelerate, report

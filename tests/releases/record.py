@@ -8,13 +8,13 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import spacy
 import torch
 from spacy.cli.init_config import init_config
 from spacy.lookups import Lookups
 from spacy.training import Example
 
 import layerops
-import spacy
 from layerops._compare.sample import sample_docs
 
 ANNOTATIONS = ["TAG", "HEAD", "DEP", "ENT_IOB", "ENT_TYPE"]

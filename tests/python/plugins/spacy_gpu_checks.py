@@ -13,6 +13,7 @@ if IS_EMULATED:
 
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
+import spacy  # noqa: E402
 from numpy.testing import assert_allclose  # noqa: E402
 from spacy.cli.init_config import init_config  # noqa: E402
 from spacy.training import Example  # noqa: E402
@@ -20,7 +21,6 @@ from spacy.vectors import Vectors  # noqa: E402
 from thinc.api import get_ops, to_numpy, use_ops  # noqa: E402
 
 import layerops.spacy  # noqa: E402
-import spacy  # noqa: E402
 from layerops._compare.sample import sample_docs  # noqa: E402
 
 COMPONENTS = ["tagger", "morphologizer", "trainable_lemmatizer", "parser", "ner"]

@@ -9,12 +9,12 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import spacy
 import wasabi
 from spacy.language import Language
 from tqdm import tqdm
 
 import layerops
-import spacy
 
 from ..spacy import accelerate, restore
 from .differences import Tally

@@ -6,13 +6,12 @@ It stands in for a real model where there is none: the work is the same, the Eng
 import random
 from dataclasses import dataclass, field
 
+import spacy
 from spacy.cli.init_config import init_config
 from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.training import Example
 from tqdm import tqdm
-
-import spacy
 
 from ..spacy import accelerate
 

@@ -15,28 +15,42 @@ static bool are_plain(const doc_batch *docs, PyTypeObject *doc_type) {
     return true;
 }
 
-/* False for an item that is no plain Doc, or an attribute that we do not know. */
-PyObject *read_tokens(PyObject *module, PyObject *args) {
+static uint64_t *read_run(const spacy_token *tokens, Py_ssize_t count, const field_list *fields,
+                          uint64_t *values) {
     enum { AHEAD = 8 };
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (i + AHEAD < count)
+            __builtin_prefetch(&tokens[i + AHEAD].lex->norm);
+        for (Py_ssize_t column = 0; column < fields->count; column++)
+            *values++ = get_field(&tokens[i], fields->of[column]);
+    }
+    return values;
+}
+
+/* Fills `out` with the batch's rows from `start` on. False for an item that is no plain Doc, or an
+ * attribute that we do not know. */
+PyObject *read_tokens(PyObject *module, PyObject *args) {
     PyTypeObject *doc_type;
     PyObject *columns;
     doc_batch docs;
     field_list fields;
+    Py_ssize_t start;
     Py_buffer out;
-    if (!PyArg_ParseTuple(args, "O!O!O!w*", &PyType_Type, &doc_type, &PyTuple_Type, &docs.tuple,
-                          &PyList_Type, &columns, &out))
+    if (!PyArg_ParseTuple(args, "O!O!nO!w*", &PyType_Type, &doc_type, &PyTuple_Type, &docs.tuple,
+                          &start, &PyList_Type, &columns, &out))
         return NULL;
     bool is_known = count_tokens(&docs, doc_type) && are_plain(&docs, doc_type) &&
-                    list_fields(&fields, columns, FLAG_BIT) &&
-                    out.len == docs.n_tokens * fields.count * (Py_ssize_t)sizeof(uint64_t);
+                    list_fields(&fields, columns, FLAG_BIT) && fields.count > 0;
+    Py_ssize_t n_left = is_known ? out.len / (fields.count * (Py_ssize_t)sizeof(uint64_t)) : 0;
+    is_known = is_known && start >= 0 && start + n_left <= docs.n_tokens;
     uint64_t *values = out.buf;
-    if (is_known)
-        FOR_TOKENS (docs) {
-            if (i + AHEAD < doc->length)
-                __builtin_prefetch(&token[AHEAD].lex->norm);
-            for (Py_ssize_t column = 0; column < fields.count; column++)
-                values[row * fields.count + column] = get_field(token, fields.of[column]);
-        }
+    for (Py_ssize_t d = 0; is_known && n_left; d++) {
+        const spacy_doc *doc = doc_at(&docs, d);
+        Py_ssize_t skipped = Py_MIN(start, doc->length),
+                   count = Py_MIN(doc->length - skipped, n_left);
+        values = read_run(doc->tokens + skipped, count, &fields, values);
+        start -= skipped, n_left -= count;
+    }
     PyBuffer_Release(&out);
     return PyBool_FromLong(is_known);
 }

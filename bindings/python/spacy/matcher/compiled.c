@@ -50,7 +50,8 @@ static bool add_condition(pattern_set *set, condition_kind kind, int32_t attribu
     if (kind != BY_TOKEN) {
         while (at < set->columns.count && set->columns.items[at].attribute != attribute)
             at++;
-        if (at == set->columns.count && !APPEND(set->columns, (column_index){.attribute = attribute}))
+        if (at == set->columns.count &&
+            !APPEND(set->columns, (column_index){.attribute = attribute}))
             return false;
     }
     set->asks_python |= kind == BY_VALUE || kind == BY_TOKEN;
@@ -60,7 +61,8 @@ static bool add_condition(pattern_set *set, condition_kind kind, int32_t attribu
 static bool add_predicates(pattern_set *set, const spacy_step *from, bool are_by_token) {
     for (int32_t i = 0; i < from->n_predicates; i++) {
         if ((size_t)from->predicates[i] >= set->predicates.count) {
-            PyErr_SetString(PyExc_NotImplementedError, "another thread has added a pattern meanwhile");
+            PyErr_SetString(PyExc_NotImplementedError,
+                            "another thread has added a pattern meanwhile");
             return false;
         }
         const predicate *p = &set->predicates.items[from->predicates[i]];

@@ -39,13 +39,13 @@ class Annotator(StandIn):
         hooks = getattr(component, "postprocesses", ())
         return component.get_error_handler() is not raise_error or not all(map(is_spacys, hooks))
 
-    def has_annotated(self, docs: list[Doc]) -> bool:
+    def has_annotated(self, docs: list[Doc], is_part: bool = False) -> bool:
         """False if spaCy must. A KeyError is a string that a vocab lacks, which it may not need."""
         batch = None
         try:
             if self.obstacle():
                 return False
-            self.annotate(batch := Batch(docs))
+            self.annotate(batch := Batch(docs, is_part))
         except (LeftToSpacy, KeyError):
             if batch and batch.is_changed:
                 raise

@@ -19,7 +19,7 @@ from .._batches.devices import to_host
 from .._batches.moves import MoveTable
 from .._layers import transitions
 from .._layers.outputs import outputs_in_blocks
-from .._patching.insides import deprojectivize, weights_of
+from .._patching.insides import add_missing_labels, deprojectivize, weights_of
 from . import confidence
 from .annotator import Annotator
 
@@ -91,7 +91,9 @@ class Recognizing(_Decoding):
         iob, types, starts, is_space = tokens.T
         if has_presets := np.count_nonzero(tokens[:, :2]):
             require(_has_whole_entities(batch, iob, types))
-            transitions.add_labels_of(self.component, batch.docs)
+            if transitions.lacks_labels_of(self.component, batch.docs):
+                require(not batch.is_part)
+                add_missing_labels(self.component, batch.docs)
         table = transitions.move_table_of(self.component)
         new_iob, places, *probabilities = self._decode(
             layerops.biluo_decode,

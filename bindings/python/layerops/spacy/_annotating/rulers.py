@@ -17,7 +17,7 @@ from .._batches.batch import (
     STRUCTS,
     Batch,
     LeftToSpacy,
-    _knows_structs as knows_structs,
+    knows_structs,
     require,
     require_strings,
 )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from spacy.attrs import IDS, LEMMA, MORPH, ORTH, POS, SENT_START, TAG
+from spacy.morphology import Morphology
 from spacy.pipeline import EditTreeLemmatizer, Morphologizer, SentenceRecognizer, Tagger
 from spacy.strings import get_string_id
 
@@ -78,13 +79,33 @@ class Segmenting(_Labelling):
         return [SENT_START], SENTENCE_STARTS
 
 
+@functools.lru_cache(maxsize=1 << 14)
+def _merged(under: str, over: str) -> str:
+    features = Morphology.feats_to_dict(under) | Morphology.feats_to_dict(over)
+    return Morphology.dict_to_feats(features)  # type: ignore[no-any-return]
+
+
 class Analysing(_Labelling):
     stock = Morphologizer
     needs = STRUCTS | {"tagger", "morphologizer"}
 
-    def obstacle(self) -> str:
-        extends = self.component.cfg["extend"]
-        return "it extends the tokens' morphology" if extends else super().obstacle()
+    def annotate(self, batch: Batch) -> None:
+        if not self.component.cfg["extend"]:
+            return super().annotate(batch)
+        cfg, labels, vocab = self.component.cfg, self.component.labels, self.component.vocab
+
+        @functools.cache
+        def extended(old: int, guess: int) -> Any:
+            both = vocab.strings[old], cfg["labels_morph"].get(labels[guess], "")
+            return vocab.morphology.add(
+                _merged(*both) if cfg["overwrite"] else _merged(*both[::-1])
+            )
+
+        (guesses,) = self.best_classes(batch, 1)
+        analyses = map(extended, batch.read([MORPH]).ravel().tolist(), guesses.tolist())
+        parts = [cfg["labels_pos"].get(label, 0) for label in labels]
+        batch.set_labels([MORPH], None, np.fromiter(analyses, np.uint64), True)
+        batch.set_labels([POS], guesses, np.array(parts, np.uint64), cfg["overwrite"])
 
     def values_of(self, guesses: Any) -> tuple[list[int], Any]:
         labels, cfg = self.component.labels, self.component.cfg

@@ -44,14 +44,16 @@ def split_rows(rows: Any, lengths: Iterable[int]) -> list[Any]:
 
 
 @functools.cache
-def _knows_structs() -> bool:
+def knows_structs() -> bool:
     """Whether spaCy lays out its documents as our C takes them to be."""
     return findings().trusted >= STRUCTS and Doc.__basicsize__ == _native.doc_bytes()
 
 
 def read(docs: Sequence[Doc | Span], columns: list[Any]) -> Any:
     values = np.empty((sum(map(len, docs)), len(columns)), np.uint64)
-    if _knows_structs() and _native.read_tokens(Doc, tuple(docs), columns, values):
+    is_span = len(docs) == 1 and type(docs[0]) is Span
+    whole, start = ((docs[0].doc,), docs[0].start) if is_span else (tuple(docs), 0)
+    if knows_structs() and _native.read_tokens(Doc, whole, start, columns, values):
         return values
     return np.concatenate([doc.to_array(columns) for doc in docs]).reshape(-1, len(columns))
 
@@ -59,12 +61,13 @@ def read(docs: Sequence[Doc | Span], columns: list[Any]) -> Any:
 class Batch:
     """Distinct documents with one vocab, and at least one token among them.
 
-    That vocab need not be the component's, and it is the one that has the tokens' strings.
+    That vocab need not be the component's, and it is the one that has the tokens' strings. While
+    a part is annotated, other threads use the component too, so it must not change.
     """
 
-    def __init__(self, docs: list[Doc]) -> None:
+    def __init__(self, docs: list[Doc], is_part: bool = False) -> None:
         require(isinstance(docs[0], Doc))
-        self.docs, self.vocab = docs, docs[0].vocab
+        self.docs, self.vocab, self.is_part = docs, docs[0].vocab, is_part
         if len(docs) > 1:
             require(all(isinstance(doc, Doc) and doc.vocab is self.vocab for doc in docs))
             require(len(set(map(id, docs))) == len(docs))
@@ -84,12 +87,12 @@ class Batch:
         return read(self.docs, columns)
 
     def _docs_to_change(self) -> tuple[Doc, ...]:
-        require(_knows_structs())
+        require(knows_structs())
         self.is_changed = True
         return tuple(self.docs)
 
     def write(self, columns: list[int], values: Any) -> None:
-        if PLAIN_COLUMNS.issuperset(columns) and _knows_structs():
+        if PLAIN_COLUMNS.issuperset(columns) and knows_structs():
             self.set_labels(columns, None, values.tobytes(), True)
             return
         self.is_changed = True

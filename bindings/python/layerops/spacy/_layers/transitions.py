@@ -12,7 +12,7 @@ from .._batches.batch import read
 from .._batches.moves import ENTITY_KINDS, PARSE_KINDS, MoveTable, move_table
 from .._patching.backend import is_ours
 from .._patching.fusion import kind_of
-from .._patching.insides import add_missing_labels, weights_of
+from .._patching.insides import weights_of
 
 
 def obstacle(component: Any) -> str:
@@ -38,13 +38,13 @@ def move_table_of(component: Any) -> MoveTable:
     return move_table(component.moves, kinds)
 
 
-def add_labels_of(recognizer: Any, docs: list[Doc]) -> None:
-    """spaCy's method looks at every token, so it runs only if some label lacks a move."""
-    if isinstance(recognizer, EntityRecognizer):  # a parser adds none
-        table, types = move_table_of(recognizer), read(docs, [ENT_TYPE])
-        complete = table.hashes[np.bincount(table.labels, minlength=1) == len("BILU")]
-        if not set(types[types != 0].tolist()) <= set(complete.tolist()):
-            add_missing_labels(recognizer, docs)
+def lacks_labels_of(component: Any, docs: list[Doc]) -> bool:
+    """Whether some entity's label lacks a move. spaCy's way to add it looks at every token."""
+    if not isinstance(component, EntityRecognizer):  # a parser adds none
+        return False
+    table, types = move_table_of(component), read(docs, [ENT_TYPE])
+    complete = table.hashes[np.bincount(table.labels, minlength=1) == len("BILU")]
+    return not set(types[types != 0].tolist()) <= set(complete.tolist())
 
 
 def output_layer(component: Any) -> tuple[Any, Any]:

@@ -9,8 +9,7 @@ from spacy.tokens import Doc, Span
 
 from .._batches.batch import LeftToSpacy, require
 from .._patching.insides import callbacks_of, filters_of
-from .._patching.takeover import Takeover, hand_back
-from .._patching.takeover import _set_class as set_class
+from .._patching.takeover import Takeover, hand_back, set_class
 from .finder import Match, require_annotations, state_of
 
 # The order in which the matches of a `greedy` rule claim their tokens.

@@ -9,13 +9,12 @@ from typing import Any, TypeAlias
 import spacy.tokens.doc
 from spacy.attrs import MORPH
 from spacy.language import Language
+from spacy.matcher import PhraseMatcher
 from spacy.pipeline._parser_internals import nonproj
+from spacy.tokenizer import Tokenizer
 from spacy.tokens import Doc, Token
 from spacy.tokens._retokenize import set_token_attrs
 from thinc.api import Model
-
-from spacy.matcher import PhraseMatcher
-from spacy.tokenizer import Tokenizer
 
 Node: TypeAlias = Model[Any, Any]
 Step: TypeAlias = Callable[[Iterator[Doc]], Iterator[Doc]]

@@ -119,7 +119,7 @@ def accelerated_class(base: type, stand_ins: StandIns) -> type:
     return _classes[base, stand_ins]
 
 
-def _set_class(component: Any, cls: type) -> None:
+def set_class(component: Any, cls: type) -> None:
     # On an instance of a Python class, the assignment also keeps the attributes' storage right.
     try:
         component.__class__ = cls
@@ -128,12 +128,12 @@ def _set_class(component: Any, cls: type) -> None:
 
 
 def take_over(component: Any, stand_ins: StandIns) -> None:
-    _set_class(component, accelerated_class(own_class(component), stand_ins))
+    set_class(component, accelerated_class(own_class(component), stand_ins))
 
 
 def hand_back(component: Any) -> None:
     if isinstance(component, Takeover):
-        _set_class(component, own_class(component))
+        set_class(component, own_class(component))
 
 
 def stand_ins_of(component: Any) -> StandIns:

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from operator import length_hint
 from typing import Any
 
@@ -68,14 +69,6 @@ def _attempt(work: Callable[[Part], None], part: Part) -> None:
         part.error = error
 
 
-def _would_add(own, docs):
-    from spacy.pipeline import EntityRecognizer
-
-    return isinstance(own.component, EntityRecognizer) and not {
-        e.label_ for d in docs for e in d.ents
-    } <= set(own.component.labels)
-
-
 class Stretch:
     """One batch on its way."""
 
@@ -93,13 +86,12 @@ class Stretch:
 
     def _annotate(self, part: Part) -> None:
         """Stops at a component whose work is spaCy's."""
+        is_part = len(self.parts) > 1
         for name, annotator in self.annotators.items():
-            own = annotator
-            if len(self.parts) > 1:  # the kernels get the cores that no other part has
+            if is_part:  # the kernels get the cores that no other part has
                 _core.limit_this_thread(max(layerops.get_num_threads() - len(self.working) + 1, 1))
-                if _would_add(own, part.docs):
-                    return
-            if self.is_stopped or not _timed(name, own.has_annotated, part.docs):
+            annotate = partial(annotator.has_annotated, is_part=is_part)
+            if self.is_stopped or not _timed(name, annotate, part.docs):
                 return
             part.n_done += 1
 

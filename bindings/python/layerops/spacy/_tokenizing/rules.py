@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from spacy.attrs import NORM, ORTH, SPACY, intify_attrs
 from spacy.strings import get_string_id, hash_string
-from spacy.tokens import Doc
-
 from spacy.tokenizer import Tokenizer
+from spacy.tokens import Doc
 
 from .. import _native
 from .._patching.insides import has_cached, special_case_hashes, special_case_phrases

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from spacy.language import Language
-from spacy.tokens import Doc
-
 from spacy.tokenizer import Tokenizer
+from spacy.tokens import Doc
 
 from .. import _native
 from .._patching.methods import is_inherited

@@ -23,7 +23,7 @@ from .._batches.devices import to_host
 from .._batches.moves import PARSE_KINDS, MoveTable
 from .._layers import transitions
 from .._layers.dropout import draws_own_masks, dropout_mask
-from .._patching.insides import has_further_objectives
+from .._patching.insides import add_missing_labels, has_further_objectives
 from .._patching.takeover import StandIn
 from .gold import Gold, is_batch_of_examples
 from .steps import StateFeatures, Step, backprop_steps, backprop_upper
@@ -219,7 +219,9 @@ class _Exploring(StandIn):
             return self.spacys.update(examples, drop=drop, sgd=sgd, losses=losses)
         parser, losses = self.component, {} if losses is None else losses
         losses.setdefault(parser.name, 0.0)
-        transitions.add_labels_of(parser, [doc for each in examples for doc in (each.x, each.y)])
+        docs = [doc for each in examples for doc in (each.x, each.y)]
+        if transitions.lacks_labels_of(parser, docs):
+            add_missing_labels(parser, docs)
         explorer = self.explorer(parser, list(examples), transitions.move_table_of(parser))
         if explorer.trained and (loss := self._learn_from(explorer, drop)) is not None:
             losses[parser.name] += loss
