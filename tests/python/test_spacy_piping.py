@@ -61,7 +61,7 @@ def some(texts):
 
 @pytest.fixture(autouse=True)
 def workers(monkeypatch):
-    """Parts are small, and there are three threads. Gives those that have annotated."""
+    """Parts are small, and there are three cores. Gives those that have annotated."""
     seen, before, has_annotated = set(), layerops.get_num_threads(), Annotator.has_annotated
 
     def noted(self, docs, **options):

@@ -82,10 +82,15 @@ def has_our_models(nlp: Language) -> bool:
     return not all(issubclass(kind, RuleAnnotator) for kind in kinds)
 
 
+def _threads_for(n_cores: int) -> int:
+    """One more, to take the core of a thread that waits for the GIL."""
+    return min(n_cores + 1, MOST_THREADS) if n_cores > 1 else 1
+
+
 def _parts_of(
     nlp: Language, pipeline: Pipeline, inputs: list[Any], make_doc: Any, n_threads: int
 ) -> list[Part]:
-    pieces = list(cut(inputs, n_threads))
+    pieces = list(cut(inputs, n_threads)) if n_threads > 1 else []
     if len(pieces) > 1 and all(_has_plain_layers(component) for _, component in pipeline):
         if make_doc and all(type(each) is str for each in inputs) and has_plain_tokenizer(nlp):
             return [Part(piece, make_doc) for piece in pieces]
@@ -112,7 +117,7 @@ def _through_stretch(
     for batch in batches_of(inputs, batch_size):
         annotators: Any = {name: _free_annotator(component) for name, component in pipeline}
         if all(annotators.values()):
-            n_threads = max(min(layerops.get_num_threads(), MOST_THREADS), n_process)
+            n_threads = max(_threads_for(layerops.get_num_threads()), n_process)
             parts = _parts_of(nlp, pipeline, batch, make_doc, n_threads)
             yield from Stretch(annotators, parts).annotate(n_threads, batch_size)
         else:  # something has changed since the stream began

@@ -22,8 +22,8 @@ from .._annotating.annotator import Annotator
 
 TOKENIZER = "tokenizer"
 CHARS_IN_A_WORD = 5
-# A part repays the packing of the weights, and its activations stay in the cache.
-FEWEST_WORDS, MOST_WORDS = 500, 3000
+# A smaller part has too few repeated words, and a larger one holds the GIL for too long at once.
+FEWEST_WORDS, MOST_WORDS = 2000, 6000
 
 # If it is set, it gets the seconds that all threads spend in each component, by its name.
 clock = contextvars.ContextVar[dict[str, float] | None]("clock", default=None)
@@ -44,8 +44,9 @@ def cut(inputs: list[Any], n_threads: int) -> Iterator[list[Any]]:
     n_left, first, n_words = sum(sizes), 0, 0
     for end, size in enumerate(sizes, 1):
         n_words += size
-        wanted = min(max(n_left // (2 * n_threads), FEWEST_WORDS), MOST_WORDS)
-        if end == len(sizes) or (n_words >= wanted and n_left - n_words >= FEWEST_WORDS):
+        n_parts = n_left // min(max(n_left // n_threads, FEWEST_WORDS), MOST_WORDS)
+        is_full = n_words * n_parts >= n_left and 2 * (n_left - n_words) >= FEWEST_WORDS
+        if is_full or end == len(sizes):
             yield inputs[first:end]
             n_left, first, n_words = n_left - n_words, end, 0
 
