@@ -34,7 +34,8 @@ void free_batch(searched_batch *batch);
 PyObject *list_matches(const searched_batch *batch);
 
 /* Sets the token of each match, in a batch of Docs. By a rule's key, `effects` has its precedence,
- * its token's index in a match, and the attrs. False, with nothing set, if an index is outside. */
+ * its token's index in a match, and the attrs. False, with nothing set, if an index is outside its
+ * match or an attribute is not the token's own. */
 PyObject *set_matched_tokens(const searched_batch *batch, PyObject *effects);
 
 #endif

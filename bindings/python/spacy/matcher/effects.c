@@ -20,10 +20,11 @@ typedef struct {
     hash_map by_rule;       /* places among the effects, from 1 */
     hash_map by_precedence; /* the same */
     pair_list targets;      /* rows and precedences */
-    bool is_outside;        /* some index is not in its match */
+    bool is_left;           /* to spaCy */
 } plan;
 
-/* From (precedence, index, attrs). */
+/* From (precedence, index, attrs). Setting anything but a token's own field changes the word
+ * wherever it occurs, or runs an extension's setter. */
 static bool add_effect(plan *p, PyObject *description) {
     effect e = {.first = p->assignments.count};
     PyObject *attrs, *attribute, *value;
@@ -31,8 +32,9 @@ static bool add_effect(plan *p, PyObject *description) {
         return false;
     for (Py_ssize_t at = 0; PyDict_Next(attrs, &at, &attribute, &value);) {
         assignment a = {.field = field_of(attribute), .value = PyLong_AsUnsignedLongLong(value)};
-        assert(a.field.kind >= WIDE_FIELD);
-        if (PyErr_Occurred() || !APPEND(p->assignments, a))
+        p->is_left |= a.field.kind < WIDE_FIELD || PyErr_Occurred();
+        PyErr_Clear();
+        if (!APPEND(p->assignments, a))
             return false;
     }
     e.end = p->assignments.count;
@@ -63,9 +65,9 @@ static bool make_plan(plan *p, const searched_batch *batch) {
             if (!e)
                 return false;
             Py_ssize_t length = m.end - m.start;
-            p->is_outside =
+            p->is_left |=
                 e->index < -length || e->index >= length || d->first_row + m.end > UINT32_MAX;
-            if (p->is_outside)
+            if (p->is_left)
                 return true;
             size_t row = d->first_row + (e->index < 0 ? m.end : m.start) + e->index;
             if (!APPEND(p->targets, pair(row, e->precedence)))
@@ -95,7 +97,7 @@ static void carry_out(const plan *p, const searched_batch *batch) {
 PyObject *set_matched_tokens(const searched_batch *batch, PyObject *effects) {
     plan p = {.told = effects};
     bool ok = make_plan(&p, batch);
-    if (ok && !p.is_outside)
+    if (ok && !p.is_left)
         carry_out(&p, batch);
     free(p.effects.items);
     free(p.assignments.items);
@@ -104,5 +106,5 @@ PyObject *set_matched_tokens(const searched_batch *batch, PyObject *effects) {
     map_clear(&p.by_precedence);
     if (!ok)
         return PyErr_Occurred() ? NULL : PyErr_NoMemory();
-    return PyBool_FromLong(!p.is_outside);
+    return PyBool_FromLong(!p.is_left);
 }

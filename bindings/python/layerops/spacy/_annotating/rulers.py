@@ -7,7 +7,6 @@ which still finds its matches in C, since the ruler's matcher is accelerated too
 import inspect
 from typing import Any
 
-from spacy.attrs import IDS
 from spacy.matcher import Matcher, PhraseMatcher
 from spacy.pipeline import AttributeRuler, EntityRuler, SpanRuler
 from spacy.tokens import Doc, Span
@@ -38,10 +37,6 @@ from .._patching.insides import (
 )
 from .._patching.snapshot import Snapshot
 from .annotator import RuleAnnotator, is_spacys
-
-# Setting any other attribute changes the word wherever it occurs, or runs an extension's setter.
-OF_TOKEN = "LEMMA NORM POS TAG MORPH DEP HEAD SPACY SENT_START ENT_IOB ENT_TYPE ENT_ID ENT_KB_ID"
-TOKEN_ATTRIBUTES = frozenset(IDS[name] for name in OF_TOKEN.split())
 
 
 class _Ruler(RuleAnnotator):
@@ -77,7 +72,7 @@ class _Effects(dict[int, tuple[int, int, Any]]):
     def __init__(self, ruler: AttributeRuler, vocab: Vocab) -> None:
         self.ruler, self.vocab, matcher = ruler, vocab, ruler.matcher
         options = filters_of(matcher), callbacks_of(matcher)
-        self.snapshot = Snapshot([vars(ruler), ruler.indices, ruler.attrs, *ruler.attrs, *options])
+        self.snapshot = Snapshot([vars(ruler), ruler.indices, ruler.attrs, *options])
 
     def is_current(self, ruler: AttributeRuler, vocab: Vocab) -> bool:
         return self.ruler is ruler and self.vocab is vocab and self.snapshot.is_current()
@@ -90,11 +85,7 @@ class _Effects(dict[int, tuple[int, int, Any]]):
             index, attrs = ruler.indices[place], ruler.attrs[place]
         except (ValueError, IndexError) as error:
             raise LeftToSpacy from error
-        require(place >= 0 and type(index) is int and TOKEN_ATTRIBUTES.issuperset(attrs))
-        require(
-            type(attrs) is dict
-            and all(isinstance(x, int) and 0 <= x < 2**64 for x in attrs.values())
-        )
+        require(place >= 0 and type(index) is int and type(attrs) is dict)
         require_strings(self.vocab.strings, [key])
         return self.setdefault(key, (place, index, attrs))
 
