@@ -181,7 +181,9 @@ def test_a_handler_that_is_set_while_the_stream_runs(load_model, some):
     assert (len(list(docs)), handled) == (19, [("tagger", len(some) - 20)])
 
 
-def test_ctrl_c_and_an_abandoned_stream_leave_no_thread(fast, some, monkeypatch):
+def test_ctrl_c_and_an_abandoned_stream_leave_no_thread(fast, some, monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     n_threads, wanted, tokenize = threading.active_count(), list(fast.pipe(some)), stretch._tokenize
     next(fast.pipe(some))
     assert threading.active_count() == n_threads

@@ -230,7 +230,7 @@ def test_attributes_are_read_as_spacy_reads_them(load_model, texts):
     for name, attribute in IDS.items():
         values = np.zeros(sum(map(len, docs)), np.uint64)
         wanted = np.concatenate([doc.to_array(attribute) for doc in docs])
-        if _native.read_tokens(Doc, tuple(docs), [attribute], values):
+        if _native.read_tokens(Doc, tuple(docs), 0, [attribute], values):
             known.append(name)
             assert_array_equal(values, wanted, name)
         assert_array_equal(read(docs, [attribute])[:, 0], wanted, name)
