@@ -67,7 +67,7 @@ class Texts(NamedTuple):
         documents = list(map(" ".join, timed))
         # Python's language reference lengthens the treebank without repeating it.
         words = " ".join([*documents, *topics.values()]).split()
-        long = spacy.blank("en")(" ".join(words))[:LONG_WORDS].text
+        long = spacy.blank("en")(" ".join(words[:LONG_WORDS]))[:LONG_WORDS].text
         sentences = [sentence for part in timed for sentence in part][::6]
         return cls(list(map(" ".join, warm_up)), documents, sentences, long)
 

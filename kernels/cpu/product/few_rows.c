@@ -72,9 +72,28 @@ INLINE void multiply_rows(weights w, const product_block *block, const int n_row
 }
 
 void multiply_few_rows(const weights *w, const product_block *block) {
+    static_assert(FEW_PRODUCT_ROWS == 6, "each number of rows has a case");
     assert(block->n_rows <= FEW_PRODUCT_ROWS);
-    UNROLL
-    for (int n_rows = 1; n_rows <= FEW_PRODUCT_ROWS; n_rows++)
-        if (block->n_rows == n_rows)
-            multiply_rows(*w, block, n_rows);
+    switch (block->n_rows) {
+    case 1:
+        multiply_rows(*w, block, 1);
+        break;
+    case 2:
+        multiply_rows(*w, block, 2);
+        break;
+    case 3:
+        multiply_rows(*w, block, 3);
+        break;
+    case 4:
+        multiply_rows(*w, block, 4);
+        break;
+    case 5:
+        multiply_rows(*w, block, 5);
+        break;
+    case 6:
+        multiply_rows(*w, block, 6);
+        break;
+    default:
+        break;
+    }
 }
