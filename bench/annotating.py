@@ -65,7 +65,7 @@ class Texts(NamedTuple):
         parts = conllu_documents(read_lines(treebank))
         warm_up, timed = parts[::4], [part for i, part in enumerate(parts) if i % 4]
         documents = list(map(" ".join, timed))
-        # Python's language reference lengthens the treebank without repeating it.
+        # Python's language reference lengthens a small treebank without repeating it.
         words = " ".join([*documents, *topics.values()]).split()
         long = spacy.blank("en")(" ".join(words[:LONG_WORDS]))[:LONG_WORDS].text
         sentences = [sentence for part in timed for sentence in part][::6]
