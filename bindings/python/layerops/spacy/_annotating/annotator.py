@@ -4,25 +4,15 @@ We take a batch if the component and spaCy's code are as we know them, which `ob
 the documents are as arrays need them, which `Batch` asks. Any other batch goes to spaCy, whole.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from spacy.tokens import Doc
-from spacy.util import raise_error
+from spacy.util import minibatch, raise_error
 
 from .._batches.batch import Batch, LeftToSpacy
+from .._patching.methods import is_spacys
 from .._patching.takeover import StandIn, stand_ins_of
-
-
-def batches_of(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
-    stream = iter(items)
-    while batch := list(islice(stream, size)):
-        yield batch
-
-
-def is_spacys(function: Any) -> bool:
-    return str(getattr(function, "__module__", "")).startswith("spacy.")
 
 
 class Annotator(StandIn):
@@ -72,7 +62,7 @@ class Annotator(StandIn):
         return self._annotated(source, int(size))
 
     def _annotated(self, source: Any, batch_size: int) -> Iterator[Doc]:
-        for docs in batches_of(source, batch_size):
+        for docs in minibatch(source, batch_size):
             try:
                 is_done = self.has_annotated(docs)
             except Exception as error:

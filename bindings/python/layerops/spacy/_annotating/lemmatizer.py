@@ -156,4 +156,4 @@ class Lemmatizing(RuleAnnotator):
             memory.lemmas.fill(tuple(batch.docs), tokens, lemmatizer.overwrite, strings, find)
         except BAD_TABLES as error:  # spaCy raises it again, for the document that causes it
             raise LeftToSpacy from error
-        batch.write([LEMMA], tokens[:, -1:])
+        batch.set_lemmas(tokens[:, -1:])

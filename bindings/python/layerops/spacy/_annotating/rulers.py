@@ -35,8 +35,9 @@ from .._patching.insides import (
     has_callbacks,
     labels_of_keys,
 )
+from .._patching.methods import is_spacys
 from .._patching.snapshot import Snapshot
-from .annotator import RuleAnnotator, is_spacys
+from .annotator import RuleAnnotator
 
 
 class _Ruler(RuleAnnotator):

@@ -157,7 +157,7 @@ class EditTrees(_Classifying):
         found = _try_trees(lemma_of, self.best_classes(batch, lemmatizer.top_k), words, is_wanted)
         chosen = [a if a is not None else b for a, b in zip(found, backoffs.tolist(), strict=True)]
         np.copyto(lemmas, np.array(chosen, np.uint64), where=is_wanted)
-        batch.write([LEMMA], tokens[:, :1])
+        batch.set_lemmas(tokens[:, :1])
 
 
 def _try_trees(lemma_of: Any, guesses: Any, words: Any, is_wanted: Any) -> list[Any]:

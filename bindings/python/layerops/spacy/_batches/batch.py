@@ -6,20 +6,19 @@ all checked here, and `LeftToSpacy` says that one does not hold.
 
 import functools
 from collections.abc import Iterable, Sequence
-from itertools import chain, compress
+from itertools import compress
 from typing import Any
 
 import numpy as np
-from spacy.attrs import LEMMA, MORPH, POS, TAG
+from spacy.attrs import LEMMA
 from spacy.strings import StringStore, get_string_id
 from spacy.tokens import Doc, Span
 
 from .. import _native
 from .._patching.fingerprints import findings
-from .._patching.insides import SET_CHILDREN, set_morph_key
+from .._patching.insides import SET_CHILDREN
 from .moves import MoveTable
 
-PLAIN_COLUMNS = frozenset((LEMMA, MORPH, POS, TAG))  # from which spaCy derives nothing
 ROOT = get_string_id("ROOT")
 STRUCTS = frozenset({"doc", "structs"})  # the parts of spaCy that the `set_` methods need
 
@@ -91,23 +90,14 @@ class Batch:
         self.is_changed = True
         return tuple(self.docs)
 
-    def write(self, columns: list[int], values: Any) -> None:
-        if PLAIN_COLUMNS.issuperset(columns) and knows_structs():
-            self.set_labels(columns, None, values.tobytes(), True)
+    def set_lemmas(self, lemmas: Any) -> None:
+        if knows_structs():
+            self.set_labels([LEMMA], None, lemmas.tobytes(), True)
             return
         self.is_changed = True
-        if MORPH in columns and not self._has_analyses(values[:, (at := columns.index(MORPH))]):
-            # An analysis of another vocab has to stay unknown to this one, as it does in spaCy.
-            for token, key in zip(chain(*self.docs), values[:, at].tolist(), strict=True):
-                set_morph_key(token, key)
-            columns, values = columns[:at] + columns[at + 1 :], np.delete(values, at, axis=1)
-        parts = split_rows(values, self.lengths) if len(self.docs) > 1 else [values]
-        for doc, rows in zip(self.docs, parts, strict=True):
+        for doc, rows in zip(self.docs, split_rows(lemmas, self.lengths), strict=True):
             if rows.size:
-                doc.from_array(columns, rows)
-
-    def _has_analyses(self, keys: Any) -> bool:
-        return all(map(self.vocab.morphology.get, set(keys.tolist()) - {0}))
+                doc.from_array([LEMMA], rows)
 
     def set_labels(self, columns: list[int], choices: Any, table: Any, overwrites: bool) -> None:
         """Each token gets its choice among the table's rows, or without choices its own row."""

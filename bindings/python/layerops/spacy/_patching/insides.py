@@ -7,13 +7,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import spacy.tokens.doc
-from spacy.attrs import MORPH
 from spacy.language import Language
 from spacy.matcher import PhraseMatcher
 from spacy.pipeline._parser_internals import nonproj
 from spacy.tokenizer import Tokenizer
-from spacy.tokens import Doc, Token
-from spacy.tokens._retokenize import set_token_attrs
+from spacy.tokens import Doc
 from thinc.api import Model
 
 Node: TypeAlias = Model[Any, Any]
@@ -121,11 +119,6 @@ def special_case_phrases(tokenizer: Tokenizer) -> list[tuple[int, ...]]:
     (matcher,) = _hidden_fields(tokenizer, "PhraseMatcher")
     _vocab, phrases, *_ = matcher.__reduce__()[1]
     return [phrase for of_case in phrases.values() for phrase in of_case]
-
-
-def set_morph_key(token: Token, key: int) -> None:
-    """As components do it. Every public way also adds the analysis to the token's vocab."""
-    set_token_attrs(token, {MORPH: key})
 
 
 def wrap_n_process(around: Callable[..., Iterator[Doc]]) -> None:

@@ -6,6 +6,10 @@ from typing import Any
 COMPILED = ("cython_function_or_method", "method_descriptor", "wrapper_descriptor")
 
 
+def is_spacys(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("spacy.")
+
+
 def is_shipped(function: Any, module: str, qualified_name: str) -> bool:
     """Whether it was defined there. A wrapper may copy a function's names, but not its code's."""
     if type(function) is FunctionType:

@@ -15,12 +15,12 @@ from typing import Any
 from spacy.language import Language
 from spacy.pipeline.tok2vec import Tok2VecListener
 from spacy.tokens import Doc
-from spacy.util import raise_error
+from spacy.util import minibatch, raise_error
 
 import layerops
 
 from ...thinc import LayerOps
-from .._annotating.annotator import Annotator, RuleAnnotator, annotator_of, batches_of
+from .._annotating.annotator import Annotator, RuleAnnotator, annotator_of
 from .._batches.batch import Batch, LeftToSpacy, require
 from .._patching.fusion import kind_of
 from .._patching.insides import context_of, ensure_doc, has_remote_weights, models_of, set_context
@@ -114,7 +114,7 @@ def _through_stretch(
     # Any other source may change the tokenizer between two texts.
     if make_doc and type(inputs) not in (list, tuple) and n_process == 1:
         inputs, make_doc = map(make_doc, inputs), None
-    for batch in batches_of(inputs, batch_size):
+    for batch in minibatch(inputs, batch_size):
         annotators: Any = {name: _free_annotator(component) for name, component in pipeline}
         if all(annotators.values()):
             n_threads = max(_threads_for(layerops.get_num_threads()), n_process)

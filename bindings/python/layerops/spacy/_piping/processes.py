@@ -1,7 +1,7 @@
 """`n_process`, for a pipeline that must keep its processes.
 
 The parent rebuilds every document, so its speed limits any number of children. They send it arrays,
-from which that takes a third of the time that it does from `Doc.to_bytes`, with the same result.
+which spare it the decoding and the loop over tokens in `Doc.from_bytes`, with the same result.
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import srsly
-from spacy.attrs import IDS, MORPH
+from spacy.attrs import IDS
 from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
 import layerops
 
-from .._batches.batch import Batch
 from .._patching.fingerprints import findings
 from .._patching.insides import Step, context_of, set_context
 
@@ -59,10 +58,8 @@ def _unpack(vocab: Vocab, packed: Packed | bytes) -> Doc:
     tokens = packed.tokens
     for string in packed.strings:
         vocab.strings.add(string)
-    for analysis in set(tokens[:, COLUMNS.index(MORPH)].tolist()):
-        vocab.morphology.add(vocab.strings[analysis])
     doc = Doc(vocab, tokens[:, 1].tolist(), tokens[:, 0].tolist())
-    Batch([doc]).write(COLUMNS[2:], tokens[:, 2:])
+    doc.from_array(COLUMNS[2:], tokens[:, 2:])
     doc.tensor, doc.has_unknown_spaces = packed.tensor, packed.has_unknown_spaces
     if packed.rest:
         values, keys, spans = packed.rest

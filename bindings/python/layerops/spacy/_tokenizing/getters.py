@@ -16,6 +16,7 @@ from spacy.vocab import Vocab
 
 from .. import _native
 from .._patching.fingerprints import PARTS, current_findings
+from .._patching.methods import is_spacys
 
 SAME_AS, FALSE_IF, FALSE_IF_UNLISTED, SHAPE = range(4)  # as getters.c has them
 STR_TESTS = "alpha", "ascii", "digit", "lower", "space", "title", "upper"
@@ -58,15 +59,15 @@ def _replace_getters(vocab: Vocab, replace: Callable[[Any], Any]) -> None:
         getters.update({attr: replace(_stock_of(each)) for attr, each in getters.items()})
 
 
-def _is_spacys(getter: Any) -> bool:
+def _is_stock(getter: Any) -> bool:
     if type(getter) is partial:
         given = getter.func, *getter.args, *getter.keywords.values()
-        return all(map(_is_spacys, filter(callable, given)))
-    return str(getattr(_stock_of(getter), "__module__", "")).startswith("spacy.")
+        return all(map(_is_stock, filter(callable, given)))
+    return is_spacys(_stock_of(getter))
 
 
 def has_users_getter(vocab: Vocab) -> bool:
-    return not all(map(_is_spacys, filter(None, vocab.lex_attr_getters.values())))
+    return not all(map(_is_stock, filter(None, vocab.lex_attr_getters.values())))
 
 
 def accelerate_getters(vocab: Vocab) -> None:
