@@ -48,6 +48,15 @@ OP(winograd_encoder_block, .dtypes = WIDE_FLOATS, .rules = RULES, .traits = LOPS
                {"padding", LOPS_INTEGER, LOPS_DEFAULT(1), .least = "0"}, RESIDUAL, NORM_EPS),
    LOPS_RESULTS({"Y", LOPS_FLOATS, "n_rows + 2*(padding - 1)*n_sequences, n_out"}));
 
+OP(winograd_training_block, .dtypes = WIDE_FLOATS, .rules = RULES, .traits = LOPS_CANCELLABLE,
+   .doc = "encoder_block with a window of 1 and for_backward, by the method of "
+          "winograd_encoder_block. Its rounding can part two pieces that tie. "
+"encoder_block_backward takes the results.",
+   LOPS_INPUTS(INPUT("X"), {"W", LOPS_FLOATS, "n_out, n_pieces, 3*width"}, BIAS("b"),
+               FEATURES("gain"), FEATURES("shift"), RESIDUAL, MASK, OPTIONAL_LENGTHS, NORM_EPS),
+   LOPS_RESULTS(OUTPUT("Y"), {"which", LOPS_INT32S, "n_rows, n_out"}, OUTPUT("normalized"),
+                {"inverse_std", LOPS_FLOATS, "n_rows", LOPS_STATE}));
+
 #define LATER .presence = LOPS_OPTIONAL
 #define BLOCK_WEIGHTS(name, ...) {name, LOPS_FLOATS, "width, n_pieces, 3*width", __VA_ARGS__}
 #define BLOCK_BIAS(name, ...) {name, LOPS_FLOATS, "width, n_pieces", __VA_ARGS__}

@@ -16,7 +16,7 @@ extern "C" {
 
 #define LOPS_VERSION "0.3.0"
 #define LOPS_MAX_RANK 32
-#define LOPS_MAX_ARGS 24 /* inputs and results together */
+#define LOPS_MAX_ARGS 28 /* inputs and results together */
 
 /* ---- Errors ---- */
 

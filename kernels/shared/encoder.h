@@ -7,6 +7,33 @@
 
 #include <math.h>
 
+/* The block that the frame of a Winograd op describes, without its padding or what it saves. */
+#define PLAIN_BLOCK_OF(frame) \
+    {.X = (frame).X, \
+     .W = (frame).W, \
+     .b = (frame).b, \
+     .gain = (frame).gain, \
+     .shift = (frame).shift, \
+     .offsets = (frame).offsets, \
+     .eps = (frame).eps, \
+     .Y = (frame).Y, \
+     .n_rows = (frame).n_rows, \
+     .width = (frame).width, \
+     .n_out = (frame).n_out, \
+     .n_pieces = (frame).n_pieces, \
+     .window = 1, \
+     .residual = (frame).residual, \
+     .n_sequences = (frame).n_sequences}
+
+ON_HOST FRAME_OF(encoder_block) training_block_of(FRAME_OF(winograd_training_block) frame) {
+    FRAME_OF(encoder_block) block = PLAIN_BLOCK_OF(frame);
+    block.mask = frame.mask;
+    block.which = frame.which;
+    block.normalized = frame.normalized;
+    block.inverse_std = frame.inverse_std;
+    return block;
+}
+
 /* One output's maximum. The window is 0 but for `count` values, which start at `from` in it. */
 RARELY extended maximum_of_pieces(FRAME_OF(encoder_block) frame, int64_t output, const elem *x,
                                   int64_t from, int64_t count, int32_t *which) {

@@ -16,10 +16,14 @@ ON_ANY_DEVICE int64_t padded_offset(const int64_t *offsets, int64_t sequence, in
     return offsets[sequence] + 2 * n_left * sequence;
 }
 
+ON_ANY_DEVICE int64_t padding_of_block(int64_t i, int64_t n_blocks) {
+    return i ? 0 : n_blocks;
+}
+
 /* Fills in the blocks. The device must then fill their `offsets`, from the second block on, with
  * padded_offset: they follow one another in `*inner_offsets`. */
 ON_HOST lops_status plan_stack(FRAME_OF(maxout_window_encoder) frame,
-                               FRAME_OF(winograd_encoder_block) * blocks, int64_t *n_blocks,
+                               FRAME_OF(encoder_block) * blocks, int64_t *n_blocks,
                                int64_t **inner_offsets, lops_env *env) {
     const elem *given[MOST_BLOCKS][4] = {{frame.W1, frame.b1, frame.gain1, frame.shift1},
                                          {frame.W2, frame.b2, frame.gain2, frame.shift2},
@@ -41,7 +45,7 @@ ON_HOST lops_status plan_stack(FRAME_OF(maxout_window_encoder) frame,
     if (!between || !*inner_offsets)
         return LOPS_ERROR_MEMORY;
     for (int64_t i = 0; i < count; i++) {
-        FRAME_OF(winograd_encoder_block)
+        FRAME_OF(encoder_block)
         block = {.X = i ? blocks[i - 1].Y : frame.X,
                  .W = given[i][0],
                  .b = given[i][1],
@@ -54,7 +58,7 @@ ON_HOST lops_status plan_stack(FRAME_OF(maxout_window_encoder) frame,
         block.n_sequences = frame.n_sequences;
         block.width = block.n_out = frame.width;
         block.n_pieces = frame.n_pieces;
-        block.padding = i ? 0 : count;
+        block.window = 1;
         block.residual = true;
         blocks[i] = block;
     }

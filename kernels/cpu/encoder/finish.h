@@ -41,7 +41,33 @@ INLINE bool store_encoded(elem *y, const vec *standard, const elem *gain, const 
     return is_all_finite(sum);
 }
 
-/* ---- All of those, for inference ---- */
+/* The caller fills in the first three. */
+typedef struct {
+    vec *pieces;          /* which are used up */
+    const elem *residual; /* or NULL */
+    elem *y;
+    real size;        /* the sum of the pieces' magnitudes */
+    bool is_in_range; /* or else the row must be done again */
+} encoded_row;
+
+/* All the steps, with a mask and what the backward needs, if the frame has them. Returns whether the
+ * values stayed finite; the row may be out of range even so. */
+INLINE bool finish_saved_row(const encoder_block_frame *frame, int64_t row, encoded_row *r) {
+    int64_t n_out = frame->n_out, at = row * n_out;
+    vec sizes = take_maxima(r->pieces, n_out, frame->n_pieces, frame->which ? frame->which + at : NULL);
+    real inverse_std = standardize(r->pieces, n_out, frame->eps)[0];
+    bool is_finite = store_encoded(r->y, r->pieces, frame->gain, frame->shift,
+                                   frame->mask ? frame->mask + at : NULL, r->residual, n_out) && is_all_finite(sizes);
+    if (frame->which) {
+        round_reals(frame->normalized + at, (const real *)r->pieces, n_out);
+        frame->inverse_std[row] = inverse_std;
+    }
+    r->size = sum_lanes(sizes)[0];
+    r->is_in_range = is_finite && IS_SAFE_INVERSE_STD(real, inverse_std, frame->eps);
+    return is_finite;
+}
+
+/* ---- The same for inference alone ---- */
 
 typedef struct {
     const elem *gain, *shift;
@@ -55,15 +81,6 @@ typedef struct {
                  .n_out = (frame).n_out,                                                           \
                  .n_pieces = (frame).n_pieces,                                                     \
                  .eps = (frame).eps})
-
-/* The caller fills in the first three. */
-typedef struct {
-    vec *pieces;          /* which are used up */
-    const elem *residual; /* or NULL */
-    elem *y;
-    real size;        /* the sum of the pieces' magnitudes */
-    bool is_in_range; /* or else the row must be done again */
-} encoded_row;
 
 /* take_maxima where nobody asks which piece won. The hardware's maximum may drop a NaN, so that is
  * put back from the size. */

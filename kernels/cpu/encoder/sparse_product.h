@@ -1,22 +1,30 @@
-/* A sparse row times a dense matrix, for the encoder's backward pass.
+/* Sparse rows times a dense matrix, for the encoder's backward pass.
  *
  * Only the winning piece of each maxout has a gradient, so a dense product would mostly multiply
- * zeros. Each entry of the sparse row selects one row of the matrix. The matrix is taken in
- * strips of columns that fit the L1 cache, and a strip's sums stay in registers. */
+ * zeros. A sparse row is a list, and each of its entries selects one row of the matrix. The matrix
+ * is taken in strips of columns that fit the L1 cache, and a strip's sums stay in registers. */
 #ifndef CPU_ENCODER_SPARSE_PRODUCT_H
 #define CPU_ENCODER_SPARSE_PRODUCT_H
 
 #include "kernels/cpu/kernel.h"
 
-enum { STRIP_VECTORS = VECTOR_BYTES == 64 ? 8 : 12, CACHED_STRIP_BYTES = 24 << 10 };
+enum { MOST_SPARSE_VECTORS = 12, CACHED_STRIP_BYTES = 24 << 10 };
 
-INLINE int64_t strip_width(int64_t width) {
-    return even_part(width, STRIP_VECTORS * LANES, LANES);
-}
+/* For each list, out += Σᵢ factors[i]·(the strip that entry i selects), in whole vectors. */
+typedef struct {
+    int64_t n_lists, list_stride;
+    const int32_t *indices;
+    const real *factors;
+    const real *strips;
+    int64_t n_vectors;
+    real *out;
+    int64_t out_stride;
+    /* Either each list has a length of its own, and a strip starts at indices[i], */
+    const int32_t *counts;
+    /* or all have this one, and a strip starts at i·step + indices[i]·stride. */
+    int64_t count, step, stride;
+} sparse_product;
 
-/* out += Σᵢ factors[i]·(the strip at base + i·step + indices[i]·stride), in whole vectors. */
-void add_sparse_product(real *out, int64_t n_vectors, const real *base, int64_t step,
-                        int64_t stride, const int32_t *indices, const real *factors, int64_t count)
-    IN_REALS(add_sparse_product);
+void add_sparse_product(const sparse_product *p) IN_REALS(add_sparse_product);
 
 #endif

@@ -20,29 +20,33 @@ typedef struct {
                  .width = (frame).width})
 
 /* At worst each row is a sequence of its own. */
-INLINE int64_t layout_size(windowing w, int64_t n_rows) {
-    return round_up((n_rows + 2 * w.window * smaller(n_rows, w.n_sequences)) * w.width, LANES);
+INLINE int64_t layout_rows(windowing w, int64_t n_rows) {
+    return n_rows + 2 * w.window * smaller(n_rows, w.n_sequences);
 }
 
-INLINE void lay_out_windows(const real **windows, real *layout, windowing w, int64_t begin,
-                            int64_t end, const elem *X) {
+/* The part of each row that a layout holds. */
+typedef struct {
+    int64_t left, count;
+    int64_t stride; /* in the layout */
+} columns;
+
+INLINE void lay_out_windows(const real **windows, real *layout, windowing w, columns part,
+                            int64_t begin, int64_t end, const elem *X) {
+    enum { ROWS_AHEAD = 8 };
     FOR_SPANS (s, w, begin, end) {
         for (int64_t row = s.begin; row < s.end; row++)
-            *windows++ = layout + (row - s.begin) * w.width;
-        for (int64_t row = s.begin - w.window; row < s.end + w.window; row++, layout += w.width)
+            *windows++ = layout + (row - s.begin) * part.stride;
+        for (int64_t row = s.begin - w.window; row < s.end + w.window; row++, layout += part.stride)
             if (row >= s.first && row < s.limit)
-                FOR_LANES (column, n, w.width)
-                    store_reals(layout + column, stream_in(X + row * w.width + column, n), n);
+                FOR_LANES (column, n, part.count) {
+                    const elem *x = X + row * w.width + part.left + column;
+                    __builtin_prefetch(
+                        (const void *)((uintptr_t)x + ROWS_AHEAD * w.width * sizeof(elem)));
+                    store_reals(layout + column, load(x, n), n);
+                }
             else
-                memset(layout, 0, w.width * sizeof(real));
+                memset(layout, 0, part.count * sizeof(real));
     }
-}
-
-/* The most rows for a block that keeps their windows and `extra` more reals for each. */
-INLINE int64_t most_block_rows(windowing w, int64_t extra) {
-    enum { WORKSPACE_BYTES = 3 << 20 };
-    int64_t row_bytes = (layout_size(w, 1) + extra + 1) * (int64_t)sizeof(real);
-    return smaller(larger(WORKSPACE_BYTES / row_bytes, 1), BLOCK_ROWS);
 }
 
 #endif

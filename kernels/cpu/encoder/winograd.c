@@ -22,7 +22,8 @@ enum { SLICE_DEPTH = 32 };
 static const real P = 0.625f, Q = 1.5f;
 
 typedef struct {
-    winograd_encoder_block_frame frame;
+    encoder_block_frame frame;
+    int64_t padding;
     weights w;
     finishing finish;
     winograd_memory memory;
@@ -249,25 +250,7 @@ static void find_pieces(const winograd_job *given, const tile_block *block, int6
 /* ---- From the pieces to the result ---- */
 
 INLINE int64_t result_row_of(const winograd_job *job, int64_t sequence, int64_t row) {
-    return row + (2 * sequence + 1) * (job->frame.padding - 1);
-}
-
-RARELY void redo_tile_row(const winograd_job *job, int64_t sequence, int64_t row, bool was_finite) {
-    const winograd_encoder_block_frame *frame = &job->frame;
-    encoder_block_frame plain = {.X = frame->X,
-                                 .W = frame->W,
-                                 .b = frame->b,
-                                 .gain = frame->gain,
-                                 .shift = frame->shift,
-                                 .eps = frame->eps,
-                                 .Y = frame->Y,
-                                 .width = frame->width,
-                                 .n_out = frame->n_out,
-                                 .n_pieces = frame->n_pieces,
-                                 .window = 1,
-                                 .residual = frame->residual};
-    redo_encoder_row(plain, row, frame->offsets[sequence], frame->offsets[sequence + 1],
-                     result_row_of(job, sequence, row), was_finite);
+    return row + (2 * sequence + 1) * (job->padding - 1);
 }
 
 /* A row gets the rounding errors of the largest row in its tile, so one that is far smaller is
@@ -275,7 +258,7 @@ RARELY void redo_tile_row(const winograd_job *job, int64_t sequence, int64_t row
 INLINE void finish_tile(const winograd_job *job, int64_t sequence, int64_t top, int64_t count,
                         real *pieces) {
     enum { MOST_RATIO = 16 };
-    const winograd_encoder_block_frame *frame = &job->frame;
+    const encoder_block_frame *frame = &job->frame;
     int64_t first = frame->offsets[sequence], limit = frame->offsets[sequence + 1];
     encoded_row rows[TILE_OUTPUTS];
     for (int64_t i = 0, row = top; i < count; i++, row++) {
@@ -284,7 +267,11 @@ INLINE void finish_tile(const winograd_job *job, int64_t sequence, int64_t top, 
         rows[i].residual = has_input ? frame->X + row * frame->width : NULL;
         rows[i].y = frame->Y + result_row_of(job, sequence, row) * frame->n_out;
     }
-    finish_rows(&job->finish, rows, count);
+    if (frame->which)
+        for (int64_t i = 0; i < count; i++)
+            finish_saved_row(frame, top + i, &rows[i]);
+    else
+        finish_rows(&job->finish, rows, count);
     real largest = 0;
     for (int64_t i = 0; i < count; i++)
         largest = rows[i].size <= largest   ? largest
@@ -293,7 +280,8 @@ INLINE void finish_tile(const winograd_job *job, int64_t sequence, int64_t top, 
     for (int64_t i = 0; i < count; i++)
         if ((!rows[i].is_in_range || rows[i].size < largest / MOST_RATIO) &&
             !job->env->is_cancelled(job->env))
-            redo_tile_row(job, sequence, top + i, rows[i].is_in_range);
+            redo_encoder_row(*frame, top + i, first, limit, result_row_of(job, sequence, top + i),
+ rows[i].is_in_range);
 }
 
 static void finish_tiles(const winograd_job *given, int64_t begin, const tile_block *block) {
@@ -311,7 +299,7 @@ static void finish_tiles(const winograd_job *given, int64_t begin, const tile_bl
 TASK(copy_padding, winograd_job) {
     int64_t n_out = job.frame.n_out;
     for (int64_t s = begin; s < end; s++)
-        for (int64_t i = job.margin + 1; i < job.frame.padding; i++) {
+        for (int64_t i = job.margin + 1; i < job.padding; i++) {
             int64_t before = result_row_of(&job, s, job.frame.offsets[s] - i),
                     after = result_row_of(&job, s, job.frame.offsets[s + 1] - 1 + i);
             if (before > 0)
@@ -322,7 +310,7 @@ TASK(copy_padding, winograd_job) {
 
 /* The pieces of padding alone are the bias, so this uses that up. */
 static lops_status encode_padding(const winograd_job *job) {
-    int64_t padding = job->frame.padding;
+    int64_t padding = job->padding;
     finish_tile(job, 0, 1 - padding, 1, (real *)job->memory.bias);
     return PARALLEL(job->env, copy_padding, job, job->n_sequences,
                     rows_per_task(2 * padding * job->frame.n_out), 0);
@@ -376,9 +364,11 @@ static lops_status encode_all_tiles(winograd_job *job) {
     return LOPS_OK;
 }
 
-lops_status encode_by_tiles(const winograd_encoder_block_frame *frame, winograd_memory *memory,
+lops_status encode_by_tiles(const encoder_block_frame *frame, int64_t padding, winograd_memory *memory,
                             lops_env *env) {
+    assert(frame->window == 1 && (padding == 1 || !frame->which));
     winograd_job job = {.frame = *frame,
+ .padding = padding,
                         .w = {.W = frame->W,
                               .bias = frame->b,
                               .n_out = frame->n_out,
@@ -386,7 +376,7 @@ lops_status encode_by_tiles(const winograd_encoder_block_frame *frame, winograd_
                               .depth = 3 * frame->width},
                         .finish = FINISHING_OF(*frame),
                         .n_sequences = frame->n_sequences,
-                        .margin = smaller(frame->padding - 1, 1),
+                        .margin = smaller(padding - 1, 1),
                         .stride = round_up(frame->width, LANES),
                         .row_size = round_up(frame->n_out, LANES) * frame->n_pieces,
                         .env = env};
@@ -407,9 +397,15 @@ lops_status encode_by_tiles(const winograd_encoder_block_frame *frame, winograd_
     job.offsets = memory->offsets;
     TRY(encode_all_tiles(&job));
     *memory = job.memory;
-    return frame->padding - 1 > job.margin ? encode_padding(&job) : LOPS_OK;
+    return padding - 1 > job.margin ? encode_padding(&job) : LOPS_OK;
 }
 
 KERNEL(winograd_encoder_block) {
-    return encode_by_tiles(frame, &(winograd_memory){0}, env);
+    encoder_block_frame block = PLAIN_BLOCK_OF(*frame);
+    return encode_by_tiles(&block, frame->padding, &(winograd_memory){0}, env);
+}
+
+KERNEL(winograd_training_block) {
+    encoder_block_frame block = training_block_of(*frame);
+    return encode_by_tiles(&block, 1, &(winograd_memory){0}, env);
 }

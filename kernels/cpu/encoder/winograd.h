@@ -12,7 +12,8 @@ typedef struct {
     void *tiles;      /* the room of a lone block of tiles */
 } winograd_memory;
 
-lops_status encode_by_tiles(const winograd_encoder_block_frame *frame, winograd_memory *memory,
+/* The window is 1. A block that saves for the backward has a padding of 1. */
+lops_status encode_by_tiles(const encoder_block_frame *frame, int64_t padding, winograd_memory *memory,
                             lops_env *env) IN_REALS(encode_by_tiles);
 
 #endif

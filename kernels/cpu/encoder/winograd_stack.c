@@ -3,7 +3,7 @@
 #include "kernels/shared/encoder_stack.h"
 
 KERNEL(maxout_window_encoder) {
-    winograd_encoder_block_frame blocks[MOST_BLOCKS];
+    encoder_block_frame blocks[MOST_BLOCKS];
     int64_t n_blocks = 0, *offsets = NULL;
     TRY(plan_stack(*frame, blocks, &n_blocks, &offsets, env));
     for (int64_t n_left = n_blocks - 1; n_left > 0; n_left--)
@@ -11,6 +11,6 @@ KERNEL(maxout_window_encoder) {
             *offsets++ = padded_offset(frame->offsets, s, n_left);
     winograd_memory memory = {0};
     for (int64_t i = 0; i < n_blocks; i++)
-        TRY(encode_by_tiles(&blocks[i], &memory, env));
+        TRY(encode_by_tiles(&blocks[i], padding_of_block(i, n_blocks), &memory, env));
     return LOPS_OK;
 }

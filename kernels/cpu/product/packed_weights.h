@@ -49,6 +49,17 @@ INLINE real *packed_panel(const weights *w, int64_t column) {
     return w->packed + column * round_up(w->depth, LANES);
 }
 
+INLINE int64_t packed_size(weights w) {
+    return round_up(columns_of(&w), PANEL_WIDTH) * round_up(w.depth, LANES);
+}
+
+/* One value for each row of W, in the order of the columns. */
+static inline void pack_bias(vec *to, weights w, const elem *bias) {
+    w.bias = bias;
+    for (int64_t v = 0; v < vectors_in(columns_of(&w)); v++)
+        to[v] = bias_of(&w, v * LANES);
+}
+
 TASK(pack_panels, weights) {
     for (int64_t column = begin * PANEL_WIDTH; column < end * PANEL_WIDTH; column += PANEL_WIDTH)
         pack_panel(&job, packed_panel(&job, column), column, 0, job.depth);

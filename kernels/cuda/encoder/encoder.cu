@@ -141,33 +141,22 @@ KERNEL(encoder_block, frame.width | frame.n_out) {
 
 // cuBLAS is fast enough without Winograd's method, so this is the plain block on padded sequences.
 template <int N, class T>
-static lops_status encode_padded(winograd_encoder_block_frame<T> frame, chunk_room<T> &room,
+static lops_status encode_padded(encoder_block_frame<T> block, int64_t padding, chunk_room<T> &room,
                                  lops_env *env) {
-    encoder_block_frame<T> plain = {.X = frame.X,
-                                    .W = frame.W,
-                                    .b = frame.b,
-                                    .gain = frame.gain,
-                                    .shift = frame.shift,
-                                    .offsets = frame.offsets,
-                                    .eps = frame.eps,
-                                    .Y = frame.Y};
-    plain.n_rows = frame.n_rows;
-    plain.n_sequences = frame.n_sequences;
-    plain.window = 1;
-    plain.width = frame.width;
-    plain.n_out = frame.n_out;
-    plain.n_pieces = frame.n_pieces;
-    plain.residual = frame.residual;
-    return encode<N>(plain, frame.W, 2 * (frame.padding - 1), room, env);
+    return encode<N>(block, block.W, 2 * (padding - 1), room, env);
 }
 
 KERNEL_FOR(LIST_WIDE, winograd_encoder_block, frame.width | frame.n_out) {
     chunk_room<T> room(env);
-    return encode_padded<N>(frame, room, env);
+    return encode_padded<N, T>(PLAIN_BLOCK_OF(frame), frame.padding, room, env);
+}
+
+KERNEL_FOR(LIST_WIDE, winograd_training_block, frame.width | frame.n_out) {
+    return encode_alone<N>(training_block_of(frame), frame.W, env);
 }
 
 KERNEL_FOR(LIST_WIDE, maxout_window_encoder, frame.width) {
-    winograd_encoder_block_frame<T> blocks[MOST_BLOCKS];
+    encoder_block_frame<T> blocks[MOST_BLOCKS];
     int64_t n_blocks = 0, *inner = nullptr, count = frame.n_sequences + 1;
     TRY(plan_stack(frame, blocks, &n_blocks, &inner, env));
     const int64_t *offsets = frame.offsets;
@@ -176,7 +165,7 @@ KERNEL_FOR(LIST_WIDE, maxout_window_encoder, frame.width) {
     }));
     chunk_room<T> room(env);
     for (int64_t i = 0; i < n_blocks; i++)
-        TRY(encode_padded<N>(blocks[i], room, env));
+        TRY(encode_padded<N>(blocks[i], padding_of_block(i, n_blocks), room, env));
     return LOPS_OK;
 }
 

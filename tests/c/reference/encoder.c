@@ -19,6 +19,8 @@ SHAPES(
 
     "width=9 n_out=20 window=1 n_rows~8,96,128,256", /* a tile, blocks of either pass, the GPU's
                                                         chunk */
+    "cpu width=9 n_out=9 window=2 n_rows~192,288", /* the backward's blocks */
+    "cpu n_rows=20 n_out=9 window=1 width~4v", "cpu n_rows=20 n_out=9 width=9 window~6", /* a window in the registers */
     "n_rows=11 width=9 n_out~1v,3v",                 /* a vector and a panel */
     "cpu n_rows=11 n_out=9 window=0 width~1v,3v,5v,7v,8v,9v,11v,12v,320", /* each strip, and
                                                                              BLOCK_DEPTH */
@@ -40,36 +42,34 @@ static matrix new_rows(const trial *t, int64_t width) {
     return matrix_of(calloc(SIZE(n_rows) * width + 1, sizeof(double)), SIZE(n_rows), width, false);
 }
 
-static matrix windows_of_x(const trial *t) {
-    matrix windows = new_rows(t, (2 * SIZE(window) + 1) * SIZE(width));
-    add_windows(t, ARRAY(X), windows.values, SIZE(width), false);
+static matrix windows_of_x(const trial *t, int64_t window) {
+    matrix windows = new_rows(t, (2 * window + 1) * SIZE(width));
+    add_windows(t, window, ARRAY(X), windows.values, SIZE(width), false);
     return windows;
 }
 
-/* Rounding may let a piece win that is slightly behind. Of equal pieces, the first must win. */
-static bool is_near_tie(const trial *t, const double *pieces, int64_t winner, double claim) {
+/* Rounding may let a piece win that is slightly behind. Of equal pieces, the first must win,
+ * but for Winograd's method, whose factors round even small integers. */
+static bool is_near_tie(const trial *t, const double *pieces, int64_t winner, double claim, int64_t depth) {
     if (claim == (double)winner || !(claim >= 0 && claim < (double)SIZE(n_pieces)))
         return false;
-    double behind = pieces[winner] - pieces[(int64_t)claim],
-           depth = (double)((2 * SIZE(window) + 1) * SIZE(width));
-    return behind > 0 &&
-           behind <= 16 * arithmetic_epsilon_of(t->dtype) * (fabs(pieces[winner]) + sqrt(depth));
+    double behind = pieces[winner] - pieces[(int64_t)claim];
+    return (behind > 0 || strstr(t->op->decl.name, "winograd")) &&
+           behind <= 16 * arithmetic_epsilon_of(t->dtype) * (fabs(pieces[winner]) + sqrt((double)depth));
 }
 
-REFERENCE(encoder_block,
-          .error = {.roundings = 16, .sums = "Y normalized inverse_std: (2*window + 1)*width"},
-          .has_near_ties = true, .avoids_defaults = true) {
+static void encode_block(const trial *t, int64_t window) {
     double *X = ARRAY(X), *gain = ARRAY(gain), *shift = ARRAY(shift), *mask = ARRAY(mask),
            *Y = ARRAY(Y);
     double *which = ARRAY(which), *normalized = ARRAY(normalized), *claimed = CLAIMED(which);
     int64_t n_out = SIZE(n_out), n_pieces = SIZE(n_pieces), residual = SIZE(residual);
-    matrix windows = windows_of_x(t), pieces = new_rows(t, n_out * n_pieces);
+    matrix windows = windows_of_x(t, window), pieces = new_rows(t, n_out * n_pieces);
     add_affine(pieces, windows, ARRAY(W), ARRAY(b));
     EACH (i, SIZE(n_rows) * n_out) {
         int64_t winner = winner_of(pieces.values + i * n_pieces, n_pieces, 1);
         Y[i] = pieces.values[i * n_pieces + winner];
         if (which)
-            which[i] = is_near_tie(t, pieces.values + i * n_pieces, winner, claimed[i])
+            which[i] = is_near_tie(t, pieces.values + i * n_pieces, winner, claimed[i], windows.n_columns)
                            ? claimed[i]
                            : (double)winner;
     }
@@ -86,6 +86,18 @@ REFERENCE(encoder_block,
     }
     free(windows.values);
     free(pieces.values);
+}
+
+REFERENCE(encoder_block,
+          .error = {.roundings = 16, .sums = "Y normalized inverse_std: (2*window + 1)*width"},
+          .has_near_ties = true, .avoids_defaults = true) {
+    encode_block(t, SIZE(window));
+}
+
+REFERENCE(winograd_training_block,
+          .error = {.roundings = 16, .sums = "Y normalized inverse_std: 3*width"},
+          .finite = "W gain shift", .has_near_ties = true, .avoids_defaults = true) {
+    encode_block(t, 1);
 }
 
 typedef struct {
@@ -260,7 +272,7 @@ REFERENCE(encoder_block_backward,
           .range = PLAIN_PRODUCTS, .finite = "W", .prepare = keep_x_finite) {
     double *dY = ARRAY(dY), *which = ARRAY(which), *mask = ARRAY(mask), *dX = ARRAY(dX);
     int64_t n_rows = SIZE(n_rows), n_out = SIZE(n_out), n_pieces = SIZE(n_pieces);
-    matrix windows = windows_of_x(t), dwindows = new_rows(t, windows.n_columns);
+    matrix windows = windows_of_x(t, SIZE(window)), dwindows = new_rows(t, windows.n_columns);
     matrix dmaxima = new_rows(t, n_out), dpieces = new_rows(t, n_out * n_pieces);
     EACH (i, n_rows * n_out)
         dmaxima.values[i] = dY[i] * (mask ? mask[i] : 1);
@@ -268,7 +280,7 @@ REFERENCE(encoder_block_backward,
     EACH (i, n_rows * n_out)
         dpieces.values[i * n_pieces + (int64_t)which[i]] = dmaxima.values[i];
     add_affine_gradients(dpieces, windows, ARRAY(W), dwindows.values, ARRAY(dW), ARRAY(db));
-    add_windows(t, dX, dwindows.values, SIZE(width), true);
+    add_windows(t, SIZE(window), dX, dwindows.values, SIZE(width), true);
     EACH (i, SIZE(residual) ? n_rows * n_out : 0)
         dX[i] += dY[i];
     free(windows.values);

@@ -6,10 +6,10 @@
 #include <stdlib.h>
 
 /* Adds the rows into their windows or, backward, the windows into their rows. */
-static inline void add_windows(const trial *t, double *rows, double *windows, int64_t width,
+static inline void add_windows(const trial *t, int64_t window, double *rows, double *windows, int64_t width,
                                bool is_backward) {
     home *homes = homes_of_rows(t);
-    int64_t window = SIZE(window), n_slots = 2 * window + 1;
+    int64_t n_slots = 2 * window + 1;
     EACH (row, SIZE(n_rows))
         EACH (slot, n_slots) {
             int64_t neighbour = row + slot - window;
