@@ -1,7 +1,6 @@
 #include "ops/transitions.h"
 
 #define TOKENS {"X", LOPS_FLOATS, "n_rows, width"}
-#define FEATURE_WEIGHTS {"W", LOPS_FLOATS, "n_features, n_hidden, n_pieces, width"}
 
 OP(arc_eager_decode, .dtypes = WIDE_FLOATS, .rules = NETWORK_RULES, .traits = LOPS_CANCELLABLE,
    .doc = "Greedy dependency parsing of each sequence of X, by spaCy's arc-eager system. A state's "

@@ -7,6 +7,7 @@
 #define EACH_MOVE(name, ...) {name, LOPS_INT32S, "n_moves", __VA_ARGS__}
 #define EACH_TOKEN(name, ...) {name, LOPS_INT32S, "n_rows", __VA_ARGS__}
 
+#define FEATURE_WEIGHTS {"W", LOPS_FLOATS, "n_features, n_hidden, n_pieces, width"}
 #define HIDDEN_BIAS {"b", LOPS_FLOATS, "n_hidden, n_pieces"}
 #define PADDING {"padding", LOPS_FLOATS, "n_features, n_hidden, n_pieces"}
 #define MOVE_WEIGHTS {"move_W", LOPS_FLOATS, "n_moves, n_hidden"}

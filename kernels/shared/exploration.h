@@ -60,18 +60,21 @@ ON_ANY_DEVICE int64_t plan_round(const exploration *e, int64_t step) {
     return step;
 }
 
-/* Writes the step's features and costs. */
-ON_ANY_DEVICE void describe_step(const exploration *e, int64_t step) {
-    const gold_batch *b = &e->batch;
-    const walk *w = &e->walks[e->sequences[step]];
-    const int32_t *rows = e->rows + b->offsets[e->sequences[step]];
+ON_ANY_DEVICE void write_features(const exploration *e, int64_t step) {
+    const int32_t *rows = e->rows + e->batch.offsets[e->sequences[step]];
     int32_t *features = e->features + step * e->n_features;
-    walk_features(b, w, e->n_features, features);
+    walk_features(&e->batch, &e->walks[e->sequences[step]], e->n_features, features);
     for (int64_t i = 0; i < e->n_features; i++)
         features[i] = features[i] == NO_TOKEN ? features[i] : rows[features[i]];
-    state_costs costs = costs_of_state(b, w);
-    for (int32_t move = 0; move < b->n_moves; move++)
-        e->costs[step * b->n_moves + move] = cost_of_move(b, w, &costs, move);
+}
+
+ON_ANY_DEVICE void write_costs(const exploration *e, int64_t step) {
+    const gold_batch b = e->batch; /* a copy, which no store below can change */
+    const walk *w = &e->walks[e->sequences[step]];
+    state_costs of_state = costs_of_state(&b, w);
+    int32_t *costs = e->costs + step * b.n_moves;
+    for (int32_t move = 0; move < b.n_moves; move++)
+        costs[move] = cost_of_move(&b, w, &of_state, move);
 }
 
 ON_ANY_DEVICE void describe_unused_step(const exploration *e, int64_t step) {

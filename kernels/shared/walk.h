@@ -154,6 +154,8 @@ ON_ANY_DEVICE int32_t oracle_move(const gold_batch *b, const walk *w) {
     state_costs costs = costs_of_state(b, w);
     int32_t best = NO_MOVE;
     for (int32_t move = 0, least = 1; move < b->n_moves; move++) {
+        if (costs.of_kind[b->kinds[move]].base >= least) /* and the rest only adds to that */
+            continue;
         int32_t cost = cost_of_move(b, w, &costs, move);
         best = cost < least ? move : best;
         least = cost < least ? cost : least;

@@ -21,10 +21,6 @@ enum { MOST_UNPACKED_WIDTH = 128 };
 
 /* ---- Once for each call ---- */
 
-INLINE int64_t packed_size(weights w) {
-    return round_up(columns_of(&w), PANEL_WIDTH) * round_up(w.depth, LANES);
-}
-
 /* A feature's weights, or with n_features the moves'. */
 static weights layer_of(const scorer *s, int64_t feature) {
     if (feature == s->n_features)
@@ -39,12 +35,6 @@ static weights layer_of(const scorer *s, int64_t feature) {
                  .depth = s->width};
     w.packed = s->packed_W ? s->packed_W + feature * packed_size(w) : NULL;
     return w;
-}
-
-static void pack_bias(vec *to, weights w, const real *bias) {
-    w.bias = bias;
-    for (int64_t v = 0; v < vectors_in(columns_of(&w)); v++)
-        to[v] = bias_of(&w, v * LANES);
 }
 
 TASK(pack_layers, scorer) {

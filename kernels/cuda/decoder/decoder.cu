@@ -3,7 +3,6 @@
 // One product gives what every token adds as every feature. Then the warp's first lane runs the
 // transition system, and for each state all the lanes share the hidden units and the moves.
 #include "kernels/cuda/decoder/network.cuh"
-#include "kernels/cuda/product/blas.cuh"
 #include "kernels/shared/arc_eager.h"
 #include "kernels/shared/biluo.h"
 
@@ -33,8 +32,9 @@ template <class T> struct scorer {
     // The best valid move, in every lane. Its probability is written by the first.
     __device__ int32_t choose(team t, const question &q, span s, T *probability) const {
         T *units = hidden + s.sequence * net.n_hidden;
+        int32_t winner;
         for (int64_t unit = t.member; unit < net.n_hidden; unit += WARP)
-            units[unit] = net.hidden_unit(q.tokens, s.first, unit);
+            units[unit] = net.hidden_unit(q.tokens, s.first, unit, &winner);
         __syncwarp();
         for (int32_t is_unseen = 0; is_unseen < 2; is_unseen++) {
             running_max<T> best = {.value = -INFINITY, .position = INT64_MAX};
@@ -68,15 +68,11 @@ template <class T> struct scorer {
 
 template <class T, class Frame>
 static lops_status prepare_scorer(lops_env *env, Frame frame, const int32_t *labels, scorer<T> *s) {
-    int64_t across = frame.n_features * frame.n_hidden * frame.n_pieces;
-    multiplier blas = {.env = env};
     T *added;
-    TRY(allocate(env, &added, frame.n_rows * across));
+    TRY(find_added(env, frame, frame.n_rows, &added));
     *s = scorer<T>{.kinds = frame.kinds, .labels = labels, .unseen = frame.unseen};
     TRY(prepare_network(env, frame, added, &s->net));
-    TRY(allocate(env, &s->hidden, frame.n_sequences * frame.n_hidden));
-    return multiply(blas, {.m = frame.n_rows, .n = across, .k = frame.width, .trans_b = true},
-                    frame.X, frame.W, added);
+    return allocate(env, &s->hidden, frame.n_sequences * frame.n_hidden);
 }
 
 // Only the first lane calls ask(question) and apply(move). `probabilities` has one for each move

@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/backend/checks.cuh"
 #include "kernels/cuda/kernel.cuh"
+#include "kernels/cuda/product/blas.cuh"
 #include "kernels/shared/decoder.h"
 
 template <class T> struct network {
@@ -20,7 +21,7 @@ template <class T> struct network {
 
     // The tokens count from the row `first`. It is NaN if a piece is not finite, which the maximum
     // could hide.
-    __device__ T hidden_unit(const int32_t *tokens, int64_t first, int64_t unit) const {
+    __device__ T hidden_unit(const int32_t *tokens, int64_t first, int64_t unit, int32_t *which) const {
         T best = 0, nan_if_not_finite = 0;
         for (int64_t piece = 0, at = unit * n_pieces; piece < n_pieces; piece++, at++) {
             T sum = 0;
@@ -33,7 +34,10 @@ template <class T> struct network {
             }
             sum += b[at];
             nan_if_not_finite += 0 * sum;
-            best = piece == 0 || sum > best ? sum : best;
+            if (piece == 0 || sum > best) {
+                best = sum;
+                *which = int32_t(piece);
+            }
         }
         return best + nan_if_not_finite;
     }
@@ -45,6 +49,15 @@ template <class T> struct network {
         return sum + move_b[move];
     }
 };
+
+// What each of the first rows of X adds as each feature.
+template <class T, class Frame>
+static lops_status find_added(lops_env *env, const Frame &frame, int64_t n_rows, T **added) {
+    int64_t across = frame.n_features * frame.n_hidden * frame.n_pieces;
+    multiplier blas = {.env = env};
+    TRY(allocate(env, added, n_rows * across));
+    return multiply(blas, {.m = n_rows, .n = across, .k = frame.width, .trans_b = true}, frame.X, frame.W, *added);
+}
 
 template <class T, class Frame>
 static lops_status prepare_network(lops_env *env, const Frame &frame, const T *added,

@@ -1,7 +1,5 @@
-// Embeddings: sums of a table's rows, and their gradient, which adds into those rows. Atomic
-// additions would sum in a different order on each run, so the gradient sorts the indices and
-// then sums each group as a segment.
-#include "kernels/cuda/gather/radix_sort.cuh"
+// Embeddings: sums of a table's rows, and their gradient, which adds into those rows.
+#include "kernels/cuda/gather/scatter.cuh"
 #include "kernels/cuda/kernel.cuh"
 #include "kernels/cuda/reduce/segments.cuh"
 #include "kernels/shared/gather.h"
@@ -19,24 +17,6 @@ KERNEL(gather_add, frame.width) {
         },
         [=] __device__(span bag, int64_t column, reals<T, N> sum) {
             store(frame.Y + bag.sequence * frame.width + column, sum);
-        });
-}
-
-// Adds values[i] to each of the rows indices[i][..] of the table.
-template <int N, class T>
-static lops_status scatter(lops_env *env, T *table, int64_t n_rows, int64_t width, const T *values,
-                           const int64_t *indices, int64_t n_values, int64_t per_value) {
-    groups sorted;
-    TRY(sort_indices(env, indices, n_values, per_value, n_rows, &sorted));
-    return reduce_segments<reals<T, N>, N>(
-        env, sorted, width,
-        [=] __device__(int64_t i, int64_t column) {
-            return load<N>(values + sorted.pairs[i].source * width + column);
-        },
-        [=] __device__(span group, int64_t column, reals<T, N> sum) {
-            if (group.limit > group.first)
-                store(table + group.sequence * width + column,
-                      sum += load<N>(table + group.sequence * width + column));
         });
 }
 

@@ -10,20 +10,27 @@ template <class T> struct explorer {
     network<T> net;
     const T *mask;
     T *dscores;
-    T *hidden; // [warps in a block, n_hidden]
+    T *hidden;      // [n_steps, n_hidden]
+    int32_t *which; // the same, or null
     T *lowest; // each step's lowest score, and then its round's
 
     __device__ void take_step(int64_t step) const {
         team t = warp_over(0);
-        T *units = hidden + threadIdx.x / WARP * net.n_hidden,
+        T *units = hidden + step * net.n_hidden,
           *scores = dscores + step * net.n_moves, least = INFINITY;
-        if (t.member == 0)
-            describe_step(&e, step);
+        if (t.member == 0) {
+            write_features(&e, step);
+            write_costs(&e, step);
+        }
         __syncwarp();
         for (int64_t unit = t.member; unit < net.n_hidden; unit += WARP) {
-            T x = net.hidden_unit(e.features + step * e.n_features, 0, unit);
+            int32_t winner = 0;
+            T x = net.hidden_unit(e.features + step * e.n_features, 0, unit, &winner);
             net.refuse_unless_finite(x);
-            units[unit] = (net.n_pieces == 1 && x < 0 ? 0 : x) * mask[step * net.n_hidden + unit];
+            bool is_cut_off = net.n_pieces == 1 && x < 0;
+            units[unit] = (is_cut_off ? 0 : x) * mask[step * net.n_hidden + unit];
+            if (which)
+                which[step * net.n_hidden + unit] = is_cut_off ? -1 : winner;
         }
         __syncwarp();
         for (int64_t move = t.member; move < net.n_moves; move += WARP) {
@@ -59,6 +66,10 @@ template <class T> struct explorer {
         }
         for (int64_t step = first + threadIdx.x; step < e.n_steps; step += BLOCK)
             describe_unused_step(&e, step);
+        for (int64_t i = first * net.n_hidden + threadIdx.x; which && i < e.n_steps * net.n_hidden; i += BLOCK) {
+            hidden[i] = 0;
+            which[i] = 0;
+        }
     }
 
     // Each lane reads and writes only its own moves.
@@ -91,13 +102,14 @@ template <class T> struct explorer {
 };
 
 template <class T, class Frame>
-static lops_status explore(lops_env *env, Frame frame, exploration e) {
-    explorer<T> job = {.e = e, .net = {}, .mask = frame.mask, .dscores = frame.dscores};
-    TRY(prepare_network(env, frame, frame.added, &job.net));
+static lops_status explore(lops_env *env, Frame frame, exploration e, const T *added, T *hidden = nullptr, int32_t *which = nullptr) {
+    explorer<T> job = {.e = e, .net = {}, .mask = frame.mask, .dscores = frame.dscores, .hidden = hidden, .which = which};
+    TRY(prepare_network(env, frame, added, &job.net));
     TRY(allocate(env, &job.e.batch.nodes, frame.n_rows));
     TRY(allocate(env, &job.e.batch.integers, frame.n_rows * INTEGERS_PER_TOKEN));
     TRY(allocate(env, &job.e.walks, frame.n_sequences));
-    TRY(allocate(env, &job.hidden, BLOCK / WARP * frame.n_hidden));
+    if (!hidden)
+        TRY(allocate(env, &job.hidden, frame.n_steps * frame.n_hidden));
     TRY(allocate(env, &job.lowest, frame.n_steps));
     TRY(refuse_first(env, frame.n_sequences, LOPS_ERROR_VALUE, BAD_GOLD(e.batch),
                      [=] __device__(int64_t i) { return first_bad_gold(&job.e.batch, i) + 1; }));
@@ -108,9 +120,24 @@ static lops_status explore(lops_env *env, Frame frame, exploration e) {
 }
 
 WIDE_KERNEL(arc_eager_explore) {
-    return explore<T>(env, frame, EXPLORATION(frame, GOLD_PARSES(frame), frame.fronts));
+    return explore<T>(env, frame, EXPLORATION(frame, GOLD_PARSES(frame), frame.fronts), frame.added);
 }
 
 WIDE_KERNEL(biluo_explore) {
-    return explore<T>(env, frame, EXPLORATION(frame, GOLD_ENTITIES(frame), nullptr));
+    return explore<T>(env, frame, EXPLORATION(frame, GOLD_ENTITIES(frame), nullptr), frame.added);
+}
+
+// One product for all tokens and features costs a GPU less than finding those that are read.
+template <class T, class Frame> static lops_status learn(lops_env *env, Frame frame, exploration e) {
+    T *added;
+    TRY(find_added(env, frame, frame.n_steps ? frame.n_vectors : 0, &added));
+    return explore<T>(env, frame, e, added, frame.hidden, frame.which);
+}
+
+WIDE_KERNEL(arc_eager_learn) {
+    return learn<T>(env, frame, EXPLORATION(frame, GOLD_PARSES(frame), frame.fronts));
+}
+
+WIDE_KERNEL(biluo_learn) {
+    return learn<T>(env, frame, EXPLORATION(frame, GOLD_ENTITIES(frame), nullptr));
 }

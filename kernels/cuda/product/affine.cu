@@ -27,11 +27,5 @@ KERNEL(affine_backward, frame.n_out) {
                  frame.dX));
     TRY(multiply(blas, {.m = frame.n_out, .n = frame.n_in, .k = frame.n_rows, .trans_a = true},
                  frame.dY, frame.X, frame.dW));
-    return reduce_segments<reals<T, N>, N>(
-        env, equal_segments{.count = 1, .n_rows = frame.n_rows, .longest = frame.n_rows},
-        frame.n_out,
-        [=] __device__(int64_t row, int64_t column) {
-            return load<N>(frame.dY + row * frame.n_out + column);
-        },
-        [=] __device__(span, int64_t column, reals<T, N> sum) { store(frame.db + column, sum); });
+    return sum_columns<N>(env, frame.db, frame.dY, frame.n_rows, frame.n_out);
 }

@@ -165,4 +165,12 @@ static lops_status reduce_segments(lops_env *env, Layout layout, int64_t width, 
     return run_stages(env, reduction_of<State, N>(layout, width, read_cell, finish));
 }
 
+template <int N, class T>
+static lops_status sum_columns(lops_env *env, T *sums, const T *X, int64_t n_rows, int64_t width) {
+    return reduce_segments<reals<T, N>, N>(
+        env, equal_segments{.count = 1, .n_rows = n_rows, .longest = n_rows}, width,
+        [=] __device__(int64_t row, int64_t column) { return load<N>(X + row * width + column); },
+        [=] __device__(span, int64_t column, reals<T, N> sum) { store(sums + column, sum); });
+}
+
 #endif

@@ -1,3 +1,4 @@
+#include "tests/c/reference/matrix.h"
 #include "tests/c/reference/transitions.h"
 
 #define MANY_STEPS " n_vectors=30 n_steps=200 n_rounds=40"
@@ -7,7 +8,13 @@ SHAPES("n_rows=40 n_moves=20 n_features=13" MANY_STEPS,
        "n_rows=20 n_features=8 n_moves~1v,3v,32" MANY_STEPS, /* a vector, a panel and a warp */
        "n_rows=20 n_features=3 n_moves=12 n_hidden~1v,32" MANY_STEPS,
        "cpu n_rows=9 n_features=1 n_moves=12 n_hidden~320" MANY_STEPS,        /* BLOCK_DEPTH */
-       "n_rows=60 n_features=8 n_hidden=64 n_pieces=2 n_moves=106" MANY_STEPS /* en_core_web_sm */
+       "n_rows=60 n_features=8 n_hidden=64 n_pieces=2 n_moves=106" MANY_STEPS, /* en_core_web_sm */
+       "n_rows=60 n_features=8 width=24 n_hidden=40 n_pieces=3 n_moves=20" MANY_STEPS, /* threads share a round */
+       "cpu n_rows=200 n_features=3 width=9 n_moves=12 n_vectors~96,250 n_steps=250 n_rounds=9",
+       "cpu n_rows=9 n_features=2 n_moves=12 width~320" MANY_STEPS,
+       "n_features=2 n_out=9 n_steps=50 n_vectors=20 width~1v,3v", /* a vector and a panel */
+       "cpu n_features=2 width=9 n_steps=50 n_vectors=20 n_out~96,320", /* blocks of either product */
+       "cpu n_features=2 width=9 n_out=9 n_steps=4000 n_vectors~1,96,384" /* long sums, a block, a run */
 );
 
 #define INVALID 2147483647.0
@@ -130,30 +137,55 @@ static void follow_oracle(const trial *t, walker *w, double n_skips, double *fro
     free(costs);
 }
 
+static bool learns(const trial *t) {
+    return strstr(t->op->decl.name, "learn");
+}
+
+/* What a row adds to one piece of one unit, where `at` counts over features, units and pieces. */
+static double added_by(const trial *t, double row, int64_t at) {
+    if (row < 0)
+        return ARRAY(padding)[at];
+    if (!learns(t))
+        return ARRAY(added)[(int64_t)row * SIZE(n_features) * SIZE(n_hidden) * SIZE(n_pieces) + at];
+    const double *x = ARRAY(X) + (int64_t)row * SIZE(width), *weights = ARRAY(W) + at * SIZE(width);
+    double sum = 0;
+    EACH (k, SIZE(width))
+        sum += x[k] * weights[k];
+    return sum;
+}
+
+static double hidden_unit(const trial *t, int64_t step, int64_t unit) {
+    int64_t n_features = SIZE(n_features), n_hidden = SIZE(n_hidden), n_pieces = SIZE(n_pieces), which = 0;
+    const double *rows = ARRAY(features) + step * n_features;
+    double best = 0;
+    EACH (piece, n_pieces) {
+        double sum = ARRAY(b)[unit * n_pieces + piece];
+        EACH (feature, n_features)
+            sum += added_by(t, rows[feature], (feature * n_hidden + unit) * n_pieces + piece);
+        which = piece == 0 || sum > best ? piece : which;
+        best = which == piece ? sum : best;
+    }
+    bool is_cut_off = n_pieces == 1 && best < 0;
+    double hidden = (is_cut_off ? 0 : best) * ARRAY(mask)[step * n_hidden + unit];
+    if (learns(t)) {
+        ARRAY(hidden)[step * n_hidden + unit] = hidden;
+        ARRAY(which)[step * n_hidden + unit] = is_cut_off ? -1 : (double)which;
+    }
+    return hidden;
+}
+
 /* Leaves the scores in dscores. */
 static void take_step(const trial *t, walker *w, int64_t step) {
-    int64_t n_features = SIZE(n_features), n_hidden = SIZE(n_hidden), n_pieces = SIZE(n_pieces),
-            n_moves = SIZE(n_moves), tokens[13], best = -1;
+    int64_t n_features = SIZE(n_features), n_hidden = SIZE(n_hidden), n_moves = SIZE(n_moves), tokens[13], best = -1;
     double *rows = ARRAY(features) + step * n_features, *costs = ARRAY(costs) + step * n_moves,
            *scores = ARRAY(dscores) + step * n_moves;
-    const double *added = ARRAY(added), *padding = ARRAY(padding), *move_W = ARRAY(move_W);
+    const double *move_W = ARRAY(move_W);
     look(t, w, tokens, costs);
     EACH (feature, n_features)
         rows[feature] = tokens[feature] < 0 ? -1 : ARRAY(rows)[w->r.first + tokens[feature]];
     memcpy(scores, ARRAY(move_b), n_moves * sizeof(double));
     EACH (unit, n_hidden) {
-        double hidden = n_pieces == 1 ? 0 : -INFINITY, width = (double)(n_hidden * n_pieces);
-        EACH (piece, n_pieces) {
-            double sum = ARRAY(b)[unit * n_pieces + piece];
-            EACH (feature, n_features) {
-                int64_t at = (feature * n_hidden + unit) * n_pieces + piece;
-                sum += rows[feature] < 0
-                           ? padding[at]
-                           : added[(int64_t)(rows[feature] * width) * n_features + at];
-            }
-            hidden = fmax(hidden, sum);
-        }
-        hidden *= ARRAY(mask)[step * n_hidden + unit];
+        double hidden = hidden_unit(t, step, unit);
         EACH (move, n_moves)
             scores[move] += hidden * move_W[move * n_hidden + unit];
     }
@@ -248,6 +280,11 @@ REFERENCE(arc_eager_explore, .error = {.roundings = 8, .sums = "dscores: n_moves
     explore(t, true, ARRAY(fronts));
 }
 
+REFERENCE(arc_eager_learn, .error = {.roundings = 8, .sums = "dscores: n_moves"},
+          .range = PLAIN_NETWORK, .prepare = prepare_trees) {
+    explore(t, true, ARRAY(fronts));
+}
+
 /* A move that cannot follow the one before is replaced by one that can, or by an unknown one. */
 static void make_entities_whole(trial *t) {
     double *kinds = ARRAY(gold_kinds), *labels = ARRAY(gold_labels);
@@ -281,4 +318,48 @@ static void prepare_spans(trial *t) {
 REFERENCE(biluo_explore, .error = {.roundings = 8, .sums = "dscores: n_moves"},
           .range = PLAIN_NETWORK, .prepare = prepare_spans) {
     explore(t, false, NULL);
+}
+
+REFERENCE(biluo_learn, .error = {.roundings = 8, .sums = "dscores: n_moves"},
+          .range = PLAIN_NETWORK, .prepare = prepare_spans) {
+    explore(t, false, NULL);
+}
+
+/* Of dY over the steps at which the feature is the padding, and then over those at which it is each row. */
+static matrix sums_by_row(const trial *t, int64_t feature) {
+    int64_t n_out = SIZE(n_out), count = (1 + SIZE(n_vectors)) * n_out;
+    long double *sums = calloc(count + 1, sizeof *sums);
+    double *rounded = calloc(count + 1, sizeof *rounded), *dY = ARRAY(dY);
+    EACH (step, SIZE(n_steps)) {
+        int64_t row = (int64_t)ARRAY(features)[step * SIZE(n_features) + feature];
+        EACH (i, n_out)
+            sums[(1 + row) * n_out + i] += dY[step * n_out + i];
+    }
+    EACH (i, count)
+        rounded[i] = (double)sums[i];
+    free(sums);
+    return matrix_of(rounded, 1 + SIZE(n_vectors), n_out, false);
+}
+
+/* Whether a row that no step read meets a NaN is left to the device. */
+REFERENCE(feature_gradients,
+          .error = {.roundings = 16, .sums = "dX: n_steps*n_features*n_out; dW db dpadding: n_steps"},
+          .range = PLAIN_PRODUCTS, .finite = "X W", .lookups = "n_features") {
+    int64_t n_steps = SIZE(n_steps), n_features = SIZE(n_features), n_out = SIZE(n_out), n_vectors = SIZE(n_vectors);
+    matrix dY = matrix_of(ARRAY(dY), n_steps, n_out, false), X = matrix_of(ARRAY(X), n_vectors, SIZE(width), false);
+    EACH (feature, n_features) {
+        matrix sums = sums_by_row(t, feature);
+        memcpy(ARRAY(dpadding) + feature * n_out, sums.values, n_out * sizeof(double));
+        int64_t at = feature * n_out * X.n_columns;
+        matrix of_rows = matrix_of(sums.values + n_out, n_vectors, n_out, false);
+        add_product(matrix_of(ARRAY(dX), n_vectors, X.n_columns, false), of_rows, matrix_of(ARRAY(W) + at, n_out, X.n_columns, false));
+        add_product(matrix_of(ARRAY(dW) + at, n_out, X.n_columns, false), transposed(of_rows), X);
+        free(sums.values);
+    }
+    EACH (i, n_out) {
+        long double sum = 0;
+        EACH (step, n_steps)
+            sum += *entry(dY, step, i);
+        ARRAY(db)[i] = (double)sum;
+    }
 }
