@@ -3,6 +3,7 @@
 import copy
 import os
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from layerops._compare.texts import read_lines
 from layerops.spacy import accelerate, explain
 from layerops.spacy._patching.takeover import hand_back
 
-ENTRIES = {"parser": "arc_eager_explore", "ner": "biluo_explore"}
+ENTRIES = {"parser": "arc_eager_learn", "ner": "biluo_learn"}
 
 
 def random_tree(rng, length):
@@ -153,6 +154,37 @@ def test_every_network_with_unseen_moves_in_one_call(name, network, monkeypatch)
     assert len(calls) == 1
 
 
+@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("name", ENTRIES)
+@pytest.mark.sampled(4)
+def test_the_linear_layer_folded_in(name, network, monkeypatch):
+    monkeypatch.setattr("layerops.spacy._training.network.pays_to_fold", lambda *sizes: True)
+    widths, learn = [], getattr(layerops, ENTRIES[name])
+    monkeypatch.setattr(layerops, ENTRIES[name], lambda X, *args: widths.append(X.shape[1]) or learn(X, *args))
+    stock = trainable(name, 0, NETWORKS[network])
+    assert assert_updates_alike(stock, lambda nlp: random_examples(nlp, 0, "missing"))[name] > 1
+    linear = stock.get_pipe(name).model.layers[0].layers[-1]
+    assert widths[-1] == linear.get_dim("nI") != linear.get_dim("nO")
+
+
+@pytest.mark.parametrize("least", [None, 1, 9, 500])
+@pytest.mark.parametrize("gaps", ["", "missing misaligned"])
+@pytest.mark.sampled(4)
+def test_a_parser_finds_the_moves_that_spacy_finds(gaps, least, monkeypatch):
+    monkeypatch.setattr("layerops.spacy._training.labelling.DOCS_AT_ONCE", 5)
+    found = []
+    for nlp in spacy.blank("en"), accelerate(spacy.blank("en")):
+        parser = nlp.add_pipe("parser", config={"learn_tokens": least == 1})
+        parser.cfg["min_action_freq"] = least
+        parser.add_label("given")
+        rooted = Doc(nlp.vocab, ["a", "b"], heads=[1, 1], deps=["Root", "root"])
+        examples = [*random_examples(nlp, 0, gaps)[1:], Example(rooted.copy(), rooted)]
+        nlp.initialize(lambda examples=examples: examples)
+        found.append([(kind, [*labels.items()]) for kind, labels in parser.moves.labels.items()])
+    assert found[1] == found[0]
+    assert least != 1 or "||" in str(found[0])
+
+
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("name", ENTRIES)
 @pytest.mark.sampled(4)
@@ -216,6 +248,23 @@ def test_the_taggers_losses(name, config, gaps, monkeypatch):
     )
     assert assert_updates_alike(stock, lambda nlp: random_examples(nlp, 1, gaps)[1:])[name] > 1
     assert calls[0] is not None
+
+
+@pytest.mark.parametrize("gaps", ["", "misaligned", "misaligned spaces"])
+@pytest.mark.parametrize(
+    ("name", "config"), [("spancat", {}), ("spancat_singlelabel", {"negative_weight": 0.5})]
+)
+@pytest.mark.sampled(3)
+def test_the_span_categorizers_loss(name, config, gaps):
+    def make_examples(nlp):
+        return random_examples(nlp, 1, f"negatives {gaps}")[1:]
+
+    stock = spacy.blank("en")
+    stock.add_pipe(name, config=config | {"spans_key": "wrong"})
+    stock.initialize(lambda: make_examples(stock))
+    fast = accelerate(copy.deepcopy(stock))
+    assert assert_updates_alike(stock, make_examples, fast)[name] > 1
+    assert re.search(f"{name} +loss +layerops", explain(fast))
 
 
 def test_a_tag_that_says_what_a_token_is_not():

@@ -94,7 +94,8 @@ PIPELINES = {
     "ner": (transitions("ner"), None, "parser loop"),
     "beam": (transitions("beam_ner"), None, BLOCKS),
     "textcat": (("textcat", {}), None, BLOCKS),
-    "spancat": (("spancat", {}), None, BLOCKS),
+    "spancat": (("spancat", {}), None, "span extraction"),
+    "best spans": (("spancat", {"max_positive": 2, "threshold": 0.9}), None, "choice of spans"),
 }
 
 
@@ -157,6 +158,31 @@ def test_gradients_and_predictions_match_the_unfused_layers(name, dropout, monke
     for got, wanted in zip(fused_gradients, gradients, strict=True):
         assert_close(got, wanted)
     assert count_differences(docs, fused_docs).total() == 0
+    for doc, fused_doc in zip(docs, fused_docs, strict=True):
+        assert fused_doc.to_json().get("spans") == doc.to_json().get("spans")
+        for key, group in doc.spans.items():
+            assert_alike(fused_doc.spans[key].attrs["scores"], group.attrs["scores"], atol=1e-4)
+
+
+@pytest.mark.parametrize(("version", "ngram_size"), [(2, 1), (3, 1), (3, 2), (3, 40)])
+def test_a_bag_of_words(version, ngram_size):
+    model = {
+        "@architectures": f"spacy.TextCatBOW.v{version}",
+        "exclusive_classes": True,
+        "no_output_layer": False,
+        "ngram_size": ngram_size,
+    }
+    outcomes = []
+    for prepare in (lambda nlp: nlp, accelerate):
+        nlp, examples, params = build(("textcat", {"model": model}), None, prepare)
+        examples += [Example.from_dict(nlp.make_doc(text), {"cats": {"odd": 1}}) for text in ("a", "a a a")]
+        losses = [nlp.update(examples[:count], sgd=False) for count in (2, 8, 8)]
+        cats = [doc.cats for doc in nlp.pipe(example.text for example in examples)]
+        outcomes.append((losses, cats, [node.get_grad(name) for node, name in params]))
+    assert report(nlp)["textcat"] == {"n-grams": 1, "sparse gradient": 1}
+    assert outcomes[1][:2] == outcomes[0][:2]
+    for got, wanted in zip(outcomes[1][2], outcomes[0][2], strict=True):
+        assert_close(got, wanted)
 
 
 def test_dropout_follows_thincs_seed(monkeypatch):
@@ -265,7 +291,7 @@ atexit.register(lambda: print("called:", *sorted(calls)))
         "--training.max_steps",
         "40",
     )
-    assert re.fullmatch("layerops .* is on.*\nLeft to spaCy: scoring.\n", trained.stderr)
+    assert re.fullmatch("layerops .* is on.*\n", trained.stderr)
     assert trained.stdout.endswith("called: adam maxout_window_encoder\n")
     for command in (
         ["apply", "out/model-last", "corpus.spacy", "applied.spacy"],

@@ -1,5 +1,6 @@
 """python -m layerops.spacy ...: spaCy's own command line, with every pipeline accelerated."""
 
+import gc
 import sys
 from typing import Any
 
@@ -22,7 +23,8 @@ def _say_what_is_left(nlp: Language, _: Any) -> None:
         for work in work_of(component)
         if work.obstacle and work.is_in_training
     ]
-    print(f"Left to spaCy: {', '.join(['scoring', *left])}.", file=sys.stderr)
+    if left:
+        print(f"Left to spaCy: {', '.join(left)}.", file=sys.stderr)
 
 
 def main() -> None:
@@ -31,6 +33,7 @@ def main() -> None:
     print(f"layerops {layerops.__version__} is on (threads: {threads}).", file=sys.stderr)
     if sys.argv[1:2] == ["train"]:
         Language.initialize = followed_by(_say_what_is_left, Language.initialize)
+    gc.freeze()  # or each full collection would walk through all that has been imported
     setup_cli()
 
 

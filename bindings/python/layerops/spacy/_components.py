@@ -11,6 +11,11 @@ from ._annotating.lemmatizer import Lemmatizing
 from ._annotating.rulers import EntityRuling, Ruling, SpanRuling
 from ._annotating.taggers import Analysing, EditTrees, Segmenting, Tagging
 from ._annotating.tok2vec import Encoding
+from ._annotating.spans import SpanChoosing
+from ._layers.bag_of_words import Ngrams, SparseLinear
+from ._layers.spans import SpanRows
+from ._scoring.scorers import EntityScoring, ParseScoring, SentenceScoring, SpanScoring, TagScoring
+from ._training.labelling import ParserLabelling
 from ._layers.embedding import HashEmbed, WordEmbedding
 from ._layers.encoder import Encoder, EncoderBlock, LayerNorm
 from ._matching.matcher import restore_matcher
@@ -19,15 +24,17 @@ from ._patching.fusion import fuse
 from ._patching.insides import Node, Replacement, models_of, stock_of
 from ._patching.takeover import StandIns, hand_back, stand_ins_of, take_over
 from ._training.exploring import ParserTraining, RecognizerTraining
-from ._training.losses import MorphologizerLoss, SenterLoss, TaggerLoss
+from ._training.losses import MorphologizerLoss, SenterLoss, SpanLoss, TaggerLoss
 from ._training.optimizer import AcceleratedModel
 from ._training.tok2vec import Sharing
 
-FUSIONS = (WordEmbedding, Encoder, EncoderBlock, HashEmbed, LayerNorm)
+FUSIONS = (WordEmbedding, Encoder, EncoderBlock, HashEmbed, LayerNorm, Ngrams, SparseLinear, SpanRows)
 RULERS = (Ruling, EntityRuling, SpanRuling)
 CLASSIFIERS = (Tagging, Analysing, Segmenting, EditTrees)
-ANNOTATORS = (Encoding, *CLASSIFIERS, Lemmatizing, Parsing, Recognizing, *RULERS)
-TRAINERS = (Sharing, TaggerLoss, MorphologizerLoss, SenterLoss, ParserTraining, RecognizerTraining)
+ANNOTATORS = (Encoding, *CLASSIFIERS, Lemmatizing, Parsing, Recognizing, SpanChoosing, *RULERS)
+LOSSES = (Sharing, TaggerLoss, MorphologizerLoss, SenterLoss, SpanLoss)
+TRAINERS = (*LOSSES, ParserTraining, RecognizerTraining)
+SCORERS = (TagScoring, SentenceScoring, ParseScoring, EntityScoring, SpanScoring)
 RESIZE = "resize_output"  # the attribute through which a model makes room for a new label
 
 
@@ -69,7 +76,7 @@ def accelerate_component(component: Any, confidence: bool) -> None:
             model.__class__ = AcceleratedModel
         if RESIZE in model.attrs:
             model.attrs[RESIZE] = _Resizing(stock_of(model.attrs[RESIZE]))
-    stand_ins = stand_ins_for(type(component), (*ANNOTATORS, *TRAINERS))
+    stand_ins = stand_ins_for(type(component), (*ANNOTATORS, *TRAINERS, *SCORERS, ParserLabelling))
     if confidence or has_confidence(component):
         stand_ins = with_confidence(stand_ins)
     if stand_ins:

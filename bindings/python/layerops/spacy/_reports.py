@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import wasabi
 from spacy.language import Language
 
-from ._components import ANNOTATORS, TRAINERS, components_of, stand_ins_for
+from ._components import ANNOTATORS, SCORERS, TRAINERS, components_of, stand_ins_for
 from ._layers.embedding import WordEmbedding
 from ._layers.encoder import EncoderBlock
 from ._patching.backend import is_ours
@@ -50,7 +50,7 @@ def _layers_of(component: Any) -> list[tuple[Node, Fusion | None]]:
 def _job(component: Any, among: StandIns) -> Work | None:
     for stand_in in stand_ins_for(type(component), among):
         obstacle = stand_in(component).obstacle() if stand_ins_of(component) else NOT_ACCELERATED
-        return Work(stand_in.label, obstacle, among is TRAINERS)
+        return Work(stand_in.label, obstacle, among is not ANNOTATORS)
     return None
 
 
@@ -92,6 +92,8 @@ def work_of(component: Any) -> Iterator[Work]:
     yield annotating or Work("annotation", UNKNOWN, False)
     if getattr(component, "is_trainable", False):
         yield _job(component, TRAINERS) or Work("loss", NO_LOSS if annotating else UNKNOWN)
+        if getattr(component, "scorer", None):
+            yield _job(component, SCORERS) or Work("scoring", UNKNOWN)
 
 
 def explain(nlp: Language) -> str:

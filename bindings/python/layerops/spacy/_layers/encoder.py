@@ -80,9 +80,12 @@ class Block:
         maxout, norm = self.maxout, self.norm
         W, b, gain, shift = self.weights
         inputs = X, W, b, gain, shift, self.window, self.residual, mask, None, EPS
-        Y, *saved = (
-            layerops.encoder_block(*inputs, True) if is_train else [layerops.encoder_block(*inputs)]
-        )
+        if not is_train:
+            Y, saved = layerops.encoder_block(*inputs), []
+        elif self.window == 1 and X.dtype.char in "fd":
+            Y, *saved = layerops.winograd_training_block(*inputs[:5], *inputs[6:])
+        else:
+            Y, *saved = layerops.encoder_block(*inputs, True)
 
         def backprop(dY: Any) -> Any:
             # thinc allows a backward after predicting, for which nothing was kept.

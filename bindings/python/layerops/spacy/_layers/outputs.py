@@ -35,7 +35,7 @@ class Plan:
         return None if starts_with_nan(Y) else Y
 
 
-def _last_affine(model: Node) -> Node | None:
+def last_affine(model: Node) -> Node | None:
     """The layer that does all that follows the model's first layer, if that is one product."""
     layers = model.layers[1:]
     kinds = list(map(kind_of, layers))
@@ -59,7 +59,7 @@ class _Planning(Planner):
     needs = WordEmbedding.needs | Encoder.needs
 
     def match(self, node: Node) -> Plan:
-        last = _last_affine(node)
+        last = last_affine(node)
         if not (last and is_ours(last.ops)):
             return Plan(node, [], _tok2vec(node))
         return Plan(node.layers[0], weights_of(last, "W", "b"), _tok2vec(node.layers[0]))

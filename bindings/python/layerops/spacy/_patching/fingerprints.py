@@ -68,6 +68,10 @@ PARTS = {
     "clipping": Part("thinc.backends.ops", "Ops.clip_gradient", "52dc8f70"),
     "adam": Part("thinc.backends.numpy_ops", "NumpyOps.adam _adam_momentum", "9ea18d06"),
     "features": Part("spacy.ml.featureextractor", "forward", "519f48b9"),
+    "ngrams": Part("spacy.ml.extract_ngrams", "forward", "059d8aa9"),
+    "ngram_keys": Part("thinc.backends.numpy_ops", "NumpyOps.ngrams", "06127d6c"),
+    "sparse_linear": _layer("sparselinear", "9a07df82", "_begin_cpu_update _finish_linear_update set_gradientC MurmurHash3_x86_32_uint64"),
+    "spans": Part("spacy.ml.extract_spans", "forward _get_span_indices", "a2f6dc41"),
     "static_vectors": Part("spacy.ml.staticvectors", "forward _get_drop_mask", "7bc67cce"),
     "floret": Part("spacy.vectors", "_get_ngram_hashes _get_ngrams get_batch", "c5818582"),
     "vector_rows": Part("spacy.vectors", "find", "3dd6b431"),
@@ -151,6 +155,9 @@ PARTS = {
     "parser_update": Part(
         "spacy.pipeline.transition_parser", "update get_batch_loss _init_gold_batch", "93728fd2"
     ),
+    "parser_initialize": Part("spacy.pipeline.transition_parser", "initialize", "34f919cc"),
+    "arc_eager_actions": Part(f"{SYSTEMS}.arc_eager", "get_actions", "52939ebc"),
+    "projectivize": Part(f"{SYSTEMS}.nonproj", "projectivize _is_nonproj_arc _decorate", "e52050b8"),
     "parser_loss": Part("spacy.ml.parser_model", "cpu_log_loss arg_max_if_gold", "02274b85"),
     "arc_eager_oracle": Part(
         f"{SYSTEMS}.arc_eager",
@@ -166,6 +173,8 @@ PARTS = {
         "get_aligned _get_aligned_vectorized get_aligned_parse get_aligned_ents_and_ner",
         "428114be",
     ),
+    "aligner": Part("spacy.training.align", "get_alignments", "37845bbc"),
+    "span_alignment": Part("spacy.training.example", "_get_aligned_spans", "3c17bfd7"),
     "corpus": Part(
         "spacy.training.corpus",
         "Corpus._make_example Corpus.make_examples Corpus.make_examples_gold_preproc "
@@ -182,6 +191,19 @@ PARTS = {
     "tagger_loss": Part("spacy.pipeline.tagger", "get_loss", "5071a4cc"),
     "morphologizer_loss": Part("spacy.pipeline.morphologizer", "get_loss", "1e672a64"),
     "senter_loss": Part("spacy.pipeline.senter", "get_loss", "904bc630"),
+    "span_loss": _methods("spancat", "SpanCategorizer", "get_loss _get_aligned_spans", "a8621264"),
+    "span_choice": _methods("spancat", "SpanCategorizer", "set_annotations _make_span_group_multilabel", "94e117c2"),
+    "scorers": Part(
+        "spacy.scorer",
+        "Scorer.score_tokenization Scorer.score_token_attr Scorer.score_spans Scorer.score_deps "
+        "get_ner_prf", "f5c1f5b0"),
+    "pipe_score": Part("spacy.pipeline.pipe", "score", "124fed91"),
+    "token_score": Part("spacy.tokenizer", "score", "e8a82b7a"),
+    "tagger_score": Part("spacy.pipeline.tagger", "tagger_score", "cee3b572"),
+    "senter_score": Part("spacy.pipeline.senter", "senter_score", "ed495d0b"),
+    "parser_score": Part("spacy.pipeline.dep_parser", "parser_score", "3df56619"),
+    "ner_score": Part("spacy.pipeline.ner", "ner_score", "a1382037"),
+    "spancat_score": Part("spacy.pipeline.spancat", "spancat_score", "2151959a"),
 }
 
 
@@ -241,6 +263,7 @@ def _place_of(module: ModuleType, name: str) -> tuple[Any, str] | None:
 def _words_of(module: ModuleType, name: str) -> str:
     file, place = module.__file__ or "", _place_of(module, name)
     live = operator.getitem(*place) if place else None
+    live = live.__func__ if isinstance(live, staticmethod) else live
     if place and not (is_shipped(live, module.__name__, name) or inspect.isbuiltin(live)):
         return "replaced"
     if file.endswith(".py"):

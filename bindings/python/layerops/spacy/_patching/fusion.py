@@ -16,6 +16,7 @@ from thinc.api import Model
 from .backend import is_ours
 from .fingerprints import current_findings, findings
 from .insides import Node, Replacement, has_remote_weights, stock_of
+from .methods import is_function
 from .snapshot import Snapshot
 
 Backprop: TypeAlias = Callable[[Any], Any]
@@ -118,7 +119,7 @@ def kind_of(node: Node) -> str | None:
         forward = stock_of(forward)
     if cls is not Model and (cls.__call__, cls.predict) != (Model.__call__, Model.predict):
         return None
-    return findings().kinds.get(forward) if type(forward) is FunctionType else None
+    return findings().kinds.get(forward) if is_function(forward) else None
 
 
 def links_of(node: Node) -> tuple[list[str | None], list[Node]]:

@@ -12,6 +12,7 @@ from spacy.matcher import PhraseMatcher
 from spacy.pipeline._parser_internals import nonproj
 from spacy.tokenizer import Tokenizer
 from spacy.tokens import Doc
+from spacy.training import Example
 from thinc.api import Model
 
 Node: TypeAlias = Model[Any, Any]
@@ -58,6 +59,11 @@ def has_further_objectives(parser: Any) -> bool:
 
 def add_missing_labels(parser: Any, docs: list[Doc]) -> None:
     parser._ensure_labels_are_added(docs)
+
+
+def has_alignment(example: Example) -> bool:
+    """One that it was given, or has worked out."""
+    return example._cached_alignment is not None
 
 
 def has_checked_its_tables(lemmatizer: Any) -> bool:

@@ -10,6 +10,10 @@ def is_spacys(function: Any) -> bool:
     return str(getattr(function, "__module__", "")).startswith("spacy.")
 
 
+def is_function(value: Any) -> bool:
+    return type(value) is FunctionType or type(value).__name__ in COMPILED
+
+
 def is_shipped(function: Any, module: str, qualified_name: str) -> bool:
     """Whether it was defined there. A wrapper may copy a function's names, but not its code's."""
     if type(function) is FunctionType:

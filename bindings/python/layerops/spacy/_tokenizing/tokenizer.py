@@ -10,6 +10,7 @@ from spacy.tokens import Doc
 from .. import _native
 from .._patching.methods import is_inherited
 from .._patching.takeover import StandIn, Takeover, hand_back
+from .._scoring.scorers import TokenScoring
 from .getters import accelerate_getters, has_users_getter
 from .rules import Rules
 
@@ -101,6 +102,9 @@ class AcceleratedTokenizer(Takeover, Tokenizer):
             except KeyError:  # a cached string is gone, as with another thread's memory zone
                 self.forget()
         return super().__call__(string)
+
+    def score(self, examples: Any, **options: Any) -> Any:
+        return TokenScoring(self).score(examples)
 
 
 def has_plain_tokenizer(nlp: Language) -> bool:

@@ -14,7 +14,7 @@ from spacy.attrs import ENT_IOB, ENT_TYPE, IS_SPACE, SENT_START
 from spacy.errors import Errors
 from spacy.pipeline import DependencyParser, EntityRecognizer
 from spacy.training import Example
-from thinc.api import get_array_module, set_dropout_rate
+from thinc.api import set_dropout_rate
 
 import layerops
 
@@ -25,12 +25,11 @@ from .._layers import transitions
 from .._layers.dropout import draws_own_masks, dropout_mask
 from .._patching.insides import add_missing_labels, has_further_objectives
 from .._patching.takeover import StandIn
-from .gold import Gold, is_batch_of_examples
-from .steps import StateFeatures, Step, backprop_steps, backprop_upper
+from .._batches.alignment import ALIGNING, is_batch_of_examples
+from .gold import Gold
+from .network import Network
 
-NEEDS = frozenset(
-    {"alignment", "parser_affine", "parser_state", "parser_steps", "parser_update", "parser_loss"}
-)
+NEEDS = ALIGNING | {"parser_affine", "parser_state", "parser_steps", "parser_update", "parser_loss"}
 STEP_DROPOUT = 0.1  # spaCy's, whatever the training's rate
 NO_LIMIT = 2**31 - 1
 MOST_MOVES_PER_TOKEN = 7  # of a parse
@@ -54,25 +53,27 @@ class Explorer:
         self.lengths = np.fromiter(map(len, self.docs), np.int64)
         self.firsts = self.lengths.cumsum() - self.lengths
         self.trained = [i for i in range(len(examples)) if self.lengths[i] and self.has_gold(i)]
+        self.trained_rows = self._rows_of(self.trained)
         self.unseen = table.flags_of(component.model.attrs["unseen_classes"])
 
     def has_gold(self, doc: int, start: int = 0, end: int | None = None) -> bool:
         return bool(self.component.moves.has_gold(self.examples[doc], start, end))
 
-    def read_gold(self) -> None:
+    def read_gold(self, gold: Gold) -> None:
+        """Of the trained examples."""
         raise NotImplementedError
 
-    def oracle_fronts(self, network: Any, docs: list[int]) -> list[Any]:
+    def oracle_fronts(self, network: Network, docs: list[int]) -> list[Any]:
         """The next token to read, or -1, before each of the oracle's moves and after the last."""
         raise NotImplementedError
 
     def most_steps(self, doc: int, skips: int) -> int:
         raise NotImplementedError
 
-    def explore(self, network: Any, mask: Any, walks: list[Walk], n_rounds: int) -> Any:
+    def explore(self, network: Network, mask: Any, walks: list[Walk], n_rounds: int) -> Any:
         raise NotImplementedError
 
-    def plan_walks(self, network: Any, cut: int) -> list[Walk]:
+    def plan_walks(self, network: Network, cut: int) -> list[Walk]:
         long = [doc for doc in self.trained if self.lengths[doc] >= cut]
         starts = [(doc, 0) for doc in self.trained if self.lengths[doc] < cut]
         for doc, fronts in zip(
@@ -85,26 +86,24 @@ class Explorer:
             Walk(doc, skips, min(self.most_steps(doc, skips), cut + 1)) for doc, skips in starts
         ]
 
-    def _inputs(self, network: Any, mask: Any, walks: list[Walk], n_rounds: int) -> tuple[Any, Any]:
+    def _rows_of(self, docs: Any) -> Any:
+        lengths = self.lengths[docs]
+        shifts = self.firsts[docs] - lengths.cumsum() + lengths
+        return np.arange(lengths.sum()) + shifts.repeat(lengths)
+
+    def _inputs(self, network: Network, mask: Any, walks: list[Walk], n_rounds: int) -> tuple[Any, Any]:
         """The arguments that both entries start with, and the batch's row for each token."""
         docs, skips, _ = np.array(walks).T
-        lengths, table = self.lengths[docs], self.table
-        rows = np.arange(lengths.sum()) + (self.firsts[docs] - lengths.cumsum() + lengths).repeat(
-            lengths
-        )
-        return (*network, mask, rows, lengths, skips, n_rounds, table.kinds, table.labels), rows
-
-    def _tokens_of(self, doc: int) -> slice:
-        return slice(self.firsts[doc], self.firsts[doc] + self.lengths[doc])
+        rows, moves = self._rows_of(docs), (self.table.kinds, self.table.labels)
+        return (*network.inputs, mask, rows, self.lengths[docs], skips, n_rounds, *moves), rows
 
 
 class ParseExplorer(Explorer):
     needs_free_move = True
 
-    def read_gold(self) -> None:
+    def read_gold(self, gold: Gold) -> None:
         self.gold = np.zeros((3, self.lengths.sum()), np.int32)
-        for doc in self.trained:
-            self.gold[:, self._tokens_of(doc)] = Gold(self.examples[doc]).parse(self.table)
+        self.gold[:, self.trained_rows] = gold.parse(self.table)
         self.starts = read(self.docs, [SENT_START]).view(np.int64)[:, 0]
 
     def most_steps(self, doc: int, skips: int) -> int:
@@ -113,15 +112,15 @@ class ParseExplorer(Explorer):
     def _call(self, *inputs: Any, with_fronts: bool = False) -> Any:
         common, rows = self._inputs(*inputs)
         own = *self.gold[:, rows], self.unseen, self.starts[rows], with_fronts
-        return transitions.call(self.component, layerops.arc_eager_explore, *common, *own)
+        return transitions.call(self.component, layerops.arc_eager_learn, *common, *own)
 
-    def oracle_fronts(self, network: Any, docs: list[int]) -> list[Any]:
+    def oracle_fronts(self, network: Network, docs: list[int]) -> list[Any]:
         walks = [Walk(doc, NO_LIMIT, 0) for doc in docs]
         (fronts,) = to_host(self._call(network, _ones(network, 0), walks, 0, with_fronts=True)[-1])
         ends = MOST_MOVES_PER_TOKEN * self.lengths[docs].cumsum()
         return [of_doc[of_doc != NO_STATE] for of_doc in np.split(fronts, ends[:-1])]
 
-    def explore(self, network: Any, mask: Any, walks: list[Walk], n_rounds: int) -> Any:
+    def explore(self, network: Network, mask: Any, walks: list[Walk], n_rounds: int) -> Any:
         return self._call(network, mask, walks, n_rounds)
 
 
@@ -130,41 +129,38 @@ class EntityExplorer(Explorer):
         iob = self.examples[doc].reference.to_array(ENT_IOB)  # spaCy's own answer compares texts
         return bool(iob.size and iob.all()) or super().has_gold(doc, start, end)
 
-    def read_gold(self) -> None:
-        self.gold, negatives = np.zeros((2, self.lengths.sum()), np.int32), []
-        for doc in self.trained:
-            *self.gold[:, self._tokens_of(doc)], spans = Gold(self.examples[doc]).entities(
-                self.table, self.component.moves.neg_key
-            )
-            negatives.append(spans + np.array([1, 1, 0]) * self.firsts[doc])
-        self.negatives = np.concatenate(negatives)
+    def read_gold(self, gold: Gold) -> None:
+        self.gold = np.zeros((2, self.lengths.sum()), np.int32)
+        *moves, self.negatives = gold.entities(self.table, self.component.moves.neg_key)
+        self.gold[:, self.trained_rows] = moves
+        self.negatives[:, :2] = self.trained_rows[self.negatives[:, :2]]
         self.presets = read(self.docs, [SENT_START, IS_SPACE, ENT_IOB, ENT_TYPE]).T
         self.presets[-1] = self.table.places_of(self.presets[-1])
 
     def most_steps(self, doc: int, skips: int) -> int:
         return int(self.lengths[doc]) - skips
 
-    def oracle_fronts(self, network: Any, docs: list[int]) -> list[Any]:
+    def oracle_fronts(self, network: Network, docs: list[int]) -> list[Any]:
         """Each token takes one move. A step is left only if the oracle finds no way to the end."""
         walks = [Walk(doc, NO_LIMIT, 1) for doc in docs]
         if self.explore(network, _ones(network, 1), walks, 1)[0][0] >= 0:
             raise ValueError(Errors.E024)
         return [np.append(np.arange(self.lengths[doc]), -1) for doc in docs]
 
-    def explore(self, network: Any, mask: Any, walks: list[Walk], n_rounds: int) -> Any:
+    def explore(self, network: Network, mask: Any, walks: list[Walk], n_rounds: int) -> Any:
         common, rows = self._inputs(network, mask, walks, n_rounds)
         presets = self.presets.view(np.int64)[:, rows]
         own = *self.gold[:, rows], self.unseen, *presets, self.negatives
-        return transitions.call(self.component, layerops.biluo_explore, *common, *own)
+        return transitions.call(self.component, layerops.biluo_learn, *common, *own)
 
 
-def _ones(network: Any, n_steps: int) -> Any:
+def _ones(network: Network, n_steps: int) -> Any:
     """A mask that drops nothing."""
-    return get_array_module(network[0]).ones((n_steps, network[0].shape[2]), network[0].dtype)
+    return network.xp.ones((n_steps, network.n_hidden), network.X.dtype)
 
 
 def _explore_with_dropout(
-    explorer: Explorer, network: Any, walks: list[Walk], n_rounds: int, drop: float
+    explorer: Explorer, network: Network, walks: list[Walk], n_rounds: int, drop: float
 ) -> tuple[Any, ...]:
     """The mask and the entry's results, for the steps that were taken.
 
@@ -173,13 +169,16 @@ def _explore_with_dropout(
     spaCy drops hidden units even if `drop` is 0. That is the setting in which two runs on the CPU
     can be compared, so then the mask is the very one that spaCy would draw.
     """
-    model, mask = explorer.component.model, _ones(network, sum(walk.most_steps for walk in walks))
+    model = explorer.component.model
+    shape = sum(walk.most_steps for walk in walks), network.n_hidden
     is_on_cpu, random_state = model.ops.xp is np, None
-    if model.attrs["has_upper"] and ((drop and draws_own_masks()) or not is_on_cpu):
-        mask = dropout_mask(model.ops, mask.shape, STEP_DROPOUT)
-    elif model.attrs["has_upper"]:
+    if not model.attrs["has_upper"]:
+        mask = _ones(network, shape[0])
+    elif (drop and draws_own_masks()) or not is_on_cpu:
+        mask = dropout_mask(model.ops, shape, STEP_DROPOUT)
+    else:
         random_state = np.random.get_state()
-        mask = model.ops.get_dropout_mask(mask.shape, STEP_DROPOUT)
+        mask = model.ops.get_dropout_mask(shape, STEP_DROPOUT)
     sequences, *results = explorer.explore(network, mask, walks, n_rounds)
     n_taken = np.count_nonzero(sequences >= 0) if is_on_cpu else len(mask)
     if random_state:  # give back the numbers that were not used
@@ -235,37 +234,30 @@ class _Exploring(StandIn):
         set_dropout_rate(model, drop)
         size = self.component.cfg["update_with_oracle_cut_size"]
         cut = int(random.uniform(size // 2, size * 2)) if size >= 1 else NO_LIMIT
-        explorer.read_gold()
-        tok2vec, lower, upper = model.layers
-        X, backprop_tokens = tok2vec(explorer.docs, is_train=True)
-        features = StateFeatures(lower, X)
-        output_layer = transitions.output_layer(self.component)
-        network = features.added[1:], features.bias, features.added[0], *output_layer
+        explorer.read_gold(Gold([explorer.examples[doc] for doc in explorer.trained]))
+        network = Network(self.component, explorer.docs)
         if not (walks := explorer.plan_walks(network, cut)):
             return None
-        mask, sequences, tokens, costs, dscores = _explore_with_dropout(
+        mask, sequences, features, costs, dscores, hidden, which = _explore_with_dropout(
             explorer, network, walks, cut + 1, drop
         )
         loss, worst_cost = (dscores * dscores).sum(), (costs.min(axis=1) * (sequences >= 0)).max()
         least_costs = costs.min(axis=0)  # of each move
         if explorer.unseen is not None:
             dscores[:, np.flatnonzero(explorer.unseen)] = 0
-        rows = features.rows_of(tokens)
-        hidden, which = features.hidden_at(rows)
-        steps = Step(rows, which, mask, hidden * mask, dscores)
-        upper = upper if model.attrs["has_upper"] else None
-        dhidden, *of_upper = backprop_upper(upper, steps)
+        dhidden, *of_upper = network.backprop_upper(dscores, hidden)
+        dhidden *= mask
         loss, worst_cost, least_costs, *of_upper = to_host(loss, worst_cost, least_costs, *of_upper)
         if worst_cost > 0 and explorer.needs_free_move:
             raise ValueError(Errors.E1031)
         model.attrs["unseen_classes"].difference_update(np.flatnonzero(least_costs <= 0))
-        backprop_tokens(backprop_steps(features, upper, steps, dhidden, *of_upper))
+        network.backprop(dhidden, which, features, *of_upper)
         return float(loss)
 
 
 class ParserTraining(_Exploring):
     stock = DependencyParser
-    needs = NEEDS | {"arc_eager", "arc_eager_oracle"}
+    needs = NEEDS | {"arc_eager", "arc_eager_oracle", "projectivize"}
     explorer = ParseExplorer
 
     def obstacle(self) -> str:

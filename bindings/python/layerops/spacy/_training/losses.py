@@ -1,4 +1,4 @@
-"""The loss of the components that give each token one of their labels, through arrays."""
+"""The loss of the components that give labels to tokens or to spans, through arrays."""
 
 import functools
 from typing import Any
@@ -7,17 +7,18 @@ import numpy as np
 from spacy.attrs import MORPH, POS, SENT_START, TAG
 from spacy.errors import Errors
 from spacy.morphology import Morphology
-from spacy.pipeline import Morphologizer, SentenceRecognizer, Tagger
+from spacy.pipeline import Morphologizer, SentenceRecognizer, SpanCategorizer, Tagger
 from spacy.strings import get_string_id
-from thinc.api import set_dropout_rate
+from thinc.api import set_dropout_rate, to_numpy
 from thinc.util import get_array_module, to_categorical
 
 from .._batches.batch import split_rows
 from .._batches.devices import to_host
 from .._patching.takeover import StandIn
-from .gold import Gold, is_batch_of_examples
+from .._batches.alignment import ALIGNING, is_batch_of_examples
+from .gold import Gold
 
-NEEDS = frozenset({"alignment", "cross_entropy", "tagger_update"})
+NEEDS = ALIGNING | {"cross_entropy", "tagger_update"}
 
 
 @functools.lru_cache(maxsize=32)
@@ -25,17 +26,15 @@ def _places_of(labels: tuple[str, ...]) -> dict[int, int]:
     return {get_string_id(label): place for place, label in enumerate(labels)}
 
 
-def cross_entropy(scores: Any, classes: list[Any], n_classes: int, smoothing: float) -> Any:
+def cross_entropy(scores: Any, classes: Any, n_classes: int, smoothing: float) -> Any:
     """The loss and its gradients as spaCy has them, or None for scores that it would refuse."""
-    if [y.shape for y in scores] != [(len(of_doc), n_classes) for of_doc in classes]:
-        return None
     xp = get_array_module(scores[0])
-    gradient, wanted = xp.concatenate(scores), np.concatenate(classes)
+    gradient = xp.concatenate(scores)
     if not gradient.size:
         return None
     least, most = gradient.min(), gradient.max()
-    gradient -= to_categorical(xp.asarray(wanted), n_classes, label_smoothing=smoothing)
-    gradient[np.flatnonzero(wanted < 0)] = 0
+    gradient -= to_categorical(xp.asarray(classes), n_classes, label_smoothing=smoothing)
+    gradient[np.flatnonzero(classes < 0)] = 0
     least, most, loss = to_host(least, most, (gradient * gradient).sum())
     if not (least >= 0 and most <= 1):
         return None
@@ -51,11 +50,13 @@ class _Loss(StandIn):
         raise NotImplementedError
 
     def _own_loss(self, examples: Any, scores: Any) -> Any:
-        classes = [self.gold_classes(Gold(example)) for example in examples]
-        if any(of_doc is None for of_doc in classes):
+        n_classes = len(self.component.labels)
+        if [y.shape for y in scores] != [(len(example), n_classes) for example in examples]:
+            return None
+        if (classes := self.gold_classes(Gold(examples))) is None:
             return None
         smoothing = self.component.cfg.get("label_smoothing", 0.0)
-        return cross_entropy(scores, classes, len(self.component.labels), smoothing)
+        return cross_entropy(scores, classes, n_classes, smoothing)
 
     def get_loss(self, examples: Any, scores: Any) -> Any:
         is_ours = is_batch_of_examples(examples) and not self.obstacle()
@@ -113,7 +114,9 @@ class MorphologizerLoss(_Loss):
 
     def gold_classes(self, gold: Gold) -> Any:
         (parts, has_part), (morphs, has_morph) = gold.values(POS), gold.values(MORPH)
-        places, strings = _places_of(self.component.labels), gold.y.vocab.strings
+        if len(vocabs := {doc.vocab for doc in gold.y.docs}) > 1:
+            return None
+        places, strings = _places_of(self.component.labels), vocabs.pop().strings
         add = self.component.vocab.morphology.add
 
         @functools.cache
@@ -124,3 +127,40 @@ class MorphologizerLoss(_Loss):
 
         classes = np.fromiter(map(class_of, parts.tolist(), morphs.tolist()), int)
         return np.where(has_part & has_morph, classes, -1)
+
+
+class SpanLoss(StandIn):
+    stock = SpanCategorizer
+    label = "loss"
+    forwarded = ("get_loss",)
+    replaces = ("get_loss", "_get_aligned_spans")
+    needs = ALIGNING | {"span_loss"}
+
+    def _targets(self, gold: Gold, candidates: Any, shape: tuple[int, int]) -> Any:
+        """1 for each gold span's label. None leaves a label that it lacks to spaCy's code."""
+        spancat, n_rows = self.component, len(gold.x) + 1
+        groups = (doc.spans.get(spancat.key, ()) for doc in gold.y.docs)
+        spans, places = gold.carry("y2x", gold.y.spans_of(groups), True), _places_of(spancat.labels)
+        bounds, counts = to_numpy(candidates.dataXd), to_numpy(candidates.lengths)
+        starts, ends = bounds.T + gold.x.firsts.repeat(counts)
+        row_of = dict(zip((starts * n_rows + ends).tolist(), range(len(starts)), strict=True))
+        targets = np.zeros(shape, np.float32)
+        for start, end, label in spans.as_tuples():
+            if (row := row_of.get(start * n_rows + end)) is not None:
+                if label not in places:
+                    return None
+                targets[row, places[label]] = 1
+        return targets
+
+    def get_loss(self, examples: Any, spans_scores: Any) -> Any:
+        (candidates, scores), spancat = spans_scores, self.component
+        is_ours = is_batch_of_examples(examples) and len(scores) and not self.obstacle()
+        if not is_ours or (targets := self._targets(Gold(examples), candidates, scores.shape)) is None:
+            return self.spacys.get_loss(examples, spans_scores)
+        if spancat.add_negative_label:
+            negatives = np.flatnonzero(~targets.any(axis=1))
+            targets[negatives, len(spancat.labels)] = 1
+        gradient = scores - spancat.model.ops.asarray(targets)
+        if spancat.add_negative_label:
+            gradient[negatives] *= spancat.cfg["negative_weight"]
+        return float((gradient * gradient).sum()), gradient

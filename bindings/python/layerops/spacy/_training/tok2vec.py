@@ -8,7 +8,7 @@ from thinc.api import set_dropout_rate
 
 from .._batches.batch import split_rows
 from .._patching.takeover import StandIn
-from .gold import is_batch_of_examples
+from .._batches.alignment import is_batch_of_examples
 
 
 class _Gradient:

@@ -1,0 +1,1 @@
+"""The scores of `nlp.evaluate`, through arrays."""
