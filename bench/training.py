@@ -1,20 +1,23 @@
-"""spaCy's training speed and scores: training.py TREEBANK.conllu[.gz] [WORK ...]
+"""`spacy train`, from the command to the saved model: training.py TRAIN.conllu DEV.conllu [WORK ...]
 
 The treebank has tags and parses. Its entities and spans are model-labelled, by en_core_web_sm, and
 a document's category is the first word of its sentences' ids, which in EWT is the genre.
 """
 
+import json
 import random
 import re
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import spacy
-from contenders import CONTENDERS, use_threads
+from contenders import CONTENDERS
 from spacy.cli.init_config import init_config
 from spacy.tokens import Doc, DocBin, Span
 from spacy.training import Example
@@ -23,133 +26,145 @@ from timing import SETTLING_SECONDS, machine, print_header, print_row, record
 
 from layerops._compare.texts import read_lines
 
-STEPS_A_TURN, SENTENCES_A_DOC = 20, 10
+SENTENCES_A_DOC, N_SEEDS = 10, 3
+# A real run has batches of 1,000 words for most of its life.
+SETTINGS = ["--training.batcher.size.start", "999", "--training.max_steps", "600"]
+ON_OPENBLAS = """
+import spacy.cli, thinc.api
+thinc.api.set_current_ops(thinc.api.NumpyOps(use_blis=False))
+spacy.cli.setup_cli()
+"""
+COMMANDS = {
+    "stock": ["-m", "spacy"],
+    "use_blis=False": ["-c", ON_OPENBLAS],
+    "layerops": ["-m", "layerops.spacy"],
+}
 
 
 class Work(NamedTuple):
     pipeline: list[str]
     optimize: str
-    n_steps: int
-    scores: tuple[str, ...] = ()  # with any, there are three seeds
+    scores: tuple[str, ...]
 
 
 WORKS = {
     "tagger and parser": Work(
-        ["tagger", "parser"], "efficiency", 200, ("tag_acc", "dep_uas", "dep_las")
+        ["tagger", "parser"], "efficiency", ("tag_acc", "dep_uas", "dep_las")
     ),
-    "NER": Work(["ner"], "efficiency", 400, ("ents_f",)),
-    "tagger and parser, accuracy config": Work(["tagger", "parser"], "accuracy", 40),
-    "textcat": Work(["textcat"], "efficiency", 100),
-    "textcat, accuracy config": Work(["textcat"], "accuracy", 40),
-    "spancat": Work(["spancat"], "efficiency", 100),
+    "NER": Work(["ner"], "efficiency", ("ents_f",)),
+    "textcat": Work(["textcat"], "efficiency", ("cats_macro_f",)),
+    "textcat, accuracy config": Work(["textcat"], "accuracy", ("cats_macro_f",)),
+    "spancat": Work(["spancat"], "efficiency", ("spans_sc_f",)),
 }
 
 
-class Run:
-    """spaCy's own batches, dropout and optimizer, timed without its evaluations."""
-
-    def __init__(self, corpus: DocBin, work: Work, name: str, seed: int, n_threads: int) -> None:
-        spacy.util.fix_random_seed(seed)
-        config = init_config(lang="en", pipeline=work.pipeline, optimize=work.optimize)
-        if config["paths"]["vectors"]:
-            config["paths"]["vectors"] = "en_core_web_md"
-        self.nlp = CONTENDERS[name](spacy.util.load_model_from_config(config, auto_fill=True))
-        examples = [
-            Example(self.nlp.make_doc(doc.text), doc) for doc in corpus.get_docs(self.nlp.vocab)
-        ]
-        self.held_out, self.examples = examples[::5], [e for i, e in enumerate(examples) if i % 5]
-        self.settings = spacy.registry.resolve(
-            {key: config.interpolate()["training"][key] for key in ("batcher", "optimizer")}
-        )
-        self.dropout = config["training"]["dropout"]
-        self.nlp.initialize(lambda: self.examples, sgd=self.settings["optimizer"])
-        self.batches = self.shuffled_batches(random.Random(seed))
-        self.name, self.seed, self.n_threads = name, seed, n_threads
-        self.n_words, self.seconds = 0, 0.0
-
-    def shuffled_batches(self, rng: random.Random) -> Iterator[list[Example]]:
-        while True:
-            yield from self.settings["batcher"](rng.sample(self.examples, len(self.examples)))
-
-    def take_turn(self, turn: int) -> None:
-        spacy.util.fix_random_seed(1000 * self.seed + turn)
-        use_threads(self.n_threads)
-        time.sleep(SETTLING_SECONDS)
-        start = time.perf_counter()
-        for _ in range(STEPS_A_TURN):
-            batch = next(self.batches)
-            self.nlp.update(batch, drop=self.dropout, sgd=self.settings["optimizer"])
-            self.n_words += sum(map(len, batch))
-        self.seconds += time.perf_counter() - start
+class Run(NamedTuple):
+    seconds: float
+    scores: dict[str, float]  # of the best model
 
 
-def read_corpus(path: Path) -> DocBin:
+def read_corpus(path: Path, sentences_a_doc: int = SENTENCES_A_DOC) -> list[Doc]:
     text, labeller = "\n".join(read_lines(path)), spacy.load("en_core_web_sm", enable=["ner"])
-    docs = list(conllu_to_docs(text, n_sents=SENTENCES_A_DOC, no_print=True))
-    genres = re.findall(r"^# sent_id = (\w+)", text, re.MULTILINE)[::SENTENCES_A_DOC]
-    for doc, genre in zip(docs, genres, strict=True):
-        words, spaces = [token.text for token in doc], [bool(token.whitespace_) for token in doc]
-        found = labeller(Doc(labeller.vocab, words, spaces)).ents
-        doc.spans["sc"] = doc.ents = [Span(doc, ent.start, ent.end, ent.label_) for ent in found]
+    docs = list(conllu_to_docs(text, n_sents=sentences_a_doc, no_print=True))
+    genres = re.findall(r"^# sent_id = (\w+)", text, re.MULTILINE)[::sentences_a_doc]
+    bare = (
+        Doc(labeller.vocab, [token.text for token in doc], [bool(t.whitespace_) for t in doc])
+        for doc in docs
+    )
+    labelled = CONTENDERS["layerops"](labeller).pipe(bare)
+    for doc, genre, found in zip(docs, genres, labelled, strict=True):
+        doc.spans["sc"] = doc.ents = [Span(doc, e.start, e.end, e.label_) for e in found.ents]
         doc.cats = {each: float(each == genre) for each in sorted(set(genres))}
-    return DocBin(docs=docs)
+    return docs
 
 
-def train_in_turns(corpus: DocBin, work: Work) -> dict[tuple[str, int], list[Run]]:
-    seeds = range(3 if work.scores else 1)
-    plan = {
-        ("stock", 2): seeds,
-        ("use_blis=False", 2): [0],
-        ("layerops", 2): seeds,
-        ("layerops", 1): [0],
-    }
-    runs = {
-        (name, n_threads): [Run(corpus, work, name, seed, n_threads) for seed in of_contender]
-        for (name, n_threads), of_contender in plan.items()
-    }
-    for turn in range(work.n_steps // STEPS_A_TURN):
-        for run in (run for group in runs.values() for run in group):
-            run.take_turn(turn)
+def config_of(work: Work) -> spacy.util.Config:
+    config = init_config(lang="en", pipeline=work.pipeline, optimize=work.optimize)
+    if config["paths"]["vectors"]:
+        config["paths"]["vectors"] = "en_core_web_md"
+    return config
+
+
+def train(corpora: Path, work: Work, contender: str, seed: int) -> Run:
+    with tempfile.TemporaryDirectory() as folder:
+        config_of(work).to_disk(config := Path(folder, "config.cfg"))
+        paths = [f"--paths.{split}={corpora / split}.spacy" for split in ("train", "dev")]
+        options = [config, "--output", folder, *paths, *SETTINGS, f"--system.seed={seed}"]
+        start = time.perf_counter()
+        subprocess.run(
+            [sys.executable, *COMMANDS[contender], "train", *options],
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
+        seconds = time.perf_counter() - start
+        meta = json.loads(Path(folder, "model-best/meta.json").read_text())
+    return Run(seconds, meta["performance"])
+
+
+def time_commands(corpora: Path, titles: list[str]) -> dict[str, dict[str, Run]]:
+    print_header("Seconds for the command", ["work", *COMMANDS, "× stock", "× use_blis=False"])
+    runs = {}
+    for title in titles:
+        runs[title] = {name: train(corpora, WORKS[title], name, 0) for name in COMMANDS}
+        *peers, ours = seconds = [run.seconds for run in runs[title].values()]
+        print_row(title, *(f"{s:.1f}" for s in seconds), *(f"{p / ours:.1f}" for p in peers))
+        record(f"spacy train: {title}", peers[0] / ours)
     return runs
+
+
+def compare_scores(corpora: Path, first_runs: dict[str, dict[str, Run]]) -> None:
+    """The other seeds are not timed, so they run side by side."""
+    print_header("Scores: the mean, and each seed's", ["work", "score", "stock", "layerops"])
+    for title, first in first_runs.items():
+        with ThreadPoolExecutor(N_SEEDS - 1) as pool:
+            others = {
+                name: [
+                    pool.submit(train, corpora, WORKS[title], name, s) for s in range(1, N_SEEDS)
+                ]
+                for name in ("stock", "layerops")
+            }
+        sides = [[first[name], *(run.result() for run in runs)] for name, runs in others.items()]
+        for key in WORKS[title].scores:
+            print_row(
+                title, key, *(_summary([100 * r.scores[key] for r in runs]) for runs in sides)
+            )
+
+
+def _summary(scores: list[float]) -> str:
+    return f"{statistics.mean(scores):.1f} ({', '.join(f'{score:.1f}' for score in scores)})"
+
+
+def time_updates(sentences: list[Doc], n_turns: int = 4, n_steps: int = 5) -> None:
+    """Of a tagger and a parser, on batches of 64 sentences. The first turn warms up."""
+    config, trainers = config_of(WORKS["tagger and parser"]), {}
+    for name, prepare in CONTENDERS.items():
+        nlp = prepare(spacy.util.load_model_from_config(config, auto_fill=True))
+        examples = [Example(nlp.make_doc(doc.text), doc) for doc in sentences]
+        trainers[name] = nlp, examples, nlp.initialize(examples.__iter__)
+    seconds, n_words, rng = dict.fromkeys(trainers, 0.0), 0, random.Random(0)
+    for turn in range(1 + n_turns):
+        batches = [rng.sample(range(len(sentences)), 64) for _ in range(n_steps)]
+        n_words += sum(len(sentences[i]) for batch in batches for i in batch) if turn else 0
+        for name, (nlp, examples, optimizer) in trainers.items():
+            time.sleep(SETTLING_SECONDS)
+            start = time.perf_counter()
+            for batch in batches:
+                nlp.update([examples[i] for i in batch], drop=0.1, sgd=optimizer)
+            seconds[name] += time.perf_counter() - start if turn else 0
+    *peers, ours = seconds.values()
+    print_header("Updates alone, words a second", [*trainers, "× stock", "× use_blis=False"])
+    speeds = (f"{n_words / each:,.0f}" for each in seconds.values())
+    print_row(*speeds, *(f"{peer / ours:.1f}" for peer in peers))
 
 
 def main() -> None:
     print(f"{machine()}; spaCy {spacy.about.__version__}")
-    corpus, score_rows = read_corpus(Path(sys.argv[1])), []
-    columns = (
-        "steps",
-        "stock",
-        "use_blis=False",
-        "layerops",
-        "on one thread",
-        "× stock",
-        "× use_blis=False",
-    )
-    print_header("Words a second", ["work", *columns])
-    for title in sys.argv[2:] or WORKS:
-        runs = train_in_turns(corpus, work := WORKS[title])
-        speeds = [
-            sum(run.n_words for run in group) / sum(run.seconds for run in group)
-            for group in runs.values()
-        ]
-        *peers, ours, _ = speeds
-        ratios = (f"{ours / peer:.1f}" for peer in peers)
-        print_row(title, str(work.n_steps), *(f"{speed:,.0f}" for speed in speeds), *ratios)
-        if work.scores:
-            record(f"training: {title}", ours / peers[0])
-            found = [
-                [run.nlp.evaluate(run.held_out) for run in runs[name, 2]]
-                for name in ("stock", "layerops")
-            ]
-            score_rows += [
-                (key, [[100 * each[key] for each in side] for side in found]) for key in work.scores
-            ]
-    print_header("Scores over three seeds: the mean, and each", ["score", "stock", "layerops"])
-    for key, sides in score_rows:
-        shown = (
-            f"{statistics.mean(side):.1f} ({', '.join(f'{x:.1f}' for x in side)})" for side in sides
-        )
-        print_row(key, *shown)
+    train_path, dev_path, *titles = sys.argv[1:]
+    time_updates(read_corpus(Path(dev_path), sentences_a_doc=1))
+    with tempfile.TemporaryDirectory() as folder:
+        for split, path in ("train", train_path), ("dev", dev_path):
+            DocBin(docs=read_corpus(Path(path))).to_disk(Path(folder, f"{split}.spacy"))
+        compare_scores(Path(folder), time_commands(Path(folder), titles or list(WORKS)))
 
 
 if __name__ == "__main__":

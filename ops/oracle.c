@@ -18,13 +18,15 @@
 
 /* All that follows the first layer's weights. */
 #define WALKS HIDDEN_BIAS, PADDING, MOVE_WEIGHTS, MOVE_BIAS, MASK, ROWS, LENGTHS, SKIPS, N_ROUNDS
-#define PARSES WALKS, PARSE_KINDS, MOVE_LABELS, EACH_TOKEN("gold_heads", .least = "-1"), \
-               GOLD_LABELS, EACH_TOKEN("gold_starts", .least = "-1", .most = "1"), UNSEEN, \
-               SENTENCE_STARTS, {"with_fronts", LOPS_FLAG, LOPS_DEFAULT(false)}
-#define ENTITIES WALKS, ENTITY_KINDS, MOVE_LABELS, \
-               EACH_TOKEN("gold_kinds", .least = "0", .most = "5"), GOLD_LABELS, UNSEEN, \
-               SENTENCE_STARTS, IS_SPACE, PRESET_IOB, PRESET_TYPES, \
-               {"negatives", LOPS_INT32S, "n_negatives, 3", .presence = LOPS_OPTIONAL, .least = "0"}
+#define PARSES                                                                                     \
+    WALKS, PARSE_KINDS, MOVE_LABELS, EACH_TOKEN("gold_heads", .least = "-1"), GOLD_LABELS,         \
+        EACH_TOKEN("gold_starts", .least = "-1", .most = "1"), UNSEEN, SENTENCE_STARTS, {          \
+        "with_fronts", LOPS_FLAG, LOPS_DEFAULT(false)                                              \
+    }
+#define ENTITIES                                                                                   \
+    WALKS, ENTITY_KINDS, MOVE_LABELS, EACH_TOKEN("gold_kinds", .least = "0", .most = "5"),         \
+        GOLD_LABELS, UNSEEN, SENTENCE_STARTS, IS_SPACE, PRESET_IOB, PRESET_TYPES,                  \
+        {"negatives", LOPS_INT32S, "n_negatives, 3", .presence = LOPS_OPTIONAL, .least = "0"}
 #define RULES NETWORK_RULES ";n_sequences <= " INT32_LIMIT ": sequences must fit in int32"
 
 OP(arc_eager_explore, .dtypes = WIDE_FLOATS, .rules = RULES, .traits = LOPS_CANCELLABLE,
@@ -73,6 +75,7 @@ OP(feature_gradients, .dtypes = WIDE_FLOATS, .traits = LOPS_CANCELLABLE,
           "side by side. There Y[s] is b plus, for each feature f, W[f] @ X[features[s, f]], or "
           "padding[f] for the row -1. On the CPU only the rows that were read are multiplied.",
    LOPS_INPUTS({"dY", LOPS_FLOATS, "n_steps, n_out"}, VECTORS("X"), FLAT_WEIGHTS("W"),
-               {"features", LOPS_INT32S, "n_steps, n_features", .least = "-1", .most = "n_vectors - 1"}),
+               {"features", LOPS_INT32S, "n_steps, n_features", .least = "-1",
+                .most = "n_vectors - 1"}),
    LOPS_RESULTS(VECTORS("dX"), FLAT_WEIGHTS("dW"), {"db", LOPS_FLOATS, "n_out"},
                 {"dpadding", LOPS_FLOATS, "n_features, n_out"}));

@@ -8,21 +8,21 @@
 #include <math.h>
 
 /* The block that the frame of a Winograd op describes, without its padding or what it saves. */
-#define PLAIN_BLOCK_OF(frame) \
-    {.X = (frame).X, \
-     .W = (frame).W, \
-     .b = (frame).b, \
-     .gain = (frame).gain, \
-     .shift = (frame).shift, \
-     .offsets = (frame).offsets, \
-     .eps = (frame).eps, \
-     .Y = (frame).Y, \
-     .n_rows = (frame).n_rows, \
-     .width = (frame).width, \
-     .n_out = (frame).n_out, \
-     .n_pieces = (frame).n_pieces, \
-     .window = 1, \
-     .residual = (frame).residual, \
+#define PLAIN_BLOCK_OF(frame)                                                                      \
+    {.X = (frame).X,                                                                               \
+     .W = (frame).W,                                                                               \
+     .b = (frame).b,                                                                               \
+     .gain = (frame).gain,                                                                         \
+     .shift = (frame).shift,                                                                       \
+     .offsets = (frame).offsets,                                                                   \
+     .eps = (frame).eps,                                                                           \
+     .Y = (frame).Y,                                                                               \
+     .n_rows = (frame).n_rows,                                                                     \
+     .width = (frame).width,                                                                       \
+     .n_out = (frame).n_out,                                                                       \
+     .n_pieces = (frame).n_pieces,                                                                 \
+     .window = 1,                                                                                  \
+     .residual = (frame).residual,                                                                 \
      .n_sequences = (frame).n_sequences}
 
 ON_HOST FRAME_OF(encoder_block) training_block_of(FRAME_OF(winograd_training_block) frame) {

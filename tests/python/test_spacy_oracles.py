@@ -160,7 +160,9 @@ def test_every_network_with_unseen_moves_in_one_call(name, network, monkeypatch)
 def test_the_linear_layer_folded_in(name, network, monkeypatch):
     monkeypatch.setattr("layerops.spacy._training.network.pays_to_fold", lambda *sizes: True)
     widths, learn = [], getattr(layerops, ENTRIES[name])
-    monkeypatch.setattr(layerops, ENTRIES[name], lambda X, *args: widths.append(X.shape[1]) or learn(X, *args))
+    monkeypatch.setattr(
+        layerops, ENTRIES[name], lambda X, *args: widths.append(X.shape[1]) or learn(X, *args)
+    )
     stock = trainable(name, 0, NETWORKS[network])
     assert assert_updates_alike(stock, lambda nlp: random_examples(nlp, 0, "missing"))[name] > 1
     linear = stock.get_pipe(name).model.layers[0].layers[-1]

@@ -25,8 +25,12 @@ def cut_at_random(rng, text):
 def awkward_example(vocab, rng):
     """The sides may differ in case or in whitespace, and "İ" grows in lower case."""
     text = "".join(rng.choice([*"aaabİß", *"\n " * rng.integers(2)], rng.integers(1, 14)))
-    other = [text, text, text, text.replace("a", "A"), text.replace("\n", "") or text][rng.integers(5)]
-    return Example(*(Doc(vocab, cut_at_random(rng, each)) for each in rng.permutation([text, other]).tolist()))
+    other = [text, text, text, text.replace("a", "A"), text.replace("\n", "") or text][
+        rng.integers(5)
+    ]
+    return Example(
+        *(Doc(vocab, cut_at_random(rng, each)) for each in rng.permutation([text, other]).tolist())
+    )
 
 
 def pairs_of(links, first, other_first):
@@ -41,11 +45,18 @@ def test_alignments_and_the_spans_that_they_carry(seed):
     assert 40 < batch.is_spacys.sum() < 160
     for way, side, other in ("x2y", batch.x, batch.y), ("y2x", batch.y, batch.x):
         links, pairs, spans = getattr(batch, way), [], []
-        groups = [[Span(doc, i, j, "A") for j in range(len(doc) + 1) for i in range(j + 1)] for doc in side.docs]
-        for example, group, *firsts in zip(examples, groups, side.firsts, other.firsts, strict=True):
+        groups = [
+            [Span(doc, i, j, "A") for j in range(len(doc) + 1) for i in range(j + 1)]
+            for doc in side.docs
+        ]
+        for example, group, *firsts in zip(
+            examples, groups, side.firsts, other.firsts, strict=True
+        ):
             pairs += pairs_of(getattr(example.alignment, way), *firsts)
             carried = getattr(example, f"get_aligned_spans_{way}")(group, True)
-            spans += [(firsts[1] + span.start, firsts[1] + span.end, span.label) for span in carried]
+            spans += [
+                (firsts[1] + span.start, firsts[1] + span.end, span.label) for span in carried
+            ]
         assert list(zip(links.owners, links.others, strict=True)) == pairs
         assert sorted(batch.carry(way, side.spans_of(groups), True).as_tuples()) == sorted(spans)
 
@@ -65,7 +76,11 @@ def with_predictions(nlp, seed, gaps):
     for example in random_examples(nlp, seed, f"negatives {gaps}"):
         gold, words = example.y, [token.text for token in example.x]
         n, labels = len(words), ["nsubj", "Obj", "PUNCT", "other"]
-        heads = [token.head.i for token in gold] if n == len(gold) and rng.random() < 0.6 else random_tree(rng, n)
+        heads = (
+            [token.head.i for token in gold]
+            if n == len(gold) and rng.random() < 0.6
+            else random_tree(rng, n)
+        )
         doc = Doc(
             nlp.vocab,
             words,
@@ -76,7 +91,9 @@ def with_predictions(nlp, seed, gaps):
             ents=rng.choice(["O", "O", "B-A", "B-C"], n).tolist(),
         )
         if rng.random() < 0.8:
-            doc.spans["wrong"] = [Span(doc, i, i + 2, str(rng.choice(["A", "D"]))) for i in range(n - 1)]
+            doc.spans["wrong"] = [
+                Span(doc, i, i + 2, str(rng.choice(["A", "D"]))) for i in range(n - 1)
+            ]
         if rng.random() < 0.2:
             del gold.spans["wrong"]
         gold.has_unknown_spaces = rng.random() < 0.2
@@ -111,7 +128,9 @@ def test_scores_are_spacys(pipelines, gaps, seed, monkeypatch):
 
 @pytest.mark.parametrize("text", ["", " ", "a b"])
 def test_examples_without_annotation(pipelines, text):
-    wanted, got = (scores_of(nlp, [Example(nlp.make_doc(text), nlp.make_doc(text))]) for nlp in pipelines)
+    wanted, got = (
+        scores_of(nlp, [Example(nlp.make_doc(text), nlp.make_doc(text))]) for nlp in pipelines
+    )
     assert got == wanted
     assert wanted["tagger"] == {"tag_acc": None}
 

@@ -175,7 +175,9 @@ def test_a_bag_of_words(version, ngram_size):
     outcomes = []
     for prepare in (lambda nlp: nlp, accelerate):
         nlp, examples, params = build(("textcat", {"model": model}), None, prepare)
-        examples += [Example.from_dict(nlp.make_doc(text), {"cats": {"odd": 1}}) for text in ("a", "a a a")]
+        examples += [
+            Example.from_dict(nlp.make_doc(text), {"cats": {"odd": 1}}) for text in ("a", "a a a")
+        ]
         losses = [nlp.update(examples[:count], sgd=False) for count in (2, 8, 8)]
         cats = [doc.cats for doc in nlp.pipe(example.text for example in examples)]
         outcomes.append((losses, cats, [node.get_grad(name) for node, name in params]))

@@ -83,18 +83,18 @@ static void add_to_dx(const encoder_backward_job *job, int64_t begin, int64_t en
     FOR_SPANS (s, job->windows, begin, end) {
         int64_t top = larger(s.begin, s.first - shift), bottom = smaller(s.end, s.limit - shift);
         if (top < bottom)
-            add_sparse_product(&(sparse_product){
-                .n_lists = bottom - top,
-                .count = count,
-                .indices = job->frame.which + (top + shift) * n_out + first,
-                .factors = job->dmaxima + (top + shift) * n_out + first,
-                .list_stride = n_out,
-                .strips = room.panel,
-                .step = n_pieces * strip,
-                .stride = strip,
-                .n_vectors = vectors_in(n_columns),
-                .out = room.sums + (top - begin) * strip,
-                .out_stride = strip});
+            add_sparse_product(
+                &(sparse_product){.n_lists = bottom - top,
+                                  .count = count,
+                                  .indices = job->frame.which + (top + shift) * n_out + first,
+                                  .factors = job->dmaxima + (top + shift) * n_out + first,
+                                  .list_stride = n_out,
+                                  .strips = room.panel,
+                                  .step = n_pieces * strip,
+                                  .stride = strip,
+                                  .n_vectors = vectors_in(n_columns),
+                                  .out = room.sums + (top - begin) * strip,
+                                  .out_stride = strip});
     }
 }
 
@@ -159,8 +159,7 @@ INLINE dw_room dw_room_at(const encoder_backward_job *job, int64_t n_outputs, vo
                     .list_stride = round_up(job->block_rows, 16) | 16};
     room.sums = take_room(&plan, divide_up(job->frame.width, job->strip) * room.n_lists,
                           window_reals(job) * (int64_t)sizeof(real));
-    room.dbias =
-        take_room(&plan, job->frame.n_pieces * round_up(n_outputs, LANES), sizeof(double));
+    room.dbias = take_room(&plan, job->frame.n_pieces * round_up(n_outputs, LANES), sizeof(double));
     room.layout =
         take_room(&plan, layout_rows(job->windows, job->block_rows) * job->strip, sizeof(real));
     room.cleared_bytes = plan.bytes;
@@ -263,9 +262,8 @@ TASK(find_dw, encoder_backward_job) {
 static lops_status weight_gradients(encoder_backward_job job, lops_env *env) {
     enum { BYTES_PER_TASK = 1 << 19 };
     const encoder_block_backward_frame *frame = &job.frame;
-    job.strip = even_part(frame->width,
-                          larger(MOST_SPARSE_VECTORS / (2 * job.windows.window + 1), 1) * LANES,
-                          LANES);
+    job.strip = even_part(
+        frame->width, larger(MOST_SPARSE_VECTORS / (2 * job.windows.window + 1), 1) * LANES, LANES);
     job.block_rows = even_part(
         frame->n_rows,
         smaller(CACHED_STRIP_BYTES / (job.strip * (int64_t)sizeof(real)), MOST_DW_ROWS), 1);

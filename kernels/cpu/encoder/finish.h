@@ -50,14 +50,16 @@ typedef struct {
     bool is_in_range; /* or else the row must be done again */
 } encoded_row;
 
-/* All the steps, with a mask and what the backward needs, if the frame has them. Returns whether the
- * values stayed finite; the row may be out of range even so. */
+/* All the steps, with a mask and what the backward needs, if the frame has them. Returns whether
+ * the values stayed finite; the row may be out of range even so. */
 INLINE bool finish_saved_row(const encoder_block_frame *frame, int64_t row, encoded_row *r) {
     int64_t n_out = frame->n_out, at = row * n_out;
-    vec sizes = take_maxima(r->pieces, n_out, frame->n_pieces, frame->which ? frame->which + at : NULL);
+    vec sizes =
+        take_maxima(r->pieces, n_out, frame->n_pieces, frame->which ? frame->which + at : NULL);
     real inverse_std = standardize(r->pieces, n_out, frame->eps)[0];
     bool is_finite = store_encoded(r->y, r->pieces, frame->gain, frame->shift,
-                                   frame->mask ? frame->mask + at : NULL, r->residual, n_out) && is_all_finite(sizes);
+                                   frame->mask ? frame->mask + at : NULL, r->residual, n_out) &&
+                     is_all_finite(sizes);
     if (frame->which) {
         round_reals(frame->normalized + at, (const real *)r->pieces, n_out);
         frame->inverse_std[row] = inverse_std;

@@ -281,7 +281,7 @@ INLINE void finish_tile(const winograd_job *job, int64_t sequence, int64_t top, 
         if ((!rows[i].is_in_range || rows[i].size < largest / MOST_RATIO) &&
             !job->env->is_cancelled(job->env))
             redo_encoder_row(*frame, top + i, first, limit, result_row_of(job, sequence, top + i),
- rows[i].is_in_range);
+                             rows[i].is_in_range);
 }
 
 static void finish_tiles(const winograd_job *given, int64_t begin, const tile_block *block) {
@@ -364,11 +364,11 @@ static lops_status encode_all_tiles(winograd_job *job) {
     return LOPS_OK;
 }
 
-lops_status encode_by_tiles(const encoder_block_frame *frame, int64_t padding, winograd_memory *memory,
-                            lops_env *env) {
+lops_status encode_by_tiles(const encoder_block_frame *frame, int64_t padding,
+                            winograd_memory *memory, lops_env *env) {
     assert(frame->window == 1 && (padding == 1 || !frame->which));
     winograd_job job = {.frame = *frame,
- .padding = padding,
+                        .padding = padding,
                         .w = {.W = frame->W,
                               .bias = frame->b,
                               .n_out = frame->n_out,

@@ -13,7 +13,7 @@ typedef struct {
 } winograd_memory;
 
 /* The window is 1. A block that saves for the backward has a padding of 1. */
-lops_status encode_by_tiles(const encoder_block_frame *frame, int64_t padding, winograd_memory *memory,
-                            lops_env *env) IN_REALS(encode_by_tiles);
+lops_status encode_by_tiles(const encoder_block_frame *frame, int64_t padding,
+                            winograd_memory *memory, lops_env *env) IN_REALS(encode_by_tiles);
 
 #endif

@@ -94,7 +94,8 @@ INLINE run_room run_room_at(const feature_gradients_frame *frame, void *memory) 
     /* A column is read too, so the rows are an odd number of cache lines apart. */
     run_room room = {.stride = round_up(frame->n_out, LINE) | LINE};
     room.sums = take_room(&plan, BLOCK_ROWS * room.stride, sizeof(real));
-    room.W_panels = take_room(&plan, frame->n_out * round_up(frame->width, PANEL_WIDTH), sizeof(real));
+    room.W_panels =
+        take_room(&plan, frame->n_out * round_up(frame->width, PANEL_WIDTH), sizeof(real));
     room.X_panel = take_room(&plan, BLOCK_ROWS * PANEL_WIDTH, sizeof(real));
     room.for_sums = take_room(&plan, 1, (int64_t)row_sum_bytes(frame->n_out));
     room.bytes = plan.bytes;

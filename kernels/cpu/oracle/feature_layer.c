@@ -41,11 +41,13 @@ INLINE void want_part(feature_layer *layer, int64_t feature, int32_t row) {
 }
 
 lops_status prepare_feature_layer(feature_layer *layer, lops_env *env) {
-    int64_t n_features = layer->n_features, capacity = 1 + smaller(layer->n_vectors, layer->n_steps);
+    int64_t n_features = layer->n_features,
+            capacity = 1 + smaller(layer->n_vectors, layer->n_steps);
     weights shape = {.n_out = layer->n_hidden, .n_pieces = layer->n_pieces, .depth = layer->width};
     layer->row_vectors = vectors_in(layer->n_hidden) * layer->n_pieces;
     layer->packed_W = env->scratch(env, n_features * packed_size(shape), sizeof(real));
-    layer->packed_b = env->scratch(env, 1 + n_features * capacity, layer->row_vectors * sizeof(vec));
+    layer->packed_b =
+        env->scratch(env, 1 + n_features * capacity, layer->row_vectors * sizeof(vec));
     layer->slot_of = env->scratch(env, n_features * (layer->n_vectors + capacity), sizeof(int32_t));
     if (!layer->hidden)
         layer->hidden = env->scratch(env, layer->n_steps * layer->n_hidden, sizeof(real));

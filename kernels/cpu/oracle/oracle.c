@@ -96,7 +96,8 @@ TASK(score_gradients, exploration_job) {
         FOR_LANES (move, n, n_moves) {
             vec score = load(scores + move, n), never = splat(-INFINITY);
             if (job.e.unseen)
-                score = pick(load_int32s(job.e.unseen + move, n) != 0, splat(job.lowest[step]), score);
+                score =
+                    pick(load_int32s(job.e.unseen + move, n) != 0, splat(job.lowest[step]), score);
             all[move / LANES] = score = pick(lane_numbers() < splat_int(n), score, never);
             ivec costs = load_int32s(job.e.costs + step * n_moves + move, n);
             cheapest[move / LANES] = pick(costs == wanted, score, never);
@@ -117,7 +118,8 @@ static lops_status take_round(const exploration_job *job, lops_env *env) {
     int64_t least = LEAST_WORK_PER_TASK / (job->moves.n_out * (job->moves.depth + 64) + 1) + 1,
             grain = smaller(larger(divide_up(count, env->n_threads), least), BLOCK_ROWS);
     TRY(PARALLEL(env, take_steps, job, count, grain, 0));
-    if (job->layer->has_failed || !all_finite(job->lowest + job->first, job->moves.n_out ? count : 0))
+    if (job->layer->has_failed ||
+        !all_finite(job->lowest + job->first, job->moves.n_out ? count : 0))
         return env->fail(env, LOPS_ERROR_VALUE, SCORES_NOT_FINITE);
     spread_lowest(job->lowest + job->first, count);
     return LOPS_OK;
@@ -152,26 +154,26 @@ static lops_status explore(exploration_job job, int64_t n_tokens, lops_env *env)
 }
 
 /* The last arguments are the feature layer's own fields. */
-#define JOB_OF(frame, walks, ...) \
-    ((exploration_job){.e = (walks), \
-                       .layer = &(feature_layer){.b = (frame).b, \
-                                                 .padding = (frame).padding, \
-                                                 .mask = (frame).mask, \
-                                                 .features = (frame).features, \
-                                                 .n_vectors = (frame).n_vectors, \
-                                                 .n_features = (frame).n_features, \
-                                                 .n_hidden = (frame).n_hidden, \
-                                                 .n_pieces = (frame).n_pieces, \
-                                                 .n_steps = (frame).n_steps, \
-                                                 __VA_ARGS__}, \
-                       .moves = {.W = (frame).move_W, \
-                                 .bias = (frame).move_b, \
-                                 .n_out = (frame).n_moves, \
-                                 .n_pieces = 1, \
-                                 .depth = (frame).n_hidden}, \
+#define JOB_OF(frame, walks, ...)                                                                  \
+    ((exploration_job){.e = (walks),                                                               \
+                       .layer = &(feature_layer){.b = (frame).b,                                   \
+                                                 .padding = (frame).padding,                       \
+                                                 .mask = (frame).mask,                             \
+                                                 .features = (frame).features,                     \
+                                                 .n_vectors = (frame).n_vectors,                   \
+                                                 .n_features = (frame).n_features,                 \
+                                                 .n_hidden = (frame).n_hidden,                     \
+                                                 .n_pieces = (frame).n_pieces,                     \
+                                                 .n_steps = (frame).n_steps,                       \
+                                                 __VA_ARGS__},                                     \
+                       .moves = {.W = (frame).move_W,                                              \
+                                 .bias = (frame).move_b,                                           \
+                                 .n_out = (frame).n_moves,                                         \
+                                 .n_pieces = 1,                                                    \
+                                 .depth = (frame).n_hidden},                                       \
                        .dscores = (frame).dscores})
-#define LEARNING_JOB_OF(frame, walks, eager) \
-    JOB_OF(frame, walks, .X = (frame).X, .W = (frame).W, .width = (frame).width, \
+#define LEARNING_JOB_OF(frame, walks, eager)                                                       \
+    JOB_OF(frame, walks, .X = (frame).X, .W = (frame).W, .width = (frame).width,                   \
            .n_eager = (eager), .hidden = (frame).hidden, .which = (frame).which)
 
 KERNEL(arc_eager_explore) {
@@ -187,7 +189,8 @@ KERNEL(biluo_explore) {
 /* The usual templates start with the first two tokens of the buffer, and the top of the stack. */
 KERNEL(arc_eager_learn) {
     exploration walks = EXPLORATION(*frame, GOLD_PARSES(*frame), frame->fronts);
-    return explore(LEARNING_JOB_OF(*frame, walks, frame->n_features >= 8 ? 3 : 1), frame->n_rows, env);
+    return explore(LEARNING_JOB_OF(*frame, walks, frame->n_features >= 8 ? 3 : 1), frame->n_rows,
+                   env);
 }
 
 KERNEL(biluo_learn) {

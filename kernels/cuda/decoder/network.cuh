@@ -21,7 +21,8 @@ template <class T> struct network {
 
     // The tokens count from the row `first`. It is NaN if a piece is not finite, which the maximum
     // could hide.
-    __device__ T hidden_unit(const int32_t *tokens, int64_t first, int64_t unit, int32_t *which) const {
+    __device__ T hidden_unit(const int32_t *tokens, int64_t first, int64_t unit,
+                             int32_t *which) const {
         T best = 0, nan_if_not_finite = 0;
         for (int64_t piece = 0, at = unit * n_pieces; piece < n_pieces; piece++, at++) {
             T sum = 0;
@@ -56,7 +57,8 @@ static lops_status find_added(lops_env *env, const Frame &frame, int64_t n_rows,
     int64_t across = frame.n_features * frame.n_hidden * frame.n_pieces;
     multiplier blas = {.env = env};
     TRY(allocate(env, added, n_rows * across));
-    return multiply(blas, {.m = n_rows, .n = across, .k = frame.width, .trans_b = true}, frame.X, frame.W, *added);
+    return multiply(blas, {.m = n_rows, .n = across, .k = frame.width, .trans_b = true}, frame.X,
+                    frame.W, *added);
 }
 
 template <class T, class Frame>

@@ -1,5 +1,5 @@
-// Scatter-add. Atomic additions would sum in a different order on each run, so this sorts the indices and
-// then sums each group as a segment.
+// Scatter-add. Atomic additions would sum in a different order on each run, so this sorts the
+// indices and then sums each group as a segment.
 #ifndef CUDA_GATHER_SCATTER_CUH
 #define CUDA_GATHER_SCATTER_CUH
 

@@ -12,12 +12,12 @@ template <class T> struct explorer {
     T *dscores;
     T *hidden;      // [n_steps, n_hidden]
     int32_t *which; // the same, or null
-    T *lowest; // each step's lowest score, and then its round's
+    T *lowest;      // each step's lowest score, and then its round's
 
     __device__ void take_step(int64_t step) const {
         team t = warp_over(0);
-        T *units = hidden + step * net.n_hidden,
-          *scores = dscores + step * net.n_moves, least = INFINITY;
+        T *units = hidden + step * net.n_hidden, *scores = dscores + step * net.n_moves,
+          least = INFINITY;
         if (t.member == 0) {
             write_features(&e, step);
             write_costs(&e, step);
@@ -66,7 +66,8 @@ template <class T> struct explorer {
         }
         for (int64_t step = first + threadIdx.x; step < e.n_steps; step += BLOCK)
             describe_unused_step(&e, step);
-        for (int64_t i = first * net.n_hidden + threadIdx.x; which && i < e.n_steps * net.n_hidden; i += BLOCK) {
+        for (int64_t i = first * net.n_hidden + threadIdx.x; which && i < e.n_steps * net.n_hidden;
+             i += BLOCK) {
             hidden[i] = 0;
             which[i] = 0;
         }
@@ -102,8 +103,14 @@ template <class T> struct explorer {
 };
 
 template <class T, class Frame>
-static lops_status explore(lops_env *env, Frame frame, exploration e, const T *added, T *hidden = nullptr, int32_t *which = nullptr) {
-    explorer<T> job = {.e = e, .net = {}, .mask = frame.mask, .dscores = frame.dscores, .hidden = hidden, .which = which};
+static lops_status explore(lops_env *env, Frame frame, exploration e, const T *added,
+                           T *hidden = nullptr, int32_t *which = nullptr) {
+    explorer<T> job = {.e = e,
+                       .net = {},
+                       .mask = frame.mask,
+                       .dscores = frame.dscores,
+                       .hidden = hidden,
+                       .which = which};
     TRY(prepare_network(env, frame, added, &job.net));
     TRY(allocate(env, &job.e.batch.nodes, frame.n_rows));
     TRY(allocate(env, &job.e.batch.integers, frame.n_rows * INTEGERS_PER_TOKEN));
@@ -120,7 +127,8 @@ static lops_status explore(lops_env *env, Frame frame, exploration e, const T *a
 }
 
 WIDE_KERNEL(arc_eager_explore) {
-    return explore<T>(env, frame, EXPLORATION(frame, GOLD_PARSES(frame), frame.fronts), frame.added);
+    return explore<T>(env, frame, EXPLORATION(frame, GOLD_PARSES(frame), frame.fronts),
+                      frame.added);
 }
 
 WIDE_KERNEL(biluo_explore) {
@@ -128,7 +136,8 @@ WIDE_KERNEL(biluo_explore) {
 }
 
 // One product for all tokens and features costs a GPU less than finding those that are read.
-template <class T, class Frame> static lops_status learn(lops_env *env, Frame frame, exploration e) {
+template <class T, class Frame>
+static lops_status learn(lops_env *env, Frame frame, exploration e) {
     T *added;
     TRY(find_added(env, frame, frame.n_steps ? frame.n_vectors : 0, &added));
     return explore<T>(env, frame, e, added, frame.hidden, frame.which);

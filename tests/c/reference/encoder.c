@@ -19,9 +19,10 @@ SHAPES(
 
     "width=9 n_out=20 window=1 n_rows~8,96,128,256", /* a tile, blocks of either pass, the GPU's
                                                         chunk */
-    "cpu width=9 n_out=9 window=2 n_rows~192,288", /* the backward's blocks */
-    "cpu n_rows=20 n_out=9 window=1 width~4v", "cpu n_rows=20 n_out=9 width=9 window~6", /* a window in the registers */
-    "n_rows=11 width=9 n_out~1v,3v",                 /* a vector and a panel */
+    "cpu width=9 n_out=9 window=2 n_rows~192,288",   /* the backward's blocks */
+    "cpu n_rows=20 n_out=9 window=1 width~4v",
+    "cpu n_rows=20 n_out=9 width=9 window~6", /* a window in the registers */
+    "n_rows=11 width=9 n_out~1v,3v",          /* a vector and a panel */
     "cpu n_rows=11 n_out=9 window=0 width~1v,3v,5v,7v,8v,9v,11v,12v,320", /* each strip, and
                                                                              BLOCK_DEPTH */
     "cpu n_rows=11 width=8v n_pieces=3 window=0 n_out~16,21", /* the outputs whose strips fit in
@@ -50,12 +51,14 @@ static matrix windows_of_x(const trial *t, int64_t window) {
 
 /* Rounding may let a piece win that is slightly behind. Of equal pieces, the first must win,
  * but for Winograd's method, whose factors round even small integers. */
-static bool is_near_tie(const trial *t, const double *pieces, int64_t winner, double claim, int64_t depth) {
+static bool is_near_tie(const trial *t, const double *pieces, int64_t winner, double claim,
+                        int64_t depth) {
     if (claim == (double)winner || !(claim >= 0 && claim < (double)SIZE(n_pieces)))
         return false;
     double behind = pieces[winner] - pieces[(int64_t)claim];
     return (behind > 0 || strstr(t->op->decl.name, "winograd")) &&
-           behind <= 16 * arithmetic_epsilon_of(t->dtype) * (fabs(pieces[winner]) + sqrt((double)depth));
+           behind <=
+               16 * arithmetic_epsilon_of(t->dtype) * (fabs(pieces[winner]) + sqrt((double)depth));
 }
 
 static void encode_block(const trial *t, int64_t window) {
@@ -69,9 +72,10 @@ static void encode_block(const trial *t, int64_t window) {
         int64_t winner = winner_of(pieces.values + i * n_pieces, n_pieces, 1);
         Y[i] = pieces.values[i * n_pieces + winner];
         if (which)
-            which[i] = is_near_tie(t, pieces.values + i * n_pieces, winner, claimed[i], windows.n_columns)
-                           ? claimed[i]
-                           : (double)winner;
+            which[i] =
+                is_near_tie(t, pieces.values + i * n_pieces, winner, claimed[i], windows.n_columns)
+                    ? claimed[i]
+                    : (double)winner;
     }
     EACH (row, SIZE(n_rows)) {
         double inverse_std = standardize(Y + row * n_out, n_out, NUMBER(eps));

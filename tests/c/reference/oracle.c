@@ -2,19 +2,22 @@
 #include "tests/c/reference/transitions.h"
 
 #define MANY_STEPS " n_vectors=30 n_steps=200 n_rounds=40"
-SHAPES("n_rows=40 n_moves=20 n_features=13" MANY_STEPS,
-       "n_rows=40 n_moves=20 n_features=6 n_negatives=60" MANY_STEPS,
-       "n_rows=60 n_moves=14 n_features=2 n_sequences~4,8" MANY_STEPS, /* a task, and a block */
-       "n_rows=20 n_features=8 n_moves~1v,3v,32" MANY_STEPS, /* a vector, a panel and a warp */
-       "n_rows=20 n_features=3 n_moves=12 n_hidden~1v,32" MANY_STEPS,
-       "cpu n_rows=9 n_features=1 n_moves=12 n_hidden~320" MANY_STEPS,        /* BLOCK_DEPTH */
-       "n_rows=60 n_features=8 n_hidden=64 n_pieces=2 n_moves=106" MANY_STEPS, /* en_core_web_sm */
-       "n_rows=60 n_features=8 width=24 n_hidden=40 n_pieces=3 n_moves=20" MANY_STEPS, /* threads share a round */
-       "cpu n_rows=200 n_features=3 width=9 n_moves=12 n_vectors~96,250 n_steps=250 n_rounds=9",
-       "cpu n_rows=9 n_features=2 n_moves=12 width~320" MANY_STEPS,
-       "n_features=2 n_out=9 n_steps=50 n_vectors=20 width~1v,3v", /* a vector and a panel */
-       "cpu n_features=2 width=9 n_steps=50 n_vectors=20 n_out~96,320", /* blocks of either product */
-       "cpu n_features=2 width=9 n_out=9 n_steps=4000 n_vectors~1,96,384" /* long sums, a block, a run */
+SHAPES(
+    "n_rows=40 n_moves=20 n_features=13" MANY_STEPS,
+    "n_rows=40 n_moves=20 n_features=6 n_negatives=60" MANY_STEPS,
+    "n_rows=60 n_moves=14 n_features=2 n_sequences~4,8" MANY_STEPS, /* a task, and a block */
+    "n_rows=20 n_features=8 n_moves~1v,3v,32" MANY_STEPS, /* a vector, a panel and a warp */
+    "n_rows=20 n_features=3 n_moves=12 n_hidden~1v,32" MANY_STEPS,
+    "cpu n_rows=9 n_features=1 n_moves=12 n_hidden~320" MANY_STEPS,         /* BLOCK_DEPTH */
+    "n_rows=60 n_features=8 n_hidden=64 n_pieces=2 n_moves=106" MANY_STEPS, /* en_core_web_sm */
+    "n_rows=60 n_features=8 width=24 n_hidden=40 n_pieces=3 n_moves=20" MANY_STEPS, /* threads share
+                                                                                       a round */
+    "cpu n_rows=200 n_features=3 width=9 n_moves=12 n_vectors~96,250 n_steps=250 n_rounds=9",
+    "cpu n_rows=9 n_features=2 n_moves=12 width~320" MANY_STEPS,
+    "n_features=2 n_out=9 n_steps=50 n_vectors=20 width~1v,3v",      /* a vector and a panel */
+    "cpu n_features=2 width=9 n_steps=50 n_vectors=20 n_out~96,320", /* blocks of either product */
+    "cpu n_features=2 width=9 n_out=9 n_steps=4000 n_vectors~1,96,384" /* long sums, a block, a run
+                                                                        */
 );
 
 #define INVALID 2147483647.0
@@ -155,7 +158,8 @@ static double added_by(const trial *t, double row, int64_t at) {
 }
 
 static double hidden_unit(const trial *t, int64_t step, int64_t unit) {
-    int64_t n_features = SIZE(n_features), n_hidden = SIZE(n_hidden), n_pieces = SIZE(n_pieces), which = 0;
+    int64_t n_features = SIZE(n_features), n_hidden = SIZE(n_hidden), n_pieces = SIZE(n_pieces),
+            which = 0;
     const double *rows = ARRAY(features) + step * n_features;
     double best = 0;
     EACH (piece, n_pieces) {
@@ -176,7 +180,8 @@ static double hidden_unit(const trial *t, int64_t step, int64_t unit) {
 
 /* Leaves the scores in dscores. */
 static void take_step(const trial *t, walker *w, int64_t step) {
-    int64_t n_features = SIZE(n_features), n_hidden = SIZE(n_hidden), n_moves = SIZE(n_moves), tokens[13], best = -1;
+    int64_t n_features = SIZE(n_features), n_hidden = SIZE(n_hidden), n_moves = SIZE(n_moves),
+            tokens[13], best = -1;
     double *rows = ARRAY(features) + step * n_features, *costs = ARRAY(costs) + step * n_moves,
            *scores = ARRAY(dscores) + step * n_moves;
     const double *move_W = ARRAY(move_W);
@@ -325,7 +330,8 @@ REFERENCE(biluo_learn, .error = {.roundings = 8, .sums = "dscores: n_moves"},
     explore(t, false, NULL);
 }
 
-/* Of dY over the steps at which the feature is the padding, and then over those at which it is each row. */
+/* Of dY over the steps at which the feature is the padding, and then over those at which it is each
+ * row. */
 static matrix sums_by_row(const trial *t, int64_t feature) {
     int64_t n_out = SIZE(n_out), count = (1 + SIZE(n_vectors)) * n_out;
     long double *sums = calloc(count + 1, sizeof *sums);
@@ -343,16 +349,20 @@ static matrix sums_by_row(const trial *t, int64_t feature) {
 
 /* Whether a row that no step read meets a NaN is left to the device. */
 REFERENCE(feature_gradients,
-          .error = {.roundings = 16, .sums = "dX: n_steps*n_features*n_out; dW db dpadding: n_steps"},
+          .error = {.roundings = 16,
+                    .sums = "dX: n_steps*n_features*n_out; dW db dpadding: n_steps"},
           .range = PLAIN_PRODUCTS, .finite = "X W", .lookups = "n_features") {
-    int64_t n_steps = SIZE(n_steps), n_features = SIZE(n_features), n_out = SIZE(n_out), n_vectors = SIZE(n_vectors);
-    matrix dY = matrix_of(ARRAY(dY), n_steps, n_out, false), X = matrix_of(ARRAY(X), n_vectors, SIZE(width), false);
+    int64_t n_steps = SIZE(n_steps), n_features = SIZE(n_features), n_out = SIZE(n_out),
+            n_vectors = SIZE(n_vectors);
+    matrix dY = matrix_of(ARRAY(dY), n_steps, n_out, false),
+           X = matrix_of(ARRAY(X), n_vectors, SIZE(width), false);
     EACH (feature, n_features) {
         matrix sums = sums_by_row(t, feature);
         memcpy(ARRAY(dpadding) + feature * n_out, sums.values, n_out * sizeof(double));
         int64_t at = feature * n_out * X.n_columns;
         matrix of_rows = matrix_of(sums.values + n_out, n_vectors, n_out, false);
-        add_product(matrix_of(ARRAY(dX), n_vectors, X.n_columns, false), of_rows, matrix_of(ARRAY(W) + at, n_out, X.n_columns, false));
+        add_product(matrix_of(ARRAY(dX), n_vectors, X.n_columns, false), of_rows,
+                    matrix_of(ARRAY(W) + at, n_out, X.n_columns, false));
         add_product(matrix_of(ARRAY(dW) + at, n_out, X.n_columns, false), transposed(of_rows), X);
         free(sums.values);
     }

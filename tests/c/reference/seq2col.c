@@ -12,5 +12,6 @@ REFERENCE(seq2col, .error = {.roundings = 0}) {
 
 REFERENCE(seq2col_backward, .error = {.roundings = 8, .sums = "dX: 2*window + 1"},
           .range = PLAIN_SUMS) {
-    add_windows(t, SIZE(window), ARRAY(dX), ARRAY(dY), SIZE(n_columns) / (2 * SIZE(window) + 1), true);
+    add_windows(t, SIZE(window), ARRAY(dX), ARRAY(dY), SIZE(n_columns) / (2 * SIZE(window) + 1),
+                true);
 }

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 /* Adds the rows into their windows or, backward, the windows into their rows. */
-static inline void add_windows(const trial *t, int64_t window, double *rows, double *windows, int64_t width,
-                               bool is_backward) {
+static inline void add_windows(const trial *t, int64_t window, double *rows, double *windows,
+                               int64_t width, bool is_backward) {
     home *homes = homes_of_rows(t);
     int64_t n_slots = 2 * window + 1;
     EACH (row, SIZE(n_rows))

@@ -9,26 +9,35 @@ from thinc.api import Model
 from ._annotating.decoding import Parsing, Recognizing, RecognizingWithConfidence
 from ._annotating.lemmatizer import Lemmatizing
 from ._annotating.rulers import EntityRuling, Ruling, SpanRuling
+from ._annotating.spans import SpanChoosing
 from ._annotating.taggers import Analysing, EditTrees, Segmenting, Tagging
 from ._annotating.tok2vec import Encoding
-from ._annotating.spans import SpanChoosing
 from ._layers.bag_of_words import Ngrams, SparseLinear
-from ._layers.spans import SpanRows
-from ._scoring.scorers import EntityScoring, ParseScoring, SentenceScoring, SpanScoring, TagScoring
-from ._training.labelling import ParserLabelling
 from ._layers.embedding import HashEmbed, WordEmbedding
 from ._layers.encoder import Encoder, EncoderBlock, LayerNorm
+from ._layers.spans import SpanRows
 from ._matching.matcher import restore_matcher
 from ._patching.backend import is_ours, our_ops, stock_ops
 from ._patching.fusion import fuse
 from ._patching.insides import Node, Replacement, models_of, stock_of
 from ._patching.takeover import StandIns, hand_back, stand_ins_of, take_over
+from ._scoring.scorers import EntityScoring, ParseScoring, SentenceScoring, SpanScoring, TagScoring
 from ._training.exploring import ParserTraining, RecognizerTraining
+from ._training.labelling import ParserLabelling
 from ._training.losses import MorphologizerLoss, SenterLoss, SpanLoss, TaggerLoss
 from ._training.optimizer import AcceleratedModel
 from ._training.tok2vec import Sharing
 
-FUSIONS = (WordEmbedding, Encoder, EncoderBlock, HashEmbed, LayerNorm, Ngrams, SparseLinear, SpanRows)
+FUSIONS = (
+    WordEmbedding,
+    Encoder,
+    EncoderBlock,
+    HashEmbed,
+    LayerNorm,
+    Ngrams,
+    SparseLinear,
+    SpanRows,
+)
 RULERS = (Ruling, EntityRuling, SpanRuling)
 CLASSIFIERS = (Tagging, Analysing, Segmenting, EditTrees)
 ANNOTATORS = (Encoding, *CLASSIFIERS, Lemmatizing, Parsing, Recognizing, SpanChoosing, *RULERS)

@@ -45,7 +45,11 @@ class Tokens:
 
     def spans_of(self, groups: Iterable[Iterable[Span]]) -> "Spans":
         """From a group for each document."""
-        found = [(doc, span.start, span.end, span.label) for doc, spans in enumerate(groups) for span in spans]
+        found = [
+            (doc, span.start, span.end, span.label)
+            for doc, spans in enumerate(groups)
+            for span in spans
+        ]
         docs, starts, ends, labels = np.array(found, np.uint64).reshape(-1, 4).T
         firsts = self.firsts[docs := docs.astype(int)]
         return Spans(docs, firsts + starts.astype(int), firsts + ends.astype(int), labels)
@@ -93,7 +97,10 @@ class Alignment:
         x = self.x = Tokens([example.predicted for example in examples])
         y = self.y = Tokens([example.reference for example in examples])
         (x_words, x_sizes), (y_words, y_sizes) = x.read(ORTH, LENGTH), y.read(ORTH, LENGTH)
-        totals = (np.bincount(x.doc_of, x_sizes, len(examples)), np.bincount(y.doc_of, y_sizes, len(examples)))
+        totals = (
+            np.bincount(x.doc_of, x_sizes, len(examples)),
+            np.bincount(y.doc_of, y_sizes, len(examples)),
+        )
         self.is_spacys = np.not_equal(*totals) | np.fromiter(map(has_alignment, examples), bool)
 
         # Each piece of text between two boundaries, of either side, links a pair of tokens.

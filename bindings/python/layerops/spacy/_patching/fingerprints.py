@@ -70,7 +70,11 @@ PARTS = {
     "features": Part("spacy.ml.featureextractor", "forward", "519f48b9"),
     "ngrams": Part("spacy.ml.extract_ngrams", "forward", "059d8aa9"),
     "ngram_keys": Part("thinc.backends.numpy_ops", "NumpyOps.ngrams", "06127d6c"),
-    "sparse_linear": _layer("sparselinear", "9a07df82", "_begin_cpu_update _finish_linear_update set_gradientC MurmurHash3_x86_32_uint64"),
+    "sparse_linear": _layer(
+        "sparselinear",
+        "9a07df82",
+        "_begin_cpu_update _finish_linear_update set_gradientC MurmurHash3_x86_32_uint64",
+    ),
     "spans": Part("spacy.ml.extract_spans", "forward _get_span_indices", "a2f6dc41"),
     "static_vectors": Part("spacy.ml.staticvectors", "forward _get_drop_mask", "7bc67cce"),
     "floret": Part("spacy.vectors", "_get_ngram_hashes _get_ngrams get_batch", "c5818582"),
@@ -157,7 +161,9 @@ PARTS = {
     ),
     "parser_initialize": Part("spacy.pipeline.transition_parser", "initialize", "34f919cc"),
     "arc_eager_actions": Part(f"{SYSTEMS}.arc_eager", "get_actions", "52939ebc"),
-    "projectivize": Part(f"{SYSTEMS}.nonproj", "projectivize _is_nonproj_arc _decorate", "e52050b8"),
+    "projectivize": Part(
+        f"{SYSTEMS}.nonproj", "projectivize _is_nonproj_arc _decorate", "e52050b8"
+    ),
     "parser_loss": Part("spacy.ml.parser_model", "cpu_log_loss arg_max_if_gold", "02274b85"),
     "arc_eager_oracle": Part(
         f"{SYSTEMS}.arc_eager",
@@ -192,11 +198,15 @@ PARTS = {
     "morphologizer_loss": Part("spacy.pipeline.morphologizer", "get_loss", "1e672a64"),
     "senter_loss": Part("spacy.pipeline.senter", "get_loss", "904bc630"),
     "span_loss": _methods("spancat", "SpanCategorizer", "get_loss _get_aligned_spans", "a8621264"),
-    "span_choice": _methods("spancat", "SpanCategorizer", "set_annotations _make_span_group_multilabel", "94e117c2"),
+    "span_choice": _methods(
+        "spancat", "SpanCategorizer", "set_annotations _make_span_group_multilabel", "94e117c2"
+    ),
     "scorers": Part(
         "spacy.scorer",
         "Scorer.score_tokenization Scorer.score_token_attr Scorer.score_spans Scorer.score_deps "
-        "get_ner_prf", "f5c1f5b0"),
+        "get_ner_prf",
+        "f5c1f5b0",
+    ),
     "pipe_score": Part("spacy.pipeline.pipe", "score", "124fed91"),
     "token_score": Part("spacy.tokenizer", "score", "e8a82b7a"),
     "tagger_score": Part("spacy.pipeline.tagger", "tagger_score", "cee3b572"),

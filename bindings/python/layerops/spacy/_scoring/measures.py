@@ -47,8 +47,13 @@ def _compared(found: Items, wanted: Items) -> PRFScore:
 
 
 def _by_label(found: Items, wanted: Items, labels: Iterable[Any]) -> dict[Any, Any]:
-    tp, n_found, n_wanted = (Counter(item[-1] for item in each) for each in (found & wanted, found, wanted))
-    return {k: PRFScore(tp=tp[k], fp=n_found[k] - tp[k], fn=n_wanted[k] - tp[k]).to_dict() for k in labels}
+    tp, n_found, n_wanted = (
+        Counter(item[-1] for item in each) for each in (found & wanted, found, wanted)
+    )
+    return {
+        k: PRFScore(tp=tp[k], fp=n_found[k] - tp[k], fn=n_wanted[k] - tp[k]).to_dict()
+        for k in labels
+    }
 
 
 def _named(name: str, score: PRFScore, is_known: bool) -> Scores:
@@ -104,18 +109,27 @@ def of_arcs(examples: list[Example]) -> Scores:
     }
 
 
-def _of_spans(name: str, batch: Alignment, found: Items, wanted: Items, labels: Iterable[int]) -> Scores:
+def _of_spans(
+    name: str, batch: Alignment, found: Items, wanted: Items, labels: Iterable[int]
+) -> Scores:
     score, strings = _compared(found, wanted), batch.y.docs[0].vocab.strings
     per_type = {strings[label]: each for label, each in _by_label(found, wanted, labels).items()}
-    return _named(name, score, len(score) > 0) | {f"{name}_per_type": per_type if len(score) else None}
+    return _named(name, score, len(score) > 0) | {
+        f"{name}_per_type": per_type if len(score) else None
+    }
 
 
 def of_spans(
-    examples: list[Example], name: str, spans_of: Callable[[Doc], Iterable[Span] | None], allow_overlap: bool
+    examples: list[Example],
+    name: str,
+    spans_of: Callable[[Doc], Iterable[Span] | None],
+    allow_overlap: bool,
 ) -> Scores:
     """`spans_of` gives None for a document that is not annotated."""
     batch = _aligned([example for example in examples if spans_of(example.y) is not None])
-    predicted, gold = (side.spans_of(spans_of(doc) or () for doc in side.docs) for side in (batch.x, batch.y))
+    predicted, gold = (
+        side.spans_of(spans_of(doc) or () for doc in side.docs) for side in (batch.x, batch.y)
+    )
     found = set(batch.carry("x2y", predicted, allow_overlap).as_tuples())
     labels = np.union1d(predicted.labels, gold.labels).tolist()
     return _of_spans(name, batch, found, set(gold.as_tuples()), labels)
@@ -124,7 +138,10 @@ def of_spans(
 def of_sentences(examples: list[Example]) -> Scores:
     require(not any(doc.user_hooks for example in examples for doc in (example.x, example.y)))
     scores = of_spans(
-        examples, "sents", lambda doc: doc.sents if doc.has_annotation("SENT_START") else None, False
+        examples,
+        "sents",
+        lambda doc: doc.sents if doc.has_annotation("SENT_START") else None,
+        False,
     )
     del scores["sents_per_type"]
     return scores

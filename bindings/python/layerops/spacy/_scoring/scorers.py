@@ -3,7 +3,13 @@
 import contextlib
 from typing import Any, ClassVar
 
-from spacy.pipeline import DependencyParser, EntityRecognizer, SentenceRecognizer, SpanCategorizer, Tagger
+from spacy.pipeline import (
+    DependencyParser,
+    EntityRecognizer,
+    SentenceRecognizer,
+    SpanCategorizer,
+    Tagger,
+)
 from spacy.pipeline.dep_parser import parser_score
 from spacy.pipeline.ner import ner_score
 from spacy.pipeline.senter import senter_score
@@ -20,7 +26,16 @@ from . import measures
 NEEDS = ALIGNING | {"scorers", "pipe_score"}
 # A component hands its `cfg` to its scorer, where these would change the scores.
 OPTIONS = frozenset(
-    {"attr", "getter", "has_annotation", "head_attr", "head_getter", "ignore_labels", "labeled", "missing_values"}
+    {
+        "attr",
+        "getter",
+        "has_annotation",
+        "head_attr",
+        "head_getter",
+        "ignore_labels",
+        "labeled",
+        "missing_values",
+    }
 )
 
 

@@ -18,6 +18,7 @@ from thinc.api import set_dropout_rate
 
 import layerops
 
+from .._batches.alignment import ALIGNING, is_batch_of_examples
 from .._batches.batch import read
 from .._batches.devices import to_host
 from .._batches.moves import PARSE_KINDS, MoveTable
@@ -25,7 +26,6 @@ from .._layers import transitions
 from .._layers.dropout import draws_own_masks, dropout_mask
 from .._patching.insides import add_missing_labels, has_further_objectives
 from .._patching.takeover import StandIn
-from .._batches.alignment import ALIGNING, is_batch_of_examples
 from .gold import Gold
 from .network import Network
 
@@ -91,7 +91,9 @@ class Explorer:
         shifts = self.firsts[docs] - lengths.cumsum() + lengths
         return np.arange(lengths.sum()) + shifts.repeat(lengths)
 
-    def _inputs(self, network: Network, mask: Any, walks: list[Walk], n_rounds: int) -> tuple[Any, Any]:
+    def _inputs(
+        self, network: Network, mask: Any, walks: list[Walk], n_rounds: int
+    ) -> tuple[Any, Any]:
         """The arguments that both entries start with, and the batch's row for each token."""
         docs, skips, _ = np.array(walks).T
         rows, moves = self._rows_of(docs), (self.table.kinds, self.table.labels)

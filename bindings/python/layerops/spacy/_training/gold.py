@@ -10,8 +10,8 @@ from spacy.attrs import ENT_IOB, IS_SPACE, SENT_START
 from spacy.errors import Errors
 from spacy.strings import get_string_id
 
-from .._batches.moves import ENTITY_KINDS, PARSE_KINDS, MoveTable
 from .._batches.alignment import Alignment, Spans
+from .._batches.moves import ENTITY_KINDS, PARSE_KINDS, MoveTable
 from .trees import projective_trees
 
 OUTSIDE = 2

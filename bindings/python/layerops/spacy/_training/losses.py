@@ -12,10 +12,10 @@ from spacy.strings import get_string_id
 from thinc.api import set_dropout_rate, to_numpy
 from thinc.util import get_array_module, to_categorical
 
+from .._batches.alignment import ALIGNING, is_batch_of_examples
 from .._batches.batch import split_rows
 from .._batches.devices import to_host
 from .._patching.takeover import StandIn
-from .._batches.alignment import ALIGNING, is_batch_of_examples
 from .gold import Gold
 
 NEEDS = ALIGNING | {"cross_entropy", "tagger_update"}
@@ -155,7 +155,10 @@ class SpanLoss(StandIn):
     def get_loss(self, examples: Any, spans_scores: Any) -> Any:
         (candidates, scores), spancat = spans_scores, self.component
         is_ours = is_batch_of_examples(examples) and len(scores) and not self.obstacle()
-        if not is_ours or (targets := self._targets(Gold(examples), candidates, scores.shape)) is None:
+        if (
+            not is_ours
+            or (targets := self._targets(Gold(examples), candidates, scores.shape)) is None
+        ):
             return self.spacys.get_loss(examples, spans_scores)
         if spancat.add_negative_label:
             negatives = np.flatnonzero(~targets.any(axis=1))

@@ -75,7 +75,10 @@ class Network:
         else:
             dpieces = trusting("maxout_backward")(dhidden, which, n_pieces)
         dX, dW, db, dpadding = trusting("feature_gradients")(
-            dpieces.reshape(len(dhidden), -1), self.X, self.W.reshape(n_features, -1, width), features
+            dpieces.reshape(len(dhidden), -1),
+            self.X,
+            self.W.reshape(n_features, -1, width),
+            features,
         )
         # In the gradient of W, spaCy reads the padding as the batch's last token, and so must we.
         dW, factors, inputs = dW.reshape(-1, width), dpadding.reshape(1, -1), self.X[-1:]

@@ -6,9 +6,9 @@ from spacy.pipeline import Tok2Vec
 from spacy.pipeline.tok2vec import Tok2VecListener
 from thinc.api import set_dropout_rate
 
+from .._batches.alignment import is_batch_of_examples
 from .._batches.batch import split_rows
 from .._patching.takeover import StandIn
-from .._batches.alignment import is_batch_of_examples
 
 
 class _Gradient:

@@ -6,8 +6,8 @@ import numpy as np
 from spacy.attrs import DEP, HEAD
 from spacy.strings import get_string_id
 
-from .._patching.insides import LIFT_DELIMITER, projectivize
 from .._batches.alignment import Tokens
+from .._patching.insides import LIFT_DELIMITER, projectivize
 
 
 def _crossed(heads: Any) -> Any:
