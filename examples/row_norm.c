@@ -7,20 +7,22 @@
 #include <layerops/plugin.h>
 #include <math.h>
 
-static const lops_decl row_norm = {LOPS_NAMED("row_norm"),
-                                   .dtypes = LOPS_DTYPE_BIT(LOPS_FLOAT64),
-                                   .backward = "row_norm_backward",
-                                   .doc = "The Euclidean norm along the last axis.",
-                                   LOPS_INPUTS({"X", LOPS_FLOATS, "..., width"}),
-                                   LOPS_RESULTS({"Y", LOPS_FLOATS, "..."})};
+static const lops_decl row_norm = {
+    LOPS_NAMED("row_norm"),
+    .dtypes = LOPS_DTYPE_BIT(LOPS_FLOAT64),
+    .backward = "row_norm_backward",
+    .doc = "The Euclidean norm along the last axis.",
+    LOPS_INPUTS({.name = "X", .kind = LOPS_FLOATS, .shape = "..., width"}),
+    LOPS_RESULTS({.name = "Y", .kind = LOPS_FLOATS, .shape = "..."})};
 
 /* The names link it to the forward: dY is the gradient of Y, and X and Y are saved. */
 static const lops_decl row_norm_backward = {
     LOPS_NAMED("row_norm_backward"), .dtypes = LOPS_DTYPE_BIT(LOPS_FLOAT64),
     .doc = "The gradient of row_norm, or 0 for a row of zeros.",
-    LOPS_INPUTS({"dY", LOPS_FLOATS, "..."}, {"X", LOPS_FLOATS, "..., width"},
-                {"Y", LOPS_FLOATS, "..."}),
-    LOPS_RESULTS({"dX", LOPS_FLOATS, "..., width"})};
+    LOPS_INPUTS({.name = "dY", .kind = LOPS_FLOATS, .shape = "..."},
+                {.name = "X", .kind = LOPS_FLOATS, .shape = "..., width"},
+                {.name = "Y", .kind = LOPS_FLOATS, .shape = "..."}),
+    LOPS_RESULTS({.name = "dX", .kind = LOPS_FLOATS, .shape = "..., width"})};
 
 LOPS_FRAME(
     forward_frame, struct {
@@ -39,6 +41,7 @@ LOPS_FRAME(
 enum { ROWS_PER_TASK = 256 };
 
 static void forward_rows(const void *job, int64_t begin, int64_t end, void *workspace) {
+    (void)workspace;
     const forward_frame *frame = job;
     for (int64_t row = begin; row < end; row++) {
         frame->Y[row] = 0;
@@ -48,6 +51,7 @@ static void forward_rows(const void *job, int64_t begin, int64_t end, void *work
 }
 
 static void backward_rows(const void *job, int64_t begin, int64_t end, void *workspace) {
+    (void)workspace;
     const backward_frame *frame = job;
     for (int64_t row = begin; row < end; row++)
         for (int64_t i = row * frame->width; i < (row + 1) * frame->width; i++)

@@ -1,8 +1,10 @@
 /* Matches the fields of a kernel's frame, given as the text of its struct, to an op's arguments
- * and sizes. A misspelt or mistyped field fails here, at registration. */
+ * and sizes. A misspelt or mistyped field fails here, at registration, and the message says what
+ * it should have been. */
 #include "base/error.h"
 #include "runtime/op.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -28,27 +30,37 @@ static void add_to_type(frame_field *field, const char *word, int length) {
              word);
 }
 
-/* False if the op has nothing of the field's name and type. */
+static bool is_plain(const frame_field *field, const char *type) {
+    return field->n_stars == 0 && strcmp(field->type, type) == 0;
+}
+
+static bool offers_size(const lops_op *op, int symbol) {
+    return symbol >= 0 && !(symbol == BATCH_SYMBOL && op->decl.traits & LOPS_PER_ITEM);
+}
+
+/* An integer, a flag and a choice are among the sizes. */
+static bool offers_arg(const lops_op *op, int arg) {
+    return arg >= 0 && (lops_is_tensor(op->args[arg].kind) || op->args[arg].kind == LOPS_REAL);
+}
+
+static const char *field_name_of(const lops_op *op, int arg) {
+    return arg == op->lengths ? "offsets" : op->args[arg].name;
+}
+
+/* False if the op has nothing of the field's name. Its type matters only where a size and an
+ * argument share that name. */
 static bool find_source(const lops_op *op, const frame_field *field, field_source *source) {
-    int index = find_arg(op, field->name, field->length);
-    bool fits = index >= 0 && index != op->lengths;
-    if (field->n_stars == 0 && strcmp(field->type, "int64_t") == 0) {
-        source->kind = FROM_SIZE;
-        index = find_symbol(&op->pool, field->name, field->length);
-        fits = index >= 0 && !(index == BATCH_SYMBOL && op->decl.traits & LOPS_PER_ITEM);
-    } else if (field->n_stars == 0) {
-        source->kind = FROM_REAL;
-        fits = fits && op->args[index].kind == LOPS_REAL && strcmp(field->type, "double") == 0;
-    } else if (is_word(field->name, field->length, "offsets")) {
-        source->kind = FROM_TENSOR;
-        index = op->lengths;
-        fits = index >= 0;
-    } else {
-        source->kind = FROM_TENSOR;
-        fits = fits && lops_is_tensor(op->args[index].kind);
-    }
-    source->index = (uint8_t)index;
-    return fits && field->n_stars <= 1;
+    bool is_offsets = op->lengths >= 0 && is_word(field->name, field->length, "offsets");
+    int arg = is_offsets ? op->lengths : find_arg(op, field->name, field->length),
+        symbol = find_symbol(&op->pool, field->name, field->length);
+    if (offers_size(op, symbol) && (!offers_arg(op, arg) || is_plain(field, "int64_t")))
+        *source = (field_source){.kind = FROM_SIZE, .index = (uint8_t)symbol};
+    else if (offers_arg(op, arg))
+        *source = (field_source){.kind = op->args[arg].kind == LOPS_REAL ? FROM_REAL : FROM_TENSOR,
+                                 .index = (uint8_t)arg};
+    else
+        return false;
+    return true;
 }
 
 /* ---- What a pointer may point to ---- */
@@ -93,15 +105,61 @@ static bool may_point_to(const frame_field *field, lops_dtype dtype) {
     return true;
 }
 
-static lops_status check_pointee(const lops_op *op, const lops_kernel *kernel,
-                                 const frame_field *field, const lops_arg *arg) {
-    lops_dtype dtype = dtype_in_frame(arg, kernel->dtype);
-    if (may_point_to(field, dtype))
+static const char *usual_pointee(lops_dtype dtype) {
+    static const char *const names[N_DTYPES] = {
+        [LOPS_FLOAT32] = "float",     [LOPS_FLOAT64] = "double", [LOPS_FLOAT16] = "uint16_t",
+        [LOPS_BFLOAT16] = "uint16_t", [LOPS_INT32] = "int32_t",  [LOPS_INT64] = "int64_t"};
+    assert(names[dtype]);
+    return names[dtype];
+}
+
+/* ---- Checking a field. Each refusal goes on from the message that refuse_field starts. ---- */
+
+static void refuse_field(const lops_kernel *kernel, const frame_field *field) {
+    fail(LOPS_ERROR_VALUE, kernel->op, "the frame of a %s kernel has the field %s %.*s%.*s, but ",
+         lops_dtype_name(kernel->dtype), field->type, field->n_stars, "****", field->length,
+         field->name);
+}
+
+static lops_status refuse_name(const lops_op *op, const lops_kernel *kernel,
+                               const frame_field *field) {
+    refuse_field(kernel, field);
+    if (find_symbol(&op->pool, field->name, field->length) == BATCH_SYMBOL) {
+        append_error("with LOPS_PER_ITEM a kernel gets one item at a time: leave the field out");
+        return LOPS_ERROR_VALUE;
+    }
+    append_error("the op has nothing of that name: it should be one of");
+    for (int arg = 0; arg < op->n_args; arg++)
+        if (offers_arg(op, arg))
+            append_error(" %s", field_name_of(op, arg));
+    for (int symbol = 0; symbol < op->pool.n_symbols; symbol++)
+        if (offers_size(op, symbol))
+            append_error(" %s", op->pool.names[symbol]);
+    return LOPS_ERROR_VALUE;
+}
+
+static lops_status check_number(const lops_kernel *kernel, const frame_field *field,
+                                const char *type) {
+    if (is_plain(field, type))
         return LOPS_OK;
-    return fail(LOPS_ERROR_VALUE, op->decl.name,
-                "the frame of a %s kernel has the field %s *%.*s, but that will point to %s",
-                lops_dtype_name(kernel->dtype), field->type, field->length, field->name,
-                lops_dtype_name(dtype));
+    refuse_field(kernel, field);
+    append_error("it should be %s %.*s", type, field->length, field->name);
+    return LOPS_ERROR_VALUE;
+}
+
+static lops_status check_pointer(const lops_op *op, const lops_kernel *kernel,
+                                 const frame_field *field, int arg) {
+    lops_dtype dtype = dtype_in_frame(&op->args[arg], kernel->dtype);
+    bool has_its_name = is_word(field->name, field->length, field_name_of(op, arg));
+    if (has_its_name && field->n_stars == 1 && may_point_to(field, dtype))
+        return LOPS_OK;
+    refuse_field(kernel, field);
+    if (has_its_name)
+        append_error("that will point to %s", lops_dtype_name(dtype));
+    else
+        append_error("a kernel gets the row at which each sequence starts, and then their total");
+    append_error(": it should be %s *%s", usual_pointee(dtype), field_name_of(op, arg));
+    return LOPS_ERROR_VALUE;
 }
 
 /* ---- Binding ---- */
@@ -109,13 +167,14 @@ static lops_status check_pointee(const lops_op *op, const lops_kernel *kernel,
 static lops_status bind_field(const lops_op *op, const lops_kernel *kernel,
                               const frame_field *field, bound_kernel *bound) {
     field_source source;
-    if (!find_source(op, field, &source) || bound->n_fields == MAX_FIELDS)
-        return fail(LOPS_ERROR_VALUE, op->decl.name,
-                    "a kernel's frame has the field %.*s, but the op has nothing of that name and "
-                    "type",
-                    field->length, field->name);
-    if (field->n_stars)
-        TRY(check_pointee(op, kernel, field, &op->args[source.index]));
+    if (bound->n_fields == MAX_FIELDS)
+        return fail(LOPS_ERROR_VALUE, op->decl.name, "a kernel's frame may have at most %d fields",
+                    MAX_FIELDS);
+    if (!find_source(op, field, &source))
+        return refuse_name(op, kernel, field);
+    TRY(source.kind == FROM_TENSOR
+            ? check_pointer(op, kernel, field, source.index)
+            : check_number(kernel, field, source.kind == FROM_REAL ? "double" : "int64_t"));
     bound->sources[bound->n_fields++] = source;
     return LOPS_OK;
 }

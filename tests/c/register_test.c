@@ -76,10 +76,11 @@ static void test_refusals_change_nothing(void) {
     for (int i = 0; i < LOPS_COUNT(malformed); i++)
         CHECK_FAILS(add_shaped(malformed[i], "", NULL), LOPS_ERROR_VALUE, "trial: the shape of X");
     CHECK_FAILS(add_shaped("n", "m", NULL), LOPS_ERROR_VALUE, "no input gives the size m");
-    CHECK_FAILS(add_shaped("n", "n", TRIAL_KERNEL("trial", misspelt_frame)), LOPS_ERROR_VALUE,
-                "field Z");
+    CHECK_FAILS(
+        add_shaped("n", "n", TRIAL_KERNEL("trial", misspelt_frame)), LOPS_ERROR_VALUE,
+        "field float *Z, but the op has nothing of that name: it should be one of X Y batch n");
     CHECK_FAILS(add_shaped("n", "n", TRIAL_KERNEL("trial", mistyped_frame)), LOPS_ERROR_VALUE,
-                "field n");
+                "field int32_t n, but it should be int64_t n");
     CHECK_FAILS(add(NULL, TRIAL_KERNEL("trial", good_frame)), LOPS_ERROR_VALUE, "no such op");
     CHECK_FAILS(add(NULL, TRIAL_KERNEL("relu", good_frame)), LOPS_ERROR_VALUE,
                 "already has a float32 kernel");
@@ -125,7 +126,7 @@ static void test_a_backward_has_its_forwards_options(void) {
           LOPS_OK);
 }
 
-/* A module of one op with every kind of tensor, and a kernel whose frame has one pointer. */
+/* A module of one op with every kind of argument, and a kernel whose frame has one field. */
 static lops_status add_with_field(lops_dtype dtype, const char *fields) {
     static char names[64][32];
     static int n_added;
@@ -134,7 +135,8 @@ static lops_status add_with_field(lops_dtype dtype, const char *fields) {
     return add(&(lops_decl){LOPS_NAMED(name), .doc = "", .dtypes = LOPS_ALL_FLOATS,
                             LOPS_INPUTS({"X", LOPS_FLOATS, "n"}, {"narrow", LOPS_INT32S, "n"},
                                         {"wide", LOPS_INT64S, "n"},
-                                        {"lengths", LOPS_LENGTHS, "m", .total = "n"}),
+                                        {"lengths", LOPS_LENGTHS, "m", .total = "n"},
+                                        {"eps", LOPS_REAL}, {"flag", LOPS_FLAG}),
                             LOPS_RESULTS({"Y", LOPS_FLOATS, "n"})},
                &(lops_kernel){.size = sizeof(lops_kernel),
                               .op = name,
@@ -145,7 +147,7 @@ static lops_status add_with_field(lops_dtype dtype, const char *fields) {
                               .run = do_nothing});
 }
 
-static void test_what_fields_point_to(void) {
+static void test_the_types_of_fields(void) {
     static const struct {
         lops_dtype dtype;
         const char *fields, *refusal;
@@ -160,7 +162,21 @@ static void test_what_fields_point_to(void) {
         {LOPS_FLOAT64, "struct { long double *X; }", "will point to float64"},
         {LOPS_FLOAT16, "struct { float *X; }", "will point to float16"},
         {LOPS_BFLOAT16, "struct { _Float16 *X; }", "will point to bfloat16"},
-        {LOPS_FLOAT32, "struct { float **X; }", "field X"},
+        {LOPS_FLOAT32, "struct { float **X; }", "field float **X, but"},
+        {LOPS_FLOAT32, "struct { double *X; }", "it should be float *X"},
+        {LOPS_FLOAT64, "struct { double X; }", "it should be double *X"},
+        {LOPS_FLOAT32, "struct { int64_t offsets; }", "it should be int64_t *offsets"},
+        {LOPS_FLOAT32, "struct { const int64_t *lengths; }", "it should be int64_t *offsets"},
+        {LOPS_FLOAT32, "struct { int32_t *lengths; }", "it should be int64_t *offsets"},
+        {LOPS_FLOAT32, "struct { float eps; }", "field float eps, but it should be double eps"},
+        {LOPS_FLOAT32, "struct { double *eps; }", "it should be double eps"},
+        {LOPS_FLOAT32, "struct { int64_t eps; }", "it should be double eps"},
+        {LOPS_FLOAT32, "struct { bool flag; }", "it should be int64_t flag"},
+        {LOPS_FLOAT32, "struct { size_t n; }", "it should be int64_t n"},
+        {LOPS_FLOAT32, "struct { int64_t *m; }", "it should be int64_t m"},
+        {LOPS_FLOAT32, "struct { double epsilon; }", "one of X narrow wide offsets eps Y batch"},
+        {LOPS_FLOAT32, "struct { const double eps; }"},
+        {LOPS_FLOAT32, "struct { int64_t flag; }"},
         {LOPS_FLOAT32, "struct { const long long *offsets; }"},
         {LOPS_FLOAT32, "struct { uint64_t *wide; }"},
         {LOPS_FLOAT32, "struct { uint32_t *X; }"},
@@ -219,7 +235,8 @@ static void test_a_kernel_for_each_item(void) {
         LOPS_KERNEL("sum", kDLCPU, LOPS_FLOAT32, item_frame, sum_one_item);
     CHECK_FAILS(add(&sum, &kernel), LOPS_ERROR_VALUE, "needs LOPS_FOLDS");
     sum.traits |= LOPS_FOLDS;
-    CHECK_FAILS(add(&sum, TRIAL_KERNEL("sum", batch_frame)), LOPS_ERROR_VALUE, "field batch");
+    CHECK_FAILS(add(&sum, TRIAL_KERNEL("sum", batch_frame)), LOPS_ERROR_VALUE,
+                "field int64_t batch, but with LOPS_PER_ITEM");
     CHECK(add(&sum, &kernel) == LOPS_OK);
     float x[] = {1, 2, 3, 4}, y[2];
     DLTensor X = LOPS_CPU_TENSOR(x, LOPS_FLOAT32, 2, 2), Y = LOPS_CPU_TENSOR(y, LOPS_FLOAT32, 2);
@@ -271,7 +288,7 @@ int main(int argc, char **argv) {
     test_plugin(argv[argc - 1]);
     test_refusals_change_nothing();
     test_a_backward_has_its_forwards_options();
-    test_what_fields_point_to();
+    test_the_types_of_fields();
     test_kernel_after_op();
     test_a_kernel_for_each_item();
     test_marks_on_the_wrong_kind();

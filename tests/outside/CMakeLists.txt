@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(outside C CXX)
 enable_testing()
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-unused-parameter -Werror)
+add_compile_options(-Wall -Wextra -Werror)
 
 find_package(layerops 0.1 REQUIRED)
 add_subdirectory(../../examples examples)

@@ -1,5 +1,8 @@
 """A third party's op, built outside the tree. A process keeps it, so each load has its own."""
 
+import subprocess
+from pathlib import Path
+
 import pytest
 
 import layerops
@@ -51,13 +54,10 @@ def test_loading_again_is_harmless_unless_the_file_has_changed(python, build_plu
     [
         ("LOPS_ABI_VERSION", "1", "ABI version 1, but .* rebuild it"),
         ('LOPS_NAMED("row_norm")', 'LOPS_NAMED("relu")', "relu: the table already has"),
-        (
-            '{"dX", LOPS_FLOATS, "..., width"}',
-            '{"dX", LOPS_FLOATS, "..., width +"}',
-            "the shape of dX",
-        ),
-        ('{"dX"', '{"dZ"', "what dZ is"),
-        ("double *Y;", "float *Y;", r"field float \*Y, but that will point to float64"),
+        ('"..., width"})};', '"..., width +"})};', "the shape of dX"),
+        ('"dX"', '"dZ"', "what dZ is"),
+        ("double *Y;", "float *Y;", r"field float \*Y, but .* float64: it should be double \*Y"),
+        ("int64_t batch,", "int batch,", "field int batch, but it should be int64_t batch"),
         ("lops_plugin(", "other_name(", "does not export lops_plugin"),
     ],
 )
@@ -67,6 +67,13 @@ def test_a_refusal_leaves_the_table(build_plugin, old, new, message):
         layerops.load_plugin(build_plugin(old, new))
     assert len(layerops._core.declarations()) == before
     assert not hasattr(layerops, "row_norm_backward")
+
+
+def test_the_example_compiles_without_warnings():
+    example = Path(__file__).parents[2] / "examples/row_norm.c"
+    options = ["-Wall", "-Wextra", "-O2", "-I", layerops.get_include(), "-S", "-o", "-"]
+    done = subprocess.run(["cc", *options, example], capture_output=True, text=True, check=True)
+    assert done.stderr == ""
 
 
 def test_a_file_that_is_no_library(tmp_path):
