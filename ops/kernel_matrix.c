@@ -1,9 +1,9 @@
 #include "ops/ops.h"
 
-#define POINTS_A(name) {name, LOPS_FLOATS, "n_a, width"}
-#define POINTS_B(name) {name, LOPS_FLOATS, "n_b, width"}
-#define PAIRS(name) {name, LOPS_FLOATS, "n_a, n_b"}
-#define TRAITS (LOPS_CANCELLABLE | LOPS_SENSITIVE)
+#define POINTS_A(name) {name, LOPS_FLOATS, "...?, n_a?, width"}
+#define POINTS_B(name) {name, LOPS_FLOATS, "...?, n_b?, width"}
+#define PAIRS(name) {name, LOPS_FLOATS, "..., n_a?, n_b?"}
+#define TRAITS (LOPS_CANCELLABLE | LOPS_SENSITIVE | LOPS_FOLDS | LOPS_PER_ITEM)
 
 OP(kernel_matrix, .dtypes = LOPS_ALL_FLOATS, .traits = TRAITS, .backward = "kernel_matrix_backward",
    .doc =

@@ -55,15 +55,23 @@ def test_one_vector_for_a_batch(lo):
 
 
 @every_batch
-@pytest.mark.parametrize("name", ["euclidean_distance", "cosine_similarity"])
-def test_distances(lo, name, batches):
-    A, B, w = rng.random((*batches[0], 3, 5)), rng.random((*batches[1], 2, 5)), rng.random(5)
-    Y, dY = getattr(lo, name)(A, B, w), rng.random((*np.broadcast_shapes(*batches), 3, 2))
-    assert_same(Y, item_by_item(lambda A, B: getattr(layerops, name)(A, B, w), (3, 2), A, B))
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [
+        ("euclidean_distance", rng.random(5)),
+        ("cosine_similarity", rng.random(5)),
+        ("kernel_matrix", "matern52"),
+        ("kernel_matrix", "polynomial"),
+    ],
+)
+def test_all_pairs_of_rows(lo, name, option, batches):
+    A, B = rng.random((*batches[0], 3, 5)), rng.random((*batches[1], 2, 5))
+    Y, dY = getattr(lo, name)(A, B, option), rng.random((*np.broadcast_shapes(*batches), 3, 2))
+    assert_same(Y, item_by_item(lambda A, B: getattr(layerops, name)(A, B, option), (3, 2), A, B))
     backward = getattr(layerops, f"{name}_backward")
-    for i, got in enumerate(getattr(lo, f"{name}_backward")(dY, A, B, w)):
+    for i, got in enumerate(getattr(lo, f"{name}_backward")(dY, A, B, option)):
         shape = (A, B)[i].shape
-        each = item_by_item(lambda *a: backward(*a, w)[i], shape[-2:], dY, A, B)  # noqa: B023
+        each = item_by_item(lambda *a: backward(*a, option)[i], shape[-2:], dY, A, B)  # noqa: B023
         assert_same(got, summed_to(shape, each))
 
 

@@ -341,6 +341,17 @@ def test_derivatives_of_each_kernel(kernel):
     )
 
 
+@pytest.mark.parametrize("kernel", ["polynomial", "matern32", "rbf"])
+@pytest.mark.parametrize(
+    "shapes", [((2, 1, 3, 2), (2, 1, 2)), ((2, 3, 2), (2, 2, 2)), ((2,), (2, 3, 2)), ((3, 2), (2,))]
+)
+@pytest.mark.sampled(4)
+def test_derivatives_of_a_batch_of_kernel_matrices(kernel, shapes):
+    check_every_derivative(
+        lambda A, B: lt.kernel_matrix(A, B, kernel, 0.1, 0.5), *(floats(*x) for x in shapes)
+    )
+
+
 @pytest.mark.parametrize("kernel", ["rbf", "matern52"])
 def test_derivatives_of_a_smooth_kernel_at_equal_rows(kernel):
     check_every_derivative(lambda X: lt.kernel_matrix(X, X, kernel), floats(3, 2))

@@ -862,8 +862,8 @@ def kernel_matrix(
     gamma is 1 / width and coef0 is 1.
 
     Args:
-        A: floats [n_a, width]
-        B: floats [n_b, width]
+        A: floats [...?, n_a?, width]
+        B: floats [...?, n_b?, width]
         kernel: 'linear' or 'polynomial' or 'rbf' or 'laplacian' or 'matern32' or 'matern52'
         gamma: float, at least 0
         coef0: float
@@ -871,7 +871,7 @@ def kernel_matrix(
         out: where to put the results; a tuple if there are several
 
     Returns:
-        Y: floats [n_a, n_b]
+        Y: floats [..., n_a?, n_b?]
     """
 
 def kernel_matrix_backward(
@@ -888,9 +888,9 @@ def kernel_matrix_backward(
     """The gradients of kernel_matrix for A and B. In laplacian, equal coordinates add nothing.
 
     Args:
-        dY: floats [n_a, n_b]
-        A: floats [n_a, width]
-        B: floats [n_b, width]
+        dY: floats [..., n_a?, n_b?]
+        A: floats [...?, n_a?, width]
+        B: floats [...?, n_b?, width]
         kernel: 'linear' or 'polynomial' or 'rbf' or 'laplacian' or 'matern32' or 'matern52'
         gamma: float, at least 0
         coef0: float
@@ -898,8 +898,8 @@ def kernel_matrix_backward(
         out: where to put the results; a tuple if there are several
 
     Returns:
-        dA: floats [n_a, width]
-        dB: floats [n_b, width]
+        dA: floats [...?, n_a?, width]
+        dB: floats [...?, n_b?, width]
     """
 
 def layer_norm(

@@ -259,9 +259,9 @@ def kernel_matrix_backward(
 ) -> Gradients:
     if kernel in ("linear", "polynomial"):
         slope = (
-            1 if kernel == "linear" else gamma * degree * (gamma * A @ B.T + coef0) ** (degree - 1)
+            1 if kernel == "linear" else gamma * degree * (gamma * A @ B.mT + coef0) ** (degree - 1)
         )
-        return {"dA": dY * slope @ B, "dB": (dY * slope).T @ A}
+        return {"dA": dY * slope @ B, "dB": (dY * slope).mT @ A}
     if kernel in ("rbf", "laplacian"):
         slope = (
             -gamma
