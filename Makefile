@@ -85,12 +85,12 @@ test-c: build/native/build.ninja
 
 PYTEST_OPTIONS := -n $(JOBS) --maxprocesses 4 --dist worksteal
 test-python test-thorough test-oldest test-newest: export OMP_WAIT_POLICY := passive
-test-python: .venv/has-layerops .venv/has-group-test
+test-python: .venv/has-layerops .venv/has-group-test .venv/has-group-gpy
 	$(call build,native)
 	LAYEROPS_EMULATOR=$(EMULATOR) python -m pytest $(PYTEST_OPTIONS)
 
 # What `make test` leaves out because it repeats a check, with more types, sizes or seeds.
-test-thorough: .venv/has-layerops .venv/has-group-test
+test-thorough: .venv/has-layerops .venv/has-group-test .venv/has-group-gpy
 	$(MAKE) test-c TRIALS=72
 	LAYEROPS_EMULATOR=$(EMULATOR) python -m pytest $(PYTEST_OPTIONS) -m 'thorough and not gpu and not large'
 
@@ -167,7 +167,7 @@ test-wheel: dist .venv/has-group-machine-code
 	tests/wheel/test_wheels.sh
 
 test-oldest test-newest: dist
-	tests/wheel/test_versions.sh $(@:test-%=%) $(PYTEST_OPTIONS) -m 'not gpu and not large and not emulated $(call slice,and not thorough,)'
+	tests/wheel/test_versions.sh $(@:test-%=%) $(PYTEST_OPTIONS) -m 'not gpu and not large and not emulated and not gpy $(call slice,and not thorough,)'
 
 test-large: .venv/has-layerops .venv/has-group-test
 	python -m pytest -m large

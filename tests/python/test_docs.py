@@ -17,7 +17,7 @@ def blocks(page, language):
 
 
 def pages_with(language):
-    marks = {"gpu.md": [pytest.mark.gpu]}
+    marks = {"gpu.md": [pytest.mark.gpu], "gpy.md": [pytest.mark.gpy, pytest.mark.thorough]}
     return [
         pytest.param(page, id=page.name, marks=marks.get(page.name, []))
         for page in PAGES

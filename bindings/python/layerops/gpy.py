@@ -1,5 +1,6 @@
 """GPy's spellings of the triangle ops and of the Cholesky factor's gradient, for NumPy arrays."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,12 @@ import layerops
 __all__ = ["backprop_gradient", "flat_to_triang", "triang_to_flat"]
 
 
-def flat_to_triang(flat: ArrayLike, N: int) -> NDArray[Any]:
+def flat_to_triang(flat: ArrayLike, N: int | None = None) -> NDArray[Any]:
     """Lower triangles [D, N, N] from their packed rows [N(N+1)/2, D], whose batch is last."""
-    L: NDArray[Any] = layerops.unpack_triangle(_as_floats(flat).T, N)
+    packed = _as_floats(flat).T
+    if N is None:  # the op refuses a length that is no triangle's
+        N = math.isqrt(2 * np.atleast_1d(packed).shape[-1])
+    L: NDArray[Any] = layerops.unpack_triangle(packed, N)
     return L
 
 
@@ -23,7 +27,10 @@ def triang_to_flat(L: ArrayLike) -> NDArray[Any]:
 
 def backprop_gradient(dL: ArrayLike, L: ArrayLike) -> NDArray[Any]:
     """The gradient for A, given that for its Cholesky factor L, all in the lower triangle."""
-    G: NDArray[Any] = layerops.cholesky_backward(_as_floats(dL), _as_floats(L), symmetric=False)
+    dL, L = _as_floats(dL), _as_floats(L)
+    if dL.dtype != L.dtype:  # GPy takes such a pair, in float64
+        dL, L = dL.astype(np.float64), L.astype(np.float64)
+    G: NDArray[Any] = layerops.cholesky_backward(dL, L, symmetric=False)
     return G
 
 
