@@ -1,8 +1,11 @@
-"""Incomplete Cholesky of an RBF kernel at rank 256: beside peers, over MPI, and by size."""
+"""Incomplete Cholesky of an RBF kernel at rank 256: beside peers, over MPI, and by size.
+Then scikit-learn features of sparse rows, beside Nystroem's."""
 
 import subprocess
 import sys
 import time
+import tracemalloc
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -75,6 +78,57 @@ def beside_peers() -> None:
         )
 
 
+def tf_idf(n: int, width: int, n_words: int) -> Any:
+    """Of documents whose words follow Zipf's law."""
+    from scipy import sparse
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    words = (width ** np.random.default_rng(0).random(n * n_words)).astype(int) - 1
+    places = np.arange(n).repeat(n_words), words
+    counts = sparse.csr_matrix((np.ones(len(words)), places), (n, width))
+    return TfidfTransformer().fit_transform(counts)
+
+
+def allocated_megabytes(work: Callable[[], object]) -> float:
+    """The peak of NumPy's and Python's allocations."""
+    tracemalloc.start()
+    work()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def beside_nystroem() -> None:
+    from sklearn.kernel_approximation import Nystroem
+
+    from layerops.sklearn import IncompleteCholesky
+
+    print_header(
+        "fit_transform of TF-IDF rows, 100 components",
+        ["rows × columns", "nonzeros", "kernel", "ms", "Nystroem's", "MB", "Nystroem's"],
+    )
+    for n, width, n_words, kernel in [
+        (2000, 30_000, 80, "rbf"),
+        (2000, 30_000, 80, "cosine"),
+        (2000, 30_000, 80, "laplacian"),
+        (2000, 30_000, 320, "rbf"),
+        (2000, 2**20, 80, "rbf"),
+        (20_000, 30_000, 80, "rbf"),
+    ]:
+        X = tf_idf(n, width, n_words)
+        contenders = {
+            kind.__name__: partial(kind(kernel, n_components=100, random_state=0).fit_transform, X)
+            for kind in (IncompleteCholesky, Nystroem)
+        }
+        print_row(
+            f"{n:,} × {width:,}",
+            f"{X.nnz:,}",
+            kernel,
+            *(f"{1e3 * seconds:.0f}" for seconds in race(contenders, 3).values()),
+            *(f"{allocated_megabytes(work):.1f}" for work in contenders.values()),
+        )
+
+
 def measure(n: int, n_threads: int) -> None:
     """In each process of an mpiexec: prints the best seconds, and the peak memory over X and H."""
     from mpi4py import MPI
@@ -97,6 +151,7 @@ def measure(n: int, n_threads: int) -> None:
 def main() -> None:
     print(machine())
     beside_peers()
+    beside_nystroem()
     print_header(
         "float64 under mpiexec",
         ["rows", "processes", "threads each", "ms", "peak memory / (X + H)"],

@@ -28,6 +28,7 @@ MAY_USE = {
     PACKAGE: (),
     f"{PACKAGE}/thinc.py": (PACKAGE,),
     f"{PACKAGE}/torch": (PACKAGE,),
+    f"{PACKAGE}/sklearn": (PACKAGE,),
     f"{PACKAGE}/spacy/_patching": (PACKAGE, f"{PACKAGE}/thinc.py"),
     f"{PACKAGE}/spacy/_batches": (PACKAGE, *SPACY[:1]),
     f"{PACKAGE}/spacy/_scoring": (PACKAGE, *SPACY[:2]),
