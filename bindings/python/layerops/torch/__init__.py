@@ -6,7 +6,7 @@ from typing import Any as _Any
 import layerops as _layerops
 
 from .. import _adapter, _plugins, _table
-from . import _derivatives, _functions, _operators, nn
+from . import _derivatives, _flops, _functions, _operators, nn
 from ._routing import disable, enable
 
 __all__ = ["disable", "enable", "nn"]
@@ -25,3 +25,4 @@ def _make_functions(entry: _table.Entry) -> _Callable[..., _Any]:
 
 
 _plugins.mirror_table(globals(), _make_functions)
+_flops.register()

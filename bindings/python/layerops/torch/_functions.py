@@ -1,7 +1,7 @@
 """The functions that users call. In plain eager mode they go straight to the extension, since
 the dispatcher's round trips through Python cost several times what a small op does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -27,8 +27,18 @@ def {signature}:
             return _record({inputs})
         if _results is not NotImplemented:
             return _results
+        if _tracer := _tracer_of(({inputs})):
+            return _tracer.create_proxy("call_function", _itself, ({inputs}), {{}})
     return _dispatch(*_for_schema(({inputs})))
 """
+
+
+def tracer_of(values: Iterable[Any]) -> Any:
+    """That of `torch.fx.symbolic_trace`, if it has made one of the values."""
+    for x in values:
+        if isinstance(x, torch.fx.Proxy):
+            return x.tracer
+    return None
 
 
 def _make_recorder(operator: Operator) -> Callable[..., Any]:
@@ -50,7 +60,7 @@ def _make_recorder(operator: Operator) -> Callable[..., Any]:
     )
 
 
-def _as_tensor(x: Any, arg: Argument, like: torch.Tensor | None) -> Any:
+def as_tensor(x: Any, arg: Argument, like: torch.Tensor | None) -> Any:
     if hasattr(x, "__dlpack__"):
         refuse_losses(x)
         return torch.as_tensor(x.copy())  # PyTorch has no negative strides
@@ -94,7 +104,7 @@ def make_function(operator: Operator) -> Callable[..., Any]:
                 values[i] = default
             elif is_tensor and not isinstance(inputs[i], torch.Tensor):
                 try:
-                    values[i] = _as_tensor(inputs[i], arg, like)
+                    values[i] = as_tensor(inputs[i], arg, like)
                 except (TypeError, ValueError) as error:
                     raise type(error)(f"{entry.name}: {name} {error}") from None
         return values
@@ -127,6 +137,7 @@ def make_function(operator: Operator) -> Callable[..., Any]:
         "_record": _make_recorder(operator),
         "_dispatch": torch.compiler.allow_in_graph(dispatch),
         "_for_schema": for_schema,
+        "_tracer_of": tracer_of,
     }
     exec(
         TEMPLATE.format(
@@ -135,6 +146,7 @@ def make_function(operator: Operator) -> Callable[..., Any]:
         names,
     )
     function: Callable[..., Any] = names[entry.name]
+    names["_itself"] = function
     # Only now, since the compiler would look for the function's globals in the module.
     function.__module__ = "layerops.torch"
     function.__doc__ = documentation(entry)

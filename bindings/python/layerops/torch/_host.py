@@ -130,3 +130,24 @@ def has_dual_level() -> bool:
 is_transformed: Callable[[], bool] = getattr(
     torch._C, "_are_functorch_transforms_active", lambda: True
 )
+
+
+def is_mapped(x: torch.Tensor) -> bool:
+    """Whether it has a value for each sample of a `vmap`. The compiler can only say that it may."""
+    return is_transformed() and (
+        torch.compiler.is_compiling() or torch.func.debug_unwrap(x).ndim > x.ndim
+    )
+
+
+def jagged_options(X: Any) -> dict[str, Any]:
+    """What `nested_tensor_from_jagged` needs, but for the values, to make one like X."""
+    return {
+        "offsets": X.offsets(),
+        "lengths": X.lengths(),
+        "jagged_dim": X._ragged_idx,
+        "min_seqlen": X._maybe_min_seqlen,
+        "max_seqlen": X._maybe_max_seqlen,
+    }
+
+
+assert_in_graph: Callable[[torch.Tensor, str], None] = torch._assert_async

@@ -8,9 +8,26 @@ from torch import Tensor
 
 import layerops
 
-from ._ragged import Ragged
+from . import _host
+from ._functions import tracer_of
+from ._hashing import embed, seed_from_bytes, seed_to_bytes
+from ._ragged import read_rows, read_sequences
 
 __all__ = ["AttentionPool", "HashEmbed", "Maxout", "MaxoutWindowEncoder", "Mish", "RaggedPool"]
+
+# These branch on their inputs, which `symbolic_trace` cannot follow when it starts at our module.
+torch.fx.wrap("embed")
+torch.fx.wrap("read_rows")
+torch.fx.wrap("read_sequences")
+
+
+class _Leaf(torch.nn.Module):
+    """One node of a traced model, as PyTorch's own layers are. It keeps its state and its mode."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if tracer := tracer_of((*args, *kwargs.values())):
+            return tracer.create_proxy("call_module", tracer.path_of_module(self), args, kwargs)
+        return super().__call__(*args, **kwargs)
 
 
 def _refuse_flags(**numbers: float) -> None:
@@ -39,7 +56,7 @@ def _reset_pieces(weight: Tensor, bias: Tensor | None) -> None:
             torch.nn.init.uniform_(parameter, -bound, bound)
 
 
-class Maxout(torch.nn.Module):
+class Maxout(_Leaf):
     """The maximum of `n_pieces` linear layers: [..., in_features] to [..., out_features]."""
 
     bias: Tensor | None
@@ -66,9 +83,11 @@ class Maxout(torch.nn.Module):
         _reset_pieces(self.weight, self.bias)
 
     def forward(self, X: Tensor) -> Any:
+        batch = read_rows(X, has_width=True)
         bias = None if self.bias is None else self.bias.flatten()
-        pieces = layerops.torch.affine(X, self.weight.flatten(0, 1), bias)
-        return layerops.torch.maxout(pieces.unflatten(-1, (self.out_features, self.n_pieces)))[0]
+        pieces = layerops.torch.affine(batch.rows, self.weight.flatten(0, 1), bias)
+        Y, _ = layerops.torch.maxout(pieces.unflatten(-1, (self.out_features, self.n_pieces)))
+        return batch.from_rows(Y)
 
     def extra_repr(self) -> str:
         return (
@@ -77,7 +96,7 @@ class Maxout(torch.nn.Module):
         )
 
 
-class Mish(torch.nn.Module):
+class Mish(_Leaf):
     """x * tanh(softplus(x)), and x itself from the threshold on."""
 
     def __init__(self, threshold: float = 20.0) -> None:
@@ -86,13 +105,14 @@ class Mish(torch.nn.Module):
         self.threshold = threshold
 
     def forward(self, X: Tensor) -> Any:
-        return layerops.torch.mish(X, self.threshold)
+        batch = read_rows(X, has_width=False)
+        return batch.from_rows(layerops.torch.mish(batch.rows, self.threshold))
 
     def extra_repr(self) -> str:
         return f"threshold={self.threshold}"
 
 
-class RaggedPool(torch.nn.Module):
+class RaggedPool(_Leaf):
     """The "sum", "mean" or "max" of each sequence: [rows, width] and lengths to [sequences, width].
 
     It also takes a padded batch [sequences, longest, width] with its lengths, or a jagged nested
@@ -106,17 +126,19 @@ class RaggedPool(torch.nn.Module):
         self.mode, self.allow_empty = mode, allow_empty
 
     def forward(self, X: Tensor, lengths: Any = None) -> Any:
-        batch = Ragged(X, lengths)
+        batch = read_sequences(X, lengths)
         if self.mode == "max":
-            return layerops.torch.reduce_max(batch.rows, batch.lengths, self.allow_empty)[0]
-        reduce = layerops.torch.reduce_sum if self.mode == "sum" else layerops.torch.reduce_mean
-        return reduce(batch.rows, batch.lengths)
+            Y, _ = layerops.torch.reduce_max(batch.rows, batch.lengths, self.allow_empty)
+        else:
+            reduce = layerops.torch.reduce_sum if self.mode == "sum" else layerops.torch.reduce_mean
+            Y = reduce(batch.rows, batch.lengths)
+        return batch.from_sequences(Y)
 
     def extra_repr(self) -> str:
         return f"mode={self.mode!r}" + ", allow_empty=True" * self.allow_empty
 
 
-class AttentionPool(torch.nn.Module):
+class AttentionPool(_Leaf):
     """Each sequence's rows, summed with the softmax of their products with a learned query.
 
     It takes what `RaggedPool` does. An empty sequence gives 0.
@@ -133,10 +155,11 @@ class AttentionPool(torch.nn.Module):
         _reset_pieces(self.query, None)
 
     def forward(self, X: Tensor, lengths: Any = None) -> Any:
-        batch = Ragged(X, lengths)
+        batch = read_sequences(X, lengths)
         scores = layerops.torch.affine(batch.rows, self.query[None])
         attention = layerops.torch.ragged_softmax(scores, batch.lengths)
-        return layerops.torch.reduce_sum(attention * batch.rows, batch.lengths)
+        Y = layerops.torch.reduce_sum(attention * batch.rows, batch.lengths)
+        return batch.from_sequences(Y)
 
     def extra_repr(self) -> str:
         return f"width={self.width}"
@@ -147,7 +170,7 @@ def _keep_seed_unless_stored(module: Any, state: dict[str, Any], prefix: str, *_
     state.setdefault(f"{prefix}_extra_state", module.get_extra_state())
 
 
-class HashEmbed(torch.nn.Module):
+class HashEmbed(_Leaf):
     """An embedding for any integer ids, each the sum of four rows: [...] to [..., embedding_dim].
 
     The seed chooses the rows, so it is saved and loaded with the weight. With `sparse`, the weight
@@ -167,39 +190,67 @@ class HashEmbed(torch.nn.Module):
         _at_least(1, num_embeddings=num_embeddings, embedding_dim=embedding_dim)
         _refuse_flags(seed=seed)
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
-        self.seed, self.sparse = seed, sparse
         self.weight = _parameter(num_embeddings, embedding_dim, device=device, dtype=dtype)
+        self.seed, self.sparse = seed, sparse
         self.register_load_state_dict_pre_hook(_keep_seed_unless_stored)
         self.reset_parameters()
 
+    @property
+    def seed(self) -> int:
+        return self._own_seed[0]
+
+    @seed.setter
+    def seed(self, seed: int) -> None:
+        """`functional_call` replaces only parameters and buffers, so a buffer has the name that
+        the seed has in a `state_dict`. It is read only while another tensor is in its place."""
+        stored = seed_to_bytes(seed, self.weight.device)
+        self.register_buffer("_extra_state", stored, persistent=False)
+        self._own_seed = int(seed), stored
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        super()._apply(*args, **kwargs)
+        self.seed = self.seed  # the buffer has been moved, or by `to_empty` lost
+        return self
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "sparse" not in state:  # pickled by version 0.1.0
+        if "seed" in state:  # pickled by version 0.2.0 or earlier
+            self.seed = vars(self).pop("seed")
+        if "sparse" not in state:  # by 0.1.0
             self.sparse = False
             self.register_load_state_dict_pre_hook(_keep_seed_unless_stored)
 
     def get_extra_state(self) -> Tensor:
-        """Its bytes, which survive a tool that casts or averages every tensor of a checkpoint."""
-        return torch.tensor(list(int(self.seed).to_bytes(4, "little")), device="cpu")
+        return seed_to_bytes(self.seed, "cpu")
 
     def set_extra_state(self, state: Tensor) -> None:
-        self.seed = int.from_bytes(map(round, state.tolist()), "little")
+        self.seed = seed_from_bytes(state)
 
     def reset_parameters(self) -> None:
         torch.nn.init.normal_(self.weight, std=0.5)  # four rows then vary as one of nn.Embedding's
 
+    def _current_seed(self) -> int | Tensor:
+        seed, stored = self._own_seed
+        if self._extra_state is stored:
+            return seed
+        if not torch.compiler.is_exporting():
+            return self._extra_state
+        # Export fakes every buffer. A constant spares the program a wait for the GPU at each call.
+        is_own = (self._extra_state == seed_to_bytes(seed, self._extra_state.device)).all()
+        _host.assert_in_graph(is_own, f"this HashEmbed was exported with the seed {seed}")
+        return seed
+
     def forward(self, ids: Any) -> Any:
-        if not (self.sparse and self.weight.requires_grad and torch.is_grad_enabled()):
-            return layerops.torch.hash_embed(self.weight, ids, self.seed)
-        rows = layerops.torch.hash_rows(self.weight.detach(), ids, self.seed)
-        Y = torch.nn.functional.embedding_bag(
-            rows.view(-1, 4), self.weight, mode="sum", sparse=True
-        )
-        return Y.view(*rows.shape[:-1], self.embedding_dim)
+        batch = read_rows(ids, has_width=False)
+        return batch.from_rows(embed(self.weight, batch.rows, self._current_seed(), self.sparse))
 
     def extra_repr(self) -> str:
         shape = f"{self.num_embeddings}, {self.embedding_dim}"
         return f"{shape}, seed={self.seed}" + ", sparse=True" * self.sparse
+
+
+def _dropout_mask(X: Tensor, rate: float) -> Tensor:
+    return (torch.rand_like(X) >= rate).to(X.dtype) / (1 - rate)
 
 
 class _EncoderLayer(torch.nn.Module):
@@ -218,7 +269,7 @@ class _EncoderLayer(torch.nn.Module):
         torch.nn.init.zeros_(self.shift)
 
 
-class MaxoutWindowEncoder(torch.nn.Module):
+class MaxoutWindowEncoder(_Leaf):
     """`depth` residual layers of window, maxout, layer norm and dropout, over [rows, width].
 
     With lengths, windows stop at the ends of each sequence; without, all rows are one. It also
@@ -260,14 +311,10 @@ class MaxoutWindowEncoder(torch.nn.Module):
             layer.reset_parameters()
 
     def forward(self, X: Tensor, lengths: Any = None) -> Tensor:
-        batch = Ragged(X, lengths)
+        batch = read_sequences(X, lengths)
         X, lengths = batch.rows, batch.lengths
         for layer in self.layers:
-            mask = (
-                (torch.rand_like(X) >= self.dropout).to(X.dtype) / (1 - self.dropout)
-                if self.training and self.dropout
-                else None
-            )
+            mask = _dropout_mask(X, self.dropout) if self.training and self.dropout else None
             X = layerops.torch.encoder_block(
                 X,
                 layer.weight,
@@ -280,7 +327,7 @@ class MaxoutWindowEncoder(torch.nn.Module):
                 lengths,
                 self.eps,
             )
-        return batch.in_given_form(X)
+        return batch.from_rows(X)
 
     def extra_repr(self) -> str:
         return (
