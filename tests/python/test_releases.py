@@ -8,6 +8,8 @@ import pytest
 import record
 import torch
 from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import clone
 from spacy.tokens import Span
 from spacy_checks import from_spacy_3_8
 
@@ -29,6 +31,8 @@ def test_pickled_modules_and_their_state_dicts(file):
         fresh.load_state_dict(state)
         torch.testing.assert_close(fresh(*inputs), wanted)
         torch.testing.assert_close(pickled(*inputs), wanted)
+        stateless = torch.func.functional_call(pickled, fresh.state_dict(), inputs, strict=True)
+        torch.testing.assert_close(stateless, wanted)
 
 
 @from_spacy_3_8
@@ -62,4 +66,6 @@ def test_a_pipeline_of_every_kind(file):
 @each_stored("estimator.pickle")
 def test_a_fitted_estimator(file):
     fitted, X, wanted = pickle.loads(file.read_bytes())
-    assert_allclose(fitted.transform(X), wanted, atol=1e-12)
+    for rows in X, sparse.csr_array(X):
+        assert_allclose(fitted.transform(rows), wanted, atol=1e-12)
+    assert clone(fitted).get_params() == fitted.get_params()

@@ -1,8 +1,6 @@
 """layerops.sklearn.IncompleteCholesky, where Nystroem would stand."""
 
-import pickle
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -189,7 +187,7 @@ def test_sparse_rows_take_memory_as_in_nystroem(width):
     assert peak(IncompleteCholesky(random_state=0)) < 3 * peak(Nystroem(random_state=0))
 
 
-# ---- Refusals, and old estimators ----
+# ---- Refusals ----
 
 
 @pytest.mark.parametrize(
@@ -231,11 +229,3 @@ def test_an_indefinite_kernel_is_for_nystroem(options):
 def test_a_precomputed_kernel_must_be_symmetric():
     with pytest.raises(ValueError, match="not symmetric"):
         IncompleteCholesky("precomputed", n_components=5).fit(np.tril(rbf_kernel(X)))
-
-
-@pytest.mark.filterwarnings("ignore:Trying to unpickle")
-def test_an_estimator_of_an_earlier_release_has_every_parameter():
-    file = Path(__file__).parents[1] / "releases/0.2.0/estimator.pickle"
-    fitted, rows, wanted = pickle.loads(file.read_bytes())
-    assert clone(fitted).get_params().keys() == IncompleteCholesky().get_params().keys()
-    assert_allclose(fitted.transform(sparse.csr_array(rows)), wanted, atol=1e-12)

@@ -39,7 +39,7 @@ def not_semidefinite(reason: str) -> ValueError:
     )
 
 
-def _avalanche(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _avalanche(bits: Any) -> Any:
     for factor in 0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53:
         bits = (bits ^ bits >> 33) * np.uint64(factor)
     return bits ^ bits >> 33
@@ -48,7 +48,8 @@ def _avalanche(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
 def _first_budgets(seed: int, n: int) -> Floats:
     start = _avalanche(np.array([seed + 1], np.uint64))
     bits = _avalanche(start + np.arange(1, n + 1, dtype=np.uint64))
-    return -np.log1p(-((bits >> 12) + 0.5) * 2.0**-52)
+    uniform: Floats = ((bits >> 12) + 0.5) * 2.0**-52
+    return -np.log1p(-uniform)
 
 
 class _Factoring:
@@ -69,7 +70,8 @@ class _Factoring:
         """Until each row runs out. One whose residual is at rounding level never does."""
         is_open = residuals > (16 + 4 * rank) * self.eps * np.abs(diagonal)
         waits = np.full(len(budgets), np.inf)
-        return np.divide(budgets, residuals / self.scale, out=waits, where=is_open)
+        np.divide(budgets, residuals / self.scale, out=waits, where=is_open)
+        return waits
 
     def choose(self, most: int) -> _Block:
         """Factors the rows that would run out first, while they beat the best row outside."""

@@ -10,7 +10,7 @@ import torch
 
 from .._imports import when_imported
 
-Shape = torch.Size
+Shape = tuple[int, ...]  # the counter passes that in place of each tensor
 
 
 def _gemm(A: Shape, B: Shape, trans_a: bool = False, trans_b: bool = False, **_: Any) -> int:

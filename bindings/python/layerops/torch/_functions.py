@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from torch.fx import Proxy
 
 import layerops
 
@@ -36,7 +37,7 @@ def {signature}:
 def tracer_of(values: Iterable[Any]) -> Any:
     """That of `torch.fx.symbolic_trace`, if it has made one of the values."""
     for x in values:
-        if isinstance(x, torch.fx.Proxy):
+        if isinstance(x, Proxy):
             return x.tracer
     return None
 

@@ -25,7 +25,7 @@ class _Leaf(torch.nn.Module):
     """One node of a traced model, as PyTorch's own layers are. It keeps its state and its mode."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if tracer := tracer_of((*args, *kwargs.values())):
+        if tracer := tracer_of((*args, *kwargs.values()) if kwargs else args):
             return tracer.create_proxy("call_module", tracer.path_of_module(self), args, kwargs)
         return super().__call__(*args, **kwargs)
 
@@ -215,7 +215,7 @@ class HashEmbed(_Leaf):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "seed" in state:  # pickled by version 0.2.0 or earlier
-            self.seed = vars(self).pop("seed")
+            self.seed = self.__dict__.pop("seed")
         if "sparse" not in state:  # by 0.1.0
             self.sparse = False
             self.register_load_state_dict_pre_hook(_keep_seed_unless_stored)
@@ -231,12 +231,13 @@ class HashEmbed(_Leaf):
 
     def _current_seed(self) -> int | Tensor:
         seed, stored = self._own_seed
-        if self._extra_state is stored:
+        given = self._buffers["_extra_state"]  # an attribute would take a microsecond
+        if given is stored:
             return seed
-        if not torch.compiler.is_exporting():
-            return self._extra_state
-        # Export fakes every buffer. A constant spares the program a wait for the GPU at each call.
-        is_own = (self._extra_state == seed_to_bytes(seed, self._extra_state.device)).all()
+        if torch.compiler.is_dynamo_compiling() or not torch.compiler.is_exporting():
+            return given
+        # Non-strict export fakes every buffer. A constant spares each call a wait for the GPU.
+        is_own = (given == seed_to_bytes(seed, given.device)).all()
         _host.assert_in_graph(is_own, f"this HashEmbed was exported with the seed {seed}")
         return seed
 
