@@ -40,7 +40,7 @@ INLINE product_block *begin_block(const encoder_job *job, int64_t begin, int64_t
     block->left = 0;
     block->right = block->out_stride = job->row_size;
     block->out = room.product;
-    columns all = {.count = job->frame.width, .stride = job->frame.width};
+    column_range all = {.count = job->frame.width, .stride = job->frame.width};
     lay_out_windows(block->rows, room.layout, job->windows, all, begin, end, job->frame.X);
     return block;
 }

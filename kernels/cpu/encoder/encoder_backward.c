@@ -234,7 +234,7 @@ TASK(find_dw, encoder_backward_job) {
                      .n_pieces = job.frame.n_pieces};
         real *sums = room.sums;
         for (int64_t left = 0; left < job.frame.width; left += job.strip) {
-            columns strip = {.left = left,
+            column_range strip = {.left = left,
                              .count = smaller(job.strip, job.frame.width - left),
                              .stride = job.strip};
             lay_out_windows(windows, room.layout, job.windows, strip, top, top + w.n_rows,

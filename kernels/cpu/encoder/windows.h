@@ -28,9 +28,9 @@ INLINE int64_t layout_rows(windowing w, int64_t n_rows) {
 typedef struct {
     int64_t left, count;
     int64_t stride; /* in the layout */
-} columns;
+} column_range;
 
-INLINE void lay_out_windows(const real **windows, real *layout, windowing w, columns part,
+INLINE void lay_out_windows(const real **windows, real *layout, windowing w, column_range part,
                             int64_t begin, int64_t end, const elem *X) {
     enum { ROWS_AHEAD = 8 };
     FOR_SPANS (s, w, begin, end) {

@@ -83,7 +83,7 @@ static void copy_parts(const feature_layer *layer, int64_t feature, int64_t left
     }
 }
 
-static void multiply_parts(const feature_layer *layer, int64_t feature, int64_t left,
+static void compute_parts(const feature_layer *layer, int64_t feature, int64_t left,
                            int64_t right) {
     const feature_slots *slots = &layer->slots[feature];
     weights w = weights_of_feature(layer, feature);
@@ -138,7 +138,7 @@ TASK(find_units, feature_job) {
     int64_t left = begin * layer->n_pieces * LANES, right = end * layer->n_pieces * LANES;
     assert(left % PANEL_WIDTH == 0);
     for (int64_t feature = 0; feature < layer->n_features; feature++)
-        (layer->added ? copy_parts : multiply_parts)(layer, feature, left, right);
+        (layer->added ? copy_parts : compute_parts)(layer, feature, left, right);
     vec nan_if_not_finite = splat(0);
     for (int64_t step = job.first; step < job.limit; step++) /* the parser's loops then unroll */
         nan_if_not_finite += layer->n_features == 8
