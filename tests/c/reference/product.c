@@ -10,6 +10,7 @@ SHAPES("cpu n_in=19 n_out=50 n_rows~4,8,96,672", /* TILE_ROWS, BLOCK_ROWS, seven
        "cpu n_rows=200 n_in=64 n_out=1024",   /* en_core_web_sm's parser */
        "n_rows=200 n_in=96 n_out=50",         /* and its tagger */
        "cpu N=100 K=170 M~128",               /* the first cut into tiles */
+       "cpu M=1 N=1 K~8v,16384",              /* a dot product's chains, and its block */
        "cpu N=3 K=3 M~1024",                  /* MOST_SIDE */
        "cpu M=48 N=48 K~1024",                /* the first cut into slabs */
        "cpu M=3 N=3 K~2048",                  /* MOST_CALL_DEPTH */

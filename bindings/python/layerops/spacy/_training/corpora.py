@@ -19,7 +19,7 @@ MOST_WORDS = 1_000_000  # for one pipeline, which take about 450 MB
 
 class Kept(NamedTuple):
     tokenizer_state: Any
-    pairs: list[tuple[Doc, Doc]]  # predicted and reference, which nobody else has seen
+    examples: list[Example]  # which nobody else has seen
     n_words: int
 
 
@@ -48,6 +48,14 @@ def _is_current(kept: Kept, nlp: Language) -> bool:
     return has_plain_tokenizer(nlp) and nlp.tokenizer.state() is kept.tokenizer_state
 
 
+def _copy_of(example: Example) -> Example:
+    """By pickle's protocol. The constructor would list the words again, which takes twice as long."""
+    make, arguments, state = example.__reduce__()
+    copy: Example = make(*arguments)
+    copy.__setstate__(tuple(part.copy() if type(part) is Doc else part for part in state))
+    return copy
+
+
 def examples_of(read: Callable[..., Iterator[Example]], corpus: Corpus, nlp: Language) -> Any:
     """Whoever gets them may change them, so they are copies."""
     if (key := _key_of(corpus, nlp)) is None:
@@ -56,20 +64,20 @@ def examples_of(read: Callable[..., Iterator[Example]], corpus: Corpus, nlp: Lan
     corpora = {k: each for k, each in _kept.get(nlp, {}).items() if _is_current(each, nlp)}
     _kept[nlp] = corpora
     if kept := corpora.get(key):
-        for n_given, (predicted, reference) in enumerate(kept.pairs):
+        for n_given, example in enumerate(kept.examples):
             if not _is_current(kept, nlp):
                 yield from islice(read(corpus, nlp), n_given, None)
                 return
-            yield Example(predicted.copy(), reference.copy())
+            yield _copy_of(example)
         return
 
-    state, pairs, n_words = nlp.tokenizer.state(), [], 0
+    state, examples, n_words = nlp.tokenizer.state(), [], 0
     n_free = MOST_WORDS - sum(each.n_words for each in corpora.values())
     for example in read(corpus, nlp):
         if (n_words := n_words + len(example.reference)) <= n_free:
-            pairs.append((example.predicted.copy(), example.reference.copy()))
+            examples.append(_copy_of(example))
         else:
-            pairs.clear()
+            examples.clear()
         yield example
     if n_words <= n_free and _key_of(corpus, nlp) == key:
-        corpora[key] = Kept(state, pairs, n_words)
+        corpora[key] = Kept(state, examples, n_words)

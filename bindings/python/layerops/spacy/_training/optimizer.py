@@ -58,7 +58,7 @@ class _FusedAdam:
             weight_decay=o.learn_rate * o.L2 if o.L2_is_weight_decay else 0,
             out=state,
         )
-        gradient.fill(0)
+        gradient.view(np.uint8).fill(0)  # which is memset, and twice as fast
         if o.averages is not None:
             if key not in o.averages:
                 o.averages[key] = ops.xp.zeros_like(weights)
