@@ -111,6 +111,31 @@ static inline lops_status lops_arc_eager_explore(
     return lops_call(lops_op_find("arc_eager_explore"), inputs, 18, results, 5, context);
 }
 
+/* arc_eager_explore, where added[i, f] is W[f] @ X[i]. The CPU computes that once a step reads
+ * it, or ahead for the features that nearly every token takes its turn as. It also gives what a
+ * backward needs: each step's hidden layer, after the mask, and which piece won, or -1 where a
+ * relu's input is negative. Both are 0 for a step that was not taken. */
+static inline lops_status lops_arc_eager_learn(
+    const DLTensor *X, const DLTensor *W, const DLTensor *b, const DLTensor *padding,
+    const DLTensor *move_W, const DLTensor *move_b, const DLTensor *mask, const DLTensor *rows,
+    const DLTensor *lengths, const DLTensor *skips, int64_t n_rounds, const DLTensor *kinds,
+    const DLTensor *labels, const DLTensor *gold_heads, const DLTensor *gold_labels,
+    const DLTensor *gold_starts, const DLTensor *unseen, const DLTensor *sentence_starts,
+    bool with_fronts, const DLTensor *sequences, const DLTensor *features, const DLTensor *costs,
+    const DLTensor *dscores, const DLTensor *hidden, const DLTensor *which, const DLTensor *fronts,
+    const lops_context *context) {
+    const lops_value inputs[] = {
+        lops_tensor(X),           lops_tensor(W),          lops_tensor(b),
+        lops_tensor(padding),     lops_tensor(move_W),     lops_tensor(move_b),
+        lops_tensor(mask),        lops_tensor(rows),       lops_tensor(lengths),
+        lops_tensor(skips),       lops_integer(n_rounds),  lops_tensor(kinds),
+        lops_tensor(labels),      lops_tensor(gold_heads), lops_tensor(gold_labels),
+        lops_tensor(gold_starts), lops_tensor(unseen),     lops_tensor(sentence_starts),
+        lops_integer(with_fronts)};
+    const DLTensor *results[] = {sequences, features, costs, dscores, hidden, which, fronts};
+    return lops_call(lops_op_find("arc_eager_learn"), inputs, 19, results, 7, context);
+}
+
 /* The position of the maximum along the last axis: that of the first NaN, or else the first of
  * the equal maxima. */
 static inline lops_status lops_argmax(const DLTensor *X, const DLTensor *which,
@@ -181,6 +206,43 @@ lops_biluo_explore(const DLTensor *added, const DLTensor *b, const DLTensor *pad
                                  lops_tensor(preset_types), lops_tensor(negatives)};
     const DLTensor *results[] = {sequences, features, costs, dscores};
     return lops_call(lops_op_find("biluo_explore"), inputs, 20, results, 4, context);
+}
+
+/* What arc_eager_learn does, for the system of biluo_explore. */
+static inline lops_status
+lops_biluo_learn(const DLTensor *X, const DLTensor *W, const DLTensor *b, const DLTensor *padding,
+                 const DLTensor *move_W, const DLTensor *move_b, const DLTensor *mask,
+                 const DLTensor *rows, const DLTensor *lengths, const DLTensor *skips,
+                 int64_t n_rounds, const DLTensor *kinds, const DLTensor *labels,
+                 const DLTensor *gold_kinds, const DLTensor *gold_labels, const DLTensor *unseen,
+                 const DLTensor *sentence_starts, const DLTensor *is_space,
+                 const DLTensor *preset_iob, const DLTensor *preset_types,
+                 const DLTensor *negatives, const DLTensor *sequences, const DLTensor *features,
+                 const DLTensor *costs, const DLTensor *dscores, const DLTensor *hidden,
+                 const DLTensor *which, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X),
+                                 lops_tensor(W),
+                                 lops_tensor(b),
+                                 lops_tensor(padding),
+                                 lops_tensor(move_W),
+                                 lops_tensor(move_b),
+                                 lops_tensor(mask),
+                                 lops_tensor(rows),
+                                 lops_tensor(lengths),
+                                 lops_tensor(skips),
+                                 lops_integer(n_rounds),
+                                 lops_tensor(kinds),
+                                 lops_tensor(labels),
+                                 lops_tensor(gold_kinds),
+                                 lops_tensor(gold_labels),
+                                 lops_tensor(unseen),
+                                 lops_tensor(sentence_starts),
+                                 lops_tensor(is_space),
+                                 lops_tensor(preset_iob),
+                                 lops_tensor(preset_types),
+                                 lops_tensor(negatives)};
+    const DLTensor *results[] = {sequences, features, costs, dscores, hidden, which};
+    return lops_call(lops_op_find("biluo_learn"), inputs, 21, results, 6, context);
 }
 
 /* I + H.T @ diag(d) @ H. */
@@ -390,6 +452,20 @@ static inline lops_status lops_euclidean_distance_backward(const DLTensor *dY, c
                                  lops_tensor(weights)};
     const DLTensor *results[] = {dA, dB};
     return lops_call(lops_op_find("euclidean_distance_backward"), inputs, 4, results, 2, context);
+}
+
+/* The gradients of the first layer of arc_eager_learn and biluo_learn, with its pieces side by
+ * side. There Y[s] is b plus, for each feature f, W[f] @ X[features[s, f]], or padding[f] for
+ * the row -1. On the CPU only the rows that were read are multiplied. */
+static inline lops_status lops_feature_gradients(const DLTensor *dY, const DLTensor *X,
+                                                 const DLTensor *W, const DLTensor *features,
+                                                 const DLTensor *dX, const DLTensor *dW,
+                                                 const DLTensor *db, const DLTensor *dpadding,
+                                                 const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(dY), lops_tensor(X), lops_tensor(W),
+                                 lops_tensor(features)};
+    const DLTensor *results[] = {dX, dW, db, dpadding};
+    return lops_call(lops_op_find("feature_gradients"), inputs, 4, results, 4, context);
 }
 
 /* For each row of indices, the sum of those rows of the table. An index equal to padding_index,
@@ -877,6 +953,21 @@ static inline lops_status lops_winograd_encoder_block(const DLTensor *X, const D
         lops_integer(padding), lops_integer(residual), lops_real(eps)};
     const DLTensor *results[] = {Y};
     return lops_call(lops_op_find("winograd_encoder_block"), inputs, 9, results, 1, context);
+}
+
+/* encoder_block with a window of 1 and for_backward, by the method of winograd_encoder_block.
+ * Its rounding can part two pieces that tie. encoder_block_backward takes the results. */
+static inline lops_status
+lops_winograd_training_block(const DLTensor *X, const DLTensor *W, const DLTensor *b,
+                             const DLTensor *gain, const DLTensor *shift, bool residual,
+                             const DLTensor *mask, const DLTensor *lengths, double eps,
+                             const DLTensor *Y, const DLTensor *which, const DLTensor *normalized,
+                             const DLTensor *inverse_std, const lops_context *context) {
+    const lops_value inputs[] = {lops_tensor(X),    lops_tensor(W),       lops_tensor(b),
+                                 lops_tensor(gain), lops_tensor(shift),   lops_integer(residual),
+                                 lops_tensor(mask), lops_tensor(lengths), lops_real(eps)};
+    const DLTensor *results[] = {Y, which, normalized, inverse_std};
+    return lops_call(lops_op_find("winograd_training_block"), inputs, 9, results, 4, context);
 }
 
 /* X with (diag(diagonal) + H @ H.T) @ X = B, in time linear in the rows. The diagonal must be

@@ -205,6 +205,66 @@ def arc_eager_explore(
         fronts: int32 [7*n_rows], only with with_fronts
     """
 
+def arc_eager_learn(
+    X: _Tensor,
+    W: _Tensor,
+    b: _Tensor,
+    padding: _Tensor,
+    move_W: _Tensor,
+    move_b: _Tensor,
+    mask: _Tensor,
+    rows: _Tensor,
+    lengths: _Tensor,
+    skips: _Tensor,
+    n_rounds: SupportsIndex,
+    kinds: _Tensor,
+    labels: _Tensor,
+    gold_heads: _Tensor,
+    gold_labels: _Tensor,
+    gold_starts: _Tensor,
+    unseen: _Tensor | None = None,
+    sentence_starts: _Tensor | None = None,
+    with_fronts: bool = False,
+    *,
+    out: Any = None,
+) -> Any:
+    """arc_eager_explore, where added[i, f] is W[f] @ X[i]. The CPU computes that once a step
+    reads it, or ahead for the features that nearly every token takes its turn as. It also
+    gives what a backward needs: each step's hidden layer, after the mask, and which piece
+    won, or -1 where a relu's input is negative. Both are 0 for a step that was not taken.
+
+    Args:
+        X: floats [n_vectors, width]
+        W: floats [n_features, n_hidden, n_pieces, width]
+        b: floats [n_hidden, n_pieces]
+        padding: floats [n_features, n_hidden, n_pieces]
+        move_W: floats [n_moves, n_hidden]
+        move_b: floats [n_moves]
+        mask: floats [n_steps, n_hidden]
+        rows: integers [n_rows], at least 0, at most n_vectors - 1
+        lengths: integers [n_sequences], adding up to n_rows
+        skips: integers [n_sequences], at least 0
+        n_rounds: int, at least 0
+        kinds: integers [n_moves], at least 0, at most 6
+        labels: integers [n_moves], at least 0
+        gold_heads: integers [n_rows], at least -1
+        gold_labels: integers [n_rows], at least 0
+        gold_starts: integers [n_rows], at least -1, at most 1
+        unseen: integers [n_moves], at least 0, at most 1
+        sentence_starts: integers [n_rows], at least -1, at most 1
+        with_fronts: bool
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        sequences: int32 [n_steps]
+        features: int32 [n_steps, n_features]
+        costs: int32 [n_steps, n_moves]
+        dscores: floats [n_steps, n_moves]
+        hidden: floats [n_steps, n_hidden]
+        which: int32 [n_steps, n_hidden]
+        fronts: int32 [7*n_rows], only with with_fronts
+    """
+
 def argmax(X: _Tensor, *, out: Any = None) -> Any:
     """The position of the maximum along the last axis: that of the first NaN, or else the
     first of the equal maxima.
@@ -327,6 +387,66 @@ def biluo_explore(
         features: int32 [n_steps, n_features]
         costs: int32 [n_steps, n_moves]
         dscores: floats [n_steps, n_moves]
+    """
+
+def biluo_learn(
+    X: _Tensor,
+    W: _Tensor,
+    b: _Tensor,
+    padding: _Tensor,
+    move_W: _Tensor,
+    move_b: _Tensor,
+    mask: _Tensor,
+    rows: _Tensor,
+    lengths: _Tensor,
+    skips: _Tensor,
+    n_rounds: SupportsIndex,
+    kinds: _Tensor,
+    labels: _Tensor,
+    gold_kinds: _Tensor,
+    gold_labels: _Tensor,
+    unseen: _Tensor | None = None,
+    sentence_starts: _Tensor | None = None,
+    is_space: _Tensor | None = None,
+    preset_iob: _Tensor | None = None,
+    preset_types: _Tensor | None = None,
+    negatives: _Tensor | None = None,
+    *,
+    out: tuple[Any, Any, Any, Any, Any, Any] | None = None,
+) -> tuple[Any, Any, Any, Any, Any, Any]:
+    """What arc_eager_learn does, for the system of biluo_explore.
+
+    Args:
+        X: floats [n_vectors, width]
+        W: floats [n_features, n_hidden, n_pieces, width]
+        b: floats [n_hidden, n_pieces]
+        padding: floats [n_features, n_hidden, n_pieces]
+        move_W: floats [n_moves, n_hidden]
+        move_b: floats [n_moves]
+        mask: floats [n_steps, n_hidden]
+        rows: integers [n_rows], at least 0, at most n_vectors - 1
+        lengths: integers [n_sequences], adding up to n_rows
+        skips: integers [n_sequences], at least 0
+        n_rounds: int, at least 0
+        kinds: integers [n_moves], at least 0, at most 5
+        labels: integers [n_moves], at least 0
+        gold_kinds: integers [n_rows], at least 0, at most 5
+        gold_labels: integers [n_rows], at least 0
+        unseen: integers [n_moves], at least 0, at most 1
+        sentence_starts: integers [n_rows], at least -1, at most 1
+        is_space: integers [n_rows], at least 0, at most 1
+        preset_iob: integers [n_rows], at least 0, at most 3
+        preset_types: integers [n_rows], at least 0
+        negatives: integers [n_negatives, 3], at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        sequences: int32 [n_steps]
+        features: int32 [n_steps, n_features]
+        costs: int32 [n_steps, n_moves]
+        dscores: floats [n_steps, n_moves]
+        hidden: floats [n_steps, n_hidden]
+        which: int32 [n_steps, n_hidden]
     """
 
 def capacitance(H: _Tensor, d: _Tensor, *, out: Any = None) -> Any:
@@ -684,6 +804,32 @@ def euclidean_distance_backward(
     Returns:
         dA: floats [...?, n_a?, width]
         dB: floats [...?, n_b?, width]
+    """
+
+def feature_gradients(
+    dY: _Tensor,
+    X: _Tensor,
+    W: _Tensor,
+    features: _Tensor,
+    *,
+    out: tuple[Any, Any, Any, Any] | None = None,
+) -> tuple[Any, Any, Any, Any]:
+    """The gradients of the first layer of arc_eager_learn and biluo_learn, with its pieces
+    side by side. There Y[s] is b plus, for each feature f, W[f] @ X[features[s, f]], or
+    padding[f] for the row -1. On the CPU only the rows that were read are multiplied.
+
+    Args:
+        dY: floats [n_steps, n_out]
+        X: floats [n_vectors, width]
+        W: floats [n_features, n_out, width]
+        features: integers [n_steps, n_features], at least -1, at most n_vectors - 1
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        dX: floats [n_vectors, width]
+        dW: floats [n_features, n_out, width]
+        db: floats [n_out]
+        dpadding: floats [n_features, n_out]
     """
 
 def gather_add(
@@ -1551,6 +1697,42 @@ def winograd_encoder_block(
 
     Returns:
         Y: floats [n_rows + 2*(padding - 1)*n_sequences, n_out]
+    """
+
+def winograd_training_block(
+    X: _Tensor,
+    W: _Tensor,
+    b: _Tensor,
+    gain: _Tensor,
+    shift: _Tensor,
+    residual: bool = False,
+    mask: _Tensor | None = None,
+    lengths: _Tensor | None = None,
+    eps: float = 1e-08,
+    *,
+    out: tuple[Any, Any, Any, Any] | None = None,
+) -> tuple[Any, Any, Any, Any]:
+    """encoder_block with a window of 1 and for_backward, by the method of
+    winograd_encoder_block. Its rounding can part two pieces that tie.
+    encoder_block_backward takes the results.
+
+    Args:
+        X: floats [n_rows, width]
+        W: floats [n_out, n_pieces, 3*width]
+        b: floats [n_out, n_pieces]
+        gain: floats [n_out]
+        shift: floats [n_out]
+        residual: bool
+        mask: floats [n_rows, n_out]
+        lengths: integers [n_sequences], adding up to n_rows
+        eps: float, at least 0
+        out: where to put the results; a tuple if there are several
+
+    Returns:
+        Y: floats [n_rows, n_out]
+        which: int32 [n_rows, n_out]
+        normalized: floats [n_rows, n_out]
+        inverse_std: floats [n_rows], state
     """
 
 def woodbury_solve(H: _Tensor, diagonal: _Tensor, B: _Tensor, *, out: Any = None) -> Any:

@@ -4,9 +4,11 @@ from .. import affine as affine
 from .. import affine_backward as affine_backward
 from .. import arc_eager_decode as arc_eager_decode
 from .. import arc_eager_explore as arc_eager_explore
+from .. import arc_eager_learn as arc_eager_learn
 from .. import argmax as argmax
 from .. import biluo_decode as biluo_decode
 from .. import biluo_explore as biluo_explore
+from .. import biluo_learn as biluo_learn
 from .. import capacitance as capacitance
 from .. import capacitance_backward as capacitance_backward
 from .. import cholesky as cholesky
@@ -25,6 +27,7 @@ from .. import encoder_block as encoder_block
 from .. import encoder_block_backward as encoder_block_backward
 from .. import euclidean_distance as euclidean_distance
 from .. import euclidean_distance_backward as euclidean_distance_backward
+from .. import feature_gradients as feature_gradients
 from .. import gather_add as gather_add
 from .. import gather_add_backward as gather_add_backward
 from .. import gemm as gemm
@@ -69,6 +72,7 @@ from .. import try_cholesky_backward as try_cholesky_backward
 from .. import unpack_triangle as unpack_triangle
 from .. import unpack_triangle_backward as unpack_triangle_backward
 from .. import winograd_encoder_block as winograd_encoder_block
+from .. import winograd_training_block as winograd_training_block
 from .. import woodbury_solve as woodbury_solve
 from .. import woodbury_solve_backward as woodbury_solve_backward
 from . import nn as nn
