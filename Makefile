@@ -4,6 +4,8 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 # A CoNLL-U file of real text, for `make bench` and, optionally, the tests.
 TREEBANK ?= $(LAYEROPS_TREEBANK)
+# Another for `make bench` to train on. By default, the same treebank's training split.
+TRAINING_SPLIT ?= $(subst -dev.conllu,-train.conllu,$(TREEBANK))
 
 BIN := $(CURDIR)/.venv/bin
 # Python compiles the few modules that are imported, and keeps them. pip would compile them all.
@@ -223,7 +225,7 @@ bench: .venv/has-group-mpi .venv/has-group-bench
 	$(BENCH) bench/annotating.py $(TREEBANK) $(LANGUAGES)
 	$(BENCH) bench/tokenizing.py $(TREEBANK)
 	$(BENCH) bench/rules.py $(TREEBANK)
-	$(BENCH) bench/training.py $(TREEBANK)
+	$(BENCH) bench/training.py $(TRAINING_SPLIT) $(TREEBANK)
 	PYTHONPATH=examples $(BENCH) bench/pytorch.py $(TREEBANK)
 	PYTHONPATH=examples $(BENCH) bench/enabled.py
 	$(BENCH) bench/cholesky.py

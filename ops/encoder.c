@@ -50,7 +50,8 @@ OP(winograd_encoder_block, .dtypes = WIDE_FLOATS, .rules = RULES, .traits = LOPS
 
 OP(winograd_training_block, .dtypes = WIDE_FLOATS, .rules = RULES, .traits = LOPS_CANCELLABLE,
    .doc = "encoder_block with a window of 1 and for_backward, by the method of "
-          "winograd_encoder_block. Its rounding can part two pieces that tie. "
+          "winograd_encoder_block. Its rounding can part two pieces that tie, and which is "
+          "arbitrary if a weight or a bias is not finite. "
           "encoder_block_backward takes the results.",
    LOPS_INPUTS(INPUT("X"), {"W", LOPS_FLOATS, "n_out, n_pieces, 3*width"}, BIAS("b"),
                FEATURES("gain"), FEATURES("shift"), RESIDUAL, MASK, OPTIONAL_LENGTHS, NORM_EPS),

@@ -956,7 +956,8 @@ static inline lops_status lops_winograd_encoder_block(const DLTensor *X, const D
 }
 
 /* encoder_block with a window of 1 and for_backward, by the method of winograd_encoder_block.
- * Its rounding can part two pieces that tie. encoder_block_backward takes the results. */
+ * Its rounding can part two pieces that tie, and which is arbitrary if a weight or a bias is not
+ * finite. encoder_block_backward takes the results. */
 static inline lops_status
 lops_winograd_training_block(const DLTensor *X, const DLTensor *W, const DLTensor *b,
                              const DLTensor *gain, const DLTensor *shift, bool residual,

@@ -60,7 +60,8 @@ static int64_t most_waits(const trial *t) {
     const char *name = t->op->decl.name;
     if (strcmp(name, "try_cholesky") == 0 && SIZE(tries) > 0)
         return 1 + SIZE(tries);
-    bool checks_twice = strstr(name, "_decode") || strstr(name, "_explore");
+    bool checks_twice =
+        strstr(name, "_decode") || strstr(name, "_explore") || strstr(name, "_learn");
     return defers_checks ? 0 : checks_twice ? 2 : 1;
 }
 

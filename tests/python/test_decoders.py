@@ -1,4 +1,4 @@
-"""What the _decode and _explore ops refuse, on every device."""
+"""What the _decode, _explore and _learn ops refuse, on every device."""
 
 import numpy as np
 import pytest
@@ -19,18 +19,18 @@ def network(n_tokens, dtype=np.float32):
 def explore(op, net, kinds, *gold):
     X, W, *upper_layers = net.values()
     with np.errstate(all="ignore"):
-        added = X[:, :, None, None] * W[..., 0]
+        first = [X, W] if op.__name__.endswith("_learn") else [X[:, :, None, None] * W[..., 0]]
     n, mask = len(X), np.ones((4 * len(X), 1), X.dtype)
-    return op(added, *upper_layers, mask, np.arange(n), [n], [0], 4 * n, kinds, LABELS, *gold)
+    return op(*first, *upper_layers, mask, np.arange(n), [n], [0], 4 * n, kinds, LABELS, *gold)
 
 
-def explore_trees(lo, net, heads=(0, 0, 1)):
+def explore_trees(lo, net, heads=(0, 0, 1), op="arc_eager_explore"):
     unknown = [0] * len(heads)
-    return explore(lo.arc_eager_explore, net, PARSE_KINDS, list(heads), unknown, unknown)
+    return explore(getattr(lo, op), net, PARSE_KINDS, list(heads), unknown, unknown)
 
 
-def explore_entities(lo, net, kinds=(BEGIN, LAST, OUT), labels=(1, 1, 0)):
-    return explore(lo.biluo_explore, net, ENTITY_KINDS, list(kinds), list(labels))
+def explore_entities(lo, net, kinds=(BEGIN, LAST, OUT), labels=(1, 1, 0), op="biluo_explore"):
+    return explore(getattr(lo, op), net, ENTITY_KINDS, list(kinds), list(labels))
 
 
 RUNS = {
@@ -38,6 +38,8 @@ RUNS = {
     "biluo_decode": lambda lo, net: lo.biluo_decode(*net.values(), ENTITY_KINDS, LABELS),
     "arc_eager_explore": explore_trees,
     "biluo_explore": explore_entities,
+    "arc_eager_learn": lambda lo, net: explore_trees(lo, net, op="arc_eager_learn"),
+    "biluo_learn": lambda lo, net: explore_entities(lo, net, op="biluo_learn"),
 }
 
 

@@ -146,7 +146,8 @@ def test_gradients_and_predictions_match_the_unfused_layers(name, dropout, monke
     for prepare in (lambda nlp: nlp, accelerate):
         nlp, examples, params = build(component, vectors, prepare)
         random.seed(1)
-        np.random.seed(1)
+        # Under the seed 1, two of spancat's pieces are 1e-8 apart, and either may get the gradient.
+        np.random.seed(2 if component[0] == "spancat" else 1)
         nlp.update(examples[:2], drop=dropout, sgd=False)  # the next adds to these gradients
         losses = nlp.update(examples, drop=dropout, sgd=False)
         gradients = [node.get_grad(name) for node, name in params if node.has_grad(name)]

@@ -359,6 +359,7 @@ def test_flops_are_those_of_pytorchs_own_layers():
 
     rows, block = torch.ones(10, 4), [x.detach() for x in nn.MaxoutWindowEncoder(4, 1).parameters()]
     assert flops(lt.winograd_encoder_block, rows, *block, [5, 5])[0] == one_block[0]
+    assert flops(lambda: lt.winograd_training_block(rows, *block)[0])[0] == one_block[0]
     assert flops(lt.maxout_window_encoder, rows, [5, 5], *block * 2)[0] == 2 * one_block[0]
     ids, seeds = torch.ones(10, 3).long(), [1, 2, 3]
     assert flops(lt.multi_hash_embed, *block, ids, seeds, *[rows] * 3)[0] == one_block[0]

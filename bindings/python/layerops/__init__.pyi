@@ -1713,8 +1713,8 @@ def winograd_training_block(
     out: tuple[Any, Any, Any, Any] | None = None,
 ) -> tuple[Any, Any, Any, Any]:
     """encoder_block with a window of 1 and for_backward, by the method of
-    winograd_encoder_block. Its rounding can part two pieces that tie.
-    encoder_block_backward takes the results.
+    winograd_encoder_block. Its rounding can part two pieces that tie, and which is
+    arbitrary if a weight or a bias is not finite. encoder_block_backward takes the results.
 
     Args:
         X: floats [n_rows, width]

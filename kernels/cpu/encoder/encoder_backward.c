@@ -235,8 +235,8 @@ TASK(find_dw, encoder_backward_job) {
         real *sums = room.sums;
         for (int64_t left = 0; left < job.frame.width; left += job.strip) {
             column_range strip = {.left = left,
-                             .count = smaller(job.strip, job.frame.width - left),
-                             .stride = job.strip};
+                                  .count = smaller(job.strip, job.frame.width - left),
+                                  .stride = job.strip};
             lay_out_windows(windows, room.layout, job.windows, strip, top, top + w.n_rows,
                             job.frame.X);
             if (left == 0)

@@ -84,7 +84,7 @@ static void copy_parts(const feature_layer *layer, int64_t feature, int64_t left
 }
 
 static void compute_parts(const feature_layer *layer, int64_t feature, int64_t left,
-                           int64_t right) {
+                          int64_t right) {
     const feature_slots *slots = &layer->slots[feature];
     weights w = weights_of_feature(layer, feature);
     product_block block;

@@ -100,7 +100,7 @@ REFERENCE(encoder_block,
 
 REFERENCE(winograd_training_block,
           .error = {.roundings = 16, .sums = "Y normalized inverse_std: 3*width"},
-          .finite = "W gain shift", .has_near_ties = true, .avoids_defaults = true) {
+          .finite = "W b gain shift", .has_near_ties = true, .avoids_defaults = true) {
     encode_block(t, 1);
 }
 

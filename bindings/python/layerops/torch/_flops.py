@@ -49,6 +49,7 @@ FORMULAS: dict[str, Callable[..., int]] = {
     "encoder_block_backward": _backward_of(_affine),
     "_encoder_block_backward": _backward_of(_affine),
     "winograd_encoder_block": _winograd_block,
+    "winograd_training_block": _affine,
     "maxout_window_encoder": _window_encoder,
     "multi_hash_embed": _multi_hash_embed,
 }

@@ -14,7 +14,7 @@ from spacy.training.corpus import FILE_TYPE, walk_corpus
 from .._patching.fingerprints import current_findings
 from .._tokenizing.tokenizer import has_plain_tokenizer
 
-MOST_WORDS = 1_000_000  # for one pipeline, which take about 450 MB
+MOST_WORDS = 1_000_000  # for one pipeline, which take about 570 MB
 
 
 class Kept(NamedTuple):
