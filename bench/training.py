@@ -1,4 +1,4 @@
-"""`spacy train`, from the command to the saved model: training.py TRAIN.conllu DEV.conllu [WORK ...]
+"""The whole of `spacy train`: training.py TRAIN.conllu[.gz] DEV.conllu[.gz] [WORK ...]
 
 The treebank has tags and parses. Its entities and spans are model-labelled, by en_core_web_sm, and
 a document's category is the first word of its sentences' ids, which in EWT is the genre.
@@ -89,7 +89,7 @@ def train(corpora: Path, work: Work, contender: str, seed: int) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         config_of(work).to_disk(config := Path(folder, "config.cfg"))
         paths = [f"--paths.{split}={corpora / split}.spacy" for split in ("train", "dev")]
-        options = [config, "--output", folder, *paths, *SETTINGS, f"--system.seed={seed}"]
+        options = [str(config), "--output", folder, *paths, *SETTINGS, f"--system.seed={seed}"]
         start = time.perf_counter()
         subprocess.run(
             [sys.executable, *COMMANDS[contender], "train", *options],

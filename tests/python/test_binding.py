@@ -30,8 +30,9 @@ def test_the_table_describes_every_function():
         assert list(inspect.signature(function).parameters)[-1] == "out"
         assert entry.doc.split()[0] in function.__doc__
         assert entry.backward in (None, f"{name}_backward")
-        wide = "pivoted|incomplete|capacitance|woodbury|decode|explore|winograd|_encoder|multi_"
-        is_wide = re.search(wide, name)
+        is_low_rank = re.search("pivoted|incomplete|capacitance|woodbury", name)
+        is_spacys = re.search("decode|explore|learn|feature_|winograd|_encoder|multi_", name)
+        is_wide = is_low_rank or is_spacys
         assert entry.dtypes == ("float32", "float64", "float16", "bfloat16")[: 2 if is_wide else 4]
         assert "cpu" in entry.devices
     assert (

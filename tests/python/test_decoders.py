@@ -16,21 +16,23 @@ def network(n_tokens, dtype=np.float32):
     return {name: np.ones(shape, dtype) for name, shape in shapes.items()}
 
 
-def explore(op, net, kinds, *gold):
+def explore(lo, op, net, kinds, *gold):
     X, W, *upper_layers = net.values()
     with np.errstate(all="ignore"):
-        first = [X, W] if op.__name__.endswith("_learn") else [X[:, :, None, None] * W[..., 0]]
+        first = [X, W] if op.endswith("_learn") else [X[:, :, None, None] * W[..., 0]]
     n, mask = len(X), np.ones((4 * len(X), 1), X.dtype)
-    return op(*first, *upper_layers, mask, np.arange(n), [n], [0], 4 * n, kinds, LABELS, *gold)
+    return getattr(lo, op)(
+        *first, *upper_layers, mask, np.arange(n), [n], [0], 4 * n, kinds, LABELS, *gold
+    )
 
 
 def explore_trees(lo, net, heads=(0, 0, 1), op="arc_eager_explore"):
     unknown = [0] * len(heads)
-    return explore(getattr(lo, op), net, PARSE_KINDS, list(heads), unknown, unknown)
+    return explore(lo, op, net, PARSE_KINDS, list(heads), unknown, unknown)
 
 
 def explore_entities(lo, net, kinds=(BEGIN, LAST, OUT), labels=(1, 1, 0), op="biluo_explore"):
-    return explore(getattr(lo, op), net, ENTITY_KINDS, list(kinds), list(labels))
+    return explore(lo, op, net, ENTITY_KINDS, list(kinds), list(labels))
 
 
 RUNS = {

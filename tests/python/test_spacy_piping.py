@@ -132,7 +132,8 @@ def test_a_lexemes_getter_of_the_users_runs_on_the_callers_thread(load_model, so
     nlp.vocab.add_flag(lambda text: bool(threads.add(threading.current_thread())))
     list(nlp.pipe(f"{text} new{i}" for i, text in enumerate(some)))
     list(nlp.pipe([f"{text} newer{i}" for i, text in enumerate(some)]))
-    assert threads == {threading.current_thread()} < workers
+    assert threads == {threading.current_thread()}
+    assert workers - threads
 
 
 @pytest.mark.filterwarnings("ignore:.W108")

@@ -1,5 +1,7 @@
 """Alignments and scores against stock spaCy's, which they must equal exactly."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import spacy
@@ -19,7 +21,7 @@ GAPS = ["", "misaligned", "missing", "missing misaligned spaces"]
 
 def cut_at_random(rng, text):
     cuts = [0, *np.flatnonzero(rng.random(len(text) - 1) < 0.4) + 1, len(text)]
-    return [text[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+    return [text[start:end] for start, end in pairwise(cuts)]
 
 
 def awkward_example(vocab, rng):

@@ -117,7 +117,7 @@ class Alignment:
         self.y2x = self._links("y2x", ys[is_ours], xs[is_ours], y, x)
 
     def _leave_other_texts(self, xs: Any, ys: Any) -> None:
-        """Those tokens have no equal. They must spell the same on both sides, without whitespace."""
+        """Those tokens have no equal. Both sides must spell them alike, without whitespace."""
 
         def agree(xs: Any, ys: Any) -> bool:
             text = self.x.text_of(xs)
@@ -130,7 +130,7 @@ class Alignment:
 
     def _links(self, way: str, owners: Any, others: Any, side: Tokens, other: Tokens) -> Links:
         pairs = [(owners, others)]
-        for doc in np.flatnonzero(self.is_spacys):
+        for doc in np.flatnonzero(self.is_spacys).tolist():
             links = getattr(self.examples[doc].alignment, way)
             own = np.arange(len(links.lengths)).repeat(links.lengths)
             pairs.append((side.firsts[doc] + own, other.firsts[doc] + links.data.ravel()))

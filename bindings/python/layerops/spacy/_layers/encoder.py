@@ -80,8 +80,9 @@ class Block:
         maxout, norm = self.maxout, self.norm
         W, b, gain, shift = self.weights
         inputs = X, W, b, gain, shift, self.window, self.residual, mask, None, EPS
+        saved: list[Any] = []
         if not is_train:
-            Y, saved = layerops.encoder_block(*inputs), []
+            Y = layerops.encoder_block(*inputs)
         elif self.window == 1 and X.dtype.char in "fd":
             Y, *saved = layerops.winograd_training_block(*inputs[:5], *inputs[6:])
         else:

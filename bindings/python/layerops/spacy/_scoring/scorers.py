@@ -99,6 +99,6 @@ class SpanScoring(_ComponentScoring):
 
     def measure(self, examples: list[Example]) -> measures.Scores:
         key, cfg = self.component.key, self.component.cfg
-        # Otherwise spans that overlap would be carried over in order, each without the last's tokens.
+        # Otherwise spaCy drops a span that overlaps an earlier one, which we do not.
         require(cfg.get("allow_overlap", True))
         return measures.of_spans(examples, f"spans_{key}", lambda doc: doc.spans.get(key), True)

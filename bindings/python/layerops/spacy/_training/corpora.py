@@ -49,7 +49,7 @@ def _is_current(kept: Kept, nlp: Language) -> bool:
 
 
 def _copy_of(example: Example) -> Example:
-    """By pickle's protocol. The constructor would list the words again, which takes twice as long."""
+    """By pickle's protocol. The constructor would list the words again, which is slow."""
     make, arguments, state = example.__reduce__()
     copy: Example = make(*arguments)
     copy.__setstate__(tuple(part.copy() if type(part) is Doc else part for part in state))
