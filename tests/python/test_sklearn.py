@@ -229,3 +229,31 @@ def test_an_indefinite_kernel_is_for_nystroem(options):
 def test_a_precomputed_kernel_must_be_symmetric():
     with pytest.raises(ValueError, match="not symmetric"):
         IncompleteCholesky("precomputed", n_components=5).fit(np.tril(rbf_kernel(X)))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "rows"),
+    [
+        (
+            lambda a, b: (a & b).sum() / (a | b).sum(),
+            np.random.default_rng(0).random((12, 40)) < 0.3,
+        ),
+        (lambda a, b: float(a[0] == b[0]), 2**60 + np.arange(12)[:, None]),
+    ],
+)
+def test_a_function_gets_the_users_integers_and_flags(kernel, rows):
+    fitted, wanted = (
+        IncompleteCholesky(kernel, n_components=12),
+        [[kernel(a, b) for a in rows] for b in rows],
+    )
+    for H in fitted.fit_transform(rows), fitted.transform(rows):
+        assert_allclose(H @ H.T, wanted, atol=1e-12)
+
+
+@pytest.mark.parametrize("pivoting", ["random", "greedy"])
+def test_a_kernel_that_was_computed_in_float32_and_widened(pivoting):
+    rows = np.random.default_rng(0).normal(size=(300, 16)).astype(np.float32)
+    K = (rows @ rows.T).astype(np.float64)
+    fitted = IncompleteCholesky("precomputed", n_components=30, pivoting=pivoting, random_state=0)
+    H = fitted.fit_transform(K)
+    assert_allclose(H @ H.T, K, atol=1e-3 * K.max())

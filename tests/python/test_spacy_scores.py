@@ -145,3 +145,20 @@ def test_options_and_a_scorer_of_the_users_own(pipelines, monkeypatch):
     monkeypatch.setattr(parser, "scorer", lambda examples, **options: {"mine": 1})
     assert parser.score(examples) == {"mine": 1}
     assert "it has a scorer of its own" in explain(pipelines[1])
+
+
+@pytest.mark.parametrize("case", ["sigma", "empty spans"])
+def test_spans_that_rows_alone_would_get_wrong(pipelines, case):
+    found = []
+    for nlp in pipelines:
+        spancat, examples = nlp.get_pipe("spancat"), []
+        for place in 2, 0:
+            spaces = [False, False], [case == "sigma", False]
+            x, y = (Doc(nlp.vocab, ["ΘΣ", "Δ"], each) for each in spaces)
+            x.spans[spancat.key], y.spans[spancat.key] = [Span(x, 0, 2, "A")], [Span(y, 0, 2, "A")]
+            if case == "empty spans":
+                y.spans[spancat.key].append(Span(y, place, place, "A"))
+            examples.append(Example(x, y))
+        found.append(spancat.score(examples))
+    assert found[1] == found[0]
+    assert found[0][f"spans_{spancat.key}_r"] == (0 if case == "sigma" else 0.5)

@@ -365,6 +365,28 @@ def test_flops_are_those_of_pytorchs_own_layers():
     assert flops(lt.multi_hash_embed, *block, ids, seeds, *[rows] * 3)[0] == one_block[0]
 
 
+def test_sequences_that_overlap_are_pooled_and_else_refused():
+    rows = torch.randn(9, 4)
+    X = torch.nested.nested_tensor_from_jagged(rows, torch.tensor([0, 2, 9]), torch.tensor([5, 4]))
+    wanted = torch.stack([rows[:5].sum(0), rows[2:6].sum(0)])
+    assert_close(nn.RaggedPool("sum")(X), wanted)
+    for module in nn.MaxoutWindowEncoder(4, 1), nn.Maxout(4, 3), nn.Mish():
+        with pytest.raises(ValueError, match="must not overlap"):
+            module(X)
+        assert_close(module(X.contiguous()).unbind()[1], module(rows[2:6]))
+
+
+def test_averaging_the_buffers_keeps_the_seed():
+    module, ids, swa = nn.HashEmbed(50, 4, seed=7), torch.arange(6), torch.optim.swa_utils
+    average = swa.AveragedModel(
+        module, use_buffers=True, multi_avg_fn=swa.get_ema_multi_avg_fn(0.9)
+    )
+    for _ in range(30):
+        average.update_parameters(module)
+    buffers = {name: each.clone() for name, each in average.module.named_buffers()}
+    assert_close(functional_call(module, buffers, ids), module(ids))
+
+
 COUNTING_LATER = """
 import sys, torch, layerops.torch
 assert "torch.utils.flop_counter" not in sys.modules

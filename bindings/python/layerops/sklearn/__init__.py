@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import layerops
 
-from ._kernels import INDEFINITE, NAMES, Kernel
+from ._kernels import INDEFINITE, NAMES, Kernel, float_type_of
 from ._pivoting import factor, not_semidefinite
 from ._sparse import dense
 
@@ -99,9 +99,9 @@ class IncompleteCholesky(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         return tags
 
     def _checked(self, X: Any, reset: bool) -> Any:
-        return validate_data(
-            self, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
-        )
+        """A function may need the integers or flags that it was written for."""
+        dtype = "numeric" if callable(self.kernel) else [np.float64, np.float32]
+        return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=dtype)
 
     def _check_parameters(self) -> None:
         check_scalar(self.n_components, "n_components", numbers.Integral, min_val=1)
@@ -142,7 +142,7 @@ class IncompleteCholesky(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        return np.ascontiguousarray(self._factor(X), self.components_.dtype)
+        return np.ascontiguousarray(self._factor(X), float_type_of(self.components_))
 
     def _factor(self, X: Any) -> Any:
         self._check_parameters()
@@ -174,10 +174,10 @@ class IncompleteCholesky(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         check_is_fitted(self)
         X = self._checked(X, reset=False)
         kernel, rank = Kernel(**self._options, n_jobs=self.n_jobs), len(self._triangle)
-        features = np.zeros((X.shape[0], self._n_features_out), X.dtype)
+        features = np.zeros((X.shape[0], self._n_features_out), float_type_of(X))
         if rank == 0:
             return features
-        dtype = np.result_type(X.dtype, self._triangle.dtype)
+        dtype = np.result_type(features.dtype, self._triangle.dtype)
         triangle = np.asarray(self._triangle, dtype)
         for batch in gen_batches(X.shape[0], _ROWS_AT_ONCE):
             rows = X if X.shape[0] <= _ROWS_AT_ONCE else X[batch]  # a sparse slice is a copy

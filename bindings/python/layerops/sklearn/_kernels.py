@@ -18,6 +18,10 @@ NAMES = (*OF_THE_OPS, "poly", "cosine", "chi2", "precomputed")
 INDEFINITE = ("sigmoid", "additive_chi2")
 
 
+def float_type_of(X: Any) -> Any:
+    return np.float32 if X.dtype == np.float32 else np.float64
+
+
 def _finite(values: Any) -> Floats:
     if not np.isfinite(values).all():
         raise ValueError("the kernel's values must be finite, but one is a NaN or an infinity")
@@ -81,7 +85,7 @@ class Kernel(NamedTuple):
             diagonal=_finite(self._diagonal(rows)),
             rows=lambda chosen: self._values(rows[chosen], rows),
             submatrix=submatrix,
-            precision=X.dtype if callable(self.kernel) else np.float64,
+            precision=float_type_of(X) if callable(self.kernel) else np.float64,
             is_semidefinite=not (self._is_users or is_doubtful_polynomial),
         )
 

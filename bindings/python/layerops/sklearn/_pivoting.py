@@ -32,8 +32,8 @@ class _Block(NamedTuple):
     waits: Floats  # the race's time from each pivot's predecessor to it
 
 
-def not_semidefinite(reason: str) -> ValueError:
-    return ValueError(
+def not_semidefinite(reason: str) -> np.linalg.LinAlgError:
+    return np.linalg.LinAlgError(
         f"the kernel is not positive semidefinite: {reason}. IncompleteCholesky cannot factor it, "
         "but scikit-learn's Nystroem takes such a kernel"
     )
@@ -136,6 +136,17 @@ class _Factoring:
 
 def factor(matrix: Matrix, max_rank: int, pivoting: str, seed: int) -> tuple[Floats, Indices]:
     """H and the pivots, of which there are as many as the rank."""
+    try:
+        return _factor(matrix, max_rank, pivoting, seed)
+    except np.linalg.LinAlgError:
+        # Entries that were computed in float32 and then widened are semidefinite only that far.
+        row = matrix.rows(matrix.diagonal.argmax(keepdims=True))
+        if matrix.precision == np.float32 or (row != row.astype(np.float32)).any():
+            raise
+    return _factor(matrix._replace(precision=np.float32), max_rank, pivoting, seed)
+
+
+def _factor(matrix: Matrix, max_rank: int, pivoting: str, seed: int) -> tuple[Floats, Indices]:
     job = _Factoring(matrix, max_rank, pivoting == "random", seed)
     # A pass holds a few arrays of its columns' size, so it takes only a part of H's.
     most = min(max(max_rank // 3, 16), 128)

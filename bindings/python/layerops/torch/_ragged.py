@@ -29,6 +29,16 @@ def _scattered(Y: Tensor, axis: int, places: Tensor, n_places: int) -> Tensor:
     return Y.new_zeros(shape).index_copy(axis, places, Y)
 
 
+def _refuse_overlaps(places: Tensor, n_places: int) -> None:
+    """A result in that form would have one row for two sequences."""
+    n_uses = places.new_zeros(n_places).index_add(0, places, torch.ones_like(places))
+    message = "the sequences of a nested X must not overlap: pass X.contiguous()"
+    if torch.compiler.is_compiling():
+        _host.assert_in_graph((n_uses <= 1).all(), message)
+    elif (n_uses > 1).any():
+        raise ValueError(message)
+
+
 class _Jagged(Rows):
     def __init__(self, X: Any) -> None:
         self.options = _host.jagged_options(X)
@@ -45,6 +55,7 @@ class _Jagged(Rows):
 
     def from_rows(self, Y: Tensor) -> Any:
         if self.places is not None:
+            _refuse_overlaps(self.places, self.n_places)
             Y = _scattered(Y, self.axis, self.places, self.n_places)
         return torch.nested.nested_tensor_from_jagged(Y, **self.options)
 

@@ -203,7 +203,7 @@ class HashEmbed(_Leaf):
     def seed(self, seed: int) -> None:
         """`functional_call` replaces only parameters and buffers, so a buffer has the name that
         the seed has in a `state_dict`. It is read only while another tensor is in its place."""
-        stored = seed_to_bytes(seed, self.weight.device)
+        stored = seed_to_bytes(seed, self.weight.device).float()  # averaged integers would drift
         self.register_buffer("_extra_state", stored, persistent=False)
         self._own_seed = int(seed), stored
 

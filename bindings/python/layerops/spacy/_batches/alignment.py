@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from spacy.attrs import LENGTH, ORTH
+from spacy.attrs import LENGTH, ORTH, SPACY
 from spacy.tokens import Doc, Span
 from spacy.training import Example
 
@@ -16,6 +16,8 @@ from .._patching.insides import has_alignment
 from .batch import read
 
 ALIGNING = frozenset({"alignment", "aligner", "span_alignment"})  # the parts of spaCy that it needs
+
+SIGMA = "Σ"  # spaCy compares spans in lower case, and this letter's depends on the spaces around it
 
 
 def is_batch_of_examples(examples: Any) -> bool:
@@ -112,6 +114,10 @@ class Alignment:
 
         differ = (x_words[xs] != y_words[ys]) | (x_ends[xs] != y_ends[ys])
         self._leave_other_texts(np.unique(xs[differ]), np.unique(ys[differ]))
+        x_spaces = (x.read(SPACY)[0][xs] == 1) & (x_ends[xs] == ends)
+        y_spaces = (y.read(SPACY)[0][ys] == 1) & (y_ends[ys] == ends)
+        for doc in np.unique(x.doc_of[xs[x_spaces != y_spaces]]):
+            self.is_spacys[doc] |= SIGMA in x.docs[doc].text
         is_ours = ~self.is_spacys[x.doc_of[xs]]
         self.x2y = self._links("x2y", xs[is_ours], ys[is_ours], x, y)
         self.y2x = self._links("y2x", ys[is_ours], xs[is_ours], y, x)

@@ -130,6 +130,7 @@ def of_spans(
     predicted, gold = (
         side.spans_of(spans_of(doc) or () for doc in side.docs) for side in (batch.x, batch.y)
     )
+    require((gold.starts < gold.ends).all())  # two documents' empty spans may have the same rows
     found = set(batch.carry("x2y", predicted, allow_overlap).as_tuples())
     labels = np.union1d(predicted.labels, gold.labels).tolist()
     return _of_spans(name, batch, found, set(gold.as_tuples()), labels)
