@@ -140,7 +140,7 @@ def factor(matrix: Matrix, max_rank: int, pivoting: str, seed: int) -> tuple[Flo
         return _factor(matrix, max_rank, pivoting, seed)
     except np.linalg.LinAlgError:
         # Entries that were computed in float32 and then widened are semidefinite only that far.
-        row = matrix.rows(matrix.diagonal.argmax(keepdims=True))
+        row = matrix.rows(matrix.diagonal.argmax(0, keepdims=True))
         if matrix.precision == np.float32 or (row != row.astype(np.float32)).any():
             raise
     return _factor(matrix._replace(precision=np.float32), max_rank, pivoting, seed)
