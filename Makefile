@@ -4,8 +4,8 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 # A CoNLL-U file of real text, for `make bench` and, optionally, the tests.
 TREEBANK ?= $(LAYEROPS_TREEBANK)
-# Another for `make bench` to train on. By default, the same treebank's training split.
-TRAINING_SPLIT ?= $(subst -dev.conllu,-train.conllu,$(TREEBANK))
+# Two for `make bench` to train and to evaluate on. By default, they are that treebank's.
+SPLITS ?= $(subst -dev.conllu,-train.conllu,$(TREEBANK)) $(subst -train.conllu,-dev.conllu,$(TREEBANK))
 
 BIN := $(CURDIR)/.venv/bin
 # Python compiles the few modules that are imported, and keeps them. pip would compile them all.
@@ -225,7 +225,7 @@ bench: .venv/has-group-mpi .venv/has-group-bench
 	$(BENCH) bench/annotating.py $(TREEBANK) $(LANGUAGES)
 	$(BENCH) bench/tokenizing.py $(TREEBANK)
 	$(BENCH) bench/rules.py $(TREEBANK)
-	$(BENCH) bench/training.py $(TRAINING_SPLIT) $(TREEBANK)
+	$(BENCH) bench/training.py $(SPLITS)
 	PYTHONPATH=examples $(BENCH) bench/pytorch.py $(TREEBANK)
 	PYTHONPATH=examples $(BENCH) bench/enabled.py
 	$(BENCH) bench/cholesky.py
