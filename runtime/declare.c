@@ -154,6 +154,8 @@ static lops_status parse_result(lops_op *op, int i) {
         if (op->parsed[i].in_place < 0)
             return MALFORMED(op, "%s is in place of %s, which is no input of its kind", arg->name,
                              arg->in_place);
+        if (op->args[op->parsed[i].in_place].is_strided)
+            return MALFORMED(op, "%s is in place of %s, which is strided", arg->name, arg->in_place);
     }
     if (arg->only_if) {
         int flag = find_input(op, arg->only_if, LOPS_FLAG);
@@ -162,6 +164,14 @@ static lops_status parse_result(lops_op *op, int i) {
         op->parsed[i].only_if = op->parsed[flag].symbol;
     }
     return LOPS_OK;
+}
+
+static bool may_be_strided(const lops_op *op, int i) {
+    const parsed_arg *parsed = &op->parsed[i];
+    return op->args[i].kind == LOPS_FLOATS && !op->args[i].in_place && parsed->batched &&
+           !(op->decl.traits & LOPS_PER_ITEM) && parsed->n_axes == 2 &&
+           op->pool.nodes[parsed->axes[0]].operation == '$' &&
+           op->pool.nodes[parsed->axes[1]].operation == '$';
 }
 
 static lops_status check_marks(const lops_op *op, int i) {
@@ -173,6 +183,9 @@ static lops_status check_marks(const lops_op *op, int i) {
         return MALFORMED(op, "%s is a state, which only LOPS_FLOATS can be", arg->name);
     if (arg->is_mask && !(is_input && arg->kind == LOPS_INT32S))
         return MALFORMED(op, "%s is a mask, which only an input of LOPS_INT32S can be", arg->name);
+    if (arg->is_strided && !may_be_strided(op, i))
+        return MALFORMED(op, "%s is strided, which only a plain batch of floating matrices can be",
+                         arg->name);
     if (arg->padded_by && !(is_input && arg->kind == LOPS_INT64S))
         return MALFORMED(op, "%s is padded, which only an input of LOPS_INT64S can be", arg->name);
     return LOPS_OK;

@@ -1,6 +1,8 @@
 /* Gives kernels contiguous, aligned elements, whatever the caller's strides are. */
 #include "runtime/layout.h"
 
+#include "runtime/backends.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -90,12 +92,73 @@ static lops_status stage_in_scratch(call_services *services, const strided_view 
                                    : LOPS_OK;
 }
 
+static bool keeps_strides(const call_arguments *args, const call_services *services, int arg) {
+    return args->op->args[arg].is_strided && services->backend == &cpu_backend;
+}
+
+/* The rows and columns that the kernel sees. */
+static void find_matrix_size(const lops_op *op, const call_shapes *shapes, int arg, int64_t *size) {
+    for (int axis = 0; axis < 2; axis++) {
+        int64_t symbol = op->pool.nodes[op->parsed[arg].axes[axis]].value;
+        size[axis] = shapes->sizes[symbol];
+        for (int i = 0; op->decl.traits & LOPS_FOLDS && i < shapes->batch.rank; i++)
+            size[axis] *= shapes->batch.folded_into[i] == symbol ? shapes->batch.dims[i] : 1;
+    }
+}
+
+/* Takes an axis of that size off the end of the view. False if no one stride steps along it. */
+static bool split_off(strided_view *view, int64_t size, int64_t *stride) {
+    int last = view->ndim - 1;
+    if (size == 1)
+        return true;
+    if (view->dims[last] % size != 0)
+        return false;
+    *stride = view->strides[last];
+    view->strides[last] *= size;
+    view->dims[last] /= size;
+    view->ndim -= last > 0 && view->dims[last] == 1;
+    return true;
+}
+
+static lops_matrices dense_matrices(void *first, const int64_t *size, int item_bytes) {
+    return (lops_matrices){.first = first,
+                           .next = size[0] * size[1] * item_bytes,
+                           .down = size[1] * item_bytes,
+                           .across = item_bytes};
+}
+
+/* False if the view is not what a lops_matrices promises. */
+static bool describe_matrices(strided_view view, const int64_t *size, lops_matrices *m) {
+    *m = dense_matrices(view.data, size, view.item_bytes);
+    return view.count > 0 && (uintptr_t)view.data % view.item_bytes == 0 &&
+           split_off(&view, size[1], &m->across) && split_off(&view, size[0], &m->down) &&
+           split_off(&view, view.count / (size[0] * size[1]), &m->next) &&
+           (m->across == view.item_bytes || m->down == view.item_bytes);
+}
+
+static lops_status stage_matrices(const call_arguments *args, const call_shapes *shapes,
+                                  call_services *services, staged_tensors *staged, int arg,
+                                  const strided_view *view) {
+    int64_t size[2];
+    find_matrix_size(args->op, shapes, arg, size);
+    staged->elements[arg] = &staged->matrices[arg];
+    if (describe_matrices(*view, size, &staged->matrices[arg]))
+        return LOPS_OK;
+    void *copy;
+    TRY(stage_in_scratch(services, view, arg < args->op->decl.n_inputs, &copy));
+    staged->matrices[arg] = dense_matrices(copy, size, view->item_bytes);
+    staged->copies |= (uint32_t)1 << arg;
+    return LOPS_OK;
+}
+
 lops_status stage(const call_arguments *args, const call_shapes *shapes, call_services *services,
                   staged_tensors *staged, int arg) {
     const lops_op *op = args->op;
     assert(args->operands[arg].tensor && !staged->elements[arg]);
     strided_view view;
     TRY(view_for_kernel(args, shapes, arg, &view));
+    if (keeps_strides(args, services, arg))
+        return stage_matrices(args, shapes, services, staged, arg, &view);
     bool is_in_place = args->operands[arg].is_in_place;
     bool is_copy = !is_contiguous(&view, services->backend->alignment) ||
                    (is_in_place && op->decl.traits & LOPS_MAY_FAIL);
@@ -118,7 +181,9 @@ lops_status unstage_results(const call_arguments *args, const call_shapes *shape
             continue;
         strided_view view;
         TRY(view_for_kernel(args, shapes, arg, &view));
-        TRY(services->backend->copy(&services->env, &view, staged->elements[arg], true));
+        void *copy =
+            keeps_strides(args, services, arg) ? staged->matrices[arg].first : staged->elements[arg];
+        TRY(services->backend->copy(&services->env, &view, copy, true));
     }
     return LOPS_OK;
 }

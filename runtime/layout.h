@@ -7,6 +7,7 @@
 typedef struct {
     void *elements[LOPS_MAX_ARGS]; /* contiguous and aligned; NULL if absent or not yet staged */
     int64_t bytes[LOPS_MAX_ARGS];  /* of each floating tensor that is staged */
+    lops_matrices matrices[LOPS_MAX_ARGS]; /* a LOPS_STRIDED tensor's `elements` point to its own */
     uint32_t copies;               /* a bit for each tensor that is staged in scratch memory */
     const int64_t *host_offsets;   /* of the lengths, if they were checked on the CPU */
 } staged_tensors;
@@ -18,7 +19,7 @@ bool same_view(const strided_view *a, const strided_view *b);
 
 void start_staging(staged_tensors *staged, const lops_op *op);
 /* Takes the tensor's own elements if they are contiguous and aligned, and otherwise scratch memory,
- * into which an input is copied. */
+ * into which an input is copied. On the CPU a LOPS_STRIDED tensor need not be contiguous. */
 lops_status stage(const call_arguments *args, const call_shapes *shapes, call_services *services,
                   staged_tensors *staged, int arg);
 lops_status unstage_results(const call_arguments *args, const call_shapes *shapes,

@@ -11,6 +11,8 @@
 #include <string.h>
 
 static const char *element_type(const lops_arg *arg) {
+    if (arg->is_strided)
+        return "strided_elem";
     if (arg->kind == LOPS_FLOATS)
         return arg->is_state ? "real" : "elem";
     return integer_dtype(arg->kind) == LOPS_INT32 ? "int32_t" : "int64_t";

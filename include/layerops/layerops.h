@@ -89,6 +89,7 @@ typedef struct lops_arg {
     const char *padded_by;    /* see LOPS_PADDED_BY */
     bool is_state;            /* see LOPS_STATE */
     bool is_mask;             /* see LOPS_MASK */
+    bool is_strided;          /* see LOPS_STRIDED */
     bool is_own;              /* a backward's inputs: its forward knowingly lacks this one */
 } lops_arg;
 
@@ -101,6 +102,10 @@ typedef struct lops_arg {
 
 /* Marks an input of LOPS_INT32S as booleans. It takes bool too, and a kernel sees 0 or 1. */
 #define LOPS_MASK .least = "0", .most = "1", .is_mask = true
+
+/* Marks a batch of matrices that the CPU's kernels take by rows or by columns, as it lies. Its field
+ * in their frames points to a lops_matrices. Other devices get contiguous elements. */
+#define LOPS_STRIDED .is_strided = true
 
 /* What a framework may assume of an op. */
 typedef enum lops_trait {

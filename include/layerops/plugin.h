@@ -80,6 +80,13 @@ struct lops_env {
     typedef __VA_ARGS__ name;                                                                      \
     static const char name##_fields[] = #__VA_ARGS__
 
+/* Where the elements of a LOPS_STRIDED tensor are. The strides are in bytes and may be negative.
+ * Either `across` or `down` is the size of an element. */
+typedef struct lops_matrices {
+    char *first;
+    int64_t next, down, across; /* from one matrix, row and column to the next */
+} lops_matrices;
+
 typedef struct lops_kernel {
     uint32_t size;
     const char *op;

@@ -11,6 +11,8 @@
 #include <assert.h>
 #include <layerops/plugin.h>
 
+typedef lops_matrices strided_elem; /* what the field of a LOPS_STRIDED tensor points to */
+
 /* Defines NAME_frame for each op: its arguments and sizes, under their declared names. */
 #define FRAME(name, ...) LOPS_FRAME(name, struct __VA_ARGS__)
 #define SAME_FRAME(name, other, ...)                                                               \

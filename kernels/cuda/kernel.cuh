@@ -8,7 +8,8 @@
 
 // Defines NAME_frame for each op: its arguments and sizes, under their declared names.
 #define FRAME(name, ...)                                                                           \
-    template <class elem, class real = real_of<elem>> struct name __VA_ARGS__;                     \
+    template <class elem, class real = real_of<elem>, class strided_elem = elem>                   \
+    struct name __VA_ARGS__;                                                                       \
     constexpr char name##_fields[] = #__VA_ARGS__
 #define SAME_FRAME(name, other, ...)                                                               \
     template <class elem> using name = other<elem>;                                                \

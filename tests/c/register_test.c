@@ -260,6 +260,8 @@ static void test_marks_on_the_wrong_kind(void) {
                 "a is a state");
     CHECK_FAILS(add_with_input((lops_arg){"a", LOPS_INT64S, "n", LOPS_MASK}), LOPS_ERROR_VALUE,
                 "a is a mask");
+    CHECK_FAILS(add_with_input((lops_arg){"a", LOPS_FLOATS, "n", LOPS_STRIDED}), LOPS_ERROR_VALUE,
+                "a is strided");
     CHECK_FAILS(add_with_input((lops_arg){"a", LOPS_INT32S, "n", LOPS_PADDED_BY("b")}),
                 LOPS_ERROR_VALUE, "a is padded");
     CHECK_FAILS(add_with_input((lops_arg){"a", LOPS_INT64S, "n", LOPS_PADDED_BY("X")}),

@@ -58,6 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
             *rare[field] = rarely_text();
         args[i].is_state = next_byte() >= 240;
         args[i].is_mask = next_byte() >= 240;
+        args[i].is_strided = next_byte() >= 240;
     }
     lops_decl decl = {
         LOPS_NAMED("drawn"), .doc = "",      .dtypes = LOPS_ALL_FLOATS,  .n_inputs = n_inputs,

@@ -114,7 +114,7 @@ static outcome read_result(call *c, int i, PyObject *object) {
     return DONE;
 }
 
-static void pause_python_if_worthwhile(call *c) {
+void pause_python_if_worthwhile(call *c) {
     assert(!c->paused);
     c->paused = c->n_elements >= FEWEST_ELEMENTS_WITHOUT_GIL ? PyEval_SaveThread() : NULL;
 }

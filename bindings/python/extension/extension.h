@@ -1,4 +1,4 @@
-/* One generic binding: it knows the table's kinds of argument, and no op. */
+/* One generic binding: it knows the table's kinds of argument, and but for torch_linalg.c no op. */
 #ifndef EXTENSION_H
 #define EXTENSION_H
 
@@ -93,6 +93,19 @@ outcome lend_cupy_context(call *c);
 PyObject *meet_torch(PyObject *module, PyObject *args, PyObject *parts);
 PyObject *is_torch_watched(PyObject *module, PyObject *unused);
 PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_args);
+bool view_torch_tensor(PyObject *object, borrowed *tensor);
+/* False, with no exception, unless it is a plain tensor on the CPU whose memory is its value. */
+bool view_cpu_tensor(PyObject *object, borrowed *tensor);
+/* A dense one on the device of `like`. With `by_columns`, each matrix in it is column-major. */
+PyObject *new_torch_tensor(PyObject *like, bool is_on_cpu, const lops_shape *shape, bool by_columns);
+bool lend_torch_threads(lops_context *context);
+
+/* torch_linalg.c */
+PyObject *linalg_cholesky_ex(PyObject *module, PyObject *args, PyObject *keywords);
+PyObject *linalg_solve_triangular(PyObject *module, PyObject *args, PyObject *keywords);
+PyObject *cholesky_solve(PyObject *module, PyObject *args);
+PyObject *cholesky_inverse(PyObject *module, PyObject *args);
+PyObject *decline_large_matrices(PyObject *module, PyObject *declines);
 
 /* calls.c. Whatever read_inputs returns, end_call must follow. */
 outcome read_inputs(call *c, const entry *e, const array_library *library,
@@ -100,6 +113,8 @@ outcome read_inputs(call *c, const entry *e, const array_library *library,
 /* Makes the results that `c` does not have, and returns them with the `given` ones. */
 PyObject *run_and_return_results(call *c, PyObject *const *given);
 void end_call(call *c);
+/* Lets other Python threads run, if the call has enough elements to repay that. */
+void pause_python_if_worthwhile(call *c);
 PyObject *make_function(PyObject *module, PyObject *args);
 PyObject *call_adapted(PyObject *module, PyObject *args);
 

@@ -23,7 +23,7 @@ typedef struct {
 
 static struct {
     PyObject *tensor_type, *parameter_type;
-    PyObject *is_neg, *new_empty, *requires_grad, *is_grad_enabled, *get_num_threads;
+    PyObject *is_neg, *new_empty_strided, *requires_grad, *is_grad_enabled, *get_num_threads;
     PyObject *dtype_keywords; /* {"dtype": torch.float32} and so on, by lops_dtype */
     PyObject *to_dlpack, *current_stream, *allows_tf32;
     PyObject *watchers; /* pairs of a function and its answer when nothing is looking on */
@@ -56,7 +56,7 @@ static bool take_shims(PyObject *parts) {
 PyObject *meet_torch(PyObject *module, PyObject *args, PyObject *parts) {
     if (!parts || PyTuple_Size(args))
         return PyErr_Format(PyExc_TypeError, "meet_torch takes its arguments by name");
-    bool has_all = TAKE(tensor_type) && TAKE(parameter_type) && TAKE(is_neg) && TAKE(new_empty) &&
+    bool has_all = TAKE(tensor_type) && TAKE(parameter_type) && TAKE(is_neg) && TAKE(new_empty_strided) &&
                    TAKE(requires_grad) && TAKE(is_grad_enabled) && TAKE(get_num_threads) &&
                    TAKE(dtype_keywords) && TAKE(to_dlpack) && TAKE(current_stream) &&
                    TAKE(allows_tf32) && TAKE(watchers) && take_exchange(parts) && take_shims(parts);
@@ -70,7 +70,7 @@ static bool is_true(PyObject *answer) {
     return holds;
 }
 
-static bool view_tensor(PyObject *object, borrowed *tensor) {
+bool view_torch_tensor(PyObject *object, borrowed *tensor) {
     PyObject *capsule =
         torch.exchange ? NULL : PyObject_CallFunctionObjArgs(torch.to_dlpack, object, NULL);
     bool is_viewed = torch.exchange
@@ -97,45 +97,65 @@ static bool is_plain(PyObject *object) {
 /* Only a tensor whose memory is its value. The dispatcher makes the others so. */
 static outcome borrow_torch(call *c, PyObject *object, borrowed *tensor) {
     tensor->is_writable = true;
-    if (is_plain(object) && view_tensor(object, tensor) && (tensor->dl.data || !tensor->count))
+    if (is_plain(object) && view_torch_tensor(object, tensor) && (tensor->dl.data || !tensor->count))
         return DONE;
     PyErr_Clear();
     return NEEDS_ADAPTING;
 }
 
-/* Without the argument parser and the dispatcher, which cost more than a small op. */
-static PyObject *new_cpu_tensor(const lops_shape *shape) {
-    int64_t strides[LOPS_MAX_RANK], stride = 1;
-    for (int axis = shape->ndim - 1; axis >= 0; axis--) {
-        strides[axis] = stride;
-        stride *= shape->dims[axis] ? shape->dims[axis] : 1;
-    }
+static bool is_negated(PyObject *object) {
+    return is_true(PyObject_CallFunctionObjArgs(torch.is_neg, object, NULL));
+}
+
+bool view_cpu_tensor(PyObject *object, borrowed *tensor) {
+    bool is_viewed = borrow_torch(NULL, object, tensor) == DONE &&
+                     (tensor->dl.device.device_type == kDLCPU ||
+                      tensor->dl.device.device_type == kDLCUDAHost) &&
+                     !is_negated(object);
+    PyErr_Clear();
+    return is_viewed;
+}
+
+/* Without the argument parser and the dispatcher, which cost more than a small op. NULL, perhaps
+ * with no exception, if this PyTorch cannot. */
+static PyObject *empty_by_shim(const lops_shape *shape, const int64_t *strides) {
     void *tensor, *data = NULL, *object = NULL;
-    if (torch.shim.empty_strided(shape->ndim, shape->dims, strides,
+    if (!torch.shim.to_python ||
+        torch.shim.empty_strided(shape->ndim, shape->dims, strides,
                                  torch.shim.dtypes[shape->dtype](), torch.shim.cpu(), 0,
                                  &tensor) != 0)
         return NULL;
+    int64_t bytes = lops_dlpack_dtype(shape->dtype).bits / 8;
+    for (int axis = 0; axis < shape->ndim; axis++)
+        bytes *= shape->dims[axis];
     torch.shim.data_of(tensor, &data);
-    advise_huge_pages(data, stride * lops_dlpack_dtype(shape->dtype).bits / 8);
+    advise_huge_pages(data, bytes);
     torch.shim.to_python(tensor, NULL, &object);
     torch.shim.delete_tensor(tensor);
     return object;
 }
 
-static PyObject *new_tensor(call *c, int index, const lops_shape *shape) {
-    bool is_on_cpu = c->context.parallel_for;
-    PyObject *tensor = is_on_cpu && torch.shim.to_python ? new_cpu_tensor(shape) : NULL;
-    if (tensor || PyErr_Occurred()) /* otherwise new_empty will say what went wrong */
+PyObject *new_torch_tensor(PyObject *like, bool is_on_cpu, const lops_shape *shape,
+                           bool by_columns) {
+    lops_shape strides = {.ndim = shape->ndim};
+    for (int64_t i = 0, stride = 1; i < shape->ndim; i++) {
+        int64_t axis = shape->ndim - 1 - (by_columns && i < 2 ? 1 - i : i);
+        strides.dims[axis] = stride;
+        stride *= shape->dims[axis] ? shape->dims[axis] : 1;
+    }
+    PyObject *tensor = is_on_cpu ? empty_by_shim(shape, strides.dims) : NULL;
+    if (tensor || PyErr_Occurred()) /* otherwise the method will say what went wrong */
         return tensor;
-    PyObject *dims = tuple_of_dims(shape), *args = dims ? PyTuple_Pack(2, c->floats, dims) : NULL;
-    PyObject *keywords =
-        shape->dtype >= LOPS_INT32 || c->entry->args[c->entry->decl->n_inputs + index]->is_state
-            ? PyTuple_GetItem(torch.dtype_keywords, shape->dtype)
-            : NULL;
-    tensor = args ? PyObject_Call(torch.new_empty, args, keywords) : NULL;
+    PyObject *args = Py_BuildValue("ONN", like, tuple_of_dims(shape), tuple_of_dims(&strides));
+    tensor = args ? PyObject_Call(torch.new_empty_strided, args,
+                                  PyTuple_GetItem(torch.dtype_keywords, shape->dtype))
+                  : NULL;
     Py_XDECREF(args);
-    Py_XDECREF(dims);
     return tensor;
+}
+
+static PyObject *new_tensor(call *c, int index, const lops_shape *shape) {
+    return new_torch_tensor(c->floats, c->context.parallel_for, shape, false);
 }
 
 static const array_library torch_library = {.borrow = borrow_torch, .make = new_tensor};
@@ -178,16 +198,19 @@ static bool lend_gpu_context(call *c, DLDevice device) {
     return !PyErr_Occurred();
 }
 
-static bool lend_context(call *c, DLDevice device) {
-    if (device.device_type == kDLCUDA)
-        return lend_gpu_context(c, device);
+bool lend_torch_threads(lops_context *context) {
     uint32_t count = 0;
     if (torch.shim.parallel_for && torch.shim.count_threads(&count) == 0)
-        c->context.parallel_for = loop_on_torch;
+        context->parallel_for = loop_on_torch;
     else
         count = (uint32_t)(uintptr_t)number_from(PyObject_CallNoArgs(torch.get_num_threads));
-    c->context.n_threads = (int32_t)count;
+    context->n_threads = (int32_t)count;
     return !PyErr_Occurred();
+}
+
+static bool lend_context(call *c, DLDevice device) {
+    return device.device_type == kDLCUDA ? lend_gpu_context(c, device)
+                                         : lend_torch_threads(&c->context);
 }
 
 /* Whether a transform, a mode or a tracer must see the call. An error counts as yes. */
@@ -242,7 +265,7 @@ PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_ar
         if (c.inputs[arg].tag != LOPS_TAG_TENSOR)
             continue;
         device = e->args[arg]->kind == LOPS_FLOATS ? c.tensors[arg].dl.device : device;
-        if (is_true(PyObject_CallFunctionObjArgs(torch.is_neg, inputs[arg], NULL)))
+        if (is_negated(inputs[arg]))
             read = NEEDS_ADAPTING;
     }
     if (read != DONE || PyErr_Occurred())

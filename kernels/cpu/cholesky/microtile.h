@@ -6,6 +6,7 @@
 #include "kernels/cpu/cholesky/steps.h"
 
 enum { MICROTILE_ROWS = 4, MICROTILE_COLUMNS = VECTOR_REGISTERS / 8 };
+enum { STRIP = MICROTILE_COLUMNS * LANES }; /* the columns of a plain matrix that fill one */
 
 #define VECTOR_AT(m, row, column) (*(vec *)place_in(m, row, column))
 #define REAL_AT(m, row, column) (*(real *)place_in(m, row, column))

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-enum { SOLVE_LEAF = 64, STRIP = MICROTILE_COLUMNS * LANES };
+enum { SOLVE_LEAF = 64 };
 
 /* The rows from `top` of X's first columns, once those in [from, top) are done. T is lower. */
 INLINE void solve_microtile(matrix T, const bool in_lanes, const vec *inverses, matrix X,
@@ -186,7 +186,7 @@ void solve(linalg_context *ctx, matrix T, matrix X) {
         return;
     if (ctx->in_lanes) {
         solve_in_lanes(T, X);
-    } else if (k < 2 * STRIP && X.part == WHOLE) { /* the threads share the products instead */
+    } else if (ctx->width || (k < 2 * STRIP && X.part == WHOLE)) { /* too narrow to cut again */
         solve_by_halves(ctx, T, X);
     } else {
         /* Whole stripes are equal work, so an odd number of them would leave a thread idle. */

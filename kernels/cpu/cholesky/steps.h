@@ -25,6 +25,7 @@ typedef struct {
     int32_t failures[VECTOR_BYTES / sizeof(float)]; /* of each lane's matrix */
 
     int64_t first, n_matrices; /* of the batch */
+    int64_t left, width;       /* of a stripe of the right-hand sides; 0 if they are not cut */
     char *room;
 } linalg_context;
 

@@ -60,7 +60,7 @@ _core.meet_torch(
     tensor_type=torch.Tensor,
     parameter_type=torch.nn.Parameter,
     is_neg=torch.Tensor.is_neg,
-    new_empty=torch.Tensor.new_empty,
+    new_empty_strided=torch.Tensor.new_empty_strided,
     requires_grad="requires_grad",
     is_grad_enabled=torch.is_grad_enabled,
     get_num_threads=torch.get_num_threads,

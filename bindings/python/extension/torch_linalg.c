@@ -1,0 +1,325 @@
+/* PyTorch's own Cholesky factorization and solves, for layerops.torch.enable(). Each function has
+ * the signature of the aten operator of its name, and gives that operator's results, by columns as
+ * LAPACK leaves them. Or it declines with None, as it does wherever PyTorch would raise. */
+#include "extension.h"
+
+#include "base/sizes.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DECLINED (PyErr_Occurred() ? NULL : Py_NewRef(Py_None))
+
+/* ---- Batches of matrices ---- */
+
+static int64_t rows_in(const borrowed *m) {
+    return m->shape[m->dl.ndim - 2];
+}
+
+static int64_t columns_in(const borrowed *m) {
+    return m->shape[m->dl.ndim - 1];
+}
+
+static int64_t matrices_in(const borrowed *m) {
+    int64_t count = 1;
+    for (int axis = 0; axis < m->dl.ndim - 2; axis++)
+        count *= m->shape[axis];
+    return count;
+}
+
+static int item_bytes(const borrowed *m) {
+    return m->dl.dtype.bits / 8;
+}
+
+static lops_dtype dtype_of(const borrowed *m) {
+    return item_bytes(m) == sizeof(float) ? LOPS_FLOAT32 : LOPS_FLOAT64;
+}
+
+static bool view_matrices(PyObject *object, borrowed *m) {
+    return view_cpu_tensor(object, m) && m->dl.dtype.code == kDLFloat && m->dl.dtype.bits >= 32 &&
+           m->dl.ndim >= 2 && m->dl.ndim <= LOPS_MAX_RANK && m->count > 0 && m->dl.strides;
+}
+
+static bool view_squares(PyObject *object, borrowed *m) {
+    return view_matrices(object, m) && rows_in(m) == columns_in(m);
+}
+
+static void swap_last_two(int64_t *values, int count) {
+    int64_t last = values[count - 1];
+    values[count - 1] = values[count - 2];
+    values[count - 2] = last;
+}
+
+static void transpose(borrowed *m) {
+    swap_last_two(m->shape, m->dl.ndim);
+    swap_last_two(m->strides, m->dl.ndim);
+}
+
+/* Transposes a triangle that lies by columns, since ours are read by rows. Tells whether it did. */
+static bool turn_to_rows(borrowed *T) {
+    bool turns = T->strides[T->dl.ndim - 2] < T->strides[T->dl.ndim - 1];
+    if (turns)
+        transpose(T);
+    return turns;
+}
+
+static char *entry_of(const borrowed *m, int64_t index, int64_t row, int64_t column) {
+    int64_t offset = row * m->strides[m->dl.ndim - 2] + column * m->strides[m->dl.ndim - 1];
+    for (int axis = m->dl.ndim - 3; axis >= 0; index /= m->shape[axis--])
+        offset += index % m->shape[axis] * m->strides[axis];
+    return (char *)m->dl.data + m->dl.byte_offset + offset * item_bytes(m);
+}
+
+static void set_entry(const borrowed *m, char *entry, double value) {
+    float narrow = (float)value;
+    memcpy(entry, dtype_of(m) == LOPS_FLOAT32 ? (void *)&narrow : &value, item_bytes(m));
+}
+
+static bool is_finite(const borrowed *m, const char *entry) {
+    union {
+        float narrow;
+        double wide;
+    } value;
+    memcpy(&value, entry, item_bytes(m));
+    return dtype_of(m) == LOPS_FLOAT32 ? isfinite(value.narrow) : isfinite(value.wide);
+}
+
+/* ---- Results and calls ---- */
+
+static lops_shape shape_of(const borrowed *m, int ndim, lops_dtype dtype) {
+    lops_shape shape = {.dtype = dtype, .ndim = ndim};
+    memcpy(shape.dims, m->shape, ndim * sizeof *shape.dims);
+    return shape;
+}
+
+static PyObject *new_result(PyObject *like, lops_shape shape, bool by_columns, borrowed *view) {
+    PyObject *result = new_torch_tensor(like, true, &shape, by_columns);
+    if (result && !view_torch_tensor(result, view))
+        Py_CLEAR(result);
+    return result;
+}
+
+static PyObject *new_matrices(PyObject *like, const borrowed *form, borrowed *view) {
+    return new_result(like, shape_of(form, form->dl.ndim, dtype_of(form)), true, view);
+}
+
+/* False if the op has failed, and then only a signal's handler has set an exception. */
+static bool run(const char *op, const lops_value *inputs, int n_inputs,
+                const DLTensor *const *results, int n_results, int64_t n_elements) {
+    call c;
+    c.context = (lops_context){.size = sizeof c.context, .user = &c, .progress = heed_signals};
+    c.n_elements = n_elements;
+    c.paused = NULL;
+    if (!lend_torch_threads(&c.context))
+        return false;
+    pause_python_if_worthwhile(&c);
+    lops_status status =
+        lops_call(lops_op_find(op), inputs, n_inputs, results, n_results, &c.context);
+    if (c.paused)
+        PyEval_RestoreThread(c.paused);
+    return status == LOPS_OK;
+}
+
+/* ---- What stays with PyTorch ---- */
+
+static bool declines_large;
+
+PyObject *decline_large_matrices(PyObject *module, PyObject *declines) {
+    declines_large = declines == Py_True;
+    return Py_NewRef(Py_None);
+}
+
+/* Of a triangle of n rows with k right-hand sides. */
+static bool is_too_large(int64_t n, int64_t k) {
+    return declines_large && n > 512 && k > 32;
+}
+
+/* ---- Factors ---- */
+
+/* LAPACKs differ on whether a NaN or an infinity is a failure. It would be ours in that very row.
+ */
+static bool fails_on_finite_values(const borrowed *A, bool upper, int64_t index, int64_t row) {
+    const char *entry = upper ? entry_of(A, index, 0, row) : entry_of(A, index, row, 0);
+    int64_t step = A->strides[A->dl.ndim - (upper ? 2 : 1)] * item_bytes(A);
+    for (int64_t j = 0; j <= row; j++)
+        if (!is_finite(A, entry + j * step))
+            return false;
+    return true;
+}
+
+/* Programs mask a failed factor by its info, and a NaN would get through that into the gradients.
+ * So it is finite as PyTorch's is: the identity, with a negative pivot where it failed. */
+static void replace_failed_factor(const borrowed *L, int64_t index, int64_t row) {
+    int64_t n = rows_in(L);
+    char *first = entry_of(L, index, 0, 0);
+    memset(first, 0, n * n * item_bytes(L));
+    for (int64_t i = 0; i < n; i++)
+        set_entry(L, first + i * (n + 1) * item_bytes(L), i == row ? -1 : 1);
+}
+
+static bool factor(borrowed *A, bool upper, bool check_errors, borrowed *L, const borrowed *info) {
+    int64_t count = matrices_in(A);
+    DLTensor added = info->dl;
+    added.dtype = A->dl.dtype;
+    added.data = malloc(count * item_bytes(A));
+    transpose(A);
+    transpose(L);
+    lops_value inputs[] = {lops_tensor(&A->dl), lops_integer(!upper)};
+    const DLTensor *results[] = {&L->dl, &info->dl, &added};
+    bool is_done = added.data && run("try_cholesky", inputs, LOPS_COUNT(inputs), results,
+                                     LOPS_COUNT(results), 2 * A->count);
+    free(added.data);
+    const int32_t *failures = info->dl.data;
+    for (int64_t i = 0; is_done && i < count; i++) {
+        if (!failures[i])
+            continue;
+        is_done = !check_errors && fails_on_finite_values(A, !upper, i, failures[i] - 1);
+        replace_failed_factor(L, i, failures[i] - 1);
+    }
+    return is_done;
+}
+
+PyObject *linalg_cholesky_ex(PyObject *module, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"", "upper", "check_errors", NULL};
+    PyObject *input;
+    int upper = false, check_errors = false;
+    borrowed A, L, info;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|pp", names, &input, &upper,
+                                     &check_errors) ||
+        !view_squares(input, &A) || is_too_large(rows_in(&A), rows_in(&A)))
+        return DECLINED;
+    PyObject *factors = new_matrices(input, &A, &L);
+    PyObject *failures =
+        factors ? new_result(input, shape_of(&A, A.dl.ndim - 2, LOPS_INT32), false, &info) : NULL;
+    PyObject *results = failures && factor(&A, upper, check_errors, &L, &info)
+                            ? PyTuple_Pack(2, factors, failures)
+                            : DECLINED;
+    Py_XDECREF(failures);
+    Py_XDECREF(factors);
+    return results;
+}
+
+PyObject *cholesky_inverse(PyObject *module, PyObject *args) {
+    PyObject *input;
+    int upper = false;
+    borrowed L, Y;
+    if (!PyArg_ParseTuple(args, "O|p", &input, &upper) || !view_squares(input, &L) ||
+        is_too_large(rows_in(&L), rows_in(&L)))
+        return DECLINED;
+    PyObject *inverses = new_matrices(input, &L, &Y);
+    if (!inverses)
+        return NULL;
+    transpose(&Y); /* it is symmetric */
+    lops_value inputs[] = {lops_tensor(&L.dl), lops_integer(upper != turn_to_rows(&L))};
+    if (run("cholesky_inverse", inputs, LOPS_COUNT(inputs), (const DLTensor *[]){&Y.dl}, 1,
+            2 * L.count))
+        return inverses;
+    Py_DECREF(inverses);
+    return DECLINED;
+}
+
+/* ---- Solves ---- */
+
+static void prepend_axes(borrowed *m, int ndim) {
+    for (int axis = ndim - 1, from = m->dl.ndim - 1; axis >= 0; axis--, from--) {
+        m->shape[axis] = from < 0 ? 1 : m->shape[from];
+        m->strides[axis] = from < 0 ? 0 : m->strides[from];
+    }
+    m->dl.ndim = ndim;
+}
+
+/* Expands B to the whole batch, and takes the expansion out of T, whose repeats thus become one
+ * solve with more columns. False if they do not fit. */
+static bool broadcast(borrowed *T, borrowed *B) {
+    int ndim = (int)larger(T->dl.ndim, B->dl.ndim);
+    prepend_axes(T, ndim);
+    prepend_axes(B, ndim);
+    for (int axis = 0; axis < ndim - 2; axis++) {
+        if (B->shape[axis] == 1) {
+            B->shape[axis] = T->shape[axis];
+            B->strides[axis] = 0;
+        } else if (T->shape[axis] != 1 && T->shape[axis] != B->shape[axis]) {
+            return false;
+        }
+        T->shape[axis] = T->strides[axis] == 0 ? 1 : T->shape[axis];
+    }
+    return true;
+}
+
+/* Makes T view a copy of its triangles with ones on their diagonals. Returns the copy, or NULL. */
+static void *copy_with_unit_diagonal(borrowed *T, bool upper) {
+    int64_t n = rows_in(T), count = matrices_in(T), bytes = item_bytes(T),
+            step = T->strides[T->dl.ndim - 1] * bytes;
+    char *copy = malloc(count * n * n * bytes), *to = copy;
+    if (!copy)
+        return NULL;
+    for (int64_t index = 0; index < count; index++) {
+        const char *from = entry_of(T, index, 0, 0);
+        for (int64_t i = 0; i < n; i++, to += n * bytes) {
+            int64_t first = upper ? i : 0, limit = upper ? n : i;
+            const char *row = from + i * T->strides[T->dl.ndim - 2] * bytes;
+            if (step == bytes)
+                memcpy(to + first * bytes, row + first * bytes, (limit - first) * bytes);
+            for (int64_t j = first; step != bytes && j < limit; j++)
+                memcpy(to + j * bytes, row + j * step, bytes);
+            set_entry(T, to + i * bytes, 1);
+        }
+    }
+    T->dl.data = copy;
+    T->dl.byte_offset = 0;
+    T->dl.strides = NULL;
+    return copy;
+}
+
+typedef struct {
+    PyObject *T, *B;
+    int upper, left, unitriangular; /* as in PyTorch */
+    bool is_factor;                 /* then the system's matrix is T times its transpose */
+} linear_system;
+
+/* X·T = B is solved as Tᵀ·Xᵀ = Bᵀ. */
+static bool solve_views(linear_system s, borrowed *T, borrowed *B, borrowed *X) {
+    if (!s.left) {
+        transpose(B);
+        transpose(X);
+    }
+    bool is_turned = turn_to_rows(T), upper = s.upper != is_turned;
+    void *copy = s.unitriangular ? copy_with_unit_diagonal(T, upper) : NULL;
+    lops_value inputs[] = {lops_tensor(&T->dl), lops_tensor(&B->dl), lops_integer(upper),
+                           lops_integer(s.left == is_turned)};
+    bool is_done = (copy || !s.unitriangular) &&
+                   run(s.is_factor ? "cholesky_solve" : "triangular_solve", inputs,
+                       s.is_factor ? 3 : 4, (const DLTensor *[]){&X->dl}, 1, T->count + 2 * X->count);
+    free(copy);
+    return is_done;
+}
+
+static PyObject *solve(linear_system s) {
+    borrowed T, B, X;
+    if (!view_squares(s.T, &T) || !view_matrices(s.B, &B) || dtype_of(&T) != dtype_of(&B) ||
+        rows_in(&T) != (s.left ? rows_in(&B) : columns_in(&B)) || !broadcast(&T, &B))
+        return DECLINED;
+    int64_t n = rows_in(&T), k = s.left ? columns_in(&B) : rows_in(&B);
+    if (is_too_large(n, k))
+        return DECLINED;
+    PyObject *solutions = new_matrices(s.B, &B, &X);
+    if (!solutions || solve_views(s, &T, &B, &X))
+        return solutions;
+    Py_DECREF(solutions);
+    return DECLINED;
+}
+
+PyObject *linalg_solve_triangular(PyObject *module, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"", "", "upper", "left", "unitriangular", NULL};
+    linear_system s = {.left = true};
+    return PyArg_ParseTupleAndKeywords(args, keywords, "OOp|pp", names, &s.T, &s.B, &s.upper,
+                                       &s.left, &s.unitriangular)
+               ? solve(s)
+               : NULL;
+}
+
+PyObject *cholesky_solve(PyObject *module, PyObject *args) {
+    linear_system s = {.left = true, .is_factor = true};
+    return PyArg_ParseTuple(args, "OO|p", &s.B, &s.T, &s.upper) ? solve(s) : NULL;
+}
