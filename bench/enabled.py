@@ -219,61 +219,75 @@ def print_table(title: str, works: dict[str, Callable[..., Work]], only: str, se
 
 # ---- The sweep ----
 
-SIZES = [1, 2, 4, 8, 16, 24, 32, 64, 100, 128, 256, 512, 900, 1500]
+SIZES = [1, 2, 4, 8, 16, 24, 32, 64, 100, 128, 256, 512, 900, 1400]
 BATCHES = [1, 3, 64, 2000]
 SIDES = [1, 4, 24, 200, 5000]
-MOST_ELEMENTS, MOST_PRODUCTS = 2**22, 2**32
+MOST_ELEMENTS, MOST_PRODUCTS = 2**21, 2**31
+OF_ONE_MATRIX: dict[str, Callable[[Tensor], Tensor]] = {
+    "cholesky_ex": lambda A: torch.linalg.cholesky_ex(A)[0],
+    "cholesky_inverse": torch.cholesky_inverse,
+}
+Cells = Iterator[tuple[str, list[Tensor]]]
 
 
-def cells_of(function: str, n: int, dtype: torch.dtype) -> Iterator[tuple[str, Work]]:
-    for batch in BATCHES:
-        if batch * n * n > MOST_ELEMENTS:
-            continue
-        A = definite(batch, n, dtype=dtype)
-        L = torch.linalg.cholesky(A)
-        layouts = [name for name in LAYOUTS if batch > 1 or name != "expanded"]
-        if function not in SOLVES:
-            call = torch.cholesky_inverse if "inverse" in function else torch.linalg.cholesky_ex
-            for name in layouts:
-                matrices = LAYOUTS[name](L if "inverse" in function else A)
-                yield f"{batch} of {n}, {name}", partial(call, matrices)
-            continue
-        pairs = [("columns", "rows"), ("columns", "columns"), ("rows", "gaps")]
-        pairs += [("expanded", "rows")] * (batch > 1)
-        for k, (of_L, of_B) in itertools.product(SIDES, pairs):
-            if batch * n * k <= MOST_ELEMENTS and batch * n * n * k <= MOST_PRODUCTS:
-                B = torch.randn(batch, *((k, n) if "right" in function else (n, k)), dtype=dtype)
-                work = partial(SOLVES[function], LAYOUTS[of_L](L), LAYOUTS[of_B](B))
-                yield f"{batch} of {n}, {of_L}; {k} sides, {of_B}", work
+def cells_of(function: str, n: int, batch: int, dtype: torch.dtype, every_layout: bool) -> Cells:
+    A = definite(batch, n, dtype=dtype)
+    L = torch.linalg.cholesky(A)
+    layouts = [name for name in LAYOUTS if batch > 1 or name != "expanded"]
+    if function in OF_ONE_MATRIX:
+        for name in layouts if every_layout else ["columns"]:
+            yield name, [LAYOUTS[name](L if "inverse" in function else A)]
+        return
+    pairs = [("columns", "rows"), ("rows", "columns"), ("gaps", "gaps"), ("expanded", "rows")]
+    for k, (of_L, of_B) in itertools.product(SIDES, pairs if every_layout else pairs[:1]):
+        if of_L in layouts and batch * n * k <= min(MOST_ELEMENTS, MOST_PRODUCTS // n):
+            B = torch.rand(batch, *((k, n) if "right" in function else (n, k)), dtype=dtype)
+            yield f"{of_L}; {k} sides, {of_B}", [LAYOUTS[of_L](L), LAYOUTS[of_B](B)]
+
+
+def with_gradient(call: Callable[..., Tensor], *inputs: Tensor) -> Work:
+    leaves = [x.detach().requires_grad_() for x in inputs]
+    gradient = torch.ones_like(call(*inputs))
+    return lambda: torch.autograd.grad(call(*leaves), leaves, gradient)
 
 
 def ratio_of(work: Work) -> float:
-    """A quick look, and a longer one if the cell could be the worst."""
+    """A quick look, and longer ones while the cell could be the worst. The last one counts."""
     work()
-    before, after = before_and_after(work, rounds=1, seconds=0.0005)
-    if before < 1.3 * after:
-        before, after = before_and_after(work, rounds=9, seconds=0.002)
+    for rounds, seconds, is_clear_above in (1, 0.0003, 1.3), (3, 0.001, 0.98), (15, 0.002, 0):
+        before, after = before_and_after(work, rounds, seconds)
+        if before / after > is_clear_above:
+            break
     return before / after
+
+
+def sweep(function: str, dtype: torch.dtype, has_gradient: bool) -> dict[str, float]:
+    call, make = (OF_ONE_MATRIX | SOLVES)[function], with_gradient if has_gradient else partial
+    return {
+        f"{batch} of {n}, {cell}": ratio_of(make(call, *inputs))
+        for n, batch in itertools.product(SIZES, BATCHES)
+        if batch * n * n <= MOST_ELEMENTS
+        for cell, inputs in cells_of(function, n, batch, dtype, every_layout=not has_gradient)
+    }
 
 
 def print_sweep(only: str) -> None:
     print_header(
         "The sweep: how many times as fast, over sizes, batches and layouts",
-        ["function", "type", "cells", "median", "worst", "where"],
+        ["function", "cells", "median", "worst", "where"],
     )
-    for function, dtype in itertools.product(["cholesky_ex", "cholesky_inverse", *SOLVES], DTYPES):
-        if only not in f"{function} {dtype}":
+    for has_gradient, function in itertools.product((False, True), OF_ONE_MATRIX | SOLVES):
+        name = f"`{function}`{' and its gradient' * has_gradient}"
+        if only not in name:
             continue
-        ratios = {cell: ratio_of(work) for n in SIZES for cell, work in cells_of(function, n, dtype)}
+        ratios = {
+            f"{str(dtype).removeprefix('torch.')}, {cell}": ratio
+            for dtype in DTYPES
+            for cell, ratio in sweep(function, dtype, has_gradient).items()
+        }
         worst = min(ratios, key=ratios.__getitem__)
-        print_row(
-            f"`{function}`",
-            str(dtype).removeprefix("torch."),
-            str(len(ratios)),
-            f"{statistics.median(ratios.values()):.2f}×",
-            f"{ratios[worst]:.2f}×",
-            worst,
-        )
+        median = statistics.median(ratios.values())
+        print_row(name, str(len(ratios)), f"{median:.2f}×", f"{ratios[worst]:.2f}×", worst)
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from layerops.torch import _routing
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 N_SEEDS = int(os.environ.get("LAYEROPS_TEST_SEQUENCES", "20"))
-SIZES = [1, 3, 17, 70]  # on both sides of the thresholds
+SIZES = [1, 3, 17, 70]  # on both sides of where the method changes
 LAYOUTS = {
     "rows": lambda X: X.contiguous(),
     "columns": lambda X: X.mT.contiguous().mT,
@@ -151,9 +151,8 @@ def test_random_programs(seed):
 
 # Each takes out one precaution.
 FAULTS = {
-    "sizes while tracing": (_routing, "_is_dense_on_cpu", lambda keys: True),
-    "sparse gradients": (torch.Tensor, "to_dense", lambda self: self),
-    "results by rows": (_routing, "_by_columns", lambda X: X),
+    "sparse gradients": (_routing, "_dense", lambda gradient: gradient),
+    "the other triangle": (_routing, "_negated_triangle", lambda A, *options: -A),
 }
 
 

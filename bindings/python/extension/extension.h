@@ -1,4 +1,5 @@
-/* One generic binding: it knows the table's kinds of argument, and but for torch_linalg.c no op. */
+/* One generic binding: it knows the table's kinds of argument, and no op but those that stand in
+ * for PyTorch's. */
 #ifndef EXTENSION_H
 #define EXTENSION_H
 
@@ -91,21 +92,39 @@ outcome lend_cupy_context(call *c);
 
 /* torch.c */
 PyObject *meet_torch(PyObject *module, PyObject *args, PyObject *parts);
-PyObject *is_torch_watched(PyObject *module, PyObject *unused);
 PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_args);
+/* Whether a transform, a mode or a tracer must see a call. An error counts as yes. */
+bool is_torch_watched(void);
+/* Of no subclass but Parameter. */
+bool is_plain_tensor(PyObject *object);
 bool view_torch_tensor(PyObject *object, borrowed *tensor);
 /* False, with no exception, unless it is a plain tensor on the CPU whose memory is its value. */
 bool view_cpu_tensor(PyObject *object, borrowed *tensor);
 /* A dense one on the device of `like`. With `by_columns`, each matrix in it is column-major. */
 PyObject *new_torch_tensor(PyObject *like, bool is_on_cpu, const lops_shape *shape, bool by_columns);
 bool lend_torch_threads(lops_context *context);
+/* Whether autograd must record a call on these. An error counts as yes. */
+bool needs_gradient(PyObject *const *tensors, int count);
 
 /* torch_linalg.c */
-PyObject *linalg_cholesky_ex(PyObject *module, PyObject *args, PyObject *keywords);
-PyObject *linalg_solve_triangular(PyObject *module, PyObject *args, PyObject *keywords);
-PyObject *cholesky_solve(PyObject *module, PyObject *args);
-PyObject *cholesky_inverse(PyObject *module, PyObject *args);
-PyObject *decline_large_matrices(PyObject *module, PyObject *declines);
+typedef enum { CHOLESKY, CHOLESKY_EX, SOLVE_TRIANGULAR, CHOLESKY_SOLVE, CHOLESKY_INVERSE } linalg_function;
+enum { N_LINALG_FUNCTIONS = CHOLESKY_INVERSE + 1 };
+
+typedef struct {
+    linalg_function function;
+    PyObject *tensors[2]; /* in PyTorch's order */
+    bool upper, left, unitriangular, check_errors;
+} linalg_call;
+
+PyObject *meet_torch_linalg(PyObject *module, PyObject *args, PyObject *keywords);
+/* What PyTorch's function would return or raise, or None if it must be asked. */
+PyObject *compute_linalg(const linalg_call *c);
+/* Whether the call gains by having our gradient. */
+bool is_worth_recording(const linalg_call *c);
+
+/* torch_hooks.c */
+PyObject *hook_torch(PyObject *module, PyObject *args);
+PyObject *unhook_torch(PyObject *module, PyObject *unused);
 
 /* calls.c. Whatever read_inputs returns, end_call must follow. */
 outcome read_inputs(call *c, const entry *e, const array_library *library,

@@ -25,7 +25,7 @@ static struct {
     PyObject *tensor_type, *parameter_type;
     PyObject *is_neg, *new_empty_strided, *requires_grad, *is_grad_enabled, *get_num_threads;
     PyObject *dtype_keywords; /* {"dtype": torch.float32} and so on, by lops_dtype */
-    PyObject *to_dlpack, *current_stream, *allows_tf32;
+    PyObject *to_dlpack, *current_stream, *allows_tf32, *is_autocasting;
     PyObject *watchers; /* pairs of a function and its answer when nothing is looking on */
     const DLPackExchangeAPI *exchange; /* from PyTorch 2.10 on; otherwise NULL */
     shim_functions shim;
@@ -59,7 +59,7 @@ PyObject *meet_torch(PyObject *module, PyObject *args, PyObject *parts) {
     bool has_all = TAKE(tensor_type) && TAKE(parameter_type) && TAKE(is_neg) && TAKE(new_empty_strided) &&
                    TAKE(requires_grad) && TAKE(is_grad_enabled) && TAKE(get_num_threads) &&
                    TAKE(dtype_keywords) && TAKE(to_dlpack) && TAKE(current_stream) &&
-                   TAKE(allows_tf32) && TAKE(watchers) && take_exchange(parts) && take_shims(parts);
+                   TAKE(allows_tf32) && TAKE(is_autocasting) && TAKE(watchers) && take_exchange(parts) && take_shims(parts);
     return has_all ? Py_NewRef(Py_None) : NULL;
 }
 
@@ -89,7 +89,7 @@ bool view_torch_tensor(PyObject *object, borrowed *tensor) {
     return is_viewed;
 }
 
-static bool is_plain(PyObject *object) {
+bool is_plain_tensor(PyObject *object) {
     PyObject *type = (PyObject *)Py_TYPE(object);
     return type == torch.tensor_type || type == torch.parameter_type;
 }
@@ -97,7 +97,7 @@ static bool is_plain(PyObject *object) {
 /* Only a tensor whose memory is its value. The dispatcher makes the others so. */
 static outcome borrow_torch(call *c, PyObject *object, borrowed *tensor) {
     tensor->is_writable = true;
-    if (is_plain(object) && view_torch_tensor(object, tensor) && (tensor->dl.data || !tensor->count))
+    if (is_plain_tensor(object) && view_torch_tensor(object, tensor) && (tensor->dl.data || !tensor->count))
         return DONE;
     PyErr_Clear();
     return NEEDS_ADAPTING;
@@ -213,8 +213,7 @@ static bool lend_context(call *c, DLDevice device) {
                                          : lend_torch_threads(&c->context);
 }
 
-/* Whether a transform, a mode or a tracer must see the call. An error counts as yes. */
-static bool is_watched(void) {
+bool is_torch_watched(void) {
     bool is_idle = true;
     for (Py_ssize_t i = 0, n = PyTuple_Size(torch.watchers); is_idle && i < n; i += 2) {
         PyObject *answer = PyObject_CallNoArgs(PyTuple_GetItem(torch.watchers, i));
@@ -225,17 +224,20 @@ static bool is_watched(void) {
     return !is_idle;
 }
 
-PyObject *is_torch_watched(PyObject *module, PyObject *unused) {
-    bool is = is_watched();
-    return PyErr_Occurred() ? NULL : PyBool_FromLong(is);
+bool needs_gradient(PyObject *const *tensors, int count) {
+    for (int i = 0; i < count; i++)
+        if (is_true(PyObject_GetAttr(tensors[i], torch.requires_grad)))
+            return PyErr_Occurred() || is_true(PyObject_CallNoArgs(torch.is_grad_enabled));
+    return false;
 }
 
 static bool must_record(const entry *e, PyObject *const *inputs) {
+    PyObject *floats[LOPS_MAX_ARGS];
+    int count = 0;
     for (int arg = 0; arg < e->decl->n_inputs; arg++)
-        if (e->args[arg]->kind == LOPS_FLOATS && inputs[arg] != Py_None &&
-            is_true(PyObject_GetAttr(inputs[arg], torch.requires_grad)))
-            return PyErr_Occurred() || is_true(PyObject_CallNoArgs(torch.is_grad_enabled));
-    return false;
+        if (e->args[arg]->kind == LOPS_FLOATS && inputs[arg] != Py_None)
+            floats[count++] = inputs[arg];
+    return needs_gradient(floats, count);
 }
 
 /* Such an option could change before the backward pass reads it. */
@@ -249,14 +251,15 @@ static bool has_tensor_option(const entry *e, PyObject *const *inputs) {
 
 /* call_on_torch(entry, is_direct, *inputs) returns the results, or NotImplemented if a tensor is
  * not plain. A direct call has passed the dispatcher by. It also returns NotImplemented if it is
- * watched, and None if autograd must record it. */
+ * watched or under autocast, and None if autograd must record it. */
 PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_args) {
     const entry *e = n_args > 2 ? PyModule_GetState(args[0]) : NULL;
     if (!e || n_args != 2 + e->decl->n_inputs)
         return PyErr_Format(PyExc_TypeError,
                             "call_on_torch needs an entry, a flag and all the inputs");
     PyObject *const *inputs = args + 2;
-    if (args[1] == Py_True && is_watched())
+    if (args[1] == Py_True &&
+        (is_torch_watched() || is_true(PyObject_CallNoArgs(torch.is_autocasting))))
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
     call c;
     outcome read = read_inputs(&c, e, &torch_library, inputs);

@@ -1,6 +1,5 @@
-/* PyTorch's own Cholesky factorization and solves, for layerops.torch.enable(). Each function has
- * the signature of the aten operator of its name, and gives that operator's results, by columns as
- * LAPACK leaves them. Or it declines with None, as it does wherever PyTorch would raise. */
+/* PyTorch's own Cholesky factorization and solves, for layerops.torch.enable(). Their results lie by
+ * columns, as LAPACK leaves them. They decline a call that PyTorch would refuse. */
 #include "extension.h"
 
 #include "base/sizes.h"
@@ -10,6 +9,22 @@
 #include <string.h>
 
 #define DECLINED (PyErr_Occurred() ? NULL : Py_NewRef(Py_None))
+
+/* _core.pyi says what they are. */
+static struct {
+    PyObject *factor_and_info, *check_info;
+    int has_mkl;
+} torch;
+
+PyObject *meet_torch_linalg(PyObject *module, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"factor_and_info", "check_info", "has_mkl", NULL};
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!Op", names, &PyType_Type,
+                                     &torch.factor_and_info, &torch.check_info, &torch.has_mkl))
+        return NULL;
+    Py_INCREF(torch.factor_and_info);
+    Py_INCREF(torch.check_info);
+    return Py_NewRef(Py_None);
+}
 
 /* ---- Batches of matrices ---- */
 
@@ -104,9 +119,22 @@ static PyObject *new_matrices(PyObject *like, const borrowed *form, borrowed *vi
     return new_result(like, shape_of(form, form->dl.ndim, dtype_of(form)), true, view);
 }
 
+static const lops_op *op_for(linalg_function function) {
+    static const char *const names[] = {[CHOLESKY] = "try_cholesky",
+                                        [CHOLESKY_EX] = "try_cholesky",
+                                        [SOLVE_TRIANGULAR] = "triangular_solve",
+                                        [CHOLESKY_SOLVE] = "cholesky_solve",
+                                        [CHOLESKY_INVERSE] = "cholesky_inverse"};
+    static const lops_op *found[N_LINALG_FUNCTIONS]; /* under the GIL */
+    if (!found[function])
+        found[function] = lops_op_find(names[function]);
+    return found[function];
+}
+
 /* False if the op has failed, and then only a signal's handler has set an exception. */
-static bool run(const char *op, const lops_value *inputs, int n_inputs,
+static bool run(linalg_function function, const lops_value *inputs, int n_inputs,
                 const DLTensor *const *results, int n_results, int64_t n_elements) {
+    const lops_op *op = op_for(function);
     call c;
     c.context = (lops_context){.size = sizeof c.context, .user = &c, .progress = heed_signals};
     c.n_elements = n_elements;
@@ -115,7 +143,7 @@ static bool run(const char *op, const lops_value *inputs, int n_inputs,
         return false;
     pause_python_if_worthwhile(&c);
     lops_status status =
-        lops_call(lops_op_find(op), inputs, n_inputs, results, n_results, &c.context);
+        lops_call(op, inputs, n_inputs, results, n_results, &c.context);
     if (c.paused)
         PyEval_RestoreThread(c.paused);
     return status == LOPS_OK;
@@ -123,16 +151,27 @@ static bool run(const char *op, const lops_value *inputs, int n_inputs,
 
 /* ---- What stays with PyTorch ---- */
 
-static bool declines_large;
-
-PyObject *decline_large_matrices(PyObject *module, PyObject *declines) {
-    declines_large = declines == Py_True;
-    return Py_NewRef(Py_None);
+/* A large factorization or solve is nearly all matrix products. At those, PyTorch's library is as
+ * fast as ours or faster, and is known to lose only in one case: MKL on a few of AMD's cores. */
+static bool loses_at_products(void) {
+    enum { FEW_THREADS = 4 };
+    bool is_amd = false;
+#ifdef __x86_64__
+    is_amd = __builtin_cpu_is("amd");
+#endif
+    lops_context context = {0};
+    return !(torch.has_mkl && is_amd && lend_torch_threads(&context) &&
+             context.n_threads <= FEW_THREADS);
 }
 
-/* Of a triangle of n rows with k right-hand sides. */
-static bool is_too_large(int64_t n, int64_t k) {
-    return declines_large && n > 512 && k > 32;
+static bool leaves_factor(int64_t n) {
+    return n > 512 && loses_at_products();
+}
+
+/* Only a call that is long enough not to notice the way through here. */
+static bool leaves_solve(int64_t count, int64_t n, int64_t k) {
+    return n > 128 && k > 32 && (double)(count * n) * (double)(n * k) >= 0x1p25 &&
+           loses_at_products();
 }
 
 /* ---- Factors ---- */
@@ -158,61 +197,77 @@ static void replace_failed_factor(const borrowed *L, int64_t index, int64_t row)
         set_entry(L, first + i * (n + 1) * item_bytes(L), i == row ? -1 : 1);
 }
 
-static bool factor(borrowed *A, bool upper, bool check_errors, borrowed *L, const borrowed *info) {
+static bool factor(const linalg_call *c, borrowed *A, borrowed *L, const borrowed *info) {
     int64_t count = matrices_in(A);
     DLTensor added = info->dl;
     added.dtype = A->dl.dtype;
     added.data = malloc(count * item_bytes(A));
     transpose(A);
     transpose(L);
-    lops_value inputs[] = {lops_tensor(&A->dl), lops_integer(!upper)};
+    lops_value inputs[] = {lops_tensor(&A->dl), lops_integer(!c->upper)};
     const DLTensor *results[] = {&L->dl, &info->dl, &added};
-    bool is_done = added.data && run("try_cholesky", inputs, LOPS_COUNT(inputs), results,
+    bool is_done = added.data && run(c->function, inputs, LOPS_COUNT(inputs), results,
                                      LOPS_COUNT(results), 2 * A->count);
     free(added.data);
     const int32_t *failures = info->dl.data;
     for (int64_t i = 0; is_done && i < count; i++) {
         if (!failures[i])
             continue;
-        is_done = !check_errors && fails_on_finite_values(A, !upper, i, failures[i] - 1);
+        is_done = fails_on_finite_values(A, !c->upper, i, failures[i] - 1);
         replace_failed_factor(L, i, failures[i] - 1);
     }
     return is_done;
 }
 
-PyObject *linalg_cholesky_ex(PyObject *module, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"", "upper", "check_errors", NULL};
-    PyObject *input;
-    int upper = false, check_errors = false;
+static bool has_failures(const borrowed *info) {
+    for (int64_t i = 0; i < info->count; i++)
+        if (((const int32_t *)info->dl.data)[i])
+            return true;
+    return false;
+}
+
+static PyObject *return_factors(const linalg_call *c, PyObject *L, PyObject *info, bool has_failed) {
+    if (has_failed && (c->function == CHOLESKY || c->check_errors)) /* it raises, or declines */
+        return PyObject_CallFunction(torch.check_info, "Os", info,
+                                     c->function == CHOLESKY ? "linalg.cholesky"
+                                                             : "torch.linalg.cholesky_ex");
+    if (c->function == CHOLESKY)
+        return Py_NewRef(L);
+    PyObject *pair = PyStructSequence_New((PyTypeObject *)torch.factor_and_info);
+    if (pair) {
+        PyStructSequence_SetItem(pair, 0, Py_NewRef(L));
+        PyStructSequence_SetItem(pair, 1, Py_NewRef(info));
+    }
+    return pair;
+}
+
+static PyObject *factorize(const linalg_call *c) {
+    PyObject *input = c->tensors[0];
     borrowed A, L, info;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|pp", names, &input, &upper,
-                                     &check_errors) ||
-        !view_squares(input, &A) || is_too_large(rows_in(&A), rows_in(&A)))
+    if (!view_squares(input, &A) || leaves_factor(rows_in(&A)))
         return DECLINED;
     PyObject *factors = new_matrices(input, &A, &L);
     PyObject *failures =
         factors ? new_result(input, shape_of(&A, A.dl.ndim - 2, LOPS_INT32), false, &info) : NULL;
-    PyObject *results = failures && factor(&A, upper, check_errors, &L, &info)
-                            ? PyTuple_Pack(2, factors, failures)
+    PyObject *results = failures && factor(c, &A, &L, &info)
+                            ? return_factors(c, factors, failures, has_failures(&info))
                             : DECLINED;
     Py_XDECREF(failures);
     Py_XDECREF(factors);
     return results;
 }
 
-PyObject *cholesky_inverse(PyObject *module, PyObject *args) {
-    PyObject *input;
-    int upper = false;
+static PyObject *invert(const linalg_call *c) {
+    PyObject *input = c->tensors[0];
     borrowed L, Y;
-    if (!PyArg_ParseTuple(args, "O|p", &input, &upper) || !view_squares(input, &L) ||
-        is_too_large(rows_in(&L), rows_in(&L)))
+    if (!view_squares(input, &L) || leaves_solve(matrices_in(&L), rows_in(&L), rows_in(&L)))
         return DECLINED;
     PyObject *inverses = new_matrices(input, &L, &Y);
     if (!inverses)
         return NULL;
     transpose(&Y); /* it is symmetric */
-    lops_value inputs[] = {lops_tensor(&L.dl), lops_integer(upper != turn_to_rows(&L))};
-    if (run("cholesky_inverse", inputs, LOPS_COUNT(inputs), (const DLTensor *[]){&Y.dl}, 1,
+    lops_value inputs[] = {lops_tensor(&L.dl), lops_integer(c->upper != turn_to_rows(&L))};
+    if (run(c->function, inputs, LOPS_COUNT(inputs), (const DLTensor *[]){&Y.dl}, 1,
             2 * L.count))
         return inverses;
     Py_DECREF(inverses);
@@ -272,54 +327,55 @@ static void *copy_with_unit_diagonal(borrowed *T, bool upper) {
     return copy;
 }
 
-typedef struct {
-    PyObject *T, *B;
-    int upper, left, unitriangular; /* as in PyTorch */
-    bool is_factor;                 /* then the system's matrix is T times its transpose */
-} linear_system;
-
 /* X·T = B is solved as Tᵀ·Xᵀ = Bᵀ. */
-static bool solve_views(linear_system s, borrowed *T, borrowed *B, borrowed *X) {
-    if (!s.left) {
+static bool substitute(const linalg_call *c, borrowed *T, borrowed *B, borrowed *X) {
+    if (!c->left) {
         transpose(B);
         transpose(X);
     }
-    bool is_turned = turn_to_rows(T), upper = s.upper != is_turned;
-    void *copy = s.unitriangular ? copy_with_unit_diagonal(T, upper) : NULL;
+    bool is_turned = turn_to_rows(T), upper = c->upper != is_turned;
+    void *copy = c->unitriangular ? copy_with_unit_diagonal(T, upper) : NULL;
+    if (c->unitriangular && !copy)
+        return false;
     lops_value inputs[] = {lops_tensor(&T->dl), lops_tensor(&B->dl), lops_integer(upper),
-                           lops_integer(s.left == is_turned)};
-    bool is_done = (copy || !s.unitriangular) &&
-                   run(s.is_factor ? "cholesky_solve" : "triangular_solve", inputs,
-                       s.is_factor ? 3 : 4, (const DLTensor *[]){&X->dl}, 1, T->count + 2 * X->count);
+                           lops_integer(c->left == is_turned)};
+    bool is_done = run(c->function, inputs, c->function == SOLVE_TRIANGULAR ? 4 : 3, (const DLTensor *[]){&X->dl}, 1,
+                       T->count + 2 * X->count);
     free(copy);
     return is_done;
 }
 
-static PyObject *solve(linear_system s) {
+/* False unless the system is well formed and ours to solve. */
+static bool view_system(const linalg_call *c, borrowed *T, borrowed *B) {
+    bool has_sides_first = c->function == CHOLESKY_SOLVE;
+    return view_squares(c->tensors[has_sides_first], T) &&
+           view_matrices(c->tensors[!has_sides_first], B) && dtype_of(T) == dtype_of(B) &&
+           rows_in(T) == (c->left ? rows_in(B) : columns_in(B)) && broadcast(T, B) &&
+           !leaves_solve(matrices_in(B), rows_in(T), c->left ? columns_in(B) : rows_in(B));
+}
+
+static PyObject *solve(const linalg_call *c) {
     borrowed T, B, X;
-    if (!view_squares(s.T, &T) || !view_matrices(s.B, &B) || dtype_of(&T) != dtype_of(&B) ||
-        rows_in(&T) != (s.left ? rows_in(&B) : columns_in(&B)) || !broadcast(&T, &B))
+    if (!view_system(c, &T, &B))
         return DECLINED;
-    int64_t n = rows_in(&T), k = s.left ? columns_in(&B) : rows_in(&B);
-    if (is_too_large(n, k))
-        return DECLINED;
-    PyObject *solutions = new_matrices(s.B, &B, &X);
-    if (!solutions || solve_views(s, &T, &B, &X))
+    PyObject *solutions = new_matrices(c->tensors[0], &B, &X);
+    if (!solutions || substitute(c, &T, &B, &X))
         return solutions;
     Py_DECREF(solutions);
     return DECLINED;
 }
 
-PyObject *linalg_solve_triangular(PyObject *module, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"", "", "upper", "left", "unitriangular", NULL};
-    linear_system s = {.left = true};
-    return PyArg_ParseTupleAndKeywords(args, keywords, "OOp|pp", names, &s.T, &s.B, &s.upper,
-                                       &s.left, &s.unitriangular)
-               ? solve(s)
-               : NULL;
+/* ---- By function ---- */
+
+static bool is_solve(const linalg_call *c) {
+    return c->function == SOLVE_TRIANGULAR || c->function == CHOLESKY_SOLVE;
 }
 
-PyObject *cholesky_solve(PyObject *module, PyObject *args) {
-    linear_system s = {.left = true, .is_factor = true};
-    return PyArg_ParseTuple(args, "OO|p", &s.B, &s.T, &s.upper) ? solve(s) : NULL;
+PyObject *compute_linalg(const linalg_call *c) {
+    return is_solve(c) ? solve(c) : c->function == CHOLESKY_INVERSE ? invert(c) : factorize(c);
+}
+
+bool is_worth_recording(const linalg_call *c) {
+    borrowed T, B;
+    return is_solve(c) ? view_system(c, &T, &B) : view_squares(c->tensors[0], &T);
 }

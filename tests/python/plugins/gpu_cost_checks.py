@@ -153,10 +153,11 @@ def test_scratch_and_tf32_are_pytorchs():
     code = """
 from layerops import _core
 dtypes = tuple({"dtype": name} for name in ("f4", "f8", "f2", "", "i4", "i8"))
-new_empty = lambda like, shape, dtype=None: cupy.ndarray(shape, dtype or like.dtype)
+new_empty = lambda like, shape, strides, dtype: cupy.ndarray(shape, dtype)
 no, export = lambda *_: False, lambda x: x.__dlpack__(stream=1)
 _core.meet_torch(
-    tensor_type=cupy.ndarray, parameter_type=None, is_neg=no, new_empty=new_empty, requires_grad="",
+    tensor_type=cupy.ndarray, parameter_type=None, is_neg=no, is_autocasting=no,
+    new_empty_strided=new_empty, requires_grad="",
     is_grad_enabled=no, get_num_threads=no, dtype_keywords=dtypes, to_dlpack=export,
     current_stream=lambda _: 0, allows_tf32=lambda: True, watchers=(), exchange=None, shims=b"",
 )

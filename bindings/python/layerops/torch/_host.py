@@ -46,7 +46,6 @@ def _watchers() -> tuple[Any, ...]:
             torch._C._are_functorch_transforms_active: False,
             torch._C._len_torch_dispatch_stack: 0,
             torch._C._len_torch_function_stack: 0,
-            torch._C._is_any_autocast_enabled: False,
             torch._C._get_tracing_state: None,
             torch._C._autograd._profiler_enabled: False,
             functools.partial(vars(forward_ad).get, "_current_level"): -1,
@@ -68,10 +67,32 @@ _core.meet_torch(
     to_dlpack=torch.utils.dlpack.to_dlpack,
     current_stream=lambda device: torch.cuda.current_stream(device).cuda_stream,
     allows_tf32=torch_allows_tf32,
+    is_autocasting=getattr(torch._C, "_is_any_autocast_enabled", lambda: True),
     watchers=_watchers(),
     exchange=getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
     shims=_shim_addresses(),
 )
+
+
+def _check_info(info: torch.Tensor, function: str) -> None:
+    if check := getattr(torch, "_linalg_check_errors", None):
+        check(info, function, is_matrix=info.ndim == 0)
+
+
+_core.meet_torch_linalg(
+    factor_and_info=torch.return_types.linalg_cholesky_ex,
+    check_info=_check_info,
+    has_mkl=torch.backends.mkl.is_available(),
+)
+# Where PyTorch defines the functions of `torch.linalg` and of `torch`, and a tensor's methods.
+LINALG, FUNCTIONS, METHODS = (
+    getattr(torch._C, name, None) for name in ("_linalg", "_VariableFunctionsClass", "TensorBase")
+)
+
+
+def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`apply` without its Python, which is for transforms and costs as much as a small call."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc,no-any-return]
 
 
 def keys_below(key: Any) -> Any:
@@ -116,11 +137,6 @@ def never_compiled(kernel: Callable[..., Any]) -> Callable[..., Any]:
     except AttributeError:
         return torch.compiler.disable(kernel)  # type: ignore[no-any-return]
     return kernel
-
-
-def forget_kernels(op: Any) -> None:
-    """The compiler remembers which keys had a kernel. At one that has gone, it loses gradients."""
-    getattr(op, "_dispatch_cache", {}).clear()
 
 
 def has_dual_level() -> bool:

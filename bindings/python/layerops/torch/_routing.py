@@ -1,59 +1,32 @@
 """`enable()`: PyTorch's own Cholesky factorization and solves, computed by us on the CPU.
 
-Our kernels take the place of PyTorch's in its dispatcher, below autograd, autocast and the
-transforms, so those all work as before. They are in the extension's torch_linalg.c. What they
-decline goes to the kernel that they replaced, and that includes every call with an error.
+The extension hooks PyTorch's functions, and decides which calls to take. Those that need a gradient
+come here. A Function's forward calls PyTorch's function again, which then needs none.
 """
 
-import threading
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import DispatchKey, DispatchKeySet, Tensor
+from torch import Tensor
 
 import layerops
 
 from .. import _core
 from . import _host
 
-Kernel = Callable[..., Any]
-NAMES = ("linalg_cholesky_ex", "linalg_solve_triangular", "cholesky_solve", "cholesky_inverse")
-OPS = {name: getattr(torch.ops.aten, name).default for name in NAMES}
-DENSE_ON_CPU = DispatchKeySet(DispatchKey.CPU)
-BELOW_SELECTION = _host.keys_below(DispatchKey.BackendSelect)
-# As bits, which are quicker to compare than sets.
-CPU_BITS = DENSE_ON_CPU.raw_repr()
-BITS_BELOW_AUTOGRAD = _host.BELOW_AUTOGRAD.remove(DispatchKey.BackendSelect).raw_repr()
-
-_libraries: list[Any] = []
-_changing = threading.Lock()
+# Results lie by columns. Up to this many elements, a copy by rows costs less than a view does.
+MOST_COPIED = 1024
+# Our ops refuse a singular triangle, with which PyTorch goes on to infinities.
+REFUSALS = ValueError, MemoryError
 
 
-def _replace_kernel(library: Any, op: Any, ours: Kernel) -> None:
-    pytorchs = torch.library.get_kernel(op, "CPU").call_boxed
-
-    @_host.never_compiled
-    def kernel(*args: Any, **options: bool) -> Any:
-        results = ours(*args, **options)
-        return pytorchs(DENSE_ON_CPU, *args, **options) if results is None else results
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-        library.impl(op, kernel, "CPU")
+def _dense(gradient: Tensor) -> Tensor:
+    return gradient if gradient.layout is torch.strided else gradient.to_dense()
 
 
-def _precede_kernel(library: Any, op: Any, ours: Kernel) -> None:
-    """For PyTorch 2.8, in which a kernel that is replaced cannot be called."""
-
-    @_host.never_compiled
-    def kernel(keys: Any, *args: Any, **options: bool) -> Any:
-        keys &= BELOW_SELECTION
-        results = ours(*args, **options) if keys.raw_repr() == CPU_BITS else None
-        return op.redispatch(keys, *args, **options) if results is None else results
-
-    library.impl(op, kernel, "BackendSelect", with_keyset=True)
+def _negated_triangle(A: Tensor, upper: bool, is_strict: bool = False) -> Tensor:
+    return (A.triu(int(is_strict)) if upper else A.tril(-int(is_strict))).neg_()
 
 
 def _backward_by_solves(dL: Tensor, L: Tensor) -> Tensor:
@@ -63,46 +36,110 @@ def _backward_by_solves(dL: Tensor, L: Tensor) -> Tensor:
     return torch.linalg.solve_triangular(L, P, upper=False, left=False)
 
 
-class LinalgCholeskyEx(torch.autograd.Function):
-    """Gives a factor our backward, which takes a fifth of the multiplications of PyTorch's."""
+# Each Function saves what PyTorch's own would, in its order. A checkpoint pairs them by position,
+# and may repeat the forward pass where we decline it.
+
+
+class LinalgCholesky(torch.autograd.Function):
+    """Our backward takes a fifth of the multiplications of PyTorch's."""
 
     @staticmethod
-    def forward(ctx: Any, A: Tensor, options: dict[str, bool]) -> Any:
-        L, info = _core.linalg_cholesky_ex(A, **options) or torch.linalg.cholesky_ex(A, **options)
+    def forward(ctx: Any, A: Tensor, upper: bool, check_errors: bool | None) -> Any:
+        """Without `check_errors`, it is `cholesky` and not `cholesky_ex`."""
+        ctx.upper = upper
+        if check_errors is None:
+            L = torch.linalg.cholesky(A, upper=upper)
+            ctx.save_for_backward(L)
+            return L
+        L, info = torch.linalg.cholesky_ex(A, upper=upper, check_errors=check_errors)
         ctx.save_for_backward(L)
-        ctx.set_materialize_grads(False)
-        ctx.upper = options.get("upper", False)
         return L, info
 
     @staticmethod
-    def backward(ctx: Any, dL: Tensor | None, _: Any) -> Any:
-        if dL is None:
-            return None, None
-        dL, (L,) = dL.to_dense(), ctx.saved_tensors
+    @_host.never_compiled
+    def backward(ctx: Any, dL: Tensor, *_: Any) -> Any:
+        dL, (L,) = _dense(dL), ctx.saved_tensors
         try:
-            dA = layerops.torch.cholesky_backward(dL.mT, L.mT, not ctx.upper)
-        except (ValueError, MemoryError):
+            if L.numel() <= MOST_COPIED:
+                dA = layerops.torch.cholesky_backward(dL, L, ctx.upper)
+            else:
+                dA = layerops.torch.cholesky_backward(dL.mT, L.mT, not ctx.upper)
+        except REFUSALS:
             dA = _backward_by_solves(dL.mT, L.mT) if ctx.upper else _backward_by_solves(dL, L)
-        return dA, None
+        return dA, None, None
 
 
-def _can_record(A: Tensor) -> bool:
-    is_plain = type(A) in (Tensor, torch.nn.Parameter) and A.dtype in (torch.float32, torch.float64)
-    return is_plain and not _core.is_torch_watched()
+class LinalgSolveTriangular(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, T: Tensor, B: Tensor, upper: bool, left: bool, is_unit: bool) -> Any:
+        X = torch.linalg.solve_triangular(T, B, upper=upper, left=left, unitriangular=is_unit)
+        ctx.save_for_backward(T, X)
+        ctx.options = upper, left, is_unit
+        return X
+
+    @staticmethod
+    @_host.never_compiled
+    def backward(ctx: Any, dX: Tensor) -> Any:
+        dX, (T, X), (upper, left, is_unit) = _dense(dX), ctx.saved_tensors, ctx.options
+        needs_dT = ctx.needs_input_grad[0]
+        if needs_dT and left and not is_unit and X.numel() + T.numel() <= MOST_COPIED:
+            try:
+                return *layerops.torch.triangular_solve_backward(dX, T, X, upper), None, None, None
+            except REFUSALS:
+                pass
+        dB = torch.linalg.solve_triangular(
+            T.mT, dX, upper=not upper, left=left, unitriangular=is_unit
+        )
+        dT = _negated_triangle(dB @ X.mT if left else X.mT @ dB, upper, is_unit) if needs_dT else None
+        return dT, dB, None, None, None
+
+
+class CholeskySolve(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, B: Tensor, L: Tensor, upper: bool) -> Any:
+        X = torch.cholesky_solve(B, L, upper)
+        ctx.save_for_backward(L, B, X)
+        ctx.upper = upper
+        return X
+
+    @staticmethod
+    @_host.never_compiled
+    def backward(ctx: Any, dX: Tensor) -> Any:
+        dX, (L, B, X), upper = _dense(dX), ctx.saved_tensors, ctx.upper
+        if not ctx.needs_input_grad[1]:
+            return torch.cholesky_solve(dX, L, upper), None, None
+        try:
+            dL, dB = layerops.torch.cholesky_solve_backward(dX, L, B, X, upper)
+        except REFUSALS:
+            dB = torch.cholesky_solve(dX, L, upper)
+            S = dB @ X.mT + X @ dB.mT
+            dL = _negated_triangle(L.triu() @ S if upper else S @ L.tril(), upper)
+        return dB, dL, None
+
+
+_factor, _solve_once, _solve_twice = map(
+    _host.bare_apply, (LinalgCholesky, LinalgSolveTriangular, CholeskySolve)
+)
 
 
 @_host.never_compiled
-def _record_cholesky_ex(keys: Any, A: Tensor, **options: bool) -> Any:
-    """Stands in for autograd's kernel. Where nothing lies between, it goes straight to ours."""
-    if keys.raw_repr() & BITS_BELOW_AUTOGRAD == CPU_BITS and not _host.has_dual_level():
-        if not (A.requires_grad and torch.is_grad_enabled()):
-            if results := _core.linalg_cholesky_ex(A, **options):
-                return results
-        elif _can_record(A):
-            return LinalgCholeskyEx.apply(A, options)
-    # PyTorch's own derivatives stay registered for other devices, and serve any device's tensors.
-    keys = (keys & _host.BELOW_AUTOGRAD).add(DispatchKey.AutogradOther)
-    return OPS["linalg_cholesky_ex"].redispatch(keys, A, **options)
+def _cholesky(A: Tensor, _: None, upper: bool, *unused: bool) -> Any:
+    return _factor(A, upper, None)
+
+
+@_host.never_compiled
+def _cholesky_ex(A: Tensor, _: None, upper: bool, *others: bool) -> Any:
+    return torch.return_types.linalg_cholesky_ex(_factor(A, upper, others[-1]))
+
+
+@_host.never_compiled
+def _solve_triangular(T: Tensor, B: Tensor, *options: bool) -> Any:
+    return _solve_once(T, B, *options[:3])
+
+
+@_host.never_compiled
+def _cholesky_solve(B: Tensor, L: Tensor, upper: bool, *unused: bool) -> Any:
+    return _solve_twice(B, L, upper)
 
 
 def enable() -> None:
@@ -111,20 +148,21 @@ def enable() -> None:
     That is `torch.linalg.cholesky`, `cholesky_ex` and `solve_triangular`, and
     `torch.cholesky_solve` and `cholesky_inverse`. Their results differ only by rounding.
     """
-    with _changing:
-        if _libraries:
-            return
-        library = torch.library.Library("aten", "IMPL")
-        route = _replace_kernel if hasattr(torch.library, "get_kernel") else _precede_kernel
-        for name, op in OPS.items():
-            route(library, op, getattr(_core, name))
-        library.impl("linalg_cholesky_ex", _record_cholesky_ex, "AutogradCPU", with_keyset=True)
-        _libraries.append(library)
+    # Earlier versions may give the other triangle of a factor a gradient too.
+    cholesky_solve = _cholesky_solve if torch.__version__ >= "2.16" else None
+    hooks = [
+        (_host.LINALG, "linalg_cholesky", False, _cholesky),
+        (_host.LINALG, "linalg_cholesky_ex", False, _cholesky_ex),
+        (_host.LINALG, "linalg_solve_triangular", False, _solve_triangular),
+        (_host.FUNCTIONS, "cholesky_solve", False, cholesky_solve),
+        (_host.FUNCTIONS, "cholesky_inverse", False, None),
+        (_host.METHODS, "cholesky_solve", True, cholesky_solve),
+        (_host.METHODS, "cholesky_inverse", True, None),
+    ]
+    if missed := [hook[1] for hook in hooks if not _core.hook_torch(*hook)]:
+        warnings.warn(f"layerops cannot speed up {missed} in this PyTorch", stacklevel=2)
 
 
 def disable() -> None:
     """Undoes `enable`."""
-    with _changing:
-        _libraries.clear()  # a library's kernels go with it
-        for op in OPS.values():
-            _host.forget_kernels(op)
+    _core.unhook_torch()
