@@ -394,10 +394,18 @@ def test_other_spellings():
         (True, lambda: B.cholesky_solve(A, True)),
         (True, lambda: A.cholesky_inverse(upper=True)),
         (False, lambda: torch.cholesky_solve(B, input2=A)),
-        (False, lambda: factor(A, out=A.new_empty(0))),
     ]:
         assert_alike(work)
         assert bool(left_to_pytorch(work)) != is_ours
+    out = A.new_empty(0)
+    assert factor(A, out=out) is out
+
+
+def test_tables_of_functions_still_find_them():
+    """As those of the compiler and of a subclass's __torch_function__ must."""
+    functions = [op.op for op in OPS.values()] + [torch.Tensor.cholesky_solve]
+    before, after = before_and_after(lambda: list(map(hash, functions)))
+    assert after == before
 
 
 @pytest.mark.thorough
@@ -436,14 +444,19 @@ def test_a_graph_break_around_a_routed_call(records):
     assert not left_to_pytorch(lambda: work(A))
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
-def test_a_backward_pass_inside_a_compiled_function():
-    def work():
-        loss = solver(A).sum()
-        return torch.compile(lambda: torch.autograd.grad(loss, A), backend="eager")()
+def test_the_compiler_traces_pytorchs_functions_and_not_our_backward():
+    def backend(graph, inputs):
+        targets.extend(node.target for node in graph.graph.nodes)
+        return graph
 
-    A = definite(2).requires_grad_()
-    assert_close(*before_and_after(work))
+    A, targets = definite(2).requires_grad_(), []
+    layerops.torch.enable()
+    torch.compiler.reset()
+    assert_close(torch.compile(solver, backend=backend, fullgraph=True)(A), solver(A))
+    assert torch.linalg.cholesky in targets
+    loss, n_targets = solver(A).sum(), len(targets)
+    torch.compile(lambda: loss.backward(), backend=backend)()
+    assert len(targets) == n_targets
 
 
 def test_a_subnormal_diagonal():
@@ -472,6 +485,22 @@ def test_without_memory_pytorch_finds_the_gradients(monkeypatch, upper):
     for name in "cholesky", "triangular_solve", "cholesky_solve":
         monkeypatch.setattr(layerops.torch, f"{name}_backward", fail)
     assert_close(*before_and_after(functools.partial(derivatives, work, definite(2), floats(3, 2))))
+
+
+@pytest.mark.thorough
+def test_without_memory_pytorch_factors(python):
+    """There is room for the result, and none for OpenBLAS."""
+    code = """
+import resource, torch, layerops.torch
+torch.set_num_threads(1)
+A = 4 * torch.eye(300)
+torch.linalg.cholesky(A)
+layerops.torch.enable()
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (10 << 20), resource.RLIM_INFINITY))
+print(torch.linalg.cholesky(A).sum().item())
+"""
+    assert python("-c", code).stdout.split() == ["600.0"]
 
 
 def test_compiled_after_the_switch_is_off_again():

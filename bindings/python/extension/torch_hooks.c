@@ -1,15 +1,16 @@
 /* Puts the functions of torch_linalg.c in front of PyTorch's, for layerops.torch.enable().
  *
- * A built-in function calls whatever its PyMethodDef points to, and a hook changes that pointer. The
- * function stays the same object, so references to it, and the tables of the compiler and of
- * __torch_function__, hold. A call that we decline goes on to PyTorch within a microsecond.
+ * Python calls a built-in function through a pointer in the object (PEP 590), and a hook changes
+ * that pointer. The function keeps its identity and its hash, so references to it hold, and so do
+ * the tables of the compiler and of __torch_function__. The pointer in its PyMethodDef would not do,
+ * since it is part of the hash. A call that we decline goes on to PyTorch within a microsecond.
  *
  * The dispatcher has no such way in. A kernel in Python costs more than a small call does, and one
  * in the stable C interface can neither pass a call on nor raise PyTorch's exceptions. */
 #include "extension.h"
 
+#include <assert.h>
 #include <stddef.h>
-#include <string.h>
 
 /* ---- Reading a call ---- */
 
@@ -51,30 +52,32 @@ static bool *option_named(linalg_call *c, PyObject *keyword) {
     return NULL;
 }
 
-/* Only the usual spelling: plain tensors by position, True or False for an option, and no `out`.
- * `self` is a method's tensor, or NULL. */
-static bool read_call(linalg_call *c, PyObject *self, PyObject *args, PyObject *keywords) {
-    Py_ssize_t n_args = PyTuple_Size(args), next = 0;
-    for (int i = 0; i < SIGNATURES[c->function].n_tensors; i++) {
-        c->tensors[i] = i == 0 && self ? self : next < n_args ? PyTuple_GetItem(args, next++) : NULL;
-        if (!c->tensors[i] || !is_plain_tensor(c->tensors[i]))
+typedef struct {
+    PyObject *const *values; /* those by position, of which a method's tensor is first, then the rest */
+    Py_ssize_t n_by_position, n_by_name;
+    PyObject *names; /* a tuple, or NULL */
+} arguments;
+
+/* Only the usual spelling: plain tensors by position, True or False for an option, and no `out`. */
+static bool read_call(linalg_call *c, const arguments *given, bool is_method) {
+    int n_tensors = SIGNATURES[c->function].n_tensors;
+    bool has_upper = given->n_by_position > n_tensors;
+    if (given->n_by_position < n_tensors ||
+        given->n_by_position > n_tensors + SIGNATURES[c->function].takes_upper_by_position ||
+        (has_upper && !PyBool_Check(given->values[n_tensors])))
+        return false;
+    for (int i = 0; i < n_tensors; i++) {
+        c->tensors[i] = given->values[i];
+        if (!is_plain_tensor(c->tensors[i]))
             return false;
     }
-    bool has_upper = next < n_args;
-    if (has_upper) {
-        PyObject *upper = PyTuple_GetItem(args, next);
-        if (!SIGNATURES[c->function].takes_upper_by_position || next + 1 < n_args ||
-            !PyBool_Check(upper))
-            return false;
-        c->upper = upper == Py_True;
-    }
-    PyObject *keyword, *value;
-    for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &keyword, &value);) {
-        if (!PyUnicode_Check(keyword))
-            return false;
-        if (value == Py_None && !self && PyUnicode_CompareWithASCIIString(keyword, "out") == 0)
+    c->upper = has_upper && given->values[n_tensors] == Py_True;
+    for (Py_ssize_t i = 0; i < given->n_by_name; i++) {
+        PyObject *name = PyTuple_GetItem(given->names, i),
+                 *value = given->values[given->n_by_position + i];
+        if (value == Py_None && !is_method && PyUnicode_CompareWithASCIIString(name, "out") == 0)
             continue;
-        bool *option = option_named(c, keyword);
+        bool *option = option_named(c, name);
         if (!option || !PyBool_Check(value) || (option == &c->upper && has_upper))
             return false;
         *option = value == Py_True;
@@ -83,108 +86,121 @@ static bool read_call(linalg_call *c, PyObject *self, PyObject *args, PyObject *
     return has_upper || !SIGNATURES[c->function].needs_upper;
 }
 
-/* ---- Hooks ---- */
+/* ---- Vectorcall, which the limited API of Python 3.11 leaves out ---- */
 
+typedef PyObject *(*vectorcall)(PyObject *callable, PyObject *const *values, size_t count_and_flag,
+                                PyObject *names);
+
+/* The start of a PyTypeObject. It cannot change, since extensions initialize it by position. */
 typedef struct {
-    linalg_function function;
-    bool is_method; /* of Tensor */
-    PyCFunctionWithKeywords ours, pytorchs;
-    PyMethodDef *definition; /* NULL while it is not hooked */
-} hook;
+    PyVarObject head;
+    const char *name;
+    Py_ssize_t basic_size, item_size;
+    destructor dealloc;
+    Py_ssize_t vectorcall_offset;
+} type_layout;
 
-enum { N_HOOKS = 7 };
-static hook hooks[N_HOOKS];
-static PyObject *recorders[N_LINALG_FUNCTIONS]; /* NULL to leave a gradient to PyTorch */
+static vectorcall *vectorcall_of(PyObject *builtin) {
+    const type_layout *type = (const type_layout *)Py_TYPE(builtin);
+    assert(type->vectorcall_offset > 0 && type->vectorcall_offset < type->basic_size);
+    return (vectorcall *)((char *)builtin + type->vectorcall_offset);
+}
 
-static PyObject *record(const linalg_call *c) {
-    PyObject *recorder = Py_NewRef(recorders[c->function]);
-    PyObject *results = PyObject_CallFunction(
-        recorder, "OONNNN", c->tensors[0], c->tensors[1] ? c->tensors[1] : Py_None,
-        PyBool_FromLong(c->upper), PyBool_FromLong(c->left), PyBool_FromLong(c->unitriangular),
-        PyBool_FromLong(c->check_errors));
-    Py_DECREF(recorder);
+/* As Python calls an object whose pointer is NULL. */
+static PyObject *call_with_tuple(PyObject *callable, const arguments *given) {
+    PyObject *args = PyTuple_New(given->n_by_position);
+    PyObject *keywords = args && given->n_by_name ? PyDict_New() : NULL;
+    bool is_packed = args && (keywords || !given->n_by_name);
+    for (Py_ssize_t i = 0; is_packed && i < given->n_by_position; i++)
+        PyTuple_SetItem(args, i, Py_NewRef(given->values[i]));
+    for (Py_ssize_t i = 0; is_packed && i < given->n_by_name; i++)
+        is_packed = PyDict_SetItem(keywords, PyTuple_GetItem(given->names, i),
+                                   given->values[given->n_by_position + i]) == 0;
+    ternaryfunc call = (ternaryfunc)PyType_GetSlot(Py_TYPE(callable), Py_tp_call);
+    PyObject *results = is_packed ? call(callable, args, keywords) : NULL;
+    Py_XDECREF(keywords);
+    Py_XDECREF(args);
     return results;
 }
 
-static PyObject *route(const hook *h, PyObject *self, PyObject *args, PyObject *keywords) {
+/* ---- Hooks ---- */
+
+typedef struct {
+    PyObject *builtin; /* kept for good, also when it is unhooked */
+    linalg_function function;
+    vectorcall pytorchs; /* may be NULL */
+    PyObject *recorder;  /* None to leave a gradient to PyTorch */
+} hook;
+
+static hook hooks[2 * N_LINALG_FUNCTIONS]; /* each as a function and as a method */
+static int n_hooks;
+
+static hook *find_hook(PyObject *builtin) {
+    for (int i = 0; i < n_hooks; i++)
+        if (hooks[i].builtin == builtin)
+            return &hooks[i];
+    return NULL;
+}
+
+static PyObject *record(PyObject *recorder, const linalg_call *c) {
+    return PyObject_CallFunction(
+        recorder, "OONNNN", c->tensors[0], c->tensors[1] ? c->tensors[1] : Py_None,
+        PyBool_FromLong(c->upper), PyBool_FromLong(c->left), PyBool_FromLong(c->unitriangular),
+        PyBool_FromLong(c->check_errors));
+}
+
+static PyObject *route(PyObject *builtin, PyObject *const *values, size_t count_and_flag,
+                       PyObject *names) {
+    const hook *h = find_hook(builtin);
+    assert(h);
+    arguments given = {.values = values,
+                       .n_by_position = (Py_ssize_t)(count_and_flag & PY_SSIZE_T_MAX),
+                       .n_by_name = names ? PyTuple_Size(names) : 0,
+                       .names = names};
     linalg_call c = {.function = h->function, .left = true};
-    if (read_call(&c, h->is_method ? self : NULL, args, keywords) && !is_torch_watched()) {
+    if (read_call(&c, &given, !PyCFunction_Check(builtin)) && !is_torch_watched()) {
         if (!needs_gradient(c.tensors, SIGNATURES[c.function].n_tensors)) {
             PyObject *results = compute_linalg(&c);
             if (results != Py_None)
                 return results;
             Py_DECREF(results);
-        } else if (!PyErr_Occurred() && recorders[c.function] && is_worth_recording(&c)) {
-            return record(&c);
+        } else if (!PyErr_Occurred() && h->recorder != Py_None && is_worth_recording(&c)) {
+            return record(h->recorder, &c);
         }
     }
-    return PyErr_Occurred() ? NULL : h->pytorchs(self, args, keywords);
+    return PyErr_Occurred() ? NULL
+           : h->pytorchs    ? h->pytorchs(builtin, values, count_and_flag, names)
+                            : call_with_tuple(builtin, &given);
 }
 
-/* A PyMethodDef has no room for data, so each hook needs a function of its own. */
-#define ROUTE(i)                                                                                   \
-    static PyObject *route_##i(PyObject *self, PyObject *args, PyObject *keywords) {               \
-        return route(&hooks[i], self, args, keywords);                                             \
+/* NULL, with no exception, unless it is a built-in function or method that we stand in for. */
+static hook *add_hook(PyObject *builtin, PyObject *name, PyObject *recorder) {
+    bool is_builtin =
+        Py_IS_TYPE(builtin, &PyCFunction_Type) || Py_IS_TYPE(builtin, &PyMethodDescr_Type);
+    for (int i = 0; is_builtin && n_hooks < LOPS_COUNT(hooks) && i < N_LINALG_FUNCTIONS; i++) {
+        if (PyUnicode_CompareWithASCIIString(name, SIGNATURES[i].name) != 0)
+            continue;
+        hooks[n_hooks] = (hook){.builtin = Py_NewRef(builtin),
+                                .function = i,
+                                .pytorchs = *vectorcall_of(builtin),
+                                .recorder = Py_NewRef(recorder)};
+        return &hooks[n_hooks++];
     }
-ROUTE(0)
-ROUTE(1)
-ROUTE(2)
-ROUTE(3)
-ROUTE(4)
-ROUTE(5)
-ROUTE(6)
-
-static hook hooks[N_HOOKS] = {
-    {.ours = route_0, .function = CHOLESKY},
-    {.ours = route_1, .function = CHOLESKY_EX},
-    {.ours = route_2, .function = SOLVE_TRIANGULAR},
-    {.ours = route_3, .function = CHOLESKY_SOLVE},
-    {.ours = route_4, .function = CHOLESKY_INVERSE},
-    {.ours = route_5, .function = CHOLESKY_SOLVE, .is_method = true},
-    {.ours = route_6, .function = CHOLESKY_INVERSE, .is_method = true},
-};
-
-/* Among the functions of a module or the methods of a type. NULL unless it is called as ours is. */
-static PyMethodDef *find_definition(PyObject *owner, const char *name) {
-    const PyModuleDef *module = PyModule_Check(owner) ? PyModule_GetDef(owner) : NULL;
-    PyMethodDef *each = module                ? module->m_methods
-                        : PyType_Check(owner) ? PyType_GetSlot((PyTypeObject *)owner, Py_tp_methods)
-                                              : NULL;
-    for (; each && each->ml_name; each++)
-        if (strcmp(each->ml_name, name) == 0)
-            return (each->ml_flags & ~METH_STATIC) == (METH_VARARGS | METH_KEYWORDS) ? each : NULL;
     return NULL;
 }
 
 PyObject *hook_torch(PyObject *module, PyObject *args) {
-    const char *name;
-    PyObject *owner, *recorder;
-    int is_method;
-    if (!PyArg_ParseTuple(args, "OspO", &owner, &name, &is_method, &recorder))
+    PyObject *builtin, *name, *recorder;
+    if (!PyArg_ParseTuple(args, "OUO", &builtin, &name, &recorder))
         return NULL;
-    PyMethodDef *definition = find_definition(owner, name);
-    for (hook *h = hooks; definition && h < hooks + N_HOOKS; h++) {
-        if (strcmp(SIGNATURES[h->function].name, name) != 0 || h->is_method != is_method)
-            continue;
-        PyObject *former = recorders[h->function];
-        recorders[h->function] = recorder == Py_None ? NULL : Py_NewRef(recorder);
-        if (!h->definition) {
-            h->definition = definition;
-            h->pytorchs = (PyCFunctionWithKeywords)(void (*)(void))definition->ml_meth;
-            definition->ml_meth = AS_METHOD(h->ours);
-        }
-        Py_XDECREF(former);
-        return Py_NewRef(Py_True);
-    }
-    return Py_NewRef(Py_False);
+    bool has_hook = find_hook(builtin) || add_hook(builtin, name, recorder);
+    if (has_hook)
+        *vectorcall_of(builtin) = route;
+    return PyBool_FromLong(has_hook);
 }
 
-/* A call that is under way on another thread still finds `pytorchs`. */
 PyObject *unhook_torch(PyObject *module, PyObject *unused) {
-    for (hook *h = hooks; h < hooks + N_HOOKS; h++) {
-        if (h->definition)
-            h->definition->ml_meth = AS_METHOD(h->pytorchs);
-        h->definition = NULL;
-    }
+    for (int i = 0; i < n_hooks; i++)
+        *vectorcall_of(hooks[i].builtin) = hooks[i].pytorchs;
     return Py_NewRef(Py_None);
 }

@@ -229,8 +229,7 @@ static bool has_failures(const borrowed *info) {
 static PyObject *return_factors(const linalg_call *c, PyObject *L, PyObject *info, bool has_failed) {
     if (has_failed && (c->function == CHOLESKY || c->check_errors)) /* it raises, or declines */
         return PyObject_CallFunction(torch.check_info, "Os", info,
-                                     c->function == CHOLESKY ? "linalg.cholesky"
-                                                             : "torch.linalg.cholesky_ex");
+                                     c->function == CHOLESKY ? "linalg.cholesky" : "linalg.cholesky_ex");
     if (c->function == CHOLESKY)
         return Py_NewRef(L);
     PyObject *pair = PyStructSequence_New((PyTypeObject *)torch.factor_and_info);

@@ -151,15 +151,20 @@ def enable() -> None:
     # Earlier versions may give the other triangle of a factor a gradient too.
     cholesky_solve = _cholesky_solve if torch.__version__ >= "2.16" else None
     hooks = [
-        (_host.LINALG, "linalg_cholesky", False, _cholesky),
-        (_host.LINALG, "linalg_cholesky_ex", False, _cholesky_ex),
-        (_host.LINALG, "linalg_solve_triangular", False, _solve_triangular),
-        (_host.FUNCTIONS, "cholesky_solve", False, cholesky_solve),
-        (_host.FUNCTIONS, "cholesky_inverse", False, None),
-        (_host.METHODS, "cholesky_solve", True, cholesky_solve),
-        (_host.METHODS, "cholesky_inverse", True, None),
+        (_host.LINALG, "linalg_cholesky", _cholesky),
+        (_host.LINALG, "linalg_cholesky_ex", _cholesky_ex),
+        (_host.LINALG, "linalg_solve_triangular", _solve_triangular),
+        (_host.FUNCTIONS, "cholesky_solve", cholesky_solve),
+        (_host.FUNCTIONS, "cholesky_inverse", None),
+        (_host.METHODS, "cholesky_solve", cholesky_solve),
+        (_host.METHODS, "cholesky_inverse", None),
     ]
-    if missed := [hook[1] for hook in hooks if not _core.hook_torch(*hook)]:
+    missed = [
+        name
+        for owner, name, recorder in hooks
+        if not _core.hook_torch(getattr(owner, name, None), name, recorder)
+    ]
+    if missed:
         warnings.warn(f"layerops cannot speed up {missed} in this PyTorch", stacklevel=2)
 
 
