@@ -132,12 +132,13 @@ def test_pytorchs_own_samples(name, dtype, records):
 
 
 @pytest.mark.parametrize("solve", SOLVES)
-@pytest.mark.parametrize(("n", "k"), [(1, 1), (5, 3), (6, 700), (70, 1), (70, 41)])
+@pytest.mark.parametrize(("n", "k"), [(1, 1), (5, 3), (2, 700), (3, 700), (6, 700), (70, 1), (70, 41)])
 def test_solves_in_every_layout(solve, n, k):
     T, B = triangles(3, n), floats(3, n, k)
     for of_T, of_B, upper in itertools.product(LAYOUTS.values(), LAYOUTS.values(), BOOLS):
         assert_alike(functools.partial(SOLVES[solve], of_T(T), of_B(B), upper))
-    assert not left_to_pytorch(lambda: [SOLVES[solve](of(T), of(B), True) for of in LAYOUTS.values()])
+    left = left_to_pytorch(lambda: [SOLVES[solve](of(T), of(B), True) for of in LAYOUTS.values()])
+    assert bool(left) == ((solve, n, k) == ("unit", 70, 1))  # copying the triangle would not pay
 
 
 @pytest.mark.parametrize("n", [1, 5, 70])
@@ -172,7 +173,7 @@ print((peak() - before) / B.nbytes)
 
 
 @pytest.mark.parametrize("solve", SOLVES)
-@pytest.mark.parametrize(("n", "k"), [(3, 2), (40, 30)])
+@pytest.mark.parametrize(("n", "k"), [(3, 2), (40, 3), (20, 500)])
 def test_derivatives_of_solves(solve, n, k):
     T, B = triangles(2, n), floats(2, n, k)
     inputs = (T, B), (T[0], B), (T, B[0]), (LAYOUTS["expanded"](T), LAYOUTS["columns"](B))
@@ -184,10 +185,11 @@ def test_derivatives_of_solves(solve, n, k):
 
 @pytest.mark.parametrize("n", [3, 40])
 @pytest.mark.parametrize("upper", BOOLS)
-def test_derivatives_of_factors(n, upper):
+def test_derivatives_of_factors_and_inverses(n, upper):
     for function in (
         lambda A: torch.linalg.cholesky(A, upper=upper),
         lambda A: torch.linalg.cholesky_ex(A, upper=upper).L,
+        lambda L: torch.cholesky_inverse(L, upper) @ L,
     ):
         work = functools.partial(derivatives, function, triangles(2, n))
         assert_close(*before_and_after(work))
@@ -480,9 +482,9 @@ def test_without_memory_pytorch_finds_the_gradients(monkeypatch, upper):
 
     def work(A, B):
         L = torch.linalg.cholesky(A, upper=upper)
-        return SOLVES["left"](L, B, upper) + SOLVES["twice"](L, B, upper)
+        return SOLVES["left"](L, B, upper) + SOLVES["twice"](L, L.cholesky_inverse(upper) @ B, upper)
 
-    for name in "cholesky", "triangular_solve", "cholesky_solve":
+    for name in "cholesky", "triangular_solve", "cholesky_solve", "cholesky_inverse":
         monkeypatch.setattr(layerops.torch, f"{name}_backward", fail)
     assert_close(*before_and_after(functools.partial(derivatives, work, definite(2), floats(3, 2))))
 

@@ -91,13 +91,13 @@ static void set_entry(const borrowed *m, char *entry, double value) {
     memcpy(entry, dtype_of(m) == LOPS_FLOAT32 ? (void *)&narrow : &value, item_bytes(m));
 }
 
-static bool is_finite(const borrowed *m, const char *entry) {
+static double value_of(const borrowed *m, const char *entry) {
     union {
         float narrow;
         double wide;
     } value;
     memcpy(&value, entry, item_bytes(m));
-    return dtype_of(m) == LOPS_FLOAT32 ? isfinite(value.narrow) : isfinite(value.wide);
+    return dtype_of(m) == LOPS_FLOAT32 ? value.narrow : value.wide;
 }
 
 /* ---- Results and calls ---- */
@@ -169,9 +169,19 @@ static bool leaves_factor(int64_t n) {
 }
 
 /* Only a call that is long enough not to notice the way through here. */
-static bool leaves_solve(int64_t count, int64_t n, int64_t k) {
+static bool leaves_products(int64_t count, int64_t n, int64_t k) {
     return n > 128 && k > 32 && (double)(count * n) * (double)(n * k) >= 0x1p25 &&
            loses_at_products();
+}
+
+/* Of `count` systems with n rows and k right-hand sides, which share `n_triangles`. */
+static bool leaves_solve(const linalg_call *c, int64_t count, int64_t n_triangles, int64_t n,
+                         int64_t k) {
+    bool is_thin = n >= 256 && k > 1 && k <= n / 32; /* OpenBLAS packs the triangle for nothing */
+    bool is_all_copying = c->unitriangular && n_triangles * n * n > 1024 && 2 * k * count < n * n_triangles;
+    bool is_all_folding = n <= 8 && n_triangles < count && k >= 1024;
+    return (c->function == SOLVE_TRIANGULAR && is_thin && c->left) || is_all_copying ||
+           is_all_folding || leaves_products(count, n, k);
 }
 
 /* ---- Factors ---- */
@@ -182,7 +192,7 @@ static bool fails_on_finite_values(const borrowed *A, bool upper, int64_t index,
     const char *entry = upper ? entry_of(A, index, 0, row) : entry_of(A, index, row, 0);
     int64_t step = A->strides[A->dl.ndim - (upper ? 2 : 1)] * item_bytes(A);
     for (int64_t j = 0; j <= row; j++)
-        if (!is_finite(A, entry + j * step))
+        if (!isfinite(value_of(A, entry + j * step)))
             return false;
     return true;
 }
@@ -198,6 +208,12 @@ static void replace_failed_factor(const borrowed *L, int64_t index, int64_t row)
 }
 
 static bool factor(const linalg_call *c, borrowed *A, borrowed *L, const borrowed *info) {
+    double first = value_of(A, entry_of(A, 0, 0, 0));
+    if (A->count == 1 && first > 0 && first < INFINITY) { /* PyTorch has this shortcut too */
+        set_entry(L, entry_of(L, 0, 0, 0), sqrt(first));
+        *(int32_t *)info->dl.data = 0;
+        return true;
+    }
     int64_t count = matrices_in(A);
     DLTensor added = info->dl;
     added.dtype = A->dl.dtype;
@@ -259,7 +275,7 @@ static PyObject *factorize(const linalg_call *c) {
 static PyObject *invert(const linalg_call *c) {
     PyObject *input = c->tensors[0];
     borrowed L, Y;
-    if (!view_squares(input, &L) || leaves_solve(matrices_in(&L), rows_in(&L), rows_in(&L)))
+    if (!view_squares(input, &L) || leaves_products(matrices_in(&L), rows_in(&L), rows_in(&L)))
         return DECLINED;
     PyObject *inverses = new_matrices(input, &L, &Y);
     if (!inverses)
@@ -350,7 +366,7 @@ static bool view_system(const linalg_call *c, borrowed *T, borrowed *B) {
     return view_squares(c->tensors[has_sides_first], T) &&
            view_matrices(c->tensors[!has_sides_first], B) && dtype_of(T) == dtype_of(B) &&
            rows_in(T) == (c->left ? rows_in(B) : columns_in(B)) && broadcast(T, B) &&
-           !leaves_solve(matrices_in(B), rows_in(T), c->left ? columns_in(B) : rows_in(B));
+           !leaves_solve(c, matrices_in(B), matrices_in(T), rows_in(T), c->left ? columns_in(B) : rows_in(B));
 }
 
 static PyObject *solve(const linalg_call *c) {
@@ -374,7 +390,18 @@ PyObject *compute_linalg(const linalg_call *c) {
     return is_solve(c) ? solve(c) : c->function == CHOLESKY_INVERSE ? invert(c) : factorize(c);
 }
 
+/* A gradient in Python starts some 20 µs behind PyTorch's, unless one op of ours computes it all. */
 bool is_worth_recording(const linalg_call *c) {
+    enum { LEAST_WORK = 1 << 18 };
     borrowed T, B;
-    return is_solve(c) ? view_system(c, &T, &B) : view_squares(c->tensors[0], &T);
+    if (!is_solve(c))
+        return view_squares(c->tensors[0], &T) &&
+               (c->function != CHOLESKY_INVERSE ||
+                !leaves_products(matrices_in(&T), rows_in(&T), rows_in(&T)));
+    if (!view_system(c, &T, &B))
+        return false;
+    bool needs_dT = needs_gradient(&c->tensors[c->function == CHOLESKY_SOLVE], 1);
+    int64_t n = rows_in(&T), count = matrices_in(&B) * rows_in(&B) * columns_in(&B);
+    bool is_one_op = needs_dT && (c->function == CHOLESKY_SOLVE || (c->left && !c->unitriangular));
+    return is_one_op || (n > 4 && count >= LEAST_WORK / (n + 16));
 }

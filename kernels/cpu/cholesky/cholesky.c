@@ -57,13 +57,20 @@ static int64_t room_for_all(recipe_needs needs, bool in_lanes) {
            needs.n_spare_squares * room_bytes(in_lanes, needs.n, needs.n) + VECTOR_BYTES;
 }
 
+static bool solves_one_column(recipe_needs needs) {
+    return needs.has_stripes && needs.k == 1;
+}
+
 /* Whether to interleave the matrices. That costs the same however many lanes are idle, so a small
  * batch is interleaved only if its matrices are tiny. The interleaved copies must also fit the L2
  * cache. The choice depends on the shape alone, so that the bits do not change with the threads. */
 static bool suits_lanes(recipe_needs needs) {
     enum { CACHE_BYTES = 1 << 20 };
+    /* A plain matrix has leaves of its own for the factor, and for a solve with one column. */
+    int64_t alone = solves_one_column(needs) || (needs.n_squares == 1 && needs.k == 0) ? 8 : 16,
+            when_full = solves_one_column(needs) ? 16 : MOST_IN_LANES;
     int64_t n_idle = round_up(needs.batch, LANES) - needs.batch,
-            most = 16 + (MOST_IN_LANES - 16) * needs.batch / (needs.batch + 2 * n_idle);
+            most = alone + (when_full - alone) * needs.batch / (needs.batch + 2 * n_idle);
     return needs.n <= most && needs.k <= 16 + most / 4 && room_for_all(needs, true) <= CACHE_BYTES;
 }
 
@@ -92,7 +99,8 @@ static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), co
         needs.k = needs.k / job.n_stripes + 2 * STRIP;
     int64_t n_groups = divide_up(needs.batch, lanes_of(&job.ctx)) * job.n_stripes,
             bytes = room_for_all(needs, in_lanes);
-    bool is_large = !in_lanes && needs.n * (needs.n + needs.k) >= 128 * 128;
+    bool is_large = !in_lanes && needs.n * (needs.n + needs.k) >= 128 * 128 &&
+ !(solves_one_column(needs) && needs.n <= COLUMN_LEAF);
     bool has_own_threads = is_large && job.ctx.blas->get_num_threads() > 1;
     /* Giving each thread whole groups needs no synchronisation. Large matrices that do not divide
      * evenly among the threads come last, with all the threads working on each. */

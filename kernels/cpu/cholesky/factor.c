@@ -5,16 +5,11 @@
  * work is then in products. The leaves use the textbook outer-product method. */
 #include "kernels/cpu/cholesky/microtile.h"
 
-/* The recursion ends at blocks of this size. Their code is written for interleaved matrices, and a
- * plain matrix runs it with each entry copied to every lane. That costs nothing, since a leaf's
- * time goes into waiting for square roots and divisions. */
-enum { LANES_LEAF = 8, PLAIN_LEAF = 16 };
+/* The recursion ends at blocks of these sizes. The backward's leaf is written for interleaved
+ * matrices, and a plain matrix runs it with each entry copied to every lane. */
+enum { LANES_LEAF = 8, PLAIN_LEAF = 32, BACKWARD_LEAF = 16 };
 
-typedef vec leaf_room[PLAIN_LEAF * PLAIN_LEAF];
-
-INLINE int64_t leaf_of(const linalg_context *ctx) {
-    return ctx->in_lanes ? LANES_LEAF : PLAIN_LEAF;
-}
+typedef vec leaf_room[BACKWARD_LEAF * BACKWARD_LEAF];
 
 static matrix leaf_in_lanes(const linalg_context *ctx, matrix m, leaf_room room) {
     assert(ctx->in_lanes || m.n_rows * m.n_rows * sizeof(vec) <= sizeof(leaf_room));
@@ -32,9 +27,7 @@ static void leaf_from_lanes(const linalg_context *ctx, matrix m, matrix copy) {
 }
 
 /* `offset` rows of the matrix lie above this block. */
-static void factor_leaf(linalg_context *ctx, matrix block, int64_t offset) {
-    leaf_room room;
-    matrix A = leaf_in_lanes(ctx, block, room);
+static void factor_in_lanes(linalg_context *ctx, matrix A, int64_t offset) {
     ivec is_good = splat_int(-1), n_good = splat_int(0);
     for (int64_t j = 0; j < A.n_rows; j++) {
         vec pivot = VECTOR_AT(A, j, j), root = square_root(pivot), inverse = 1 / root;
@@ -47,21 +40,57 @@ static void factor_leaf(linalg_context *ctx, matrix block, int64_t offset) {
                 VECTOR_AT(A, i, k) = mul_add(-entry, VECTOR_AT(A, k, j), VECTOR_AT(A, i, k));
         }
     }
-    for (int64_t lane = 0; lane < lanes_of(ctx); lane++)
+    for (int64_t lane = 0; lane < LANES; lane++)
         if (!is_good[lane] && !ctx->failures[lane])
             ctx->failures[lane] = (int32_t)(offset + n_good[lane] + 1);
-    leaf_from_lanes(ctx, block, A);
+}
+
+/* The same arithmetic with the vectors along the columns, each of which takes in those before it.
+ * Not inlined, so that its copy is not on the stack all through the recursion. */
+static __attribute__((noinline)) void factor_plain(linalg_context *ctx, matrix A, int64_t offset) {
+    assert(A.n_rows <= PLAIN_LEAF);
+    union {
+        vec vectors[PLAIN_LEAF / LANES];
+        real entries[PLAIN_LEAF];
+    } columns[PLAIN_LEAF];
+    int64_t n = A.n_rows, n_vectors = vectors_in(n);
+    for (int64_t j = 0; j < n; j++) {
+        columns[j].vectors[j / LANES] = columns[j].vectors[n_vectors - 1] = splat(0);
+        for (int64_t i = j; i < n; i++)
+            columns[j].entries[i] = REAL_AT(A, i, j);
+    }
+    for (int64_t j = 0; j < n; j++) {
+        for (int64_t v = j / LANES; v < n_vectors; v++) {
+            vec rest = columns[j].vectors[v];
+            for (int64_t k = 0; k < j; k++)
+                rest = mul_add(-columns[k].vectors[v], splat(columns[k].entries[j]), rest);
+            columns[j].vectors[v] = rest;
+        }
+        real pivot = columns[j].entries[j];
+        if (!(pivot > 0 && pivot < INFINITY)) {
+            ctx->failures[0] = (int32_t)(offset + j + 1);
+            return;
+        }
+        vec root = square_root(splat(pivot)), inverse = 1 / root;
+        for (int64_t v = j / LANES; v < n_vectors; v++)
+            columns[j].vectors[v] *= inverse;
+        REAL_AT(A, j, j) = root[0];
+    }
+    for (int64_t j = 0; j < n; j++)
+        for (int64_t i = j + 1; i < n; i++)
+            REAL_AT(A, i, j) = columns[j].entries[i];
 }
 
 static void factor_by_halves(linalg_context *ctx, matrix A, int64_t offset) {
-    int64_t n = A.n_rows, half = middle_of(n, leaf_of(ctx) / 2);
-    if (n <= leaf_of(ctx)) {
-        factor_leaf(ctx, A, offset);
+    int64_t n = A.n_rows, leaf = ctx->in_lanes ? LANES_LEAF : PLAIN_LEAF,
+            half = middle_of(n, leaf / 2);
+    if (n <= leaf) {
+        (ctx->in_lanes ? factor_in_lanes : factor_plain)(ctx, A, offset);
         return;
     }
     matrix below = block_of(A, half, 0, n - half, half);
     factor_by_halves(ctx, corner_of(A, 0, half), offset);
-    if ((!ctx->in_lanes && ctx->failures[0]) || (n > 4 * PLAIN_LEAF && is_stopped(ctx)))
+    if ((!ctx->in_lanes && ctx->failures[0]) || (n > 2 * PLAIN_LEAF && is_stopped(ctx)))
         return;
     solve(ctx, corner_of(A, 0, half), transposed(below));
     add_product(ctx, corner_of(A, half, n), -1, below, transposed(below), 1);
@@ -100,5 +129,5 @@ static void factor_backward_leaf(linalg_context *ctx, matrix factor_block, matri
 #include "kernels/shared/cholesky_backward.h"
 
 void factor_backward(linalg_context *ctx, matrix L, matrix D) {
-    factor_backward_by_halves(ctx, L, D, leaf_of(ctx));
+    factor_backward_by_halves(ctx, L, D, ctx->in_lanes ? LANES_LEAF : BACKWARD_LEAF);
 }

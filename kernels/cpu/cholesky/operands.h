@@ -193,14 +193,44 @@ TASK(write_columns, copy_job) {
         }
 }
 
+/* Columns that lie end to end, and are too short for a transposition in registers. The compiler
+ * makes vector code of each constant height. */
+INLINE void move_short_columns(real *restrict rows, int64_t down, real *restrict columns,
+                               int64_t width, const int height, const bool moves_out) {
+    for (int64_t j = 0; j < width; j++)
+        UNROLL
+    for (int i = 0; i < height; i++)
+        if (moves_out)
+            columns[j * height + i] = rows[i * down + j];
+        else
+            rows[i * down + j] = columns[j * height + i];
+}
+
+INLINE bool moves_short_columns(copy_job job, const bool moves_out) {
+    int64_t height = job.m.n_rows;
+    if (!ELEM_IS_REAL || job.m.part != WHOLE || height < 2 || height > ROW_LEAF ||
+        job.stored.down != sizeof(elem) || job.stored.across != height * job.stored.down)
+        return false;
+    UNROLL
+    for (int each = 2; each <= ROW_LEAF; each++)
+        if (each == height)
+            move_short_columns(place_in(job.m, 0, 0), job.m.down / (int64_t)sizeof(real),
+                               place_in(job.stored, 0, 0), job.m.n_columns, each, moves_out);
+    return true;
+}
+
 /* Columns are cut into pieces of several cache lines. */
 static void copy_plainly(linalg_context *ctx, lops_task *by_rows, lops_task *by_columns,
-                         const copy_job *job) {
-    int64_t grain = rows_per_task(job->m.n_columns);
-    if (lies_by_rows(job->stored))
-        run_parts(ctx, by_rows, job, job->m.n_rows, grain);
+                         copy_job job) {
+    if (job.m.n_columns == 1 && job.stored.down == sizeof(elem)) { /* as one row */
+        job.m = transposed(job.m);
+        job.stored = transposed(job.stored);
+    }
+    int64_t grain = rows_per_task(job.m.n_columns);
+    if (lies_by_rows(job.stored))
+        run_parts(ctx, by_rows, &job, job.m.n_rows, grain);
     else
-        run_parts(ctx, by_columns, job, job->m.n_rows, round_up(grain, 32));
+        run_parts(ctx, by_columns, &job, job.m.n_rows, round_up(grain, 32));
 }
 
 /* ---- The steps ---- */
@@ -208,7 +238,8 @@ static void copy_plainly(linalg_context *ctx, lops_task *by_rows, lops_task *by_
 static void read_matrices(linalg_context *ctx, matrix m, lops_matrices tensor) {
     copy_job job = {.m = m, .stored = counterpart_of(ctx, m, tensor), .next = tensor.next};
     if (!ctx->in_lanes) {
-        copy_plainly(ctx, read_rows, read_columns, &job);
+        if (!moves_short_columns(job, false))
+            copy_plainly(ctx, read_rows, read_columns, job);
         return;
     }
     job = in_runs(job);
@@ -219,8 +250,8 @@ static void read_matrices(linalg_context *ctx, matrix m, lops_matrices tensor) {
 static void write_matrices(linalg_context *ctx, lops_matrices result, matrix m) {
     copy_job job = {.m = m, .stored = counterpart_of(ctx, m, result), .next = result.next};
     if (!ctx->in_lanes) {
-        if (m.at != job.stored.at || m.part != WHOLE)
-            copy_plainly(ctx, write_rows, write_columns, &job);
+        if ((m.at != job.stored.at || m.part != WHOLE) && !moves_short_columns(job, true))
+            copy_plainly(ctx, write_rows, write_columns, job);
         return;
     }
     job = in_runs(job);

@@ -147,8 +147,90 @@ static __attribute__((noinline)) void solve_leaf(matrix T, matrix X) {
     free(room);
 }
 
+/* With so few rows, moving the strips would cost more than the arithmetic. */
+static void solve_few_rows(matrix T, matrix X) {
+    if (T.part == UPPER) {
+        T = reversed(T);
+        X = upside_down(X);
+    }
+    for (int64_t i = 0; i < T.n_rows; i++) {
+        real *row = place_in(X, i, 0);
+        vec diagonal = splat(REAL_AT(T, i, i));
+        FOR_LANES (j, n, X.n_columns) {
+            vec rest = load_reals(row + j, n);
+            for (int64_t k = 0; k < i; k++)
+                rest = mul_add(-splat(REAL_AT(T, i, k)), load_reals(place_in(X, k, j), n), rest);
+            store_reals(row + j, rest / diagonal, n);
+        }
+    }
+}
+
+/* ---- One column, along which the vectors run ---- */
+
+enum { BAND = 8 };
+
+/* Solves for x's entries from `top`. T is read along memory: by rows, the band first takes in the
+ * entries that are known, and by columns, it is then taken out of those that are not. */
+INLINE void solve_band(matrix T, real *x, int64_t top, const int height, const bool goes_up) {
+    bool by_rows = T.across == sizeof(real);
+    int64_t from = by_rows == goes_up ? top + height : 0,
+            count = by_rows == goes_up ? T.n_rows - from : top;
+    vec sums[BAND] = {0};
+    FOR_LANES (j, n, by_rows ? count : 0) {
+        vec known = load_reals(x + from + j, n);
+        UNROLL
+        for (int r = 0; r < height; r++)
+            sums[r] = mul_add(load_reals(place_in(T, top + r, from + j), n), known, sums[r]);
+    }
+    real band[BAND];
+    UNROLL
+    for (int step = 0; step < height; step++) {
+        int r = goes_up ? height - 1 - step : step;
+        real rest = x[top + r] - (by_rows ? sum_lanes(sums[r])[0] : 0);
+        UNROLL
+        for (int earlier = 0; earlier < step; earlier++) {
+            int c = goes_up ? height - 1 - earlier : earlier;
+            rest -= REAL_AT(T, top + r, top + c) * band[c];
+        }
+        x[top + r] = band[r] = rest / REAL_AT(T, top + r, top + r);
+    }
+    FOR_LANES (i, n, by_rows ? 0 : count) {
+        vec sum = splat(0);
+        UNROLL
+        for (int c = 0; c < height; c++)
+            sum = mul_add(load_reals(place_in(T, from + i, top + c), n), splat(band[c]), sum);
+        store_reals(x + from + i, load_reals(x + from + i, n) - sum, n);
+    }
+}
+
+static __attribute__((noinline)) void solve_column(matrix T, real *x) {
+    assert(T.across == sizeof(real) || T.down == sizeof(real));
+    int64_t n = T.n_rows, in_bands = n / BAND * BAND;
+    if (T.part == UPPER) {
+        for (int64_t top = n - 1; top >= in_bands; top--)
+            solve_band(T, x, top, 1, true);
+        for (int64_t top = in_bands - BAND; top >= 0; top -= BAND)
+            solve_band(T, x, top, BAND, true);
+    } else {
+        for (int64_t top = 0; top < in_bands; top += BAND)
+            solve_band(T, x, top, BAND, false);
+        for (int64_t top = in_bands; top < n; top++)
+            solve_band(T, x, top, 1, false);
+    }
+}
+
+/* ---- Any size ---- */
+
 static void solve_by_halves(linalg_context *ctx, matrix T, matrix X) {
     int64_t n = T.n_rows, half = middle_of(n, SOLVE_LEAF / 4);
+    if (X.n_columns == 1 && X.down == sizeof(real) && n <= COLUMN_LEAF) {
+        solve_column(T, place_in(X, 0, 0));
+        return;
+    }
+    if (n <= ROW_LEAF && X.across == sizeof(real)) {
+        solve_few_rows(T, X);
+        return;
+    }
     if (n <= SOLVE_LEAF) {
         solve_leaf(T, X);
         return;

@@ -15,7 +15,9 @@
 #include "kernels/cpu/product/openblas.h"
 #include "kernels/shared/cholesky.h"
 
-enum { MOST_IN_LANES = 96 }; /* rows */
+/* The most rows of matrices in lanes, and of a plain one in the solves that need no products: row by
+ * row, and of one column. */
+enum { MOST_IN_LANES = 96, ROW_LEAF = 4, COLUMN_LEAF = 2048 };
 
 typedef struct {
     bool in_lanes;

@@ -17,6 +17,8 @@ from . import _host
 
 # Results lie by columns. Up to this many elements, a copy by rows costs less than a view does.
 MOST_COPIED = 1024
+# Up to this many, copying a solution by rows costs less than further calls do.
+MOST_IN_ONE_OP = 16384
 # Our ops refuse a singular triangle, with which PyTorch goes on to infinities.
 REFUSALS = ValueError, MemoryError
 
@@ -27,6 +29,12 @@ def _dense(gradient: Tensor) -> Tensor:
 
 def _negated_triangle(A: Tensor, upper: bool, is_strict: bool = False) -> Tensor:
     return (A.triu(int(is_strict)) if upper else A.tril(-int(is_strict))).neg_()
+
+
+def _through_factor(minus_dA: Tensor, L: Tensor, upper: bool) -> Tensor:
+    """The gradient of L, from that of the matrix A that it factors."""
+    S = minus_dA + minus_dA.mT
+    return _negated_triangle(L.triu() @ S if upper else S @ L.tril(), upper)
 
 
 def _backward_by_solves(dL: Tensor, L: Tensor) -> Tensor:
@@ -82,9 +90,13 @@ class LinalgSolveTriangular(torch.autograd.Function):
     def backward(ctx: Any, dX: Tensor) -> Any:
         dX, (T, X), (upper, left, is_unit) = _dense(dX), ctx.saved_tensors, ctx.options
         needs_dT = ctx.needs_input_grad[0]
-        if needs_dT and left and not is_unit and X.numel() + T.numel() <= MOST_COPIED:
+        if needs_dT and left and not is_unit and X.numel() <= MOST_IN_ONE_OP:
             try:
-                return *layerops.torch.triangular_solve_backward(dX, T, X, upper), None, None, None
+                if T.numel() <= MOST_COPIED or T.is_contiguous():
+                    dT, dB = layerops.torch.triangular_solve_backward(dX, T, X, upper)
+                    return dT, dB, None, None, None
+                dT, dB = layerops.torch.triangular_solve_backward(dX, T.mT, X, not upper, True)
+                return dT.mT, dB, None, None, None
             except REFUSALS:
                 pass
         dB = torch.linalg.solve_triangular(
@@ -112,13 +124,30 @@ class CholeskySolve(torch.autograd.Function):
             dL, dB = layerops.torch.cholesky_solve_backward(dX, L, B, X, upper)
         except REFUSALS:
             dB = torch.cholesky_solve(dX, L, upper)
-            S = dB @ X.mT + X @ dB.mT
-            dL = _negated_triangle(L.triu() @ S if upper else S @ L.tril(), upper)
+            dL = _through_factor(dB @ X.mT, L, upper)
         return dB, dL, None
 
 
-_factor, _solve_once, _solve_twice = map(
-    _host.bare_apply, (LinalgCholesky, LinalgSolveTriangular, CholeskySolve)
+class CholeskyInverse(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, L: Tensor, upper: bool) -> Any:
+        Y = torch.cholesky_inverse(L, upper)
+        ctx.save_for_backward(L, Y)
+        ctx.upper = upper
+        return Y
+
+    @staticmethod
+    @_host.never_compiled
+    def backward(ctx: Any, dY: Tensor) -> Any:
+        dY, (L, Y), upper = _dense(dY), ctx.saved_tensors, ctx.upper
+        try:
+            return layerops.torch.cholesky_inverse_backward(dY, L, Y.mT, upper), None
+        except REFUSALS:
+            return _through_factor(Y @ dY @ Y, L, upper), None
+
+
+_factor, _solve_once, _solve_twice, _invert = map(
+    _host.bare_apply, (LinalgCholesky, LinalgSolveTriangular, CholeskySolve, CholeskyInverse)
 )
 
 
@@ -142,6 +171,11 @@ def _cholesky_solve(B: Tensor, L: Tensor, upper: bool, *unused: bool) -> Any:
     return _solve_twice(B, L, upper)
 
 
+@_host.never_compiled
+def _cholesky_inverse(L: Tensor, _: None, upper: bool, *unused: bool) -> Any:
+    return _invert(L, upper)
+
+
 def enable() -> None:
     """Speeds up PyTorch's Cholesky factorization and solves on the CPU, in the whole process.
 
@@ -149,15 +183,16 @@ def enable() -> None:
     `torch.cholesky_solve` and `cholesky_inverse`. Their results differ only by rounding.
     """
     # Earlier versions may give the other triangle of a factor a gradient too.
-    cholesky_solve = _cholesky_solve if torch.__version__ >= "2.16" else None
+    is_alike = torch.__version__ >= "2.16"
+    solve, invert = (_cholesky_solve, _cholesky_inverse) if is_alike else (None, None)
     hooks = [
         (_host.LINALG, "linalg_cholesky", _cholesky),
         (_host.LINALG, "linalg_cholesky_ex", _cholesky_ex),
         (_host.LINALG, "linalg_solve_triangular", _solve_triangular),
-        (_host.FUNCTIONS, "cholesky_solve", cholesky_solve),
-        (_host.FUNCTIONS, "cholesky_inverse", None),
-        (_host.METHODS, "cholesky_solve", cholesky_solve),
-        (_host.METHODS, "cholesky_inverse", None),
+        (_host.FUNCTIONS, "cholesky_solve", solve),
+        (_host.FUNCTIONS, "cholesky_inverse", invert),
+        (_host.METHODS, "cholesky_solve", solve),
+        (_host.METHODS, "cholesky_inverse", invert),
     ]
     missed = [
         name
