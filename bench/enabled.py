@@ -7,6 +7,7 @@ import argparse
 import itertools
 import statistics
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -164,11 +165,8 @@ LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {
     "expanded": lambda X: X[:1].expand_as(X),
 }
 SOLVES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "solve_triangular": partial(torch.linalg.solve_triangular, upper=False),
-    "solve_triangular, right": partial(torch.linalg.solve_triangular, upper=False, left=False),
-    "solve_triangular, unit": partial(
-        torch.linalg.solve_triangular, upper=False, unitriangular=True
-    ),
+    "solve_triangular": lambda L, B: torch.linalg.solve_triangular(L, B, upper=False),
+    "solve_triangular, right": lambda L, B: torch.linalg.solve_triangular(L, B, upper=False, left=False),
     "cholesky_solve": lambda L, B: torch.cholesky_solve(B, L),
 }
 
@@ -185,11 +183,17 @@ def solve(n: int, k: int, dtype: torch.dtype) -> Work:
     return partial(SOLVES["solve_triangular"], L, torch.randn(k, n, dtype=dtype).T)
 
 
+def unit_solve(dtype: torch.dtype) -> Work:
+    L, B = torch.eye(64, dtype=dtype), torch.ones(64, 1, dtype=dtype)
+    return lambda: torch.linalg.solve_triangular(L, B, upper=False, unitriangular=True)
+
+
 CALLS: dict[str, Callable[..., Work]] = {
     "`cholesky_ex`, n = 4": partial(factor, 4),
     "the same in complex numbers, which stay with PyTorch": lambda dtype: partial(
         torch.linalg.cholesky_ex, torch.eye(4, dtype=dtype.to_complex())
     ),
+    "`solve_triangular`, n = 64, unitriangular, which stays with PyTorch": unit_solve,
     "`cholesky_ex`, n = 1,000": partial(factor, 1000),
     "`cholesky_ex`, n = 500, failing at the first row": partial(factor, 500, fails_at=0),
     "`cholesky_ex`, n = 500, failing at the last row": partial(factor, 500, fails_at=-1),
@@ -297,6 +301,7 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(THREADS)
     torch.manual_seed(0)
+    warnings.filterwarnings("ignore", "The model inputs are of type")  # BoTorch prefers float64
     print(f"{machine()}; PyTorch {torch.__version__}")
     if "jobs" in options.tables:
         print_table("A step with its gradient", JOBS, options.only, seconds=0.1)

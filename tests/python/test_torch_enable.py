@@ -128,7 +128,8 @@ def test_pytorchs_own_samples(name, dtype, records):
             if records and dtype != torch.float32:
                 assert_close(*before_and_after(gradients))
             if not records and all(x.numel() for x in args if torch.is_tensor(x)):
-                assert bool(left_to_pytorch(results)) == dtype.is_complex
+                is_left = dtype.is_complex or given.kwargs.get("unitriangular", False)
+                assert bool(left_to_pytorch(results)) == is_left
 
 
 @pytest.mark.parametrize("solve", SOLVES)
@@ -138,7 +139,7 @@ def test_solves_in_every_layout(solve, n, k):
     for of_T, of_B, upper in itertools.product(LAYOUTS.values(), LAYOUTS.values(), BOOLS):
         assert_alike(functools.partial(SOLVES[solve], of_T(T), of_B(B), upper))
     left = left_to_pytorch(lambda: [SOLVES[solve](of(T), of(B), True) for of in LAYOUTS.values()])
-    assert bool(left) == ((solve, n, k) == ("unit", 70, 1))  # copying the triangle would not pay
+    assert bool(left) == (solve == "unit")
 
 
 @pytest.mark.parametrize("n", [1, 5, 70])

@@ -95,11 +95,15 @@ PyObject *meet_torch(PyObject *module, PyObject *args, PyObject *parts);
 PyObject *call_on_torch(PyObject *module, PyObject *const *args, Py_ssize_t n_args);
 /* Whether a transform, a mode or a tracer must see a call. An error counts as yes. */
 bool is_torch_watched(void);
+/* A quicker question, for a caller that asks the one above before it uses what it has seen. */
+bool may_view_tensors(void);
 /* Of no subclass but Parameter. */
 bool is_plain_tensor(PyObject *object);
 bool view_torch_tensor(PyObject *object, borrowed *tensor);
-/* False, with no exception, unless it is a plain tensor on the CPU whose memory is its value. */
+/* False, with no exception, unless it is a plain tensor on the CPU with memory. */
 bool view_cpu_tensor(PyObject *object, borrowed *tensor);
+/* Whether its value is minus its memory. An error counts as yes. */
+bool is_negated(PyObject *object);
 /* A dense one on the device of `like`. With `by_columns`, each matrix in it is column-major. */
 PyObject *new_torch_tensor(PyObject *like, bool is_on_cpu, const lops_shape *shape, bool by_columns);
 bool lend_torch_threads(lops_context *context);
@@ -114,11 +118,14 @@ typedef struct {
     linalg_function function;
     PyObject *tensors[2]; /* in PyTorch's order */
     bool upper, left, unitriangular, check_errors;
+    borrowed matrices, sides; /* from view_linalg: A or the triangle, and a solve's B */
 } linalg_call;
 
 PyObject *meet_torch_linalg(PyObject *module, PyObject *args, PyObject *keywords);
+/* False, with no exception, unless the call is well formed and we may gain. The others follow it. */
+bool view_linalg(linalg_call *c);
 /* What PyTorch's function would return or raise, or None if it must be asked. */
-PyObject *compute_linalg(const linalg_call *c);
+PyObject *compute_linalg(linalg_call *c);
 /* Whether the call gains by having our gradient. */
 bool is_worth_recording(const linalg_call *c);
 

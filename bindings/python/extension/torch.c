@@ -103,17 +103,13 @@ static outcome borrow_torch(call *c, PyObject *object, borrowed *tensor) {
     return NEEDS_ADAPTING;
 }
 
-static bool is_negated(PyObject *object) {
+bool is_negated(PyObject *object) {
     return is_true(PyObject_CallFunctionObjArgs(torch.is_neg, object, NULL));
 }
 
 bool view_cpu_tensor(PyObject *object, borrowed *tensor) {
-    bool is_viewed = borrow_torch(NULL, object, tensor) == DONE &&
-                     (tensor->dl.device.device_type == kDLCPU ||
-                      tensor->dl.device.device_type == kDLCUDAHost) &&
-                     !is_negated(object);
-    PyErr_Clear();
-    return is_viewed;
+    return borrow_torch(NULL, object, tensor) == DONE &&
+           (tensor->dl.device.device_type == kDLCPU || tensor->dl.device.device_type == kDLCUDAHost);
 }
 
 /* Without the argument parser and the dispatcher, which cost more than a small op. NULL, perhaps
@@ -213,15 +209,24 @@ static bool lend_context(call *c, DLDevice device) {
                                          : lend_torch_threads(&c->context);
 }
 
-bool is_torch_watched(void) {
+static bool is_any_active(Py_ssize_t n_watchers) {
     bool is_idle = true;
-    for (Py_ssize_t i = 0, n = PyTuple_Size(torch.watchers); is_idle && i < n; i += 2) {
+    for (Py_ssize_t i = 0; is_idle && i < 2 * n_watchers; i += 2) {
         PyObject *answer = PyObject_CallNoArgs(PyTuple_GetItem(torch.watchers, i));
         is_idle = answer && PyObject_RichCompareBool(answer, PyTuple_GetItem(torch.watchers, i + 1),
                                                      Py_EQ) == 1;
         Py_XDECREF(answer);
     }
     return !is_idle;
+}
+
+bool is_torch_watched(void) {
+    return is_any_active(PyTuple_Size(torch.watchers) / 2);
+}
+
+/* A transform's tensors refuse by a slow exception, and modes would see to_dlpack. */
+bool may_view_tensors(void) {
+    return !(torch.exchange ? is_any_active(1) : is_torch_watched());
 }
 
 bool needs_gradient(PyObject *const *tensors, int count) {

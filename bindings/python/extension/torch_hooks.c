@@ -144,9 +144,16 @@ static hook *find_hook(PyObject *builtin) {
 
 static PyObject *record(PyObject *recorder, const linalg_call *c) {
     return PyObject_CallFunction(
-        recorder, "OONNNN", c->tensors[0], c->tensors[1] ? c->tensors[1] : Py_None,
-        PyBool_FromLong(c->upper), PyBool_FromLong(c->left), PyBool_FromLong(c->unitriangular),
+        recorder, "OONNN", c->tensors[0], c->tensors[1] ? c->tensors[1] : Py_None,
+        PyBool_FromLong(c->upper), PyBool_FromLong(c->left),
         PyBool_FromLong(c->check_errors));
+}
+
+/* The shapes come first, so that most calls are declined for the least. Our ops know
+ * no unit diagonal, and a copy that had one would often cost more than the solve. */
+static bool is_ours(linalg_call *c) {
+    return !c->unitriangular && may_view_tensors() && view_linalg(c) && !is_torch_watched() &&
+           !is_negated(c->tensors[0]) && !(c->tensors[1] && is_negated(c->tensors[1]));
 }
 
 static PyObject *route(PyObject *builtin, PyObject *const *values, size_t count_and_flag,
@@ -158,7 +165,7 @@ static PyObject *route(PyObject *builtin, PyObject *const *values, size_t count_
                        .n_by_name = names ? PyTuple_Size(names) : 0,
                        .names = names};
     linalg_call c = {.function = h->function, .left = true};
-    if (read_call(&c, &given, !PyCFunction_Check(builtin)) && !is_torch_watched()) {
+    if (read_call(&c, &given, !PyCFunction_Check(builtin)) && is_ours(&c)) {
         if (!needs_gradient(c.tensors, SIGNATURES[c.function].n_tensors)) {
             PyObject *results = compute_linalg(&c);
             if (results != Py_None)

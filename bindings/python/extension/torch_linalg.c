@@ -178,9 +178,8 @@ static bool leaves_products(int64_t count, int64_t n, int64_t k) {
 static bool leaves_solve(const linalg_call *c, int64_t count, int64_t n_triangles, int64_t n,
                          int64_t k) {
     bool is_thin = n >= 256 && k > 1 && k <= n / 32; /* OpenBLAS packs the triangle for nothing */
-    bool is_all_copying = c->unitriangular && n_triangles * n * n > 1024 && 2 * k * count < n * n_triangles;
-    bool is_all_folding = n <= 8 && n_triangles < count && k >= 1024;
-    return (c->function == SOLVE_TRIANGULAR && is_thin && c->left) || is_all_copying ||
+    bool is_all_folding = n <= 16 && n_triangles < count && k >= 1024; /* a copy of B */
+    return (c->function == SOLVE_TRIANGULAR && is_thin && c->left) ||
            is_all_folding || leaves_products(count, n, k);
 }
 
@@ -256,15 +255,15 @@ static PyObject *return_factors(const linalg_call *c, PyObject *L, PyObject *inf
     return pair;
 }
 
-static PyObject *factorize(const linalg_call *c) {
+static PyObject *factorize(linalg_call *c) {
     PyObject *input = c->tensors[0];
-    borrowed A, L, info;
-    if (!view_squares(input, &A) || leaves_factor(rows_in(&A)))
+    borrowed *A = &c->matrices, L, info;
+    if (leaves_factor(rows_in(A))) /* only now, since its gradient is ours at any size */
         return DECLINED;
-    PyObject *factors = new_matrices(input, &A, &L);
+    PyObject *factors = new_matrices(input, A, &L);
     PyObject *failures =
-        factors ? new_result(input, shape_of(&A, A.dl.ndim - 2, LOPS_INT32), false, &info) : NULL;
-    PyObject *results = failures && factor(c, &A, &L, &info)
+        factors ? new_result(input, shape_of(A, A->dl.ndim - 2, LOPS_INT32), false, &info) : NULL;
+    PyObject *results = failures && factor(c, A, &L, &info)
                             ? return_factors(c, factors, failures, has_failures(&info))
                             : DECLINED;
     Py_XDECREF(failures);
@@ -272,18 +271,15 @@ static PyObject *factorize(const linalg_call *c) {
     return results;
 }
 
-static PyObject *invert(const linalg_call *c) {
-    PyObject *input = c->tensors[0];
-    borrowed L, Y;
-    if (!view_squares(input, &L) || leaves_products(matrices_in(&L), rows_in(&L), rows_in(&L)))
-        return DECLINED;
-    PyObject *inverses = new_matrices(input, &L, &Y);
+static PyObject *invert(linalg_call *c) {
+    borrowed *L = &c->matrices, Y;
+    PyObject *inverses = new_matrices(c->tensors[0], L, &Y);
     if (!inverses)
         return NULL;
     transpose(&Y); /* it is symmetric */
-    lops_value inputs[] = {lops_tensor(&L.dl), lops_integer(c->upper != turn_to_rows(&L))};
+    lops_value inputs[] = {lops_tensor(&L->dl), lops_integer(c->upper != turn_to_rows(L))};
     if (run(c->function, inputs, LOPS_COUNT(inputs), (const DLTensor *[]){&Y.dl}, 1,
-            2 * L.count))
+            2 * L->count))
         return inverses;
     Py_DECREF(inverses);
     return DECLINED;
@@ -317,31 +313,6 @@ static bool broadcast(borrowed *T, borrowed *B) {
     return true;
 }
 
-/* Makes T view a copy of its triangles with ones on their diagonals. Returns the copy, or NULL. */
-static void *copy_with_unit_diagonal(borrowed *T, bool upper) {
-    int64_t n = rows_in(T), count = matrices_in(T), bytes = item_bytes(T),
-            step = T->strides[T->dl.ndim - 1] * bytes;
-    char *copy = malloc(count * n * n * bytes), *to = copy;
-    if (!copy)
-        return NULL;
-    for (int64_t index = 0; index < count; index++) {
-        const char *from = entry_of(T, index, 0, 0);
-        for (int64_t i = 0; i < n; i++, to += n * bytes) {
-            int64_t first = upper ? i : 0, limit = upper ? n : i;
-            const char *row = from + i * T->strides[T->dl.ndim - 2] * bytes;
-            if (step == bytes)
-                memcpy(to + first * bytes, row + first * bytes, (limit - first) * bytes);
-            for (int64_t j = first; step != bytes && j < limit; j++)
-                memcpy(to + j * bytes, row + j * step, bytes);
-            set_entry(T, to + i * bytes, 1);
-        }
-    }
-    T->dl.data = copy;
-    T->dl.byte_offset = 0;
-    T->dl.strides = NULL;
-    return copy;
-}
-
 /* X·T = B is solved as Tᵀ·Xᵀ = Bᵀ. */
 static bool substitute(const linalg_call *c, borrowed *T, borrowed *B, borrowed *X) {
     if (!c->left) {
@@ -349,15 +320,10 @@ static bool substitute(const linalg_call *c, borrowed *T, borrowed *B, borrowed 
         transpose(X);
     }
     bool is_turned = turn_to_rows(T), upper = c->upper != is_turned;
-    void *copy = c->unitriangular ? copy_with_unit_diagonal(T, upper) : NULL;
-    if (c->unitriangular && !copy)
-        return false;
     lops_value inputs[] = {lops_tensor(&T->dl), lops_tensor(&B->dl), lops_integer(upper),
                            lops_integer(c->left == is_turned)};
-    bool is_done = run(c->function, inputs, c->function == SOLVE_TRIANGULAR ? 4 : 3, (const DLTensor *[]){&X->dl}, 1,
-                       T->count + 2 * X->count);
-    free(copy);
-    return is_done;
+    return run(c->function, inputs, c->function == SOLVE_TRIANGULAR ? 4 : 3,
+               (const DLTensor *[]){&X->dl}, 1, T->count + 2 * X->count);
 }
 
 /* False unless the system is well formed and ours to solve. */
@@ -369,12 +335,10 @@ static bool view_system(const linalg_call *c, borrowed *T, borrowed *B) {
            !leaves_solve(c, matrices_in(B), matrices_in(T), rows_in(T), c->left ? columns_in(B) : rows_in(B));
 }
 
-static PyObject *solve(const linalg_call *c) {
-    borrowed T, B, X;
-    if (!view_system(c, &T, &B))
-        return DECLINED;
-    PyObject *solutions = new_matrices(c->tensors[0], &B, &X);
-    if (!solutions || substitute(c, &T, &B, &X))
+static PyObject *solve(linalg_call *c) {
+    borrowed X;
+    PyObject *solutions = new_matrices(c->tensors[0], &c->sides, &X);
+    if (!solutions || substitute(c, &c->matrices, &c->sides, &X))
         return solutions;
     Py_DECREF(solutions);
     return DECLINED;
@@ -386,22 +350,27 @@ static bool is_solve(const linalg_call *c) {
     return c->function == SOLVE_TRIANGULAR || c->function == CHOLESKY_SOLVE;
 }
 
-PyObject *compute_linalg(const linalg_call *c) {
+bool view_linalg(linalg_call *c) {
+    borrowed *m = &c->matrices;
+    if (is_solve(c))
+        return view_system(c, m, &c->sides);
+    return view_squares(c->tensors[0], m) &&
+           !(c->function == CHOLESKY_INVERSE &&
+             leaves_products(matrices_in(m), rows_in(m), rows_in(m)));
+}
+
+PyObject *compute_linalg(linalg_call *c) {
     return is_solve(c) ? solve(c) : c->function == CHOLESKY_INVERSE ? invert(c) : factorize(c);
 }
 
-/* A gradient in Python starts some 20 µs behind PyTorch's, unless one op of ours computes it all. */
+/* A gradient in Python starts behind PyTorch's. One op for a triangle's gradient makes up for
+ * that at any size, but the right-hand side's alone takes a long solve. */
 bool is_worth_recording(const linalg_call *c) {
     enum { LEAST_WORK = 1 << 18 };
-    borrowed T, B;
     if (!is_solve(c))
-        return view_squares(c->tensors[0], &T) &&
-               (c->function != CHOLESKY_INVERSE ||
-                !leaves_products(matrices_in(&T), rows_in(&T), rows_in(&T)));
-    if (!view_system(c, &T, &B))
-        return false;
-    bool needs_dT = needs_gradient(&c->tensors[c->function == CHOLESKY_SOLVE], 1);
-    int64_t n = rows_in(&T), count = matrices_in(&B) * rows_in(&B) * columns_in(&B);
-    bool is_one_op = needs_dT && (c->function == CHOLESKY_SOLVE || (c->left && !c->unitriangular));
-    return is_one_op || (n > 4 && count >= LEAST_WORK / (n + 16));
+        return true;
+    int64_t n = rows_in(&c->matrices),
+            count = matrices_in(&c->sides) * rows_in(&c->sides) * columns_in(&c->sides);
+    return needs_gradient(&c->tensors[c->function == CHOLESKY_SOLVE], 1) ||
+           (n > 4 && count >= LEAST_WORK / (n + 16));
 }

@@ -68,7 +68,7 @@ static bool suits_lanes(recipe_needs needs) {
     enum { CACHE_BYTES = 1 << 20 };
     /* A plain matrix has leaves of its own for the factor, and for a solve with one column. */
     int64_t alone = solves_one_column(needs) || (needs.n_squares == 1 && needs.k == 0) ? 8 : 16,
-            when_full = solves_one_column(needs) ? 16 : MOST_IN_LANES;
+            when_full = solves_one_column(needs) ? 32 : MOST_IN_LANES;
     int64_t n_idle = round_up(needs.batch, LANES) - needs.batch,
             most = alone + (when_full - alone) * needs.batch / (needs.batch + 2 * n_idle);
     return needs.n <= most && needs.k <= 16 + most / 4 && room_for_all(needs, true) <= CACHE_BYTES;
@@ -106,8 +106,9 @@ static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), co
      * evenly among the threads come last, with all the threads working on each. */
     bool has_leftovers = is_large && job.n_stripes == 1 && n_groups < 8 * env->n_threads;
     int64_t n_shared = has_own_threads ? n_groups : has_leftovers ? n_groups % env->n_threads : 0;
+    int64_t work = (needs.n + 2) * (needs.n + needs.k) * lanes_of(&job.ctx);
     TRY(PARALLEL(env, run_on_groups, &job, n_groups - n_shared,
-                 rows_per_task((needs.n + 2) * (needs.n + needs.k) * lanes_of(&job.ctx)), bytes));
+                 rows_per_task(solves_one_column(needs) && !in_lanes ? work / 4 : work), bytes));
     if (n_shared) {
         void *room = env->scratch(env, bytes, 1);
         if (!room)

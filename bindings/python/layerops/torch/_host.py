@@ -39,7 +39,8 @@ def _shim_addresses() -> bytes:
 def _watchers() -> tuple[Any, ...]:
     """What must see a call if it is active: a function that tells, and its answer when it is not.
 
-    These are private. Without any one of them, every call takes the dispatcher.
+    These are private. Without any one of them, every call takes the dispatcher. The extension
+    expects the transforms first.
     """
     try:
         answers = {

@@ -27,8 +27,8 @@ def _dense(gradient: Tensor) -> Tensor:
     return gradient if gradient.layout is torch.strided else gradient.to_dense()
 
 
-def _negated_triangle(A: Tensor, upper: bool, is_strict: bool = False) -> Tensor:
-    return (A.triu(int(is_strict)) if upper else A.tril(-int(is_strict))).neg_()
+def _negated_triangle(A: Tensor, upper: bool) -> Tensor:
+    return (A.triu() if upper else A.tril()).neg_()
 
 
 def _through_factor(minus_dA: Tensor, L: Tensor, upper: bool) -> Tensor:
@@ -77,33 +77,37 @@ class LinalgCholesky(torch.autograd.Function):
         return dA, None, None
 
 
+def _gradients_in_one_op(dX: Tensor, T: Tensor, X: Tensor, upper: bool, left: bool) -> Any:
+    is_turned = T.numel() > MOST_COPIED and not T.is_contiguous()
+    T = T.mT if is_turned else T
+    dX, X = (dX, X) if left else (dX.mT, X.mT)  # X·T = B is Tᵀ·Xᵀ = Bᵀ
+    dT, dB = layerops.torch.triangular_solve_backward(
+        dX, T, X, upper != is_turned, left == is_turned
+    )
+    return dT.mT if is_turned else dT, dB if left else dB.mT, None, None
+
+
 class LinalgSolveTriangular(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, T: Tensor, B: Tensor, upper: bool, left: bool, is_unit: bool) -> Any:
-        X = torch.linalg.solve_triangular(T, B, upper=upper, left=left, unitriangular=is_unit)
+    def forward(ctx: Any, T: Tensor, B: Tensor, upper: bool, left: bool) -> Any:
+        X = torch.linalg.solve_triangular(T, B, upper=upper, left=left)
         ctx.save_for_backward(T, X)
-        ctx.options = upper, left, is_unit
+        ctx.options = upper, left
         return X
 
     @staticmethod
     @_host.never_compiled
     def backward(ctx: Any, dX: Tensor) -> Any:
-        dX, (T, X), (upper, left, is_unit) = _dense(dX), ctx.saved_tensors, ctx.options
+        dX, (T, X), (upper, left) = _dense(dX), ctx.saved_tensors, ctx.options
         needs_dT = ctx.needs_input_grad[0]
-        if needs_dT and left and not is_unit and X.numel() <= MOST_IN_ONE_OP:
+        if needs_dT and X.numel() <= MOST_IN_ONE_OP:
             try:
-                if T.numel() <= MOST_COPIED or T.is_contiguous():
-                    dT, dB = layerops.torch.triangular_solve_backward(dX, T, X, upper)
-                    return dT, dB, None, None, None
-                dT, dB = layerops.torch.triangular_solve_backward(dX, T.mT, X, not upper, True)
-                return dT.mT, dB, None, None, None
+                return _gradients_in_one_op(dX, T, X, upper, left)
             except REFUSALS:
                 pass
-        dB = torch.linalg.solve_triangular(
-            T.mT, dX, upper=not upper, left=left, unitriangular=is_unit
-        )
-        dT = _negated_triangle(dB @ X.mT if left else X.mT @ dB, upper, is_unit) if needs_dT else None
-        return dT, dB, None, None, None
+        dB = torch.linalg.solve_triangular(T.mT, dX, upper=not upper, left=left)
+        dT = _negated_triangle(dB @ X.mT if left else X.mT @ dB, upper) if needs_dT else None
+        return dT, dB, None, None
 
 
 class CholeskySolve(torch.autograd.Function):
@@ -118,14 +122,15 @@ class CholeskySolve(torch.autograd.Function):
     @_host.never_compiled
     def backward(ctx: Any, dX: Tensor) -> Any:
         dX, (L, B, X), upper = _dense(dX), ctx.saved_tensors, ctx.upper
-        if not ctx.needs_input_grad[1]:
-            return torch.cholesky_solve(dX, L, upper), None, None
-        try:
-            dL, dB = layerops.torch.cholesky_solve_backward(dX, L, B, X, upper)
-        except REFUSALS:
-            dB = torch.cholesky_solve(dX, L, upper)
-            dL = _through_factor(dB @ X.mT, L, upper)
-        return dB, dL, None
+        needs_dL = ctx.needs_input_grad[1]
+        if needs_dL and (X.numel() <= MOST_IN_ONE_OP or X.shape[-1] <= max(X.shape[-2], 256)):
+            try:
+                dL, dB = layerops.torch.cholesky_solve_backward(dX, L, B, X, upper)
+                return dB, dL, None
+            except REFUSALS:
+                pass
+        dB = torch.cholesky_solve(dX, L, upper)
+        return dB, _through_factor(dB @ X.mT, L, upper) if needs_dL else None, None
 
 
 class CholeskyInverse(torch.autograd.Function):
@@ -157,13 +162,13 @@ def _cholesky(A: Tensor, _: None, upper: bool, *unused: bool) -> Any:
 
 
 @_host.never_compiled
-def _cholesky_ex(A: Tensor, _: None, upper: bool, *others: bool) -> Any:
-    return torch.return_types.linalg_cholesky_ex(_factor(A, upper, others[-1]))
+def _cholesky_ex(A: Tensor, _: None, upper: bool, unused: bool, check_errors: bool) -> Any:
+    return torch.return_types.linalg_cholesky_ex(_factor(A, upper, check_errors))
 
 
 @_host.never_compiled
-def _solve_triangular(T: Tensor, B: Tensor, *options: bool) -> Any:
-    return _solve_once(T, B, *options[:3])
+def _solve_triangular(T: Tensor, B: Tensor, upper: bool, left: bool, unused: bool) -> Any:
+    return _solve_once(T, B, upper, left)
 
 
 @_host.never_compiled
