@@ -82,7 +82,9 @@ def mixture(n_points: int, d: int, n_components: int, dtype: torch.dtype) -> Wor
     covariances = definite(n_components, d, dtype=dtype).requires_grad_()
 
     def step() -> object:
-        model = MixtureSameFamily(Categorical(logits=logits), MultivariateNormal(means, covariances))
+        model = MixtureSameFamily(
+            Categorical(logits=logits), MultivariateNormal(means, covariances)
+        )
         return torch.autograd.grad(model.log_prob(X).mean(), (logits, means, covariances))
 
     return step
@@ -104,8 +106,8 @@ def bayesian_optimization(n_points: int, dtype: torch.dtype) -> Work:
     """What BoTorch's optimizers evaluate in a round: the model's likelihood, and the acquisition
     function at 10 restarts of 4 candidates, each with its gradient. Their number is fixed here,
     since rounding would change it."""
-    from botorch.acquisition import qLogExpectedImprovement  # noqa: PLC0415
-    from botorch.models import SingleTaskGP  # noqa: PLC0415
+    from botorch.acquisition import qLogExpectedImprovement
+    from botorch.models import SingleTaskGP
 
     X, y = wave(n_points, dtype)
     model = SingleTaskGP(X, y[:, None])
@@ -166,7 +168,9 @@ LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 SOLVES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "solve_triangular": lambda L, B: torch.linalg.solve_triangular(L, B, upper=False),
-    "solve_triangular, right": lambda L, B: torch.linalg.solve_triangular(L, B, upper=False, left=False),
+    "solve_triangular, right": lambda L, B: torch.linalg.solve_triangular(
+        L, B, upper=False, left=False
+    ),
     "cholesky_solve": lambda L, B: torch.cholesky_solve(B, L),
 }
 
@@ -204,7 +208,9 @@ CALLS: dict[str, Callable[..., Work]] = {
 }
 
 
-def print_table(title: str, works: dict[str, Callable[..., Work]], only: str, seconds: float) -> None:
+def print_table(
+    title: str, works: dict[str, Callable[..., Work]], only: str, seconds: float
+) -> None:
     print_header(
         f"{title}, in ms before and after `enable()`",
         ["work", "float32", "faster by", "float64", "faster by"],

@@ -22,14 +22,16 @@ OP(cholesky, .dtypes = LOPS_ALL_FLOATS, .backward = "cholesky_backward",
 OP(cholesky_backward, .dtypes = LOPS_ALL_FLOATS, .traits = TRAITS,
    .doc = "The gradient of cholesky: symmetric, as in PyTorch, or else as in GPy, with the whole "
           "of it in the triangle that was read.",
-   LOPS_INPUTS(SQUARE("dL", LOPS_STRIDED), SQUARE("L"), UPPER, SYMMETRIC), LOPS_RESULTS(SQUARE("dA")));
+   LOPS_INPUTS(SQUARE("dL", LOPS_STRIDED), SQUARE("L"), UPPER, SYMMETRIC),
+   LOPS_RESULTS(SQUARE("dA")));
 
 OP(try_cholesky, .dtypes = LOPS_ALL_FLOATS, .backward = "try_cholesky_backward", .traits = TRAITS,
    .doc = "cholesky that never fails on values. A matrix that is not positive definite is tried "
           "again up to `tries` times, with jitter * mean(diagonal) * 10**k added to its diagonal "
           "for k = 0, 1, ...; added is the last amount. info is 0, or the order of the leading "
           "minor that still fails, and then the factor is NaN.",
-   LOPS_INPUTS(SQUARE("A", LOPS_STRIDED), UPPER, {"tries", LOPS_INTEGER, LOPS_DEFAULT(0), .least = "0"},
+   LOPS_INPUTS(SQUARE("A", LOPS_STRIDED), UPPER,
+               {"tries", LOPS_INTEGER, LOPS_DEFAULT(0), .least = "0"},
                {"jitter", LOPS_REAL, LOPS_DEFAULT(1e-6), .least = "0"}),
    LOPS_RESULTS(SQUARE("L"), {"info", LOPS_INT32S, "..."},
                 {"added", LOPS_FLOATS, "...", LOPS_STATE}));
@@ -37,7 +39,8 @@ OP(try_cholesky, .dtypes = LOPS_ALL_FLOATS, .backward = "try_cholesky_backward",
 OP(try_cholesky_backward, .dtypes = LOPS_ALL_FLOATS, .traits = TRAITS,
    .doc = "The gradient of try_cholesky, with added as a constant. It is 0 for a matrix whose "
           "factor is NaN.",
-   LOPS_INPUTS(SQUARE("dL", LOPS_STRIDED), SQUARE("L"), UPPER, SYMMETRIC), LOPS_RESULTS(SQUARE("dA")));
+   LOPS_INPUTS(SQUARE("dL", LOPS_STRIDED), SQUARE("L"), UPPER, SYMMETRIC),
+   LOPS_RESULTS(SQUARE("dA")));
 
 OP(triangular_solve, .dtypes = LOPS_ALL_FLOATS, .backward = "triangular_solve_backward",
    .traits = TRAITS | LOPS_FOLDS,
@@ -54,7 +57,8 @@ OP(triangular_solve_backward, .dtypes = LOPS_ALL_FLOATS, .traits = TRAITS | LOPS
 OP(cholesky_solve, .dtypes = LOPS_ALL_FLOATS, .backward = "cholesky_solve_backward",
    .traits = TRAITS | LOPS_FOLDS,
    .doc = "X with A @ X = B, given cholesky's factor of A. A zero on its diagonal is an error.",
-   LOPS_INPUTS(BROADCAST_SQUARE("L"), BROADCAST_SIDES("B", LOPS_STRIDED), UPPER), LOPS_RESULTS(SIDES("X", LOPS_STRIDED)));
+   LOPS_INPUTS(BROADCAST_SQUARE("L"), BROADCAST_SIDES("B", LOPS_STRIDED), UPPER),
+   LOPS_RESULTS(SIDES("X", LOPS_STRIDED)));
 
 OP(cholesky_solve_backward, .dtypes = LOPS_ALL_FLOATS, .traits = TRAITS | LOPS_FOLDS,
    .doc = "The gradients of cholesky_solve." SOLVE_GRADIENTS_DOC,

@@ -155,7 +155,8 @@ static lops_status parse_result(lops_op *op, int i) {
             return MALFORMED(op, "%s is in place of %s, which is no input of its kind", arg->name,
                              arg->in_place);
         if (op->args[op->parsed[i].in_place].is_strided)
-            return MALFORMED(op, "%s is in place of %s, which is strided", arg->name, arg->in_place);
+            return MALFORMED(op, "%s is in place of %s, which is strided", arg->name,
+                             arg->in_place);
     }
     if (arg->only_if) {
         int flag = find_input(op, arg->only_if, LOPS_FLAG);

@@ -181,8 +181,8 @@ lops_status unstage_results(const call_arguments *args, const call_shapes *shape
             continue;
         strided_view view;
         TRY(view_for_kernel(args, shapes, arg, &view));
-        void *copy =
-            keeps_strides(args, services, arg) ? staged->matrices[arg].first : staged->elements[arg];
+        void *copy = keeps_strides(args, services, arg) ? staged->matrices[arg].first
+                                                        : staged->elements[arg];
         TRY(services->backend->copy(&services->env, &view, copy, true));
     }
     return LOPS_OK;

@@ -8,8 +8,8 @@ typedef struct {
     void *elements[LOPS_MAX_ARGS]; /* contiguous and aligned; NULL if absent or not yet staged */
     int64_t bytes[LOPS_MAX_ARGS];  /* of each floating tensor that is staged */
     lops_matrices matrices[LOPS_MAX_ARGS]; /* a LOPS_STRIDED tensor's `elements` point to its own */
-    uint32_t copies;               /* a bit for each tensor that is staged in scratch memory */
-    const int64_t *host_offsets;   /* of the lengths, if they were checked on the CPU */
+    uint32_t copies;             /* a bit for each tensor that is staged in scratch memory */
+    const int64_t *host_offsets; /* of the lengths, if they were checked on the CPU */
 } staged_tensors;
 
 /* layout.c */

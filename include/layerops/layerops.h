@@ -103,8 +103,8 @@ typedef struct lops_arg {
 /* Marks an input of LOPS_INT32S as booleans. It takes bool too, and a kernel sees 0 or 1. */
 #define LOPS_MASK .least = "0", .most = "1", .is_mask = true
 
-/* Marks a batch of matrices that the CPU's kernels take by rows or by columns, as it lies. Its field
- * in their frames points to a lops_matrices. Other devices get contiguous elements. */
+/* Marks a batch of matrices that the CPU's kernels take by rows or by columns, as it lies. Its
+ * field in their frames points to a lops_matrices. Other devices get contiguous elements. */
 #define LOPS_STRIDED .is_strided = true
 
 /* What a framework may assume of an op. */

@@ -15,7 +15,7 @@ typedef struct {
     int64_t k, n_sides, n_spare_sides; /* operands and temporaries of n by k */
     int32_t *info;                     /* where the failures go, if they are a result */
     bool may_retry;                    /* it asks whether a matrix has failed */
-    bool has_stripes; /* it may be run on some of the k columns at a time */
+    bool has_stripes;                  /* it may be run on some of the k columns at a time */
     int64_t n_spare_squares;           /* temporaries of n by n */
 } recipe_needs;
 

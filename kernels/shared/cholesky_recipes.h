@@ -87,7 +87,8 @@ RECIPE(try_cholesky_backward, {.n_squares = 2}) {
     factor_gradient(ctx, frame, NAN);
 }
 
-RECIPE(triangular_solve, {.message = SINGULAR(T), .n_squares = 1, .k = frame.k, .n_sides = 1, .has_stripes = true}) {
+RECIPE(triangular_solve,
+       {.message = SINGULAR(T), .n_squares = 1, .k = frame.k, .n_sides = 1, .has_stripes = true}) {
     matrix T = BORROW_TRIANGLE(frame.T), X = ROOM_FOR_SIDES(frame.X);
     fail_on_diagonal(ctx, T, 0);
     read_in(ctx, X, frame.B);
@@ -108,7 +109,8 @@ RECIPE(triangular_solve_backward,
     write_out(ctx, frame.dB, dB);
 }
 
-RECIPE(cholesky_solve, {.message = SINGULAR(L), .n_squares = 1, .k = frame.k, .n_sides = 1, .has_stripes = true}) {
+RECIPE(cholesky_solve,
+       {.message = SINGULAR(L), .n_squares = 1, .k = frame.k, .n_sides = 1, .has_stripes = true}) {
     matrix L = as_lower(BORROW_TRIANGLE(frame.L)), X = ROOM_FOR_SIDES(frame.X);
     fail_on_diagonal(ctx, L, 0);
     read_in(ctx, X, frame.B);

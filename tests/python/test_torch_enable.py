@@ -133,7 +133,9 @@ def test_pytorchs_own_samples(name, dtype, records):
 
 
 @pytest.mark.parametrize("solve", SOLVES)
-@pytest.mark.parametrize(("n", "k"), [(1, 1), (5, 3), (2, 700), (3, 700), (6, 700), (70, 1), (70, 41)])
+@pytest.mark.parametrize(
+    ("n", "k"), [(1, 1), (5, 3), (2, 700), (3, 700), (6, 700), (70, 1), (70, 41)]
+)
 def test_solves_in_every_layout(solve, n, k):
     T, B = triangles(3, n), floats(3, n, k)
     for of_T, of_B, upper in itertools.product(LAYOUTS.values(), LAYOUTS.values(), BOOLS):
@@ -234,7 +236,8 @@ def test_every_order_of_derivative(upper, left):
     assert gradcheck(work, leaves, check_forward_ad=True)
     assert gradgradcheck(work, leaves, check_fwd_over_rev=True)
     assert left_to_pytorch(lambda: work(*leaves)) == (
- set() if torch.__version__ >= "2.16" else {"cholesky_solve"})
+        set() if torch.__version__ >= "2.16" else {"cholesky_solve"}
+    )
 
 
 def test_transforms():
@@ -270,7 +273,9 @@ def test_batched_gradients():
     [
         lambda: torch.linalg.cholesky(-torch.eye(3, requires_grad=True)),
         lambda: torch.linalg.cholesky_ex(-torch.eye(3), check_errors=True),
-        lambda: torch.linalg.cholesky(torch.diag_embed(torch.tensor([[1.0, 1], [1, 0]])), upper=True),
+        lambda: torch.linalg.cholesky(
+            torch.diag_embed(torch.tensor([[1.0, 1], [1, 0]])), upper=True
+        ),
         lambda: torch.linalg.cholesky_ex(-torch.ones(1, 1, 1).requires_grad_(), check_errors=True),
         lambda: torch.linalg.cholesky(torch.ones(2, 3)),
         lambda: torch.linalg.cholesky(torch.eye(3), True),
@@ -322,6 +327,7 @@ def test_a_failed_factorization_is_not_repeated(n, upper):
     assert not left_to_pytorch(work)
     L, info = torch.linalg.cholesky_ex(A, upper=upper)
     (masked,) = torch.autograd.grad((L.sum((1, 2)) * (info == 0)).sum(), A)
+    assert L.isfinite().all()
     assert not masked[:3].any()
     assert L[:3].diagonal(0, 1, 2).log().sum(1).isnan().all()
 
@@ -483,7 +489,9 @@ def test_without_memory_pytorch_finds_the_gradients(monkeypatch, upper):
 
     def work(A, B):
         L = torch.linalg.cholesky(A, upper=upper)
-        return SOLVES["left"](L, B, upper) + SOLVES["twice"](L, L.cholesky_inverse(upper) @ B, upper)
+        return SOLVES["left"](L, B, upper) + SOLVES["twice"](
+            L, L.cholesky_inverse(upper) @ B, upper
+        )
 
     for name in "cholesky", "triangular_solve", "cholesky_solve", "cholesky_inverse":
         monkeypatch.setattr(layerops.torch, f"{name}_backward", fail)

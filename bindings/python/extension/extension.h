@@ -105,13 +105,20 @@ bool view_cpu_tensor(PyObject *object, borrowed *tensor);
 /* Whether its value is minus its memory. An error counts as yes. */
 bool is_negated(PyObject *object);
 /* A dense one on the device of `like`. With `by_columns`, each matrix in it is column-major. */
-PyObject *new_torch_tensor(PyObject *like, bool is_on_cpu, const lops_shape *shape, bool by_columns);
+PyObject *new_torch_tensor(PyObject *like, bool is_on_cpu, const lops_shape *shape,
+                           bool by_columns);
 bool lend_torch_threads(lops_context *context);
 /* Whether autograd must record a call on these. An error counts as yes. */
 bool needs_gradient(PyObject *const *tensors, int count);
 
 /* torch_linalg.c */
-typedef enum { CHOLESKY, CHOLESKY_EX, SOLVE_TRIANGULAR, CHOLESKY_SOLVE, CHOLESKY_INVERSE } linalg_function;
+typedef enum {
+    CHOLESKY,
+    CHOLESKY_EX,
+    SOLVE_TRIANGULAR,
+    CHOLESKY_SOLVE,
+    CHOLESKY_INVERSE
+} linalg_function;
 enum { N_LINALG_FUNCTIONS = CHOLESKY_INVERSE + 1 };
 
 typedef struct {
@@ -122,7 +129,8 @@ typedef struct {
 } linalg_call;
 
 PyObject *meet_torch_linalg(PyObject *module, PyObject *args, PyObject *keywords);
-/* False, with no exception, unless the call is well formed and we may gain. The others follow it. */
+/* False, with no exception, unless the call is well formed and we may gain. The others follow it.
+ */
 bool view_linalg(linalg_call *c);
 /* What PyTorch's function would return or raise, or None if it must be asked. */
 PyObject *compute_linalg(linalg_call *c);

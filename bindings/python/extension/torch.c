@@ -56,10 +56,11 @@ static bool take_shims(PyObject *parts) {
 PyObject *meet_torch(PyObject *module, PyObject *args, PyObject *parts) {
     if (!parts || PyTuple_Size(args))
         return PyErr_Format(PyExc_TypeError, "meet_torch takes its arguments by name");
-    bool has_all = TAKE(tensor_type) && TAKE(parameter_type) && TAKE(is_neg) && TAKE(new_empty_strided) &&
-                   TAKE(requires_grad) && TAKE(is_grad_enabled) && TAKE(get_num_threads) &&
-                   TAKE(dtype_keywords) && TAKE(to_dlpack) && TAKE(current_stream) &&
-                   TAKE(allows_tf32) && TAKE(is_autocasting) && TAKE(watchers) && take_exchange(parts) && take_shims(parts);
+    bool has_all = TAKE(tensor_type) && TAKE(parameter_type) && TAKE(is_neg) &&
+                   TAKE(new_empty_strided) && TAKE(requires_grad) && TAKE(is_grad_enabled) &&
+                   TAKE(get_num_threads) && TAKE(dtype_keywords) && TAKE(to_dlpack) &&
+                   TAKE(current_stream) && TAKE(allows_tf32) && TAKE(is_autocasting) &&
+                   TAKE(watchers) && take_exchange(parts) && take_shims(parts);
     return has_all ? Py_NewRef(Py_None) : NULL;
 }
 
@@ -97,7 +98,8 @@ bool is_plain_tensor(PyObject *object) {
 /* Only a tensor whose memory is its value. The dispatcher makes the others so. */
 static outcome borrow_torch(call *c, PyObject *object, borrowed *tensor) {
     tensor->is_writable = true;
-    if (is_plain_tensor(object) && view_torch_tensor(object, tensor) && (tensor->dl.data || !tensor->count))
+    if (is_plain_tensor(object) && view_torch_tensor(object, tensor) &&
+        (tensor->dl.data || !tensor->count))
         return DONE;
     PyErr_Clear();
     return NEEDS_ADAPTING;
@@ -109,17 +111,17 @@ bool is_negated(PyObject *object) {
 
 bool view_cpu_tensor(PyObject *object, borrowed *tensor) {
     return borrow_torch(NULL, object, tensor) == DONE &&
-           (tensor->dl.device.device_type == kDLCPU || tensor->dl.device.device_type == kDLCUDAHost);
+           (tensor->dl.device.device_type == kDLCPU ||
+            tensor->dl.device.device_type == kDLCUDAHost);
 }
 
 /* Without the argument parser and the dispatcher, which cost more than a small op. NULL, perhaps
  * with no exception, if this PyTorch cannot. */
 static PyObject *empty_by_shim(const lops_shape *shape, const int64_t *strides) {
     void *tensor, *data = NULL, *object = NULL;
-    if (!torch.shim.to_python ||
-        torch.shim.empty_strided(shape->ndim, shape->dims, strides,
-                                 torch.shim.dtypes[shape->dtype](), torch.shim.cpu(), 0,
-                                 &tensor) != 0)
+    if (!torch.shim.to_python || torch.shim.empty_strided(shape->ndim, shape->dims, strides,
+                                                          torch.shim.dtypes[shape->dtype](),
+                                                          torch.shim.cpu(), 0, &tensor) != 0)
         return NULL;
     int64_t bytes = lops_dlpack_dtype(shape->dtype).bits / 8;
     for (int axis = 0; axis < shape->ndim; axis++)

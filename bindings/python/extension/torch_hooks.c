@@ -2,8 +2,8 @@
  *
  * Python calls a built-in function through a pointer in the object (PEP 590), and a hook changes
  * that pointer. The function keeps its identity and its hash, so references to it hold, and so do
- * the tables of the compiler and of __torch_function__. The pointer in its PyMethodDef would not do,
- * since it is part of the hash. A call that we decline goes on to PyTorch within a microsecond.
+ * the tables of the compiler and of __torch_function__. The pointer in its PyMethodDef would not
+ * do, since it is part of the hash. A call that we decline goes on to PyTorch within a microsecond.
  *
  * The dispatcher has no such way in. A kernel in Python costs more than a small call does, and one
  * in the stable C interface can neither pass a call on nor raise PyTorch's exceptions. */
@@ -53,7 +53,8 @@ static bool *option_named(linalg_call *c, PyObject *keyword) {
 }
 
 typedef struct {
-    PyObject *const *values; /* those by position, of which a method's tensor is first, then the rest */
+    PyObject *const
+        *values; /* those by position, of which a method's tensor is first, then the rest */
     Py_ssize_t n_by_position, n_by_name;
     PyObject *names; /* a tuple, or NULL */
 } arguments;
@@ -143,10 +144,9 @@ static hook *find_hook(PyObject *builtin) {
 }
 
 static PyObject *record(PyObject *recorder, const linalg_call *c) {
-    return PyObject_CallFunction(
-        recorder, "OONNN", c->tensors[0], c->tensors[1] ? c->tensors[1] : Py_None,
-        PyBool_FromLong(c->upper), PyBool_FromLong(c->left),
-        PyBool_FromLong(c->check_errors));
+    return PyObject_CallFunction(recorder, "OONNN", c->tensors[0],
+                                 c->tensors[1] ? c->tensors[1] : Py_None, PyBool_FromLong(c->upper),
+                                 PyBool_FromLong(c->left), PyBool_FromLong(c->check_errors));
 }
 
 /* The shapes come first, so that most calls are declined for the least. Our ops know

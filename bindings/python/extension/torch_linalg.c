@@ -1,5 +1,5 @@
-/* PyTorch's own Cholesky factorization and solves, for layerops.torch.enable(). Their results lie by
- * columns, as LAPACK leaves them. They decline a call that PyTorch would refuse. */
+/* PyTorch's own Cholesky factorization and solves, for layerops.torch.enable(). Their results lie
+ * by columns, as LAPACK leaves them. They decline a call that PyTorch would refuse. */
 #include "extension.h"
 
 #include "base/sizes.h"
@@ -142,8 +142,7 @@ static bool run(linalg_function function, const lops_value *inputs, int n_inputs
     if (!lend_torch_threads(&c.context))
         return false;
     pause_python_if_worthwhile(&c);
-    lops_status status =
-        lops_call(op, inputs, n_inputs, results, n_results, &c.context);
+    lops_status status = lops_call(op, inputs, n_inputs, results, n_results, &c.context);
     if (c.paused)
         PyEval_RestoreThread(c.paused);
     return status == LOPS_OK;
@@ -179,8 +178,8 @@ static bool leaves_solve(const linalg_call *c, int64_t count, int64_t n_triangle
                          int64_t k) {
     bool is_thin = n >= 256 && k > 1 && k <= n / 32; /* OpenBLAS packs the triangle for nothing */
     bool is_all_folding = n <= 16 && n_triangles < count && k >= 1024; /* a copy of B */
-    return (c->function == SOLVE_TRIANGULAR && is_thin && c->left) ||
-           is_all_folding || leaves_products(count, n, k);
+    return (c->function == SOLVE_TRIANGULAR && is_thin && c->left) || is_all_folding ||
+           leaves_products(count, n, k);
 }
 
 /* ---- Factors ---- */
@@ -198,12 +197,13 @@ static bool fails_on_finite_values(const borrowed *A, bool upper, int64_t index,
 
 /* Programs mask a failed factor by its info, and a NaN would get through that into the gradients.
  * So it is finite as PyTorch's is: the identity, with a negative pivot where it failed. */
-static void replace_failed_factor(const borrowed *L, int64_t index, int64_t row) {
-    int64_t n = rows_in(L);
-    char *first = entry_of(L, index, 0, 0);
-    memset(first, 0, n * n * item_bytes(L));
-    for (int64_t i = 0; i < n; i++)
-        set_entry(L, first + i * (n + 1) * item_bytes(L), i == row ? -1 : 1);
+static void replace_failed_factor(const borrowed *L, bool upper, int64_t index, int64_t row) {
+    int64_t n = rows_in(L), bytes = item_bytes(L);
+    char *start = entry_of(L, index, 0, 0);
+    for (int64_t i = 0; i < n; i++, start += n * bytes) { /* the other triangle is 0 already */
+        memset(start + (upper ? i * bytes : 0), 0, (upper ? n - i : i) * bytes);
+        set_entry(L, start + i * bytes, i == row ? -1 : 1);
+    }
 }
 
 static bool factor(const linalg_call *c, borrowed *A, borrowed *L, const borrowed *info) {
@@ -229,7 +229,7 @@ static bool factor(const linalg_call *c, borrowed *A, borrowed *L, const borrowe
         if (!failures[i])
             continue;
         is_done = fails_on_finite_values(A, !c->upper, i, failures[i] - 1);
-        replace_failed_factor(L, i, failures[i] - 1);
+        replace_failed_factor(L, !c->upper, i, failures[i] - 1);
     }
     return is_done;
 }
@@ -241,10 +241,12 @@ static bool has_failures(const borrowed *info) {
     return false;
 }
 
-static PyObject *return_factors(const linalg_call *c, PyObject *L, PyObject *info, bool has_failed) {
+static PyObject *return_factors(const linalg_call *c, PyObject *L, PyObject *info,
+                                bool has_failed) {
     if (has_failed && (c->function == CHOLESKY || c->check_errors)) /* it raises, or declines */
         return PyObject_CallFunction(torch.check_info, "Os", info,
-                                     c->function == CHOLESKY ? "linalg.cholesky" : "linalg.cholesky_ex");
+                                     c->function == CHOLESKY ? "linalg.cholesky"
+                                                             : "linalg.cholesky_ex");
     if (c->function == CHOLESKY)
         return Py_NewRef(L);
     PyObject *pair = PyStructSequence_New((PyTypeObject *)torch.factor_and_info);
@@ -278,8 +280,7 @@ static PyObject *invert(linalg_call *c) {
         return NULL;
     transpose(&Y); /* it is symmetric */
     lops_value inputs[] = {lops_tensor(&L->dl), lops_integer(c->upper != turn_to_rows(L))};
-    if (run(c->function, inputs, LOPS_COUNT(inputs), (const DLTensor *[]){&Y.dl}, 1,
-            2 * L->count))
+    if (run(c->function, inputs, LOPS_COUNT(inputs), (const DLTensor *[]){&Y.dl}, 1, 2 * L->count))
         return inverses;
     Py_DECREF(inverses);
     return DECLINED;
@@ -332,7 +333,8 @@ static bool view_system(const linalg_call *c, borrowed *T, borrowed *B) {
     return view_squares(c->tensors[has_sides_first], T) &&
            view_matrices(c->tensors[!has_sides_first], B) && dtype_of(T) == dtype_of(B) &&
            rows_in(T) == (c->left ? rows_in(B) : columns_in(B)) && broadcast(T, B) &&
-           !leaves_solve(c, matrices_in(B), matrices_in(T), rows_in(T), c->left ? columns_in(B) : rows_in(B));
+           !leaves_solve(c, matrices_in(B), matrices_in(T), rows_in(T),
+                         c->left ? columns_in(B) : rows_in(B));
 }
 
 static PyObject *solve(linalg_call *c) {

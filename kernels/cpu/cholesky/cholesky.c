@@ -13,7 +13,7 @@ typedef struct {
     const void *frame;
     recipe_needs needs;
     linalg_context ctx;
-    int64_t n_stripes; /* of each matrix's right-hand sides */
+    int64_t n_stripes;            /* of each matrix's right-hand sides */
     _Atomic int64_t *first_fault; /* as a row of all the matrices together */
 } batch_job;
 
@@ -100,7 +100,7 @@ static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), co
     int64_t n_groups = divide_up(needs.batch, lanes_of(&job.ctx)) * job.n_stripes,
             bytes = room_for_all(needs, in_lanes);
     bool is_large = !in_lanes && needs.n * (needs.n + needs.k) >= 128 * 128 &&
- !(solves_one_column(needs) && needs.n <= COLUMN_LEAF);
+                    !(solves_one_column(needs) && needs.n <= COLUMN_LEAF);
     bool has_own_threads = is_large && job.ctx.blas->get_num_threads() > 1;
     /* Giving each thread whole groups needs no synchronisation. Large matrices that do not divide
      * evenly among the threads come last, with all the threads working on each. */

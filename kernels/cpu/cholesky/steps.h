@@ -15,8 +15,8 @@
 #include "kernels/cpu/product/openblas.h"
 #include "kernels/shared/cholesky.h"
 
-/* The most rows of matrices in lanes, and of a plain one in the solves that need no products: row by
- * row, and of one column. */
+/* The most rows of matrices in lanes, and of a plain one in the solves that need no products: row
+ * by row, and of one column. */
 enum { MOST_IN_LANES = 96, ROW_LEAF = 4, COLUMN_LEAF = 2048 };
 
 typedef struct {
