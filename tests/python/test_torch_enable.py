@@ -489,11 +489,9 @@ def test_without_memory_pytorch_finds_the_gradients(monkeypatch, upper):
 
     def work(A, B):
         L = torch.linalg.cholesky(A, upper=upper)
-        return SOLVES["left"](L, B, upper) + SOLVES["twice"](
-            L, L.cholesky_inverse(upper) @ B, upper
-        )
+        return SOLVES["left"](L, B, upper) + SOLVES["twice"](L, B, upper)
 
-    for name in "cholesky", "triangular_solve", "cholesky_solve", "cholesky_inverse":
+    for name in "cholesky", "triangular_solve", "cholesky_solve":
         monkeypatch.setattr(layerops.torch, f"{name}_backward", fail)
     assert_close(*before_and_after(functools.partial(derivatives, work, definite(2), floats(3, 2))))
 

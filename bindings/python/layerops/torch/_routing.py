@@ -31,12 +31,6 @@ def _negated_triangle(A: Tensor, upper: bool) -> Tensor:
     return (A.triu() if upper else A.tril()).neg_()
 
 
-def _through_factor(minus_dA: Tensor, L: Tensor, upper: bool) -> Tensor:
-    """The gradient of L, from that of the matrix A that it factors."""
-    S = minus_dA + minus_dA.mT
-    return _negated_triangle(L.triu() @ S if upper else S @ L.tril(), upper)
-
-
 def _backward_by_solves(dL: Tensor, L: Tensor) -> Tensor:
     """Murray, "Differentiation of the Cholesky decomposition" (2016)."""
     P = (L.mT @ dL).tril()
@@ -130,29 +124,15 @@ class CholeskySolve(torch.autograd.Function):
             except REFUSALS:
                 pass
         dB = torch.cholesky_solve(dX, L, upper)
-        return dB, _through_factor(dB @ X.mT, L, upper) if needs_dL else None, None
+        if not needs_dL:
+            return dB, None, None
+        S = dB @ X.mT
+        S = S + S.mT
+        return dB, _negated_triangle(L.triu() @ S if upper else S @ L.tril(), upper), None
 
 
-class CholeskyInverse(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, L: Tensor, upper: bool) -> Any:
-        Y = torch.cholesky_inverse(L, upper)
-        ctx.save_for_backward(L, Y)
-        ctx.upper = upper
-        return Y
-
-    @staticmethod
-    @_host.never_compiled
-    def backward(ctx: Any, dY: Tensor) -> Any:
-        dY, (L, Y), upper = _dense(dY), ctx.saved_tensors, ctx.upper
-        try:
-            return layerops.torch.cholesky_inverse_backward(dY, L, Y.mT, upper), None
-        except REFUSALS:
-            return _through_factor(Y @ dY @ Y, L, upper), None
-
-
-_factor, _solve_once, _solve_twice, _invert = map(
-    _host.bare_apply, (LinalgCholesky, LinalgSolveTriangular, CholeskySolve, CholeskyInverse)
+_factor, _solve_once, _solve_twice = map(
+    _host.bare_apply, (LinalgCholesky, LinalgSolveTriangular, CholeskySolve)
 )
 
 
@@ -176,28 +156,23 @@ def _cholesky_solve(B: Tensor, L: Tensor, upper: bool, *unused: bool) -> Any:
     return _solve_twice(B, L, upper)
 
 
-@_host.never_compiled
-def _cholesky_inverse(L: Tensor, _: None, upper: bool, *unused: bool) -> Any:
-    return _invert(L, upper)
-
-
 def enable() -> None:
     """Speeds up PyTorch's Cholesky factorization and solves on the CPU, in the whole process.
 
     That is `torch.linalg.cholesky`, `cholesky_ex` and `solve_triangular`, and
     `torch.cholesky_solve` and `cholesky_inverse`. Their results differ only by rounding.
     """
-    # Earlier versions may give the other triangle of a factor a gradient too.
-    is_alike = torch.__version__ >= "2.16"
-    solve, invert = (_cholesky_solve, _cholesky_inverse) if is_alike else (None, None)
+    # The gradients of cholesky_inverse, and of cholesky_solve in earlier versions, reach the other
+    # triangle of the factor. Ours would not.
+    solve = _cholesky_solve if torch.__version__ >= "2.16" else None
     hooks = [
         (_host.LINALG, "linalg_cholesky", _cholesky),
         (_host.LINALG, "linalg_cholesky_ex", _cholesky_ex),
         (_host.LINALG, "linalg_solve_triangular", _solve_triangular),
         (_host.FUNCTIONS, "cholesky_solve", solve),
-        (_host.FUNCTIONS, "cholesky_inverse", invert),
+        (_host.FUNCTIONS, "cholesky_inverse", None),
         (_host.METHODS, "cholesky_solve", solve),
-        (_host.METHODS, "cholesky_inverse", invert),
+        (_host.METHODS, "cholesky_inverse", None),
     ]
     missed = [
         name
