@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from gpytorch_regression import gpytorch, make_step
+from gpytorch_regression import gpytorch, make_step  # type: ignore[attr-defined]
 from timing import machine, print_header, print_row
 from torch import Tensor
 from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal
@@ -38,7 +38,7 @@ def before_and_after(work: Work, rounds: int, seconds: float) -> tuple[float, fl
         pair = []
         for switch in layerops.torch.disable, layerops.torch.enable:
             switch()
-            times = []
+            times: list[float] = []
             end = time.perf_counter() + seconds
             while not times or time.perf_counter() < end:
                 start = time.perf_counter()
@@ -106,7 +106,7 @@ def bayesian_optimization(n_points: int, dtype: torch.dtype) -> Work:
     """What BoTorch's optimizers evaluate in a round: the model's likelihood, and the acquisition
     function at 10 restarts of 4 candidates, each with its gradient. Their number is fixed here,
     since rounding would change it."""
-    from botorch.acquisition import qLogExpectedImprovement
+    from botorch.acquisition.logei import qLogExpectedImprovement
     from botorch.models import SingleTaskGP
 
     X, y = wave(n_points, dtype)
@@ -218,7 +218,7 @@ def print_table(
     for name, make in works.items():
         if only not in name:
             continue
-        cells = []
+        cells: list[str] = []
         for dtype in DTYPES:
             work = make(dtype=dtype)
             work()

@@ -93,7 +93,7 @@ LINALG, FUNCTIONS, METHODS = (
 
 def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
     """`apply` without its Python, which is for transforms and costs as much as a small call."""
-    return super(torch.autograd.Function, function).apply  # type: ignore[misc,no-any-return]
+    return super(torch.autograd.Function, function).apply  # type: ignore[no-any-return]
 
 
 def keys_below(key: Any) -> Any:
