@@ -152,7 +152,11 @@ def test_random_programs(seed):
 # Each takes out one precaution.
 FAULTS = {
     "sparse gradients": (_routing, "_dense", lambda gradient: gradient),
-    "the other triangle": (_routing, "_negated_triangle", lambda A, *options: -A),
+    "solves from the right": (
+        _routing,
+        "_gradients_in_one_op",
+        lambda *inputs, original=_routing._gradients_in_one_op: original(*inputs[:-1], True),
+    ),
 }
 
 
