@@ -173,13 +173,16 @@ static bool leaves_products(int64_t count, int64_t n, int64_t k) {
            loses_at_products();
 }
 
-/* Of `count` systems with n rows and k right-hand sides, which share `n_triangles`. */
-static bool leaves_solve(const linalg_call *c, int64_t count, int64_t n_triangles, int64_t n,
-                         int64_t k) {
-    bool is_thin = n >= 256 && k > 1 && k <= n / 32; /* OpenBLAS packs the triangle for nothing */
-    bool is_all_folding = n <= 16 && n_triangles < count && k >= 1024; /* a copy of B */
-    return (c->function == SOLVE_TRIANGULAR && is_thin && c->left) || is_all_folding ||
-           leaves_products(count, n, k);
+static bool leaves_solve(const linalg_call *c, const borrowed *T, const borrowed *B) {
+    int64_t count = matrices_in(B), n = rows_in(T), k = c->left ? columns_in(B) : rows_in(B);
+    bool is_one_from_left = c->function == SOLVE_TRIANGULAR && c->left;
+    /* OpenBLAS would pack the triangle for next to nothing. */
+    bool is_thin = is_one_from_left && n >= 256 && k > 1 && k <= n / 32;
+    /* With a tiny triangle, moving B is most of the work: to fold a batch, or to turn columns. */
+    bool folds = matrices_in(T) < count && k >= 1024;
+    bool turns = is_one_from_left && dtype_of(B) == LOPS_FLOAT64 && k >= 32768 &&
+                 B->strides[B->dl.ndim - 2] == 1;
+    return is_thin || (n <= 16 && (folds || turns)) || leaves_products(count, n, k);
 }
 
 /* ---- Factors ---- */
@@ -333,8 +336,7 @@ static bool view_system(const linalg_call *c, borrowed *T, borrowed *B) {
     return view_squares(c->tensors[has_sides_first], T) &&
            view_matrices(c->tensors[!has_sides_first], B) && dtype_of(T) == dtype_of(B) &&
            rows_in(T) == (c->left ? rows_in(B) : columns_in(B)) && broadcast(T, B) &&
-           !leaves_solve(c, matrices_in(B), matrices_in(T), rows_in(T),
-                         c->left ? columns_in(B) : rows_in(B));
+           !leaves_solve(c, T, B);
 }
 
 static PyObject *solve(linalg_call *c) {
