@@ -117,8 +117,8 @@ static PyObject *call_with_tuple(PyObject *callable, const arguments *given) {
     for (Py_ssize_t i = 0; is_packed && i < given->n_by_name; i++)
         is_packed = PyDict_SetItem(keywords, PyTuple_GetItem(given->names, i),
                                    given->values[given->n_by_position + i]) == 0;
-    ternaryfunc call = (ternaryfunc)PyType_GetSlot(Py_TYPE(callable), Py_tp_call);
-    PyObject *results = is_packed ? call(callable, args, keywords) : NULL;
+    ternaryfunc tp_call = (ternaryfunc)PyType_GetSlot(Py_TYPE(callable), Py_tp_call);
+    PyObject *results = is_packed ? tp_call(callable, args, keywords) : NULL;
     Py_XDECREF(keywords);
     Py_XDECREF(args);
     return results;

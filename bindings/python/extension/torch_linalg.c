@@ -86,17 +86,17 @@ static char *entry_of(const borrowed *m, int64_t index, int64_t row, int64_t col
     return (char *)m->dl.data + m->dl.byte_offset + offset * item_bytes(m);
 }
 
-static void set_entry(const borrowed *m, char *entry, double value) {
+static void set_entry(const borrowed *m, char *place, double value) {
     float narrow = (float)value;
-    memcpy(entry, dtype_of(m) == LOPS_FLOAT32 ? (void *)&narrow : &value, item_bytes(m));
+    memcpy(place, dtype_of(m) == LOPS_FLOAT32 ? (void *)&narrow : &value, item_bytes(m));
 }
 
-static double value_of(const borrowed *m, const char *entry) {
+static double value_of(const borrowed *m, const char *place) {
     union {
         float narrow;
         double wide;
     } value;
-    memcpy(&value, entry, item_bytes(m));
+    memcpy(&value, place, item_bytes(m));
     return dtype_of(m) == LOPS_FLOAT32 ? value.narrow : value.wide;
 }
 
@@ -190,10 +190,10 @@ static bool leaves_solve(const linalg_call *c, const borrowed *T, const borrowed
 /* LAPACKs differ on whether a NaN or an infinity is a failure. It would be ours in that very row.
  */
 static bool fails_on_finite_values(const borrowed *A, bool upper, int64_t index, int64_t row) {
-    const char *entry = upper ? entry_of(A, index, 0, row) : entry_of(A, index, row, 0);
+    const char *place = upper ? entry_of(A, index, 0, row) : entry_of(A, index, row, 0);
     int64_t step = A->strides[A->dl.ndim - (upper ? 2 : 1)] * item_bytes(A);
     for (int64_t j = 0; j <= row; j++)
-        if (!isfinite(value_of(A, entry + j * step)))
+        if (!isfinite(value_of(A, place + j * step)))
             return false;
     return true;
 }
