@@ -119,7 +119,7 @@ TASK(find_dx, encoder_backward_job) {
 
 static lops_status input_gradient(encoder_backward_job job, lops_env *env) {
     /* Twelve wide vectors would leave the cache room for too few outputs. */
-    enum { MOST_ROWS = 288, STRIP_VECTORS = VECTOR_BYTES == 64 ? 8 : MOST_SPARSE_VECTORS };
+    enum { MOST_ROWS = 288, STRIP_VECTORS = sizeof(vec) == 64 ? 8 : MOST_SPARSE_VECTORS };
     const encoder_block_backward_frame *frame = &job.frame;
     job.strip = even_part(frame->width, STRIP_VECTORS * LANES, LANES);
     job.n_at_once = even_part(
