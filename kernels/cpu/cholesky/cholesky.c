@@ -107,8 +107,13 @@ static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), co
     bool has_leftovers = is_large && job.n_stripes == 1 && n_groups < 8 * env->n_threads;
     int64_t n_shared = has_own_threads ? n_groups : has_leftovers ? n_groups % env->n_threads : 0;
     int64_t work = (needs.n + 2) * (needs.n + needs.k) * lanes_of(&job.ctx);
-    TRY(PARALLEL(env, run_on_groups, &job, n_groups - n_shared,
-                 rows_per_task(solves_one_column(needs) && !in_lanes ? work / 4 : work), bytes));
+    int64_t most = rows_per_task(solves_one_column(needs) && !in_lanes ? work / 4 : work),
+            n_alone = n_groups - n_shared, n_tasks = divide_up(n_alone, most);
+    /* A batch of a few tasks notices an uneven share. */
+    int64_t grain = n_tasks > 1
+                        ? divide_up(n_alone, round_up(n_tasks, smaller(n_tasks, env->n_threads)))
+                        : most;
+    TRY(PARALLEL(env, run_on_groups, &job, n_alone, grain, bytes));
     if (n_shared) {
         void *room = env->scratch(env, bytes, 1);
         if (!room)
