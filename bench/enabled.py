@@ -252,7 +252,7 @@ def cells_of(function: str, n: int, batch: int, dtype: torch.dtype, every_layout
     for k, (of_L, of_B) in itertools.product(SIDES, pairs if every_layout else pairs[:1]):
         if of_L in layouts and batch * n * k <= min(MOST_ELEMENTS, MOST_PRODUCTS // n):
             B = torch.rand(batch, *((k, n) if "right" in function else (n, k)), dtype=dtype)
-            yield f"{of_L}; {k} sides, {of_B}", [LAYOUTS[of_L](L), LAYOUTS[of_B](B)]
+            yield f"{of_L}; {k} side{'s' * (k > 1)}, {of_B}", [LAYOUTS[of_L](L), LAYOUTS[of_B](B)]
 
 
 def with_gradient(call: Callable[..., Tensor], *inputs: Tensor) -> Work:
