@@ -98,7 +98,8 @@ class Alignment:
         self.examples = examples
         x = self.x = Tokens([example.predicted for example in examples])
         y = self.y = Tokens([example.reference for example in examples])
-        (x_words, x_sizes), (y_words, y_sizes) = x.read(ORTH, LENGTH), y.read(ORTH, LENGTH)
+        x_words, x_sizes, x_spaces = x.read(ORTH, LENGTH, SPACY)
+        y_words, y_sizes, y_spaces = y.read(ORTH, LENGTH, SPACY)
         totals = (
             np.bincount(x.doc_of, x_sizes, len(examples)),
             np.bincount(y.doc_of, y_sizes, len(examples)),
@@ -114,9 +115,9 @@ class Alignment:
 
         differ = (x_words[xs] != y_words[ys]) | (x_ends[xs] != y_ends[ys])
         self._leave_other_texts(np.unique(xs[differ]), np.unique(ys[differ]))
-        x_spaces = (x.read(SPACY)[0][xs] == 1) & (x_ends[xs] == ends)
-        y_spaces = (y.read(SPACY)[0][ys] == 1) & (y_ends[ys] == ends)
-        for doc in np.unique(x.doc_of[xs[x_spaces != y_spaces]]):
+        x_has_gap = (x_spaces[xs] == 1) & (x_ends[xs] == ends)
+        y_has_gap = (y_spaces[ys] == 1) & (y_ends[ys] == ends)
+        for doc in np.unique(x.doc_of[xs[x_has_gap != y_has_gap]]):
             self.is_spacys[doc] |= SIGMA in x.docs[doc].text
         is_ours = ~self.is_spacys[x.doc_of[xs]]
         self.x2y = self._links("x2y", xs[is_ours], ys[is_ours], x, y)

@@ -39,10 +39,10 @@ class Network:
     """For one batch. `inputs` are the first of arc_eager_learn and biluo_learn."""
 
     def __init__(self, component: Any, docs: list[Doc]) -> None:
-        model, self.lengths = component.model, list(map(len, docs))
+        model = component.model
         tokens, self.lower, upper = model.layers
         self.xp, self.upper = model.ops.xp, upper if model.attrs["has_upper"] else None
-        self.linear = _linear_to_fold(tokens, self.lower, sum(self.lengths))
+        self.linear = _linear_to_fold(tokens, self.lower, sum(map(len, docs)))
         W, b, padding = (self.lower.get_param(name) for name in ("W", "b", "pad"))
         if self.linear:
             vectors, self.backprop_tokens = tokens.layers[0](docs, is_train=True)
