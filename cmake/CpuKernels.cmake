@@ -29,7 +29,7 @@ endif()
 file(GLOB_RECURSE typed_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" kernels/cpu/*.c)
 
 # These use no vectors and no element type, so they are compiled once.
-set(untyped_sources dispatch.c gather/radix_sort.c product/openblas.c product/tiled_blas.c)
+set(untyped_sources dispatch.c gather/radix_sort.c product/matrix_units.c product/openblas.c product/tiled_blas.c)
 list(TRANSFORM untyped_sources PREPEND kernels/cpu/)
 list(REMOVE_ITEM typed_sources ${untyped_sources})
 target_sources(layerops PRIVATE ${untyped_sources})
@@ -44,6 +44,9 @@ foreach(isa IN LISTS isas)
     set(sources ${typed_sources})
     if(type MATCHES 16)
       list(FILTER sources EXCLUDE REGEX "${wide_only}")
+    endif()
+    if(NOT type STREQUAL FLOAT32) # the matrix units add in float32 alone
+      list(FILTER sources EXCLUDE REGEX split_product)
     endif()
     add_library(${variant} OBJECT ${sources})
     target_link_libraries(${variant} PRIVATE layerops_kernel)

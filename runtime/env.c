@@ -185,6 +185,7 @@ lops_status open_services(call_services *services, const lops_op *op, const lops
         .all_gather = env_all_gather,
         .is_cancelled = env_is_cancelled,
         .allows_tf32 = context->allow_tf32,
+        .allows_coarse_products = context->allow_coarse_products,
     };
     services->notes = (device_notes){0};
     services->context = context;

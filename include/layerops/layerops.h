@@ -239,6 +239,9 @@ typedef struct lops_context {
     /* `allocate` would hand released memory out again though a CUDA graph still uses it. A call
      * that is being captured then takes its scratch memory from the graph. */
     bool allocator_ignores_graphs;
+    /* On a CPU's matrix units, the float32 products of the encoders' forwards, multi_hash_embed and
+     * the _decode ops may keep only about 16 bits, which takes half the multiplications. */
+    bool allow_coarse_products;
 } lops_context;
 
 /* In both functions inputs may be left off the end, and the context may be NULL. */

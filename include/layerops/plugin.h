@@ -60,7 +60,8 @@ struct lops_env {
     /* For long tasks of LOPS_CANCELLABLE ops, on any thread. Once it is true the call will fail,
      * whatever the kernel writes or returns. */
     bool (*is_cancelled)(lops_env *env);
-    bool allows_tf32; /* the context's allow_tf32 */
+    bool allows_tf32;            /* the context's allow_tf32 */
+    bool allows_coarse_products; /* and its allow_coarse_products */
 };
 
 /* A frame is the struct in which a kernel receives its call. The host fills each field by name:

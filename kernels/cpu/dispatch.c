@@ -1,8 +1,10 @@
-/* Chooses the kernels of the widest instruction set that this CPU and its system support. */
+/* Chooses the kernels of the widest instruction set that this CPU and its system support. The
+ * matrix units run only where LAYEROPS_ISA asks for them. */
 #include "kernels/cpu/dispatch.h"
 
 #include "base/error.h"
 #include "base/lists.h"
+#include "kernels/cpu/product/matrix_units.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -63,7 +65,32 @@ static bool runs_here(const instruction_set *set) {
 }
 
 static const instruction_set *chosen;
-static char refused[64]; /* what LAYEROPS_ISA asked for, if it cannot be had */
+static char chosen_name[32]; /* with the matrix units */
+static char refused[64];     /* what LAYEROPS_ISA asked for, if it cannot be had */
+
+static bool runs_amx(void) {
+#ifdef HAS_ISA_avx512
+    return has_avx512() && has_matrix_units();
+#else
+    return false;
+#endif
+}
+
+/* They go with the widest set. Without the system's permission, that runs alone. */
+static bool choose_matrix_units(const char *wanted) {
+    if (strcmp(wanted, "amx-emulated") == 0) {
+        matrix_units = EMULATED_UNITS;
+        snprintf(chosen_name, sizeof chosen_name, "%s+%s", chosen->name, wanted);
+        return true;
+    }
+    if (strcmp(wanted, "amx") != 0 || !runs_amx())
+        return false;
+    if (claim_matrix_units()) {
+        matrix_units = REAL_UNITS;
+        snprintf(chosen_name, sizeof chosen_name, "%s", wanted);
+    }
+    return true;
+}
 
 static void choose(void) {
     const char *wanted = getenv("LAYEROPS_ISA");
@@ -72,7 +99,8 @@ static void choose(void) {
         if (chosen && wanted && strcmp(wanted, chosen->name) == 0)
             return;
     }
-    snprintf(refused, sizeof refused, "%s", wanted ? wanted : "");
+    if (wanted && !(chosen && choose_matrix_units(wanted)))
+        snprintf(refused, sizeof refused, "%s", wanted);
 }
 
 /* NULL if the build has only sets that this CPU lacks. */
@@ -100,9 +128,10 @@ lops_status check_isa_setting(void) {
     for (int i = 0; i < LOPS_COUNT(sets); i++)
         if (runs_here(&sets[i]))
             append_error(" %s", sets[i].name);
+    append_error("%s amx-emulated", runs_amx() ? " amx" : "");
     return LOPS_ERROR_VALUE;
 }
 
 const char *lops_cpu_isa(void) {
-    return check_isa_setting() == LOPS_OK ? chosen->name : NULL;
+    return check_isa_setting() != LOPS_OK ? NULL : matrix_units ? chosen_name : chosen->name;
 }

@@ -114,9 +114,11 @@ def test_documents_that_are_annotated_already(name, monkeypatch):
 
 @pytest.mark.parametrize("name", LABELS)
 def test_a_batch_is_one_call_with_the_same_result_on_any_threads(name, monkeypatch):
-    op, calls = {"parser": "arc_eager_decode", "ner": "biluo_decode"}[name], []
-    decode = getattr(layerops, op)
-    monkeypatch.setattr(layerops, op, lambda *args: calls.append(args) or decode(*args))
+    calls = []
+    monkeypatch.setattr(
+        "layerops.spacy._annotating.decoding.coarse",
+        lambda op: lambda *args: calls.append(args) or getattr(layerops, op)(*args),
+    )
     nlp, results = accelerate(random_pipeline(name, 0)), []
     for n_threads in 1, 3:
         layerops.set_num_threads(n_threads)

@@ -199,11 +199,14 @@ WHOLE = ["multi_hash_embed", "maxout_window_encoder"]
 def test_what_a_tok2vec_calls(texts, monkeypatch, embed, encode, wanted):
     stock, calls = tok2vec_alone(embed, encode), []
     fast = accelerate(copy.deepcopy(stock))
-    for name in [*WHOLE, "winograd_encoder_block", "encoder_block"]:
+
+    def spy_on(name):
         op = getattr(layerops, name)
-        monkeypatch.setattr(
-            layerops, name, lambda *a, op=op, **k: calls.append(op.__name__) or op(*a, **k)
-        )
+        return lambda *args, **options: calls.append(op.__name__) or op(*args, **options)
+
+    monkeypatch.setattr(layerops, "encoder_block", spy_on("encoder_block"))
+    for module in "embedding", "encoder":
+        monkeypatch.setattr(f"layerops.spacy._layers.{module}.coarse", spy_on)
     assert_same(stock.pipe(texts[:9]), fast.get_pipe("tok2vec").pipe(map(fast.make_doc, texts[:9])))
     assert calls == wanted
     monkeypatch.setattr("layerops.spacy._layers.encoder.PIECE_ROWS", 10)

@@ -276,8 +276,9 @@ import atexit, collections, layerops
 calls = collections.Counter()
 def counted(name, op):
     return lambda *args, **options: calls.update([name]) or op(*args, **options)
-for name in ("maxout_window_encoder", "adam"):
-    setattr(layerops, name, counted(name, getattr(layerops, name)))
+layerops.adam = counted("adam", layerops.adam)
+coarse = layerops._adapter.coarse
+layerops._adapter.coarse = lambda op: counted(op, coarse(op)) if "window" in op else coarse(op)
 atexit.register(lambda: print("called:", *sorted(calls)))
 """)
     run = ["-c", "import spy, runpy; runpy.run_module('layerops.spacy', run_name='__main__')"]

@@ -78,7 +78,8 @@ outcome read_inputs(call *c, const entry *e, const array_library *library,
                                 .n_threads = threads_for_this_thread(),
                                 .user = c,
                                 .progress = heed_signals,
-                                .trust_indices = e->trusts_indices};
+                                .trust_indices = e->trusts_indices,
+                                .allow_coarse_products = e->allows_coarse_products};
     c->n_elements = 0;
     for (int arg = 0; arg < e->decl->n_inputs; arg++) {
         outcome read = DONE;
@@ -252,16 +253,19 @@ static PyModuleDef entry_module = {
 PyObject *make_function(PyObject *module, PyObject *args) {
     const char *name;
     PyObject *doc, *adapt;
-    int trusts;
-    if (!PyArg_ParseTuple(args, "sUOp", &name, &doc, &adapt, &trusts))
+    int trusts, is_coarse;
+    if (!PyArg_ParseTuple(args, "sUOpp", &name, &doc, &adapt, &trusts, &is_coarse))
         return NULL;
     const lops_op *op = lops_op_find(name);
     PyObject *holder = op ? PyModule_Create(&entry_module) : raise_status(LOPS_ERROR_VALUE);
     if (!holder)
         return NULL;
     entry *e = PyModule_GetState(holder);
-    *e = (entry){
-        .op = op, .decl = lops_op_decl(op), .adapt = Py_NewRef(adapt), .trusts_indices = trusts};
+    *e = (entry){.op = op,
+                 .decl = lops_op_decl(op),
+                 .adapt = Py_NewRef(adapt),
+                 .trusts_indices = trusts,
+                 .allows_coarse_products = is_coarse};
     e->method = (PyMethodDef){
         .ml_name = e->decl->name,
         .ml_meth = AS_METHOD(call_op),

@@ -18,6 +18,7 @@ typedef struct {
     PyObject *names[LOPS_MAX_ARGS]; /* interned, as keywords are */
     PyObject *adapt;                /* the Python function that takes all but plain NumPy arrays */
     bool trusts_indices;            /* for the backward passes of our own adapters */
+    bool allows_coarse_products;    /* for annotating with spaCy */
     PyMethodDef method;
 } entry;
 

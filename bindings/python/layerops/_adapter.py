@@ -25,9 +25,11 @@ class Gpu(NamedTuple):
     synchronizes: bool
 
 
-def make_function(entry: Entry, trusts_indices: bool = False) -> Callable[..., Any]:
+def make_function(
+    entry: Entry, trusts_indices: bool = False, is_coarse: bool = False
+) -> Callable[..., Any]:
     adapt = functools.partial(_call, entry)
-    return _core.make_function(entry.name, docstring(entry), adapt, trusts_indices)
+    return _core.make_function(entry.name, docstring(entry), adapt, trusts_indices, is_coarse)
 
 
 @functools.cache
@@ -36,7 +38,13 @@ def trusting(name: str) -> Callable[..., Any]:
 
     On a GPU it does not wait to have them checked again.
     """
-    return make_function(table()[name], True)
+    return make_function(table()[name], trusts_indices=True)
+
+
+@functools.cache
+def coarse(name: str) -> Callable[..., Any]:
+    """The entry's function, whose products keep only about 16 bits on a CPU's matrix units."""
+    return make_function(table()[name], is_coarse=True)
 
 
 def refuse_losses(value: Any) -> None:

@@ -5,6 +5,7 @@
  * threads. */
 #include "kernels/cpu/cholesky/microtile.h"
 #include "kernels/cpu/cholesky/operands.h"
+#include "kernels/cpu/product/split_matmul.h"
 
 #include <stdatomic.h>
 
@@ -28,7 +29,8 @@ TASK(run_on_groups, batch_job) {
         linalg_context ctx = job.ctx;
         ctx.first = group / job.n_stripes * lanes_of(&ctx);
         ctx.n_matrices = smaller(lanes_of(&ctx), job.needs.batch - ctx.first);
-        ctx.room = workspace;
+        ctx.splitting_room = workspace;
+        ctx.room = (char *)workspace + ctx.splitting_bytes;
         if (job.needs.has_stripes) {
             int64_t stripe = group % job.n_stripes;
             ctx.left = start_of_stripe(stripe, job.n_stripes, job.needs.k);
@@ -86,19 +88,22 @@ static int64_t count_stripes(recipe_needs needs) {
 static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), const void *frame,
                               recipe_needs needs, lops_env *env) {
     _Atomic int64_t first_fault = INT64_MAX;
-    bool in_lanes = suits_lanes(needs);
+    bool in_lanes = suits_lanes(needs), lacks_memory = false;
     batch_job job = {.recipe = recipe,
                      .frame = frame,
                      .needs = needs,
-                     .ctx = {.in_lanes = in_lanes, .env = env},
+                     .ctx = {.in_lanes = in_lanes, .env = env, .lacks_memory = &lacks_memory},
                      .n_stripes = needs.has_stripes && !in_lanes ? count_stripes(needs) : 1,
                      .first_fault = &first_fault};
     if (!in_lanes)
         TRY(prepare_openblas(&job.ctx.blas));
     if (job.n_stripes > 1) /* from here on, the needs of the widest group */
         needs.k = needs.k / job.n_stripes + 2 * STRIP;
+    int64_t side = larger(needs.n, needs.k);
+    if (!in_lanes && repays_splitting(needs.n, needs.n, side))
+        job.ctx.splitting_bytes = split_matmul_bytes(side, side);
     int64_t n_groups = divide_up(needs.batch, lanes_of(&job.ctx)) * job.n_stripes,
-            bytes = room_for_all(needs, in_lanes);
+            bytes = job.ctx.splitting_bytes + room_for_all(needs, in_lanes);
     bool is_large = !in_lanes && needs.n * (needs.n + needs.k) >= 128 * 128 &&
                     !(solves_one_column(needs) && needs.n <= COLUMN_LEAF);
     bool has_own_threads = is_large && job.ctx.blas->get_num_threads() > 1;
@@ -121,6 +126,8 @@ static lops_status run_recipe(void (*recipe)(linalg_context *, const void *), co
         TRY(prepare_openblas(&job.ctx.blas));
         job.ctx.threads = has_own_threads ? NULL : env;
         run_on_groups(&job, n_groups - n_shared, n_groups, room);
+        if (lacks_memory)
+            return LOPS_ERROR_MEMORY;
     }
     if (!needs.message || first_fault == INT64_MAX)
         return LOPS_OK;

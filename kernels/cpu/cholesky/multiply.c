@@ -1,6 +1,7 @@
 /* The product step, C = alpha·A·B + beta·C, where C may be a triangle. Interleaved matrices are
- * multiplied in micro-tiles, and a plain one in stripes of rows on OpenBLAS. */
+ * multiplied in micro-tiles, and a plain one in stripes of rows on OpenBLAS or the matrix units. */
 #include "kernels/cpu/cholesky/microtile.h"
+#include "kernels/cpu/product/split_matmul.h"
 
 enum { DIAGONAL_BLOCK = 32, LEAST_STRIPE = 32, MOST_STRIPES = 16, WORK_PER_STRIPE = 1 << 17 };
 
@@ -41,7 +42,21 @@ static void add_product_in_lanes(product_job p) {
         add_microtile_row(&p, top, 1);
 }
 
-/* ---- On OpenBLAS ---- */
+/* ---- Plain ---- */
+
+static void add_piece(const product_job *p, matrix C, matrix A, matrix B, double beta) {
+    if (p->ctx.splitting_bytes && repays_splitting(C.n_rows, C.n_columns, A.n_columns))
+        multiply_in_parts(&(split_matmul){.C = C,
+                                          .A = A,
+                                          .B = B,
+                                          .a_parts = REAL_PARTS,
+                                          .b_parts = REAL_PARTS,
+                                          .alpha = (real)p->alpha,
+                                          .adds = beta != 0},
+                          p->ctx.splitting_room);
+    else
+        call_gemm(p->ctx.blas, sizeof(real), C, p->alpha, A, B, beta);
+}
 
 /* A call to OpenBLAS cannot be cancelled, and on thin matrices it does not block a long sum. */
 static void add_in_pieces(const product_job *p, matrix C, matrix A, matrix B) {
@@ -49,7 +64,7 @@ static void add_in_pieces(const product_job *p, matrix C, matrix A, matrix B) {
     const int64_t most_work = (int64_t)1 << 32;
     int64_t k = A.n_columns, area = C.n_rows * C.n_columns;
     if (k <= LONGEST_DEPTH && area * k <= most_work >> 8) {
-        call_gemm(p->ctx.blas, sizeof(real), C, p->alpha, A, B, p->beta);
+        add_piece(p, C, A, B, p->beta);
         return;
     }
     int64_t width = even_part(C.n_columns, MOST_COLUMNS, 1),
@@ -58,9 +73,8 @@ static void add_in_pieces(const product_job *p, matrix C, matrix A, matrix B) {
     for (int64_t left = 0; left < C.n_columns; left += width)
         for (int64_t from = 0; from < k && !is_stopped(&p->ctx); from += depth) {
             int64_t right = smaller(left + width, C.n_columns), to = smaller(from + depth, k);
-            call_gemm(p->ctx.blas, sizeof(real), columns_in(C, left, right), p->alpha,
-                      columns_in(A, from, to), block_of(B, from, left, to - from, right - left),
-                      from ? 1 : p->beta);
+            add_piece(p, columns_in(C, left, right), columns_in(A, from, to),
+                      block_of(B, from, left, to - from, right - left), from ? 1 : p->beta);
         }
 }
 
@@ -81,11 +95,12 @@ static void add_stripe(const product_job *p, int64_t begin, int64_t end, int64_t
 
 /* From the bottom, where a triangle's stripes are longest. */
 TASK(add_stripes, product_job) {
+    job.ctx.splitting_room = workspace;
     add_stripe(&job, job.C.n_rows - end, job.C.n_rows - begin, 0);
 }
 
 void add_product(linalg_context *ctx, matrix C, double alpha, matrix A, matrix B, double beta) {
-    assert(fits_product(C, A, B));
+    assert(fits_product(C, A, B) && (beta == 0 || beta == 1));
     if (C.n_rows == 0 || C.n_columns == 0 || (A.n_columns == 0 && beta != 0))
         return;
     bool flips = C.part == UPPER || (!ctx->in_lanes && C.n_columns > C.n_rows);

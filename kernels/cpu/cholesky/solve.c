@@ -257,6 +257,7 @@ TASK(solve_stripe, solve_job) {
     int64_t left = job.X.part == UPPER ? job.X.n_columns - end : begin, right = left + end - begin;
     int64_t top = job.X.part == LOWER ? left : 0,
             bottom = job.X.part == UPPER ? right : job.X.n_rows;
+    job.ctx.splitting_room = workspace;
     solve_by_halves(&job.ctx, corner_of(job.T, top, bottom),
                     block_of(job.X, top, left, bottom - top, right - left));
 }

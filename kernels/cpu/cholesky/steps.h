@@ -6,8 +6,8 @@
  * Kim et al., "Designing Vector-Friendly Compact BLAS and LAPACK Kernels" (2017).
  *
  * A large matrix is stored plainly and cut in halves recursively, which turns most of the work
- * into products for OpenBLAS (Gustavson, "Recursion leads to automatic variable blocking for
- * dense linear-algebra algorithms", 1997). */
+ * into products for OpenBLAS or the matrix units (Gustavson, "Recursion leads to automatic variable
+ * blocking for dense linear-algebra algorithms", 1997). */
 #ifndef CPU_CHOLESKY_STEPS_H
 #define CPU_CHOLESKY_STEPS_H
 
@@ -29,6 +29,11 @@ typedef struct {
     int64_t first, n_matrices; /* of the batch */
     int64_t left, width;       /* of a stripe of the right-hand sides; 0 if they are not cut */
     char *room;
+
+    /* For products on the matrix units. Each part of a step gets such a room as its workspace. */
+    void *splitting_room;
+    int64_t splitting_bytes;
+    bool *lacks_memory; /* for the threads' rooms */
 } linalg_context;
 
 INLINE int64_t lanes_of(const linalg_context *ctx) {
@@ -43,15 +48,20 @@ INLINE bool is_stopped(const linalg_context *ctx) {
 /* Runs the parts that env->parallel would. */
 static inline void run_parts(const linalg_context *ctx, lops_task *task, const void *job,
                              int64_t n_items, int64_t grain) {
-    if (ctx->threads) /* only a cancel can fail it, and then the runtime fails the call */
-        ctx->threads->parallel(ctx->threads, task, job, n_items, grain, 0);
+    /* After a cancel, the runtime fails the call. */
+    if (ctx->threads && ctx->threads->parallel(ctx->threads, task, job, n_items, grain,
+                                               ctx->splitting_bytes) == LOPS_ERROR_MEMORY)
+        *ctx->lacks_memory = true;
     for (int64_t begin = 0; !ctx->threads && begin < n_items; begin += grain)
-        task(job, begin, smaller(begin + grain, n_items), NULL);
+        task(job, begin, smaller(begin + grain, n_items), ctx->splitting_room);
 }
 
-/* The context for one thread's part of a step. */
+/* The context for one thread's part of a step, whose task adds the splitting room. */
 INLINE linalg_context single_threaded(const linalg_context *ctx) {
-    return (linalg_context){.in_lanes = ctx->in_lanes, .blas = ctx->blas, .env = ctx->env};
+    return (linalg_context){.in_lanes = ctx->in_lanes,
+                            .blas = ctx->blas,
+                            .env = ctx->env,
+                            .splitting_bytes = ctx->splitting_bytes};
 }
 
 /* elementwise.c */

@@ -15,8 +15,7 @@
 /* Threads that share one sequence take larger blocks, so as to meet less often. */
 enum { OWN_BLOCK = 16, OWN_RING = 64, SHARED_BLOCK = 64, SHARED_RING = 128 };
 enum { VECTORS_AT_ONCE = 8 }; /* of moves: enough independent sums to hide their latency */
-/* A sentence alone uses each feature's weights about once, so they are not packed ahead, if a panel
- * of them fits on the stack. */
+/* A sentence alone uses each feature's weights about once, so narrow ones are not packed ahead. */
 enum { MOST_UNPACKED_WIDTH = 128 };
 
 /* ---- Once for each call ---- */
@@ -32,7 +31,8 @@ static weights layer_of(const scorer *s, int64_t feature) {
     weights w = {.W = s->W + feature * s->n_hidden * s->n_pieces * s->width,
                  .n_out = s->n_hidden,
                  .n_pieces = s->n_pieces,
-                 .depth = s->width};
+                 .depth = s->width,
+                 .n_parts = s->n_parts};
     w.packed = s->packed_W ? s->packed_W + feature * packed_size(w) : NULL;
     return w;
 }
@@ -54,6 +54,8 @@ lops_status prepare_scorer(scorer *s, int64_t n_sequences, int64_t n_tokens, lop
     bool packs = n_sequences > 1 || n_tokens > SHARED_BLOCK || s->width > MOST_UNPACKED_WIDTH;
     int64_t move_vectors = vectors_in(s->n_moves);
     s->row_vectors = vectors_in(s->n_hidden) * s->n_pieces;
+    weights first = layer_of(s, 0);
+    s->n_parts = parts_for(&first, env);
     int64_t W_size = packs ? s->n_features * packed_size(layer_of(s, 0)) : 0,
             move_W_size = packed_size(layer_of(s, s->n_features));
     real *memory = env->scratch(env,
@@ -70,6 +72,8 @@ lops_status prepare_scorer(scorer *s, int64_t n_sequences, int64_t n_tokens, lop
     s->kind_bits = memset(s->packed_move_b + move_vectors, 0, 3 * move_vectors * sizeof(ivec));
     s->move_labels = s->kind_bits + move_vectors;
     s->is_seen = s->move_labels + move_vectors;
+    first = layer_of(s, 0);
+    s->multiplying_bytes = multiplying_bytes(&first, SHARED_BLOCK);
 
     pack_bias(s->packed_b, layer_of(s, 0), s->b);
     for (int32_t move = 0; move < s->n_moves; move++) {
@@ -87,7 +91,8 @@ lops_status prepare_scorer(scorer *s, int64_t n_sequences, int64_t n_tokens, lop
 typedef struct {
     vec *ring, *late_rows, *hidden, *scores;
     ivec *is_valid;
-    int64_t *vectors; /* those of the moves that hold a valid one */
+    char *multiplying; /* a room for each eager feature, since threads share those out */
+    int64_t *vectors;  /* those of the moves that hold a valid one */
 } scoring_room;
 
 INLINE scoring_room lay_out_room(const scorer *s, void *memory) {
@@ -96,14 +101,16 @@ INLINE scoring_room lay_out_room(const scorer *s, void *memory) {
     room.hidden = room.late_rows + s->n_features * s->row_vectors;
     room.scores = room.hidden + vectors_in(s->n_hidden);
     room.is_valid = (ivec *)(room.scores + vectors_in(s->n_moves));
-    room.vectors = (int64_t *)(room.is_valid + vectors_in(s->n_moves));
+    room.multiplying = (char *)(room.is_valid + vectors_in(s->n_moves));
+    room.vectors = (int64_t *)(room.multiplying + s->n_eager * s->multiplying_bytes);
     return room;
 }
 
 size_t scoring_bytes(const scorer *s) {
     int64_t n_rows = SHARED_RING * s->n_eager + s->n_features;
     return (n_rows * s->row_vectors + vectors_in(s->n_hidden)) * sizeof(vec) +
-           vectors_in(s->n_moves) * (2 * sizeof(vec) + sizeof(int64_t));
+           vectors_in(s->n_moves) * (2 * sizeof(vec) + sizeof(int64_t)) +
+           s->n_eager * s->multiplying_bytes;
 }
 
 INLINE int32_t ring_size(const scoring *at) {
@@ -125,8 +132,9 @@ static void compute_rows(const scoring *at, int64_t feature, int32_t first, int6
     block.out = (real *)out;
     for (int64_t i = 0; i < count; i++)
         block.rows[i] = at->X + (first + i) * w.depth;
-    vec panel[MOST_UNPACKED_WIDTH * TILE_VECTORS];
-    multiply_block(&w, &block, (real *)panel);
+    char *rooms = lay_out_room(at->s, at->room).multiplying;
+    multiply_block(&w, &block,
+                   (real *)(rooms + feature % at->s->n_eager * at->s->multiplying_bytes));
 }
 
 INLINE int32_t next_block_size(const scoring *at) {

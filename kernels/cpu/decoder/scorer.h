@@ -12,7 +12,9 @@ typedef struct {
     int64_t width, n_features, n_hidden, n_pieces, n_moves;
     int64_t n_eager; /* the first features, which nearly every token takes its turn as */
 
-    int64_t row_vectors; /* in what one token adds to the hidden layer as one feature */
+    int64_t row_vectors;      /* in what one token adds to the hidden layer as one feature */
+    int n_parts;              /* of W on the matrix units, or 0 */
+    size_t multiplying_bytes; /* for a block of tokens */
     real *packed_W, *packed_move_W;
     vec *packed_padding, *packed_b, *packed_move_b;
     ivec *kind_bits, *move_labels, *is_seen;

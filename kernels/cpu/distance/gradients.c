@@ -57,15 +57,14 @@ static lops_status make_room_for_factors(pair_side *side, int64_t width, lops_en
 
 /* sums = shares · the other side's factors, whose column of ones adds up a row's shares. */
 static lops_status weigh_other_side(const distance_gradient_job *job, bool owns_columns) {
-    blas_product product = {.item_bytes = sizeof(real),
-                            .A = job->shares,
+    blas_product product = {.A = job->shares,
                             .B = job->other.factors,
                             .C = job->own.sums,
                             .trans_a = owns_columns,
                             .m = job->own.count,
                             .n = job->p.m.width + 1,
                             .k = job->other.count};
-    return blas_multiply(&product, job->env);
+    return multiply_reals(product, REAL_PARTS, job->env);
 }
 
 static int64_t gradients_per_task(const distance_gradient_job *job) {

@@ -3,9 +3,15 @@
  * A band of queries is scored against B one tile at a time, and each query keeps its k best in a
  * heap. The tile's scores only rule rows out. Those that might enter the heap are scored again
  * directly, so the ranking does not depend on the tiling. If there are too few bands to keep the
- * threads busy, B is cut into shards with separate heaps, which are merged at the end. */
+ * threads busy, B is cut into shards with separate heaps, which are merged at the end.
+ *
+ * On the matrix units a rough product will do to rule rows out, unless so many rows are nearly as
+ * good as the best that it lets them through. */
 #include "kernels/cpu/distance/tiled.h"
 #include "kernels/shared/top_k.h"
+
+/* Scoring one pair directly costs about what a rough product saves on so many. */
+enum { PAIRS_PER_DIRECT_SCORE = 64 };
 
 typedef struct {
     nearest_frame frame;
@@ -39,12 +45,13 @@ INLINE real first_limit(const distance_plan *p, const real *scores, int64_t coun
     return (real)cutoff_above(p->m.metric, cutoff_above(p->m.metric, kth[0]));
 }
 
-static void rank_row(const distance_plan *p, scored_tile t, int64_t i, candidate *heap, int64_t k,
-                     const int32_t *allowed) {
+/* Returns how many rows it scored again in vain. */
+static int64_t rank_row(const distance_plan *p, scored_tile t, int64_t i, candidate *heap,
+                        int64_t k, const int32_t *allowed) {
     const real *scores = t.scores + i * p->tile_columns;
-    int64_t metric = p->m.metric;
+    int64_t metric = p->m.metric, n_in_vain = 0;
     real sign = (real)key_of(metric, 1), limit = (real)cutoff_above(metric, heap->key);
-    if (isnan(limit) && k <= 8 && p->uses_products && metric != DOT && !allowed)
+    if (isnan(limit) && k <= 8 && p->uses_products && !p->is_rough && metric != DOT && !allowed)
         limit = first_limit(p, scores, t.n_columns, k);
     FOR_LANES (j, n, t.n_columns)
         FOR_SET_LANES (lane, ~(load_reals(scores + j, n) * sign > limit) &
@@ -55,9 +62,11 @@ static void rank_row(const distance_plan *p, scored_tile t, int64_t i, candidate
             real score = p->uses_products ? score_of(p->m, p->A + (t.top + i) * p->m.width,
                                                      p->B + index * p->m.width)
                                           : scores[j + lane];
+            n_in_vain += key_of(metric, score) >= heap->key;
             offer(heap, k, (candidate){.key = key_of(metric, score), .index = index});
             limit = isnan(heap->key) ? limit : (real)cutoff_above(metric, heap->key);
         }
+    return n_in_vain;
 }
 
 TASK(search_shard, nearest_job) {
@@ -66,13 +75,17 @@ TASK(search_shard, nearest_job) {
     int64_t across = divide_up(job.p.n_b, job.p.tile_columns);
     for (int64_t query = top; query < smaller(top + job.p.tile_rows, job.p.n_a); query++)
         clear_ranking(job.heaps + (query * job.n_shards + shard) * k, k);
-    for (int64_t column = across * shard / job.n_shards;
-         column < across * (shard + 1) / job.n_shards && !job.env->is_cancelled(job.env);
-         column++) {
-        scored_tile t = score_tile(&job.p, top, column * job.p.tile_columns, workspace);
+    int64_t first = across * shard / job.n_shards,
+            count = across * (shard + 1) / job.n_shards - first;
+    for (int64_t n = 0, first_rough = 1; n < count && !job.env->is_cancelled(job.env); n++) {
+        job.p.is_rough = job.p.n_parts > 1 && n >= first_rough;
+        scored_tile t = score_tile(&job.p, top, (first + n) * job.p.tile_columns, workspace);
+        int64_t n_in_vain = 0;
         for (int64_t i = 0; i < t.n_rows; i++)
-            rank_row(&job.p, t, i, job.heaps + ((top + i) * job.n_shards + shard) * k, k,
-                     job.frame.allowed);
+            n_in_vain += rank_row(&job.p, t, i, job.heaps + ((top + i) * job.n_shards + shard) * k,
+                                  k, job.frame.allowed);
+        if (job.p.is_rough && n_in_vain > t.n_rows * t.n_columns / PAIRS_PER_DIRECT_SCORE)
+            first_rough = 4 * n + 16;
     }
 }
 

@@ -8,10 +8,14 @@
  * instead, which cannot cancel and takes up to twice as long as its product. */
 #include "kernels/cpu/distance/tiled.h"
 
-#include "kernels/cpu/product/microkernel.h"
+#include "kernels/cpu/product/split_product.h"
 
 /* A tile's sums and a slice of its rows of A stay in the L2 cache, and a panel of B in L1. */
 enum { MOST_TILE_ROWS = 1536 / sizeof(real), MOST_TILE_COLUMNS = 288 };
+
+/* Rounding both factors to bfloat16 moves their product by under 2⁻⁷ + 2⁻¹⁶ of |a|·|b|. This leaves
+ * room for the sum's own error too. */
+#define ROUGH_SLACK 8e-3
 
 /* ---- Planning ---- */
 
@@ -109,6 +113,8 @@ lops_status plan_distances(distance_plan *p, bool needs_factors, lops_env *env) 
         TRY(choose_origin(p, env));
     p->subtracts = p->uses_products && !needs_factors && would_often_cancel(p);
     p->centre = p->subtracts ? NULL : p->centre;
+    if (p->uses_products && !p->subtracts && repays_splitting(p->n_a, p->n_b, width))
+        p->n_parts = p->centre || p->roots ? REAL_PARTS : ELEM_PARTS;
     return LOPS_OK;
 }
 
@@ -131,11 +137,16 @@ INLINE int64_t slice_stride(int64_t width) {
            (int64_t)sizeof(real);
 }
 
+/* Up to the room for the factors' parts. */
+INLINE int64_t product_bytes(const distance_plan *p) {
+    return round_up(
+        (int64_t)(sizeof(product_room) + p->tile_rows * slice_stride(p->m.width) * sizeof(real)),
+        VECTOR_BYTES);
+}
+
 size_t tile_workspace_bytes(const distance_plan *p) {
-    return score_bytes(p) +
-           (p->uses_products
-                ? sizeof(product_room) + p->tile_rows * slice_stride(p->m.width) * sizeof(real)
-                : 0);
+    return score_bytes(p) + (p->uses_products ? product_bytes(p) : 0) +
+           splitting_bytes(p->tile_rows, smaller(p->m.width, MOST_DEPTH), p->n_parts);
 }
 
 static void slice_rows(distance_plan p, product_room *room, scored_tile t, int64_t from,
@@ -186,26 +197,34 @@ static void slice_columns(distance_plan p, product_room *room, scored_tile t, in
 static void multiply_factors(const distance_plan *p, product_room *room, scored_tile t) {
     static const real zeros[PANEL_WIDTH];
     int64_t width = p->m.width, most = even_part(width, MOST_DEPTH, 1);
+    int n_parts = p->is_rough ? 1 : p->n_parts;
+    splitting s = {.row_parts = n_parts,
+                   .panel_parts = n_parts,
+                   .room = (vec *)((char *)room + product_bytes(p))};
     for (int64_t from = 0; from < width; from += most) {
-        int64_t depth = smaller(most, width - from);
-        slice_rows(*p, room, t, from, depth);
-        for (int64_t left = 0; left < t.n_columns; left += PANEL_WIDTH) {
-            int64_t n_columns = round_up(smaller(PANEL_WIDTH, t.n_columns - left), LANES);
-            for (int64_t j = left; j < left + n_columns; j += LANES)
-                slice_columns(*p, room, t, j, from, depth);
-            (p->subtracts ? add_panel_differences : add_panel_product)(
-                &(panel_product){.rows = room->rows,
+        panel_product product = {.rows = room->rows,
                                  .n_rows = t.n_rows,
-                                 .offset = 0,
                                  .row_step = 1,
                                  .panel = room->panel,
-                                 .n_columns = n_columns,
-                                 .depth = depth,
-                                 .addend = from ? t.scores + left : zeros,
-                                 .out = t.scores + left,
+                                 .depth = smaller(most, width - from),
                                  .addend_stride = from ? p->tile_columns : 0,
-                                 .out_stride = p->tile_columns});
+                                 .out_stride = p->tile_columns};
+        slice_rows(*p, room, t, from, product.depth);
+        if (n_parts)
+            begin_splitting(&s, &product);
+        for (int64_t left = 0; left < t.n_columns; left += PANEL_WIDTH) {
+            product.n_columns = round_up(smaller(PANEL_WIDTH, t.n_columns - left), LANES);
+            product.out = t.scores + left;
+            product.addend = from ? product.out : zeros;
+            for (int64_t j = left; j < left + product.n_columns; j += LANES)
+                slice_columns(*p, room, t, j, from, product.depth);
+            if (n_parts)
+                add_split_product(&s, &product, NULL);
+            else
+                (p->subtracts ? add_panel_differences : add_panel_product)(&product);
         }
+        if (n_parts)
+            end_splitting(&s);
     }
 }
 
@@ -226,16 +245,22 @@ static void take_norms(const distance_plan *p, real *squares, const elem *rows, 
 /* From products to scores, with NaN for each that is not to be trusted. */
 INLINE void finish_row(const distance_plan *p, const product_room *room, scored_tile t, int64_t i,
                        real fraction, const int64_t metric) {
-    real *scores = t.scores + i * p->tile_columns, own = room->of_a[i], unscale = 1 / p->scale;
+    real *scores = t.scores + i * p->tile_columns, own = room->of_a[i], unscale = 1 / p->scale,
+         slack = p->is_rough ? (real)ROUGH_SLACK : 0;
     ivec needs_direct = splat_int(0);
     FOR_LANES (j, n, t.n_columns) {
         vec product = load_reals(scores + j, LANES), other = load_reals(room->of_b + j, LANES),
             score;
         if (metric == COSINE) {
-            score = product * own * other;
+            score = mul_add(product * own, other, splat(slack));
             score = pick(score > 1, splat(1), pick(score < -1, splat(-1), score));
         } else if (metric == DOT) {
-            score = mul_add(other * own, splat((real)DOT_SLACK), product);
+            score = mul_add(other * own, splat((real)DOT_SLACK + slack), product);
+        } else if (p->is_rough) {
+            vec both = own + other, least = mul_add(product, splat(-2), both * (1 - slack));
+            score = pick(both <= (real)MOST_SUM(real),
+                         square_root(zero_unless(least >= (real)LEAST_SUM(real), least)) * unscale,
+                         splat(NAN));
         } else {
             vec both = p->subtracts ? product : own + other,
                 squares = p->subtracts ? product : mul_add(product, splat(-2), both);

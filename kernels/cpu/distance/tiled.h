@@ -11,6 +11,9 @@ typedef struct {
     const elem *A, *B;
     int64_t n_a, n_b;
     bool uses_products, subtracts; /* with the second, the micro-kernel squares differences */
+    int n_parts;                   /* of the factors on the matrix units, or 0 */
+    bool is_rough; /* then the units take one part, and a score is only a bound in its pair's favour
+                    */
     int64_t tile_rows, tile_columns;
     const real *centre, *roots; /* NULL for 0 and for 1 */
     real scale;                 /* a power of two */

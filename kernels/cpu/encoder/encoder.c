@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
     product_block *block;
-    real *product, *layout;
+    real *product, *layout, *multiplying;
     int64_t bytes;
 } encoder_room;
 
@@ -27,6 +27,7 @@ INLINE encoder_room encoder_room_at(const encoder_job *job, void *memory) {
     room.product = take_room(&plan, job->block_rows * job->row_size, sizeof(real));
     room.layout = take_room(&plan, layout_rows(job->windows, job->block_rows) * job->frame.width,
                             sizeof(real));
+    room.multiplying = take_room(&plan, 1, (int64_t)multiplying_bytes(&job->w, job->block_rows));
     room.bytes = plan.bytes;
     return room;
 }
@@ -63,7 +64,7 @@ static void finish_block(encoder_block_frame frame, int64_t begin, const product
 
 TASK(encode_block, encoder_job) {
     product_block *block = begin_block(&job, begin, end, workspace);
-    multiply_block(&job.w, block, NULL);
+    multiply_block(&job.w, block, encoder_room_at(&job, workspace).multiplying);
     finish_block(job.frame, begin, block, job.env);
 }
 
@@ -95,21 +96,22 @@ KERNEL(encoder_block) {
                              .depth = (2 * frame->window + 1) * frame->width},
                        .windows = WINDOWS_OF(*frame)};
     job.env = env;
+    job.w.n_parts = parts_for(&job.w, env);
     job.row_size = round_up(frame->n_out, LANES) * frame->n_pieces;
     job.block_rows = shared_block_rows(frame->n_rows, most_block_rows(&job), env);
-    int64_t room_bytes = encoder_room_at(&job, NULL).bytes;
     if (frame->n_rows > job.block_rows) {
         TRY(pack_weights(&job.w, env));
-        return PARALLEL(env, encode_block, &job, frame->n_rows, job.block_rows, room_bytes);
+        return PARALLEL(env, encode_block, &job, frame->n_rows, job.block_rows,
+                        encoder_room_at(&job, NULL).bytes);
     }
     /* One block, such as a sentence: the threads share out its columns instead. */
-    void *room = env->scratch(env, 1, room_bytes);
+    void *room = env->scratch(env, 1, encoder_room_at(&job, NULL).bytes);
     if (!room)
         return LOPS_ERROR_MEMORY;
     panels_job panels = {.w = job.w, .block = begin_block(&job, 0, frame->n_rows, room)};
     TRY(PARALLEL(env, multiply_panels, &panels, job.row_size,
-                 PANEL_WIDTH * panels_per_task(&job.w, frame->n_rows),
-                 panel_bytes(&job.w, frame->n_rows)));
+                 columns_per_task(&job.w, frame->n_rows, env),
+                 multiplying_bytes(&job.w, frame->n_rows)));
     finish_block(*frame, 0, panels.block, env);
     return LOPS_OK;
 }

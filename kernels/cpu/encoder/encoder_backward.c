@@ -1,5 +1,6 @@
 /* The gradients of encoder_block. First comes that of the maxima, one value an output. Only the
  * winning piece of each has a gradient, so both products skip the others. */
+#include "kernels/cpu/encoder/dense_backward.h"
 #include "kernels/cpu/encoder/sparse_product.h"
 #include "kernels/cpu/encoder/windows.h"
 #include "kernels/cpu/layer_norm/normalize.h"
@@ -286,6 +287,8 @@ KERNEL(encoder_block_backward) {
     TRY(PARALLEL(env, find_dmaxima, &job, frame->n_rows, job.norm.task_rows,
                  dmaxima_room_at(frame->n_out, NULL).bytes));
     TRY(finish_norm_gradients(&job.norm, env));
+    if (suits_dense_backward(frame))
+        return find_dense_gradients(frame, job.dmaxima, env);
     TRY(input_gradient(job, env));
     return weight_gradients(job, env);
 }

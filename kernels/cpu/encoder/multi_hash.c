@@ -80,14 +80,30 @@ static void sum_hashed_rows(const embedding_job *job, int64_t p, const int64_t *
         }
 }
 
-INLINE weights projection_of(const multi_hash_embed_frame *frame) {
-    return (weights){
+INLINE weights projection_of(const embedding_job *job) {
+    const multi_hash_embed_frame *frame = &job->frame;
+    weights w = {
         .W = frame->vector_W, .n_out = frame->width, .n_pieces = 1, .depth = frame->vector_width};
+    w.n_parts = parts_for(&w, job->env);
+    return w;
+}
+
+/* One part's columns of W. */
+INLINE weights weights_of_part(const embedding_job *job, int64_t p) {
+    const multi_hash_embed_frame *frame = &job->frame;
+    weights w = {.W = frame->W + p * frame->width,
+                 .bias = p == 0 ? frame->b : NULL,
+                 .n_out = frame->n_out,
+                 .n_pieces = frame->n_pieces,
+                 .depth = frame->width,
+                 .gap = (job->n_parts - 1) * frame->width};
+    w.n_parts = parts_for(&w, job->env);
+    return w;
 }
 
 typedef struct {
     product_block *block;
-    real *panel;
+    real *multiplying;
     real *zeros;    /* the vector of a word that has none */
     real *embedded; /* a block of one part, or all the parts of one word */
     vec *pieces;    /* of WORDS_AT_ONCE words */
@@ -98,7 +114,10 @@ INLINE embedding_room embedding_room_at(const embedding_job *job, void *memory) 
     room_plan plan = {.start = memory};
     embedding_room room;
     room.block = take_room(&plan, 1, sizeof(product_block));
-    room.panel = take_room(&plan, BLOCK_DEPTH, sizeof(real[PANEL_WIDTH]));
+    weights mixing = weights_of_part(job, 0), projection = projection_of(job);
+    room.multiplying = take_room(&plan, 1,
+                                 larger(multiplying_bytes(&mixing, job->block_rows),
+                                        multiplying_bytes(&projection, job->block_rows)));
     room.zeros = take_room(&plan, job->frame.vector_width, sizeof(real));
     room.embedded =
         take_room(&plan, larger(job->block_rows, MOST_WORD_PARTS) * job->frame.width, sizeof(real));
@@ -109,7 +128,7 @@ INLINE embedding_room embedding_room_at(const embedding_job *job, void *memory) 
 
 static void project_vectors(const embedding_job *job, const int64_t *words, int64_t count,
                             real *out, embedding_room room) {
-    weights w = projection_of(&job->frame);
+    weights w = projection_of(job);
     product_block *block = room.block;
     block->n_rows = count;
     block->left = 0;
@@ -122,7 +141,7 @@ static void project_vectors(const embedding_job *job, const int64_t *words, int6
         for (int64_t k = 0; k < w.depth; k += CACHE_LINE / sizeof(real))
             __builtin_prefetch(block->rows[i] + k);
     }
-    multiply_block(&w, block, room.panel);
+    multiply_block(&w, block, room.multiplying);
 }
 
 /* One part of some distinct words, a row for each. */
@@ -146,19 +165,14 @@ TASK(multiply_parts, embedding_job) {
                 first = (i - part.first_block) * most,
                 count = smaller(most, part.ids.count - first);
         embed_part(&job, p, part.ids.firsts + first, count, room.embedded, room);
-        weights w = {.W = job.frame.W + p * width,
-                     .bias = p == 0 ? job.frame.b : NULL,
-                     .n_out = job.frame.n_out,
-                     .n_pieces = job.frame.n_pieces,
-                     .depth = width,
-                     .gap = (job.n_parts - 1) * width};
+        weights w = weights_of_part(&job, p);
         room.block->n_rows = count;
         room.block->left = 0;
         room.block->right = room.block->out_stride = job.row_size;
         room.block->out = part.products + first * job.row_size;
         for (int64_t r = 0; r < count; r++)
             room.block->rows[r] = room.embedded + r * width;
-        multiply_block(&w, room.block, room.panel);
+        multiply_block(&w, room.block, room.multiplying);
     }
 }
 

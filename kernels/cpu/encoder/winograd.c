@@ -8,7 +8,10 @@
  *
  * The combinations evaluate and interpolate polynomials at the points 0, ±P, ±Q and ∞. With the
  * usual P = 1 and Q = 2, the rounding error is twice the plain method's. With these it is 1.4
- * times. Tiles start with each sequence, so a sequence has the same bits in any batch. */
+ * times. Tiles start with each sequence, so a sequence has the same bits in any batch.
+ *
+ * On the matrix units the transforms, and splitting twice as many weights, would take back what the
+ * method saves. There a tile's six rows stay as they are, and its four windows meet W itself. */
 #include "kernels/cpu/encoder/winograd.h"
 
 #include "kernels/cpu/encoder/finish.h"
@@ -19,6 +22,7 @@ enum { TILE_OUTPUTS = 4, N_TERMS = 6, MOST_TILES = 24 };
 /* Weights' terms that are used only once are made this many rows at a time, so that they never
  * leave the first-level cache. */
 enum { SLICE_DEPTH = 32 };
+static_assert(MOST_TILES *TILE_OUTPUTS <= BLOCK_ROWS, "a block of tiles is a block of rows");
 static const real P = 0.625f, Q = 1.5f;
 
 typedef struct {
@@ -38,15 +42,20 @@ typedef struct {
 typedef struct {
     int64_t n_tiles;
     const real *terms[N_TERMS][MOST_TILES];
-    real *pieces; /* TILE_OUTPUTS rows for each tile */
+    product_block windows; /* on the matrix units, in place of the terms */
+    real *pieces;          /* TILE_OUTPUTS rows for each tile */
 } tile_block;
 
 typedef struct {
     tile_block *block;
     vec *terms;
-    real *pieces;
+    real *pieces, *multiplying;
     int64_t bytes;
 } tile_room;
+
+INLINE int64_t splitting_room(const winograd_job *job, int64_t n_tiles) {
+    return job->w.n_parts ? (int64_t)multiplying_bytes(&job->w, TILE_OUTPUTS * n_tiles) : 0;
+}
 
 INLINE tile_room tile_room_at(const winograd_job *job, int64_t n_tiles, void *memory) {
     room_plan plan = {.start = memory};
@@ -54,6 +63,7 @@ INLINE tile_room tile_room_at(const winograd_job *job, int64_t n_tiles, void *me
     room.block = take_room(&plan, 1, sizeof(tile_block));
     room.terms = take_room(&plan, N_TERMS * n_tiles * job->stride, sizeof(real));
     room.pieces = take_room(&plan, TILE_OUTPUTS * n_tiles * job->row_size, sizeof(real));
+    room.multiplying = take_room(&plan, 1, splitting_room(job, n_tiles));
     room.bytes = plan.bytes;
     return room;
 }
@@ -156,6 +166,18 @@ INLINE int64_t first_row_of(const winograd_job *job, span s, int64_t tile) {
     return job->frame.offsets[s.sequence] - job->margin + (tile - s.first) * TILE_OUTPUTS;
 }
 
+INLINE void lay_out_tile(const winograd_job *job, int64_t top, int64_t first, int64_t limit,
+                         real *rows, const real **windows) {
+    int64_t width = job->frame.width;
+    for (int64_t i = 0; i < N_TERMS; i++)
+        if (top + i >= first && top + i < limit)
+            copy_elems(rows + i * width, job->frame.X + (top + i) * width, width);
+        else
+            zero_elems(rows + i * width, width);
+    for (int64_t i = 0; i < TILE_OUTPUTS; i++)
+        windows[i] = rows + i * width;
+}
+
 static tile_block *begin_tiles(const winograd_job *given, int64_t begin, int64_t end,
                                void *memory) {
     assert(end - begin <= MOST_TILES);
@@ -167,9 +189,16 @@ static tile_block *begin_tiles(const winograd_job *given, int64_t begin, int64_t
     block->pieces = room.pieces;
     FOR_SPANS (s, job, begin, end)
         for (int64_t tile = s.begin; tile < s.end; tile++) {
+            int64_t top = first_row_of(&job, s, tile) - 1, first = job.frame.offsets[s.sequence],
+                    limit = job.frame.offsets[s.sequence + 1];
+            if (job.w.n_parts) {
+                lay_out_tile(&job, top, first, limit,
+                             (real *)room.terms + (tile - begin) * N_TERMS * job.stride,
+                             block->windows.rows + (tile - begin) * TILE_OUTPUTS);
+                continue;
+            }
             vec *terms = room.terms + (tile - begin) * job.stride / LANES;
-            transform_rows(&job, first_row_of(&job, s, tile) - 1, job.frame.offsets[s.sequence],
-                           job.frame.offsets[s.sequence + 1], terms, step);
+            transform_rows(&job, top, first, limit, terms, step);
             for (int j = 0; j < N_TERMS; j++)
                 block->terms[j][tile - begin] = (const real *)(terms + j * step);
         }
@@ -245,6 +274,17 @@ static void find_pieces(const winograd_job *given, const tile_block *block, int6
         else
             transform_products(&job, block, column, m, false);
     }
+}
+
+static void multiply_windows(const winograd_job *job, const tile_block *block, int64_t left,
+                             int64_t right, real *room) {
+    product_block windows = block->windows;
+    windows.n_rows = TILE_OUTPUTS * block->n_tiles;
+    windows.left = left;
+    windows.right = right;
+    windows.out = block->pieces + left;
+    windows.out_stride = job->row_size;
+    multiply_block(&job->w, &windows, room);
 }
 
 /* ---- From the pieces to the result ---- */
@@ -326,30 +366,51 @@ TASK(transform_panels, winograd_job) {
 
 TASK(encode_tiles, winograd_job) {
     const tile_block *block = begin_tiles(&job, begin, end, workspace);
-    for (int64_t column = 0; column < job.row_size; column += PANEL_WIDTH)
-        find_pieces(&job, block, column, NULL);
+    if (job.w.n_parts)
+        multiply_windows(&job, block, 0, job.row_size,
+                         tile_room_at(&job, end - begin, workspace).multiplying);
+    else
+        for (int64_t column = 0; column < job.row_size; column += PANEL_WIDTH)
+            find_pieces(&job, block, column, NULL);
     finish_tiles(&job, begin, block);
 }
 
 TASK(multiply_tile_panels, winograd_job) {
-    for (int64_t column = begin; column < end; column += PANEL_WIDTH)
-        find_pieces(&job, job.memory.tiles, column, workspace);
+    if (job.w.n_parts)
+        multiply_windows(&job, job.memory.tiles, begin, end, workspace);
+    else
+        for (int64_t column = begin; column < end; column += PANEL_WIDTH)
+            find_pieces(&job, job.memory.tiles, column, workspace);
+}
+
+INLINE int64_t terms_in_panel(const winograd_job *job) {
+    return N_TERMS * job->stride * PANEL_WIDTH;
+}
+
+INLINE int64_t columns_to_transform(const winograd_job *job) {
+    return PANEL_WIDTH * rows_per_task(2 * terms_in_panel(job));
+}
+
+static lops_status keep_weights(winograd_job *job) {
+    int64_t size = job->w.n_parts ? packed_size(job->w)
+                                  : divide_up(job->row_size, PANEL_WIDTH) * terms_in_panel(job);
+    if (!job->memory.terms &&
+        !(job->memory.terms = job->env->scratch(job->env, size, sizeof(real))))
+        return LOPS_ERROR_MEMORY;
+    if (!job->w.n_parts)
+        return PARALLEL(job->env, transform_panels, job, job->row_size, columns_to_transform(job),
+                        0);
+    job->w.packed = job->memory.terms;
+    return pack_weights(&job->w, job->env);
 }
 
 static lops_status encode_all_tiles(winograd_job *job) {
     lops_env *env = job->env;
     winograd_memory *memory = &job->memory;
     int64_t n_tiles = job->offsets[job->n_sequences],
-            block_tiles = shared_block_rows(n_tiles, MOST_TILES, env),
-            panel_size = N_TERMS * job->stride * PANEL_WIDTH,
-            grain = PANEL_WIDTH * rows_per_task(2 * panel_size);
+            block_tiles = shared_block_rows(n_tiles, MOST_TILES, env);
     if (n_tiles > block_tiles) {
-        if (!memory->terms)
-            memory->terms =
-                env->scratch(env, divide_up(job->row_size, PANEL_WIDTH), panel_size * sizeof(real));
-        if (!memory->terms)
-            return LOPS_ERROR_MEMORY;
-        TRY(PARALLEL(env, transform_panels, job, job->row_size, grain, 0));
+        TRY(keep_weights(job));
         return PARALLEL(env, encode_tiles, job, n_tiles, block_tiles,
                         tile_room_at(job, block_tiles, NULL).bytes);
     }
@@ -358,8 +419,12 @@ static lops_status encode_all_tiles(winograd_job *job) {
     if (!memory->tiles)
         return LOPS_ERROR_MEMORY;
     const tile_block *block = begin_tiles(job, 0, n_tiles, memory->tiles);
-    TRY(PARALLEL(env, multiply_tile_panels, job, job->row_size, grain,
-                 sizeof(real[N_TERMS][SLICE_DEPTH][PANEL_WIDTH])));
+    TRY(job->w.n_parts
+            ? PARALLEL(env, multiply_tile_panels, job, job->row_size,
+                       columns_per_task(&job->w, TILE_OUTPUTS * n_tiles, env),
+                       splitting_room(job, n_tiles))
+            : PARALLEL(env, multiply_tile_panels, job, job->row_size, columns_to_transform(job),
+                       sizeof(real[N_TERMS][SLICE_DEPTH][PANEL_WIDTH])));
     finish_tiles(job, 0, block);
     return LOPS_OK;
 }
@@ -380,6 +445,7 @@ lops_status encode_by_tiles(const encoder_block_frame *frame, int64_t padding,
                         .stride = round_up(frame->width, LANES),
                         .row_size = round_up(frame->n_out, LANES) * frame->n_pieces,
                         .env = env};
+    job.w.n_parts = parts_for(&job.w, env);
     if (!memory->offsets) {
         memory->offsets = env->scratch(env, frame->n_sequences + 1, sizeof(int64_t));
         memory->bias = env->scratch(env, job.row_size, sizeof(real));

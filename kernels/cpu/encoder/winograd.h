@@ -8,7 +8,8 @@
 typedef struct {
     int64_t *offsets; /* at which each sequence's tiles start */
     vec *bias;        /* in the order of a row of the product */
-    real *terms;      /* of the weights: [panels, N_TERMS, stride, PANEL_WIDTH] */
+    real *terms;      /* of the weights: [panels, N_TERMS, stride, PANEL_WIDTH]; or W packed for the
+                         units */
     void *tiles;      /* the room of a lone block of tiles */
 } winograd_memory;
 

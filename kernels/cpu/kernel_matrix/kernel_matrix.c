@@ -1,8 +1,9 @@
 /* A kernel function between all rows of A and all rows of B, and its gradients.
  *
  * Both work on the differences of points themselves. A matrix product would take half the
- * arithmetic, but it cancels for points that are close, which are those that matter to a kernel. */
-#include "kernels/cpu/kernel_matrix/kernel_values.h"
+ * arithmetic, but it cancels for points that are close, which are those that matter to a kernel.
+ * Only the matrix units repay finding out where it does not. */
+#include "kernels/cpu/kernel_matrix/by_products.h"
 #include "kernels/cpu/product/matmul.h"
 #include "kernels/cpu/reduce/row_sum.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     point_set own, other;
     elem *result;
     int64_t others_per_task;
+    point_products by_units; /* all zeros if they are not used */
     const elem *dY;
     kernel_function differentiated; /* of which `kernel` is the slope */
     extended constant;
@@ -53,6 +55,18 @@ INLINE void values_against(const kernel_matrix_job *job, real values[TILE_ROWS][
     kernel_values(values[0], &job->kernel, panel, others, count);
 }
 
+static void values_by_products(const kernel_matrix_job *job, real values[TILE_ROWS][PANEL_WIDTH],
+                               const real *panel, int64_t left, int64_t top, int64_t count) {
+    const real *others[TILE_ROWS];
+    for (int64_t j = 0; j < count; j++) {
+        others[j] = job->other.rows + (top + j) * job->kernel.function.width;
+        if (!sums_from_products(values[j], &job->by_units, top + j, left,
+                                smaller(job->own.count - left, PANEL_WIDTH)))
+            compare_all(values[j], panel, others + j, 1, job->kernel.function);
+    }
+    values_from_sums(values[0], &job->kernel, panel, others, count);
+}
+
 TASK(write_kernel_values, kernel_matrix_job) {
     real values[TILE_ROWS][PANEL_WIDTH];
     const real *others[TILE_ROWS];
@@ -62,7 +76,10 @@ TASK(write_kernel_values, kernel_matrix_job) {
                 bottom = smaller(top + job.others_per_task, job.other.count);
         for (; top < bottom; top += TILE_ROWS) {
             int64_t count = smaller(TILE_ROWS, bottom - top);
-            values_against(&job, values, workspace, others, top, count);
+            if (job.by_units.products)
+                values_by_products(&job, values, workspace, left, top, count);
+            else
+                values_against(&job, values, workspace, others, top, count);
             for (int64_t j = 0; j < count; j++)
                 round_reals(job.result + (top + j) * job.own.count + left, values[j], n_columns);
         }
@@ -75,6 +92,16 @@ KERNEL(kernel_matrix) {
                              .result = frame->Y,
                              .others_per_task = even_part(frame->n_a, MOST_OTHERS, TILE_ROWS)};
     TRY(plan_kernel_matrix(&job, frame->A, frame->n_a, frame->B, frame->n_b, env));
+    if (suits_point_products(&job.kernel, frame->n_a, frame->n_b)) {
+        job.by_units.n_b = frame->n_b;
+        job.by_units.products = ELEM_IS_REAL
+                                    ? (real *)frame->Y
+                                    : env->scratch(env, frame->n_a * frame->n_b, sizeof(real));
+        if (!job.by_units.products)
+            return LOPS_ERROR_MEMORY;
+        TRY(multiply_points(&job.by_units, job.kernel.function, job.other.rows, frame->n_a,
+                            job.own.rows, env));
+    }
     int64_t n_blocks =
         divide_up(frame->n_b, PANEL_WIDTH) * divide_up(frame->n_a, job.others_per_task);
     return PARALLEL(env, write_kernel_values, &job, n_blocks,

@@ -85,9 +85,6 @@ INLINE real careful_value(const scaled_kernel *k, const real *x, const real *y, 
                          -2 * k->shift);
 }
 
-/* A sum over the points' columns restarts after this many, and the blocks are added in double. */
-enum { POINT_BLOCK = 256 };
-
 /* Returns the sum with which to go on: 0, or after the last block the whole sum. */
 INLINE vec end_block(double totals[LANES], vec sum, bool is_last) {
     typedef double doubles __attribute__((vector_size(LANES * sizeof(double)), aligned(8)));
@@ -146,9 +143,8 @@ INLINE void compare_block(real *out, const real *points, const real *const *othe
         compare_points(out + j * PANEL_WIDTH, points, others + j, from, to, kernel, 1);
 }
 
-/* For up to TILE_ROWS others. */
-static void compare_all(real *out, const real *points, const real *const *others, int64_t count,
-                        kernel_function k) {
+void compare_all(real *out, const real *points, const real *const *others, int64_t count,
+                 kernel_function k) {
     double totals[TILE_ROWS * PANEL_WIDTH];
     if (k.width > POINT_BLOCK)
         memset(totals, 0, count * PANEL_WIDTH * sizeof(double));
@@ -166,12 +162,11 @@ static void compare_all(real *out, const real *points, const real *const *others
     }
 }
 
-void kernel_values(real *out, const scaled_kernel *k, const real *panel, const real *const *others,
-                   int64_t count) {
+void values_from_sums(real *out, const scaled_kernel *k, const real *panel,
+                      const real *const *others, int64_t count) {
     kernel_function function = k->function;
     real least = k->is_careful ? INFINITY : (real)least_plain_sum(function, sizeof(real));
     decay falling = decay_of(k);
-    compare_all(out, panel, others, count, function);
     for (int64_t j = 0; j < count; j++, out += PANEL_WIDTH)
         FOR_PANEL (v) {
             vec sum = load_reals(out + v, LANES), size = magnitude(sum);

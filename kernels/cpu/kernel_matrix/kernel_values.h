@@ -9,6 +9,9 @@
     UNROLL                                                                                         \
     for (int64_t v = 0; v < PANEL_WIDTH; v += LANES)
 
+/* A sum over the points' columns restarts after this many, and the blocks are added in double. */
+enum { POINT_BLOCK = 256 };
+
 typedef struct {
     kernel_function function;
     bool is_careful; /* its values are computed in extended range */
@@ -24,8 +27,18 @@ void lanes_to_rows(real *rows, int64_t n_rows, int64_t width, const real *panel,
 /* Each point against itself, or NaN if it is not finite. */
 void diagonal_values(real *out, const scaled_kernel *k, const real *panel)
     IN_REALS(diagonal_values);
-/* out[j][lane], for up to TILE_ROWS others. */
-void kernel_values(real *out, const scaled_kernel *k, const real *panel, const real *const *others,
-                   int64_t count) IN_REALS(kernel_values);
+
+/* The two steps to out[j][lane], for up to TILE_ROWS others. The first sums over the points'
+ * columns. */
+void compare_all(real *out, const real *points, const real *const *others, int64_t count,
+                 kernel_function k) IN_REALS(compare_all);
+void values_from_sums(real *out, const scaled_kernel *k, const real *panel,
+                      const real *const *others, int64_t count) IN_REALS(values_from_sums);
+
+INLINE void kernel_values(real *out, const scaled_kernel *k, const real *panel,
+                          const real *const *others, int64_t count) {
+    compare_all(out, panel, others, count, k->function);
+    values_from_sums(out, k, panel, others, count);
+}
 
 #endif

@@ -1,10 +1,11 @@
 /* The linear layer Y = X·Wᵀ + b, and its gradients.
  *
- * The forward runs on our own micro-kernel and not on BLAS. A BLAS picks its order of summation
+ * The forward runs on our own micro-kernels and not on BLAS. A BLAS picks its order of summation
  * by the shape, so a row's result would change with its batch. The gradients make no such
  * promise, and go to BLAS. */
 #include "kernels/cpu/product/matmul.h"
 #include "kernels/cpu/product/packed_weights.h"
+#include "kernels/cpu/product/split_affine.h"
 #include "kernels/cpu/reduce/row_sum.h"
 
 enum { BLOCK_COLUMNS = 384 / PANEL_WIDTH * PANEL_WIDTH };
@@ -67,6 +68,8 @@ TASK(affine_few_rows, affine_job) {
 }
 
 KERNEL(affine) {
+    if (suits_units(frame->n_out, frame->n_in))
+        return affine_on_units(frame, env);
     affine_job job = {.w = {.W = frame->W,
                             .bias = frame->b,
                             .n_out = frame->n_out,
@@ -93,9 +96,8 @@ KERNEL(affine) {
                       (frame->n_in * sizeof(elem) % 2048 == 0 && job.block_columns > PANEL_WIDTH);
     if (blocks_down > 1)
         TRY(pack_weights(&job.w, env));
-    int64_t grain =
-        divide_up(panels_per_task(&job.w, job.block_rows) * PANEL_WIDTH, job.block_columns);
-    size_t room = job.copies_rows ? sizeof(affine_room) : panel_bytes(&job.w, frame->n_rows);
+    int64_t grain = divide_up(columns_per_task(&job.w, job.block_rows, env), job.block_columns);
+    size_t room = job.copies_rows ? sizeof(affine_room) : multiplying_bytes(&job.w, frame->n_rows);
     return PARALLEL(env, affine_blocks, &job,
                     blocks_down * divide_up(frame->n_out, job.block_columns), grain, room);
 }
@@ -107,11 +109,9 @@ TASK(sum_bias_gradient, affine_backward_frame) {
 }
 
 KERNEL(affine_backward) {
-    const real *dY = as_reals(frame->dY, frame->n_rows * frame->n_out, env);
-    TRY(matmul(frame->dX, dY, false, as_reals(frame->W, frame->n_out * frame->n_in, env), false,
-               frame->n_rows, frame->n_in, frame->n_out, env));
-    TRY(matmul(frame->dW, dY, true, as_reals(frame->X, frame->n_rows * frame->n_in, env), false,
-               frame->n_out, frame->n_in, frame->n_rows, env));
+    multiplicand dY = {.elems = frame->dY}, W = {.elems = frame->W}, X = {.elems = frame->X};
+    TRY(matmul(frame->dX, &dY, false, &W, false, frame->n_rows, frame->n_in, frame->n_out, env));
+    TRY(matmul(frame->dW, &dY, true, &X, false, frame->n_out, frame->n_in, frame->n_rows, env));
     int64_t strip = even_part(frame->n_out, larger(rows_per_task(frame->n_rows), 256), LANES);
     return PARALLEL(env, sum_bias_gradient, frame, frame->n_out, strip, row_sum_bytes(strip));
 }

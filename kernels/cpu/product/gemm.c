@@ -1,4 +1,4 @@
-/* The general matrix product and its gradients, on BLAS. */
+/* The general matrix product and its gradients. */
 #include "kernels/cpu/product/matmul.h"
 
 enum { DOT_CHAINS = 8, DOT_BLOCK = 1 << 14 };
@@ -46,22 +46,17 @@ static lops_status dot_product(const gemm_frame *frame, lops_env *env) {
 KERNEL(gemm) {
     if (frame->M == 1 && frame->N == 1)
         return dot_product(frame, env);
-    const real *A = as_reals(frame->A, frame->M * frame->K, env),
-               *B = as_reals(frame->B, frame->K * frame->N, env);
-    return matmul(frame->Y, A, frame->trans_a, B, frame->trans_b, frame->M, frame->N, frame->K,
+    multiplicand A = {.elems = frame->A}, B = {.elems = frame->B};
+    return matmul(frame->Y, &A, frame->trans_a, &B, frame->trans_b, frame->M, frame->N, frame->K,
                   env);
 }
 
 /* dA = dY·Bᵀ and dB = Aᵀ·dY. An operand that came transposed gets the transpose of that. */
 KERNEL(gemm_backward) {
-    const real *A = as_reals(frame->A, frame->M * frame->K, env),
-               *B = as_reals(frame->B, frame->K * frame->N, env);
-    const real *dY = as_reals(frame->dY, frame->M * frame->N, env);
-    TRY(frame->trans_a
-            ? matmul(frame->dA, B, frame->trans_b, dY, true, frame->K, frame->M, frame->N, env)
-            : matmul(frame->dA, dY, false, B, !frame->trans_b, frame->M, frame->K, frame->N, env));
-    return frame->trans_b
-               ? matmul(frame->dB, dY, true, A, frame->trans_a, frame->N, frame->K, frame->M, env)
-               : matmul(frame->dB, A, !frame->trans_a, dY, false, frame->K, frame->N, frame->M,
-                        env);
+    multiplicand A = {.elems = frame->A}, B = {.elems = frame->B}, dY = {.elems = frame->dY};
+    int64_t M = frame->M, N = frame->N, K = frame->K;
+    TRY(frame->trans_a ? matmul(frame->dA, &B, frame->trans_b, &dY, true, K, M, N, env)
+                       : matmul(frame->dA, &dY, false, &B, !frame->trans_b, M, K, N, env));
+    return frame->trans_b ? matmul(frame->dB, &dY, true, &A, frame->trans_a, N, K, M, env)
+                          : matmul(frame->dB, &A, !frame->trans_a, &dY, false, K, N, M, env);
 }

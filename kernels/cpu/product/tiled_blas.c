@@ -44,9 +44,10 @@ static void multiply_tiles(const void *job, int64_t begin, int64_t end, void *wo
     const tiling *t = job;
     const blas_product *p = &t->p;
     int64_t across = divide_up(p->n, t->tile_n), per_slab = across * divide_up(p->m, t->tile_m),
-            bytes = p->item_bytes;
-    matrix A = operand_of(p->A, p->m, p->k, bytes, p->trans_a);
-    matrix B = operand_of(p->B, p->k, p->n, bytes, p->trans_b);
+            bytes = p->item_bytes,
+            operand_bytes = p->units.multiply ? p->units.operand_bytes : bytes;
+    matrix A = operand_of(p->A, p->m, p->k, operand_bytes, p->trans_a);
+    matrix B = operand_of(p->B, p->k, p->n, operand_bytes, p->trans_b);
     for (int64_t i = begin; i < end; i++) {
         int64_t slab = i / per_slab, first = slab * t->slab_k,
                 limit = smaller(first + t->slab_k, p->k);
@@ -54,12 +55,16 @@ static void multiply_tiles(const void *job, int64_t begin, int64_t end, void *wo
         int64_t m = smaller(t->tile_m, p->m - top), n = smaller(t->tile_n, p->n - left);
         void *sums = slab ? t->partials + (slab - 1) * p->m * p->n * bytes : p->C;
         matrix C = block_of(row_major(sums, p->m, p->n, bytes), top, left, m, n),
-               more = row_major(workspace, m, n, bytes);
+               more = row_major((void *)((uintptr_t)workspace + p->units.room_bytes), m, n, bytes);
         for (int64_t from = first; from < limit && !t->env->is_cancelled(t->env);
              from += t->call_k) {
             int64_t depth = smaller(t->call_k, limit - from);
-            call_gemm(t->blas, p->item_bytes, from == first ? C : more, 1,
-                      block_of(A, top, from, m, depth), block_of(B, from, left, depth, n), 0);
+            matrix rows = block_of(A, top, from, m, depth),
+                   columns = block_of(B, from, left, depth, n), out = from == first ? C : more;
+            if (p->units.multiply)
+                p->units.multiply(p, out, rows, columns, workspace);
+            else
+                call_gemm(t->blas, p->item_bytes, out, 1, rows, columns, 0);
             for (int64_t row = 0; from > first && row < m; row++)
                 add_items(place_in(C, row, 0), place_in(more, row, 0), n, bytes);
         }
@@ -108,7 +113,8 @@ lops_status blas_multiply(const blas_product *product, lops_env *env) {
         return LOPS_OK;
     }
     tiling t = {.p = *product, .env = env};
-    TRY(prepare_openblas(&t.blas));
+    if (!product->units.multiply)
+        TRY(prepare_openblas(&t.blas));
     choose_tiles(&t);
     if (t.n_slabs > 1 &&
         !(t.partials = env->scratch(env, (t.n_slabs - 1) * size, product->item_bytes)))
@@ -117,7 +123,8 @@ lops_status blas_multiply(const blas_product *product, lops_env *env) {
     size_t room = t.call_k < t.slab_k ? smaller(t.tile_m, product->m) *
                                             smaller(t.tile_n, product->n) * product->item_bytes
                                       : 0;
-    bool has_own_threads = t.blas->get_num_threads() > 1;
-    TRY(env->parallel(env, multiply_tiles, &t, n_tiles, has_own_threads ? n_tiles : 1, room));
+    bool has_own_threads = t.blas && t.blas->get_num_threads() > 1;
+    TRY(env->parallel(env, multiply_tiles, &t, n_tiles, has_own_threads ? n_tiles : 1,
+                      product->units.room_bytes + room));
     return t.n_slabs > 1 ? env->parallel(env, add_partials, &t, size, 4096, 0) : LOPS_OK;
 }

@@ -5,7 +5,7 @@
 #ifndef CPU_PRODUCT_WEIGHTS_H
 #define CPU_PRODUCT_WEIGHTS_H
 
-#include "kernels/cpu/kernel.h"
+#include "kernels/cpu/product/split_product.h"
 
 /* A task multiplies up to BLOCK_ROWS rows by a panel while that is in cache. Sums restart every
  * BLOCK_DEPTH, which also keeps long ones accurate. */
@@ -16,6 +16,7 @@ typedef struct {
     int64_t n_out, n_pieces, depth;
     int64_t gap;  /* between the rows of W, where it is some columns of a wider matrix */
     real *packed; /* all the panels, or NULL to pack each just before its only use */
+    int n_parts;  /* on the matrix units, or 0 */
 } weights;
 
 INLINE int64_t columns_of(const weights *w) {
@@ -23,7 +24,14 @@ INLINE int64_t columns_of(const weights *w) {
 }
 
 INLINE int64_t depth_block_of(const weights *w) {
-    return even_part(w->depth, BLOCK_DEPTH, LANES);
+    return even_part(w->depth, BLOCK_DEPTH, w->n_parts ? STEP_DEPTH : LANES);
+}
+
+/* The parts of the weights, and of the rows that meet them, if the units take the product. */
+INLINE int parts_for(const weights *w, const lops_env *env) {
+    if (!suits_units(columns_of(w), w->depth))
+        return 0;
+    return ELEM_IS_REAL && env->allows_coarse_products ? COARSE_PARTS : ELEM_PARTS;
 }
 
 /* The rows of W behind one vector of columns: `count` of them, n_pieces apart. */

@@ -9,6 +9,11 @@
 #else
 # define ELEM_IS_FLOAT16 false
 #endif
+#ifdef ELEMENT_BFLOAT16
+# define ELEM_IS_BFLOAT16 true
+#else
+# define ELEM_IS_BFLOAT16 false
+#endif
 
 #if defined(ELEMENT_FLOAT32) || defined(ELEMENT_FLOAT64)
 

@@ -9,8 +9,14 @@ static int64_t elements_in_vector(lops_dtype dtype) {
     if (device_under_test == kDLCUDA)
         return 16 / dtype_bytes(dtype);
     const char *isa = lops_cpu_isa();
-    int bytes = strcmp(isa, "avx512") == 0 ? 64 : strcmp(isa, "avx2") == 0 ? 32 : 16;
+    int bytes = strstr(isa, "avx512") || strcmp(isa, "amx") == 0 ? 64
+                : strstr(isa, "avx2")                            ? 32
+                                                                 : 16;
     return bytes / (dtype == LOPS_FLOAT64 ? 8 : 4);
+}
+
+static bool uses_matrix_units(lops_dtype dtype) {
+    return device_under_test == kDLCPU && dtype != LOPS_FLOAT64 && strstr(lops_cpu_isa(), "amx");
 }
 
 static const char *next_word(const char *word) {
@@ -47,6 +53,8 @@ int shapes_in_line(const char *line, const lops_op *op, lops_dtype dtype,
         const char *rest = word + name_length(word);
         int symbol = find_symbol(&op->pool, word, name_length(word));
         if (skip_token(&(const char *){word}, device_under_test == kDLCPU ? "cuda" : "cpu"))
+            return 0;
+        if (skip_token(&(const char *){word}, "units") && !uses_matrix_units(dtype))
             return 0;
         if (skip_token(&(const char *){word}, "coarse"))
             fixed.kind = COARSE;

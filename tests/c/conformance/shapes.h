@@ -5,6 +5,7 @@
  *   n_rows~8,96     tries one less, that size and one more, for each number; once in a line
  *   n_pieces~16v    a `v` multiplies by the elements in a vector, which vary with type and device
  *   cpu, cuda       limits the line to that device
+ *   units           limits it to the types and the runs that use the CPU's matrix units
  *   coarse          draws values with many ties and zeros
  *
  * A line applies to each op of the family that has all its sizes. The others are drawn small. */

@@ -15,8 +15,9 @@ SHAPES("cpu batch=1v n~4,8,2v",       /* interleaved: a micro-tile, a leaf, long
        "cpu batch=1 n=70 k~1v,4v,8v", /* and of a plain one: strips, and stripes for threads */
        "cpu batch=2 n~8,16,70 k=1",   /* one column, in bands */
        "cpu batch=1 n~2,4 k=50",      /* ROW_LEAF */
-       "cpu batch=1 n=200 k=150", "cuda batch=1 n~32,64", /* a warp, a block, and cuSOLVER */
-       "cuda batch=9 n=20",                               /* more than one block of warps */
+       "units batch=1 n=300", "units batch=2 n=150 k=270", /* products that repay splitting */
+       "cpu batch=1 n=200 k=150", "cuda batch=1 n~32,64",  /* a warp, a block, and cuSOLVER */
+       "cuda batch=9 n=20",                                /* more than one block of warps */
        "cuda batch=1 n=5 k~256");
 
 #define SQUARE(name) matrix_of(ARRAY(name) + b * SIZE(n) * SIZE(n), SIZE(n), SIZE(n), SIZE(upper))

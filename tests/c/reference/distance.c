@@ -12,7 +12,10 @@ SHAPES("n_b=20 width=9 n_a~4,8",          /* FEW_ROWS, beyond which a product is
        "cpu n_a=5 n_b=5 width~32768",     /* MOST_WIDTH */
        "coarse n_a=20 n_b=70 width=9",    /* close pairs */
        "cpu n_a=6 n_b=2500 width=3 k=10", /* shards */
-       "cpu n_a=60 n_b=300 width=96"      /* en_core_web_sm's tensors */
+       "units n_a=70 n_b=67 width~2v,256", "units n_b=67 width=33 n_a~4v,384",
+       "units coarse n_a=70 n_b=70 width=33",
+       "units n_a=65 n_b=3000 width=33 k=3", /* rough tiles */
+       "cpu n_a=60 n_b=300 width=96"         /* en_core_web_sm's tensors */
 );
 
 #define WEIGHTED .positive = "weights", .finite = "weights"

@@ -33,6 +33,10 @@ SHAPES(
                                                                                         sentence */
     "cpu n_rows=100 width=576 n_out=96 n_pieces=3 window=0", /* its mixing layer */
 
+    "units width=33 n_out=35 n_pieces=2 window=1 n_rows~4v,1000", /* the dense backward's chunks */
+    "units n_rows=70 width=15 n_out=66 n_pieces=1 window=2 n_sequences=20",
+    "units n_rows=120 padding=2 width=111 n_out=35", /* BLOCK_DEPTH with kept parts */
+
     "width=9 n_pieces=2 n_sequences=3 n_rows~20,88,200", /* a stack's blocks, on either path */
     "width=96 n_pieces=3 n_sequences=2 n_rows=25",
     "n_tables=3 width=9 n_out=20 n_words~6,96,300", /* few ids, and blocks of them */

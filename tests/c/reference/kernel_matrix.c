@@ -5,7 +5,8 @@ SHAPES("n_a=9 width=5 n_b~1v,3v",      /* a vector and a panel */
        "n_b=9 width=5 n_a~4,8,3v,128", /* a tile, a panel, and a block of the others */
        "n_a=5 n_b=6 width~1v,256",     /* POINT_BLOCK */
        "n_a=3 width=2 n_b~128",        /* SUM_BLOCK */
-       "cuda width=33 n_b=33 n_a~64");
+       "units n_a=70 n_b=67 width~4v,256", "units n_a=70 width=65 n_b~4v,5v,6v",
+       "units coarse n_a=70 n_b=70 width=65", "cuda width=33 n_b=33 n_a~64");
 
 /* So that wide points are not all far apart, where the kernels of a distance are 0. */
 static void suit_gamma_to_width(trial *t) {

@@ -7,13 +7,18 @@ SHAPES("cpu n_in=19 n_out=50 n_rows~4,8,96,672", /* TILE_ROWS, BLOCK_ROWS, seven
        "cpu n_rows=680 n_in=5 n_out~384",          /* BLOCK_COLUMNS */
        "cpu n_rows=680 n_out=50 n_in=512",         /* rows that are copied, being 2 KB apart */
        "cuda n_rows=65 n_in=19 n_out~1v",
-       "cpu n_rows=200 n_in=64 n_out=1024",   /* en_core_web_sm's parser */
-       "n_rows=200 n_in=96 n_out=50",         /* and its tagger */
-       "cpu N=100 K=170 M~128",               /* the first cut into tiles */
-       "cpu M=1 N=1 K~8v,16384",              /* a dot product's chains, and its block */
-       "cpu N=3 K=3 M~1024",                  /* MOST_SIDE */
-       "cpu M=48 N=48 K~1024",                /* the first cut into slabs */
-       "cpu M=3 N=3 K~2048",                  /* MOST_CALL_DEPTH */
+       "cpu n_rows=200 n_in=64 n_out=1024",        /* en_core_web_sm's parser */
+       "n_rows=200 n_in=96 n_out=50",              /* and its tagger */
+       "cpu N=100 K=170 M~128",                    /* the first cut into tiles */
+       "cpu M=1 N=1 K~8v,16384",                   /* a dot product's chains, and its block */
+       "cpu N=3 K=3 M~1024",                       /* MOST_SIDE */
+       "cpu M=48 N=48 K~1024",                     /* the first cut into slabs */
+       "cpu M=3 N=3 K~2048",                       /* MOST_CALL_DEPTH */
+       "units n_in=70 n_out=130 n_rows~1v,4v,384", /* a strip, the least gradient, SPLIT_ROWS */
+       "units n_rows=70 n_out=70 n_in~2v,3v,256",  /* a step, and SPLIT_DEPTH */
+       "units n_rows=70 n_in=33 n_out~2v,384", "units M=70 N=67 K~2v,256",
+       "units K=70 N=67 M~4v,384", "units K=70 M=67 N=1030",
+       "units M=65 N=65 K=40000",             /* slabs, and several calls in each */
        "K=40 N=9 M~2",                        /* a matrix times a vector */
        "K=40 M=9 N~2", "cpu M=288 N=96 K=200" /* a gradient of en_core_web_sm's weights */
 );

@@ -12,8 +12,7 @@ from spacy.attrs import ENT_IOB, ENT_TYPE, IS_SPACE, SENT_START
 from spacy.pipeline import DependencyParser, EntityRecognizer
 from spacy.tokens import Doc
 
-import layerops
-
+from ..._adapter import coarse
 from .._batches.batch import STRUCTS, Batch, require, require_strings
 from .._batches.devices import to_host
 from .._batches.moves import MoveTable
@@ -68,7 +67,7 @@ class Parsing(_Decoding):
     def annotate(self, batch: Batch) -> None:
         table, starts = transitions.move_table_of(self.component), batch.read([SENT_START])
         inputs = batch.lengths, self._unseen(table), starts.view(np.int64)[:, 0]
-        heads, arcs = self._decode(layerops.arc_eager_decode, batch, table, *inputs)
+        heads, arcs = self._decode(coarse("arc_eager_decode"), batch, table, *inputs)
         with_lifts = batch.set_parse(heads, arcs, table)
         # Another vocab may lack a label, and then spaCy's undoing raises.
         self._postprocess(batch, with_lifts if batch.vocab is self.component.vocab else batch.docs)
@@ -96,7 +95,7 @@ class Recognizing(_Decoding):
                 add_missing_labels(self.component, batch.docs)
         table = transitions.move_table_of(self.component)
         new_iob, places, *probabilities = self._decode(
-            layerops.biluo_decode,
+            coarse("biluo_decode"),
             batch,
             table,
             table.labels,

@@ -12,6 +12,7 @@ from spacy.vectors import Vectors
 
 import layerops
 
+from ..._adapter import coarse
 from .._batches.batch import read, split_rows
 from .._batches.devices import at_once
 from .._patching.fusion import (
@@ -164,7 +165,7 @@ class Embedder:
             W = self.static_vectors.get_param("W")
             words, last = words[:, :-1], (True, *_vectors_of(vectors, words[:, -1]), W, EPS)
         inputs: tuple[Any, ...] = (*self.mix.weights, words, *self._inputs, *last)
-        return layerops.multi_hash_embed(*inputs)
+        return coarse("multi_hash_embed")(*inputs)
 
     def forward(self, words: Any, vectors: Any, is_train: bool) -> Forwarded:
         """Layer by layer, and without the last dropout."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import layerops
 
-from ..._adapter import trusting
+from ..._adapter import coarse, trusting
 from .._batches.batch import split_rows
 from .._batches.devices import at_once
 from .._patching.fusion import (
@@ -197,11 +197,11 @@ class Stack:
 
     def _encode(self, X: Any, lengths: list[int], out: Any = None) -> Any:
         if self._inputs:
-            return layerops.maxout_window_encoder(X, lengths, *self._inputs, out=out)
+            return coarse("maxout_window_encoder")(X, lengths, *self._inputs, out=out)
         padding = len(self.blocks)
         for n_left, block in zip(reversed(range(padding)), self.blocks, strict=True):
             inputs: tuple[Any, ...] = (X, *block.weights, lengths, padding, True, EPS)
-            X = layerops.winograd_encoder_block(*inputs, out=None if n_left else out)
+            X = coarse("winograd_encoder_block")(*inputs, out=None if n_left else out)
             lengths, padding = [length + 2 * (padding - 1) for length in lengths], 0
         return X
 
