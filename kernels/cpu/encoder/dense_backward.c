@@ -52,7 +52,7 @@ TASK(spread_rows, dense_job) {
 }
 
 /* A row's gradient is the sum over the windows that hold it. */
-TASK(fold_windows, dense_job) {
+TASK(add_up_windows, dense_job) {
     const encoder_block_backward_frame *frame = &job.frame;
     int64_t width = frame->width, reach = frame->window;
     FOR_SPANS (s, job.windows, job.top + begin, job.top + end)
@@ -94,7 +94,7 @@ static lops_status take_chunk(const dense_job *job, const real *W, lops_env *env
                                       .n = job->depth,
                                       .k = job->n_units},
                        ELEM_PARTS, env));
-    TRY(PARALLEL(env, fold_windows, job, n_rows, grain, 0));
+    TRY(PARALLEL(env, add_up_windows, job, n_rows, grain, 0));
     TRY(multiply_reals((blas_product){.A = job->dpieces + skipped * job->n_units,
                                       .B = job->inputs + skipped * (job->depth + 1),
                                       .C = job->of_chunk,

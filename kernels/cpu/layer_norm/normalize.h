@@ -5,32 +5,69 @@
 #include "kernels/cpu/reduce/row_sum.h"
 #include "kernels/shared/layer_norm.h"
 
-INLINE vec mean_along(running_sum sum, int64_t width) {
-    return sum_lanes(sum.total + sum.block) / (real)width;
-}
-
 INLINE vec first_lanes(vec v, int64_t n) {
     return n >= LANES ? v : zero_unless(lane_numbers() < (lane_int)n, v);
 }
 
-/* Gives the row mean 0 and variance 1, with zeros in its spare lanes, and returns the inverse of
- * its deviation. The mean is taken about the first element and the variance about the mean, so
- * that a large offset does not cancel and a constant row gives exactly 0. */
-INLINE vec standardize(vec *row, int64_t width, double eps) {
-    running_sum sum = {0}, squares = {0};
-    vec origin = splat(width ? row[0][0] : 0);
-    FOR_LANES (column, n, width)
-        add_along(&sum, column, first_lanes(row[column / LANES] -= origin, n));
-    vec mean = mean_along(sum, width);
-    FOR_LANES (column, n, width) {
-        vec centred = row[column / LANES] = first_lanes(row[column / LANES] - mean, n);
-        add_along(&squares, column, centred * centred);
+/* A standardized value is (x - origin - mean)·inverse_std. The mean is taken about the first
+ * element and the variance about the mean, so that a large offset does not cancel and a constant
+ * row gives exactly 0. */
+typedef struct {
+    vec origin, mean, inverse_std;
+} row_statistics;
+
+/* A row is a tensor's elements, or else whole vectors of reals. */
+INLINE vec row_at(const void *row, const bool holds_elems, int64_t column, int64_t n) {
+    return holds_elems ? load((const elem *)row + column, n) : ((const vec *)row)[column / LANES];
+}
+
+INLINE vec add_deviation(vec sum, vec x, row_statistics s, int64_t n, const bool squares) {
+    vec deviation = first_lanes(squares ? x - s.origin - s.mean : x - s.origin, n);
+    return squares ? mul_add(deviation, deviation, sum) : sum + deviation;
+}
+
+/* Several chains, so that an addition need not wait for the one before. */
+INLINE vec mean_deviation(const void *row, const bool holds_elems, int64_t width, row_statistics s,
+                          const bool squares) {
+    enum { N_CHAINS = 4, STEP = N_CHAINS * LANES };
+    vec total = splat(0);
+    for (int64_t column = 0; column < width;) {
+        int64_t limit = smaller(column + SUM_BLOCK * STEP, width);
+        vec sums[N_CHAINS] = {0};
+        while (column + STEP <= limit) {
+            UNROLL
+            for (int i = 0; i < N_CHAINS; i++, column += LANES)
+                sums[i] = add_deviation(sums[i], row_at(row, holds_elems, column, LANES), s, LANES,
+                                        squares);
+        }
+        for (; column < limit; column += LANES)
+            sums[0] = add_deviation(sums[0], row_at(row, holds_elems, column, limit - column), s,
+                                    limit - column, squares);
+        total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
     }
-    vec inverse_std =
-        splat(1 / BY_PRECISION(sqrtf, sqrt)(mean_along(squares, width)[0] + (real)eps));
+    return sum_lanes(total) / (real)width;
+}
+
+INLINE row_statistics statistics_of(const void *row, const bool holds_elems, int64_t width,
+                                    double eps) {
+    row_statistics s = {.origin = splat(width ? row_at(row, holds_elems, 0, width)[0] : 0)};
+    s.mean = mean_deviation(row, holds_elems, width, s, false);
+    real variance = mean_deviation(row, holds_elems, width, s, true)[0];
+    s.inverse_std = splat(1 / BY_PRECISION(sqrtf, sqrt)(variance + (real)eps));
+    return s;
+}
+
+INLINE vec standardized(vec x, row_statistics s) {
+    return (x - s.origin - s.mean) * s.inverse_std;
+}
+
+/* Gives the row mean 0 and variance 1, with zeros in its spare lanes, and returns the inverse of
+ * its deviation. */
+INLINE vec standardize(vec *row, int64_t width, double eps) {
+    row_statistics s = statistics_of(row, false, width, eps);
     FOR_LANES (column, n, width)
-        row[column / LANES] = first_lanes(row[column / LANES] * inverse_std, n);
-    return inverse_std;
+        row[column / LANES] = first_lanes(standardized(row[column / LANES], s), n);
+    return s.inverse_std;
 }
 
 INLINE vec scale_and_shift(vec standard, const elem *gain, const elem *shift, int64_t n) {
@@ -63,20 +100,25 @@ INLINE vec *cleared_norm_sums(norm_gradients g, int64_t first_row) {
 INLINE bool standardize_backward(vec *d, const vec *standard, vec inverse_std, const elem *gain,
                                  int64_t width, vec *sums) {
     vec *dgain = sums, *dshift = sums + vectors_in(width);
-    running_sum plain = {0}, weighted = {0};
-    vec sizes = splat(0);
+    vec total = splat(0), weighted_total = splat(0), sizes = splat(0);
     ivec given_bits = splat_int(0);
-    FOR_LANES (column, n, width) {
-        int64_t v = column / LANES;
-        dgain[v] = mul_add(d[v], standard[v], dgain[v]);
-        dshift[v] += d[v];
-        given_bits |= (ivec)d[v];
-        d[v] *= load(gain + column, n);
-        sizes += magnitude(d[v]);
-        add_along(&plain, column, d[v]);
-        add_along(&weighted, column, d[v] * standard[v]);
+    for (int64_t from = 0; from < width; from += SUM_BLOCK * LANES) {
+        vec sum = splat(0), weighted = splat(0);
+        FOR_LANES (column, n, smaller(width - from, SUM_BLOCK * LANES)) {
+            int64_t v = (uint64_t)(from + column) / LANES;
+            vec given = d[v], x = standard[v], scaled = given * load(gain + from + column, n);
+            dgain[v] = mul_add(given, x, dgain[v]);
+            dshift[v] += given;
+            d[v] = scaled;
+            given_bits |= (ivec)given;
+            sizes += magnitude(scaled);
+            sum += scaled;
+            weighted = mul_add(scaled, x, weighted);
+        }
+        total += sum;
+        weighted_total += weighted;
     }
-    vec mean = mean_along(plain, width), slope = mean_along(weighted, width);
+    vec mean = sum_lanes(total) / (real)width, slope = sum_lanes(weighted_total) / (real)width;
     for (int64_t v = 0; v < vectors_in(width); v++)
         d[v] = mul_add(standard[v], -slope, d[v] - mean) * inverse_std;
     return is_all_below(sizes, (real)MOST_GRADIENT(real)) &&
