@@ -133,8 +133,8 @@ static void compute_rows(const scoring *at, int64_t feature, int32_t first, int6
     for (int64_t i = 0; i < count; i++)
         block.rows[i] = at->X + (first + i) * w.depth;
     char *rooms = lay_out_room(at->s, at->room).multiplying;
-    multiply_block(&w, &block,
-                   (real *)(rooms + feature % at->s->n_eager * at->s->multiplying_bytes));
+    int64_t own = feature < at->s->n_eager ? feature : 0;
+    multiply_block(&w, &block, (real *)(rooms + own * at->s->multiplying_bytes));
 }
 
 INLINE int32_t next_block_size(const scoring *at) {

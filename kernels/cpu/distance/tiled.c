@@ -244,19 +244,19 @@ static void take_norms(const distance_plan *p, real *squares, const elem *rows, 
 
 /* From products to scores, with NaN for each that is not to be trusted. */
 INLINE void finish_row(const distance_plan *p, const product_room *room, scored_tile t, int64_t i,
-                       real fraction, const int64_t metric) {
+                       real fraction, const int64_t metric, const bool is_rough) {
     real *scores = t.scores + i * p->tile_columns, own = room->of_a[i], unscale = 1 / p->scale,
-         slack = p->is_rough ? (real)ROUGH_SLACK : 0;
+         slack = is_rough ? (real)ROUGH_SLACK : 0;
     ivec needs_direct = splat_int(0);
     FOR_LANES (j, n, t.n_columns) {
         vec product = load_reals(scores + j, LANES), other = load_reals(room->of_b + j, LANES),
             score;
         if (metric == COSINE) {
-            score = mul_add(product * own, other, splat(slack));
+            score = is_rough ? product * own * other + slack : product * own * other;
             score = pick(score > 1, splat(1), pick(score < -1, splat(-1), score));
         } else if (metric == DOT) {
             score = mul_add(other * own, splat((real)DOT_SLACK + slack), product);
-        } else if (p->is_rough) {
+        } else if (is_rough) {
             vec both = own + other, least = mul_add(product, splat(-2), both * (1 - slack));
             score = pick(both <= (real)MOST_SUM(real),
                          square_root(zero_unless(least >= (real)LEAST_SUM(real), least)) * unscale,
@@ -300,11 +300,13 @@ scored_tile score_tile(const distance_plan *p, int64_t top, int64_t left, void *
     }
     real fraction = (real)least_trusted_fraction(p->m.width, sizeof(real) == sizeof(double));
     for (int64_t i = 0; i < t.n_rows; i++)
-        if (p->m.metric == COSINE)
-            finish_row(p, room, t, i, fraction, COSINE);
+        if (p->is_rough)
+            finish_row(p, room, t, i, fraction, p->m.metric, true);
+        else if (p->m.metric == COSINE)
+            finish_row(p, room, t, i, fraction, COSINE, false);
         else if (p->m.metric == DOT)
-            finish_row(p, room, t, i, fraction, DOT);
+            finish_row(p, room, t, i, fraction, DOT, false);
         else
-            finish_row(p, room, t, i, fraction, EUCLIDEAN);
+            finish_row(p, room, t, i, fraction, EUCLIDEAN, false);
     return t;
 }
