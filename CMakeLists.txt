@@ -6,7 +6,7 @@ string(REGEX MATCH "[0-9]+" abi_version "${abi_line}")
 project(layerops VERSION ${version} LANGUAGES C)
 
 option(LAYEROPS_PYTHON "Build the Python extension" OFF)
-option(LAYEROPS_CUDA "Build the CUDA module if there is a usable nvcc" ON)
+option(LAYEROPS_CUDA "Build the CUDA module if there is a usable nvcc, on Linux" ON)
 option(LAYEROPS_MPI "Build the collectives for C programs if there is an MPI" ON)
 option(LAYEROPS_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 if(NOT CMAKE_BUILD_TYPE)
@@ -34,13 +34,13 @@ target_link_libraries(layerops_internal INTERFACE layerops_headers)
 target_include_directories(layerops_internal INTERFACE .)
 target_compile_definitions(layerops_internal INTERFACE _GNU_SOURCE)
 
+include(cmake/System.cmake)
 file(GLOB runtime_sources CONFIGURE_DEPENDS base/*.c runtime/*.c)
 file(GLOB op_sources CONFIGURE_DEPENDS ops/*.c)
-add_library(layerops SHARED ${runtime_sources} ${op_sources})
+add_library(layerops SHARED ${runtime_sources} ${system_sources} ${op_sources})
 add_library(layerops::layerops ALIAS layerops)
 target_link_libraries(layerops PUBLIC layerops_headers PRIVATE $<BUILD_INTERFACE:layerops_internal> Threads::Threads m ${CMAKE_DL_LIBS})
-# The pool's threads outlive a dlclose, so their code must too.
-target_link_options(layerops PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,-z,nodelete,-Bsymbolic-functions")
+target_link_options(layerops PRIVATE ${system_link_options})
 # As one unit, the runtime's small functions inline into a call, which a tiny op notices.
 option(LAYEROPS_UNITY "Compile sources together; turn it off to rebuild single files quickly" ON)
 set_target_properties(layerops PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
@@ -58,7 +58,7 @@ function(name_cuda_kernels)
     set_source_files_properties(${source} PROPERTIES COMPILE_DEFINITIONS KERNEL_NAME=layerops_${stem})
   endforeach()
 endfunction()
-if(LAYEROPS_CUDA)
+if(LAYEROPS_CUDA AND LINUX)
   include(cmake/Cuda.cmake)
 endif()
 
@@ -79,8 +79,8 @@ endif()
 
 set(openblas_path "${OPENBLAS_LIBRARY}")
 if(LAYEROPS_PYTHON AND openblas_is_private)
-  set(openblas_path "$ORIGIN/${bundled_openblas}")
-  file(CREATE_LINK "${OPENBLAS_LIBRARY}" "${PROJECT_BINARY_DIR}/${bundled_openblas}" SYMBOLIC) # for the C tests
+  set(openblas_path "${bundled_openblas}")
+  file(CREATE_LINK "${OPENBLAS_LIBRARY}" "${PROJECT_BINARY_DIR}/${bundled_openblas}" SYMBOLIC COPY_ON_ERROR) # for the C tests
 endif()
 set(openblas_definitions "OPENBLAS_PREFIX=\"${openblas_prefix}\"" OPENBLAS_IS_PRIVATE=${openblas_is_private})
 set_source_files_properties(kernels/cpu/product/openblas.c PROPERTIES COMPILE_DEFINITIONS

@@ -20,7 +20,7 @@ SOURCES := $(shell find CMakeLists.txt cmake $(FOLDERS) -name __pycache__ -prune
 C_FILES := $(shell find $(FOLDERS) tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
 .PHONY: demo check test test-all test-c test-python test-thorough test-sanitized test-fuzz test-races test-neon
-.PHONY: test-oldest test-newest test-system test-coverage test-wheel test-large gpu-kit test-gpu bench-gpu rehearse-gpu
+.PHONY: test-oldest test-newest test-system test-coverage test-wheel test-windows test-large gpu-kit test-gpu bench-gpu rehearse-gpu
 .PHONY: lint format generate bench clean
 .NOTPARALLEL:
 
@@ -31,7 +31,7 @@ test: test-c test-python
 	@test -f $(EMULATOR) || echo "The CUDA kernels were not tested: their emulator needs CUDA's headers and x86-64."
 
 test-all: test test-thorough lint test-coverage test-sanitized test-fuzz test-races test-neon test-system test-wheel \
-	test-oldest test-newest test-large
+	test-windows test-oldest test-newest test-large
 
 # ---- The environment ----
 
@@ -101,6 +101,7 @@ test-thorough: .venv/has-layerops .venv/has-group-test .venv/has-group-gpy
 # $(call slice,IN_A_SLICE,IN_FULL)
 slice = $(if $(SLICE),$(1),$(2))
 ONLY_CPU := -DLAYEROPS_CUDA=OFF -DLAYEROPS_MPI=OFF -DLAYEROPS_EMULATOR=OFF
+UNITS_IN_FULL := -DLAYEROPS_EMULATED_UNITS=$(call slice,OFF,ON)
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 # Older sanitizers cannot cope with the address randomisation of newer kernels.
 UNRANDOMISED := setarch -R
@@ -120,14 +121,14 @@ test-fuzz: .venv/has-build-tools
 	$(UNRANDOMISED) $(call ctest,fuzz,-R 'fuzz|$(call slice,oracle,conformance)')
 
 test-races: .venv/has-build-tools
-	$(call configure,races,$(ONLY_CPU) -DCMAKE_BUILD_TYPE=None -DLAYEROPS_ISA=native \
+	$(call configure,races,$(ONLY_CPU) -DCMAKE_BUILD_TYPE=None $(UNITS_IN_FULL) -DLAYEROPS_ISA=native \
 		-DCMAKE_C_FLAGS='-O1 -g1 -fsanitize=thread' -DLAYEROPS_TRIALS=$(call slice,3,24))
 	$(call build,races,threads_test conformance)
 	$(UNRANDOMISED) $(call ctest,races,-R 'threads|conformance')
 
 # It needs aarch64-linux-gnu-gcc and qemu-aarch64.
 test-neon: build/arm-packages/scipy_openblas32
-	$(call configure,neon,--toolchain cmake/aarch64.cmake -DLAYEROPS_TRIALS=$(call slice,3,24) \
+	$(call configure,neon,--toolchain cmake/aarch64.cmake -DLAYEROPS_EMULATED_UNITS=OFF -DLAYEROPS_TRIALS=$(call slice,3,24) \
 		-DOPENBLAS_LIBRARY=$(abspath $<)/lib/libscipy_openblas.so)
 	$(call build,neon)
 	$(call ctest,neon)
@@ -143,7 +144,7 @@ test-system: export OPENBLAS_CORETYPE := Haswell
 test-system:
 	cmake -S . -B build/system --log-level=WARNING -DCMAKE_C_COMPILER=clang -DCMAKE_COMPILE_WARNING_AS_ERROR=ON \
 		-DLAYEROPS_TRIALS=24 -DLAYEROPS_EMULATOR=OFF -DLAYEROPS_ISA='$(call slice,baseline;avx2,all)' \
-		-DLAYEROPS_CUDA=$(call slice,OFF,ON) -DCMAKE_CUDA_ARCHITECTURES=80-real
+		-DLAYEROPS_CUDA=$(call slice,OFF,ON) $(UNITS_IN_FULL) -DCMAKE_CUDA_ARCHITECTURES=80-real
 	$(call build,system)
 	$(call ctest,system)
 	cmake --install build/system --prefix build/installed
@@ -167,6 +168,17 @@ dist: .venv/has-group-dist $(SOURCES) $(wildcard packaging/*) build/arm-packages
 
 test-wheel: dist .venv/has-group-machine-code
 	tests/wheel/test_wheels.sh
+
+# It needs Wine.
+test-windows: export WINEPREFIX := $(CURDIR)/build/wine/prefix
+test-windows: export WINEDEBUG := -all
+test-windows: dist
+	mkdir -p $(WINEPREFIX)
+	$(call configure,windows,--toolchain cmake/windows.cmake -DLAYEROPS_TRIALS=24 \
+		-DOPENBLAS_LIBRARY=$(CURDIR)/build/systems/windows/packages/scipy_openblas32/lib/scipy_openblas.dll)
+	$(call build,windows)
+	$(call ctest,windows)
+	tests/wheel/test_windows.sh $(PYTEST_OPTIONS) -m 'not (gpu or large or emulated or thorough or torch)'
 
 test-oldest test-newest: dist
 	tests/wheel/test_versions.sh $(@:test-%=%) $(PYTEST_OPTIONS) -m 'not gpu and not large and not emulated and not gpy $(call slice,and not thorough,)'

@@ -12,4 +12,7 @@ void allow_forks(void);
 /* Makes forks do that waiting before they run any handler that has been registered so far. */
 void wait_first_at_forks(void);
 
+/* Sleeps for a moment, in a wait that is rare and may be long. */
+void nap(void);
+
 #endif

@@ -12,7 +12,7 @@ elseif(LAYEROPS_BASELINE_ONLY OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD6
 elseif(LAYEROPS_ISA STREQUAL all)
   set(isas baseline avx2 avx512)
 elseif(LAYEROPS_ISA STREQUAL native)
-  execute_process(COMMAND "${CMAKE_C_COMPILER}" -march=native -dM -E -xc /dev/null OUTPUT_VARIABLE macros)
+  execute_process(COMMAND ${host_compiler} -march=native -dM -E -xc /dev/null OUTPUT_VARIABLE macros)
   if(macros MATCHES __AVX512VL__)
     set(isas avx512)
   elseif(macros MATCHES __AVX2__)
@@ -29,10 +29,20 @@ endif()
 file(GLOB_RECURSE typed_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" kernels/cpu/*.c)
 
 # These use no vectors and no element type, so they are compiled once.
-set(untyped_sources dispatch.c gather/radix_sort.c product/matrix_units.c product/openblas.c product/tiled_blas.c)
+set(untyped_sources dispatch.c gather/radix_sort.c product/openblas.c product/tiled_blas.c)
 list(TRANSFORM untyped_sources PREPEND kernels/cpu/)
 list(REMOVE_ITEM typed_sources ${untyped_sources})
 target_sources(layerops PRIVATE ${untyped_sources})
+
+set(quad_source kernels/cpu/simd/quad.c)
+list(REMOVE_ITEM typed_sources ${quad_source})
+if(isas STREQUAL neon)
+  target_sources(layerops PRIVATE ${quad_source})
+  if(APPLE) # that file says why
+    set(flags_neon "SHELL:-Xclang -mlong-double-128")
+    set_source_files_properties(${quad_source} PROPERTIES COMPILE_OPTIONS "-Xclang;-mlong-double-128")
+  endif()
+endif()
 
 # These never see a 16-bit element, so they are compiled for float32 and float64 alone.
 set(wide_only "decoder/|oracle/|winograd|multi_hash|low_rank/|kernel_values|woodbury/|cholesky/(elementwise|factor|multiply|solve)|sparse_product|microkernel")
@@ -51,7 +61,7 @@ foreach(isa IN LISTS isas)
     add_library(${variant} OBJECT ${sources})
     target_link_libraries(${variant} PRIVATE layerops_kernel)
     target_compile_definitions(${variant} PRIVATE
-      ELEMENT_${type} KERNEL_DTYPE=LOPS_${type} KERNEL_ISA=${isa} KERNEL_LIST=lops_${isa}_kernels)
+      ELEMENT_${type} KERNEL_DTYPE=LOPS_${type} KERNEL_ISA=${isa} KERNEL_LIST=lops_${isa})
     target_compile_options(${variant} PRIVATE ${flags_${isa}} -ffp-contract=off -fno-math-errno)
     set_target_properties(${variant} PROPERTIES UNITY_BUILD ${LAYEROPS_UNITY} UNITY_BUILD_BATCH_SIZE 0)
     if(NOT LAYEROPS_UNITY) # or half of the time goes into reading the intrinsics for each file

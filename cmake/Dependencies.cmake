@@ -15,6 +15,9 @@ find_python_package_folder(tvm_ffi dlpack_package)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h HINTS "${dlpack_package}/include" REQUIRED)
 
 find_python_package_folder(scipy_openblas32 openblas_package)
+if(WIN32) # it is opened and not linked, so we need the DLL itself
+  find_file(OPENBLAS_LIBRARY NAMES scipy_openblas.dll libopenblas.dll HINTS "${openblas_package}/lib" REQUIRED)
+endif()
 find_library(OPENBLAS_LIBRARY NAMES scipy_openblas openblas HINTS "${openblas_package}/lib" REQUIRED)
 
 # scipy-openblas32 prefixes its symbols, and no other part of a program uses our copy of it.
@@ -22,7 +25,7 @@ if(OPENBLAS_LIBRARY MATCHES "scipy_openblas[^/]*$")
   set(openblas_prefix scipy_)
   set(openblas_is_private 1)
   # Under its own name, threadpoolctl would find it and give it threads, which changes its bits.
-  set(bundled_openblas liblayerops_blas.so)
+  set(bundled_openblas liblayerops_blas${CMAKE_SHARED_LIBRARY_SUFFIX})
 else()
   set(openblas_prefix "")
   set(openblas_is_private 0)

@@ -2,7 +2,8 @@
 # The generator runs during the build, so it takes this machine's compiler and none of the
 # build's flags. The header keeps its date unless it changes, and then no kernel is rebuilt.
 
-set(host_compiler "${CMAKE_C_COMPILER}")
+separate_arguments(host_compiler NATIVE_COMMAND "${CMAKE_C_COMPILER_ARG1}") # as in `zig cc`
+list(PREPEND host_compiler "${CMAKE_C_COMPILER}")
 if(CMAKE_CROSSCOMPILING)
   set(host_compiler cc)
 endif()
@@ -12,9 +13,9 @@ file(GLOB generator_headers base/*.h ops/*.h runtime/*.h include/layerops/*.h)
 file(MAKE_DIRECTORY "${generated}")
 add_custom_command(
   OUTPUT "${generated}/frames.new" BYPRODUCTS "${generated}/frames.h"
-  COMMAND "${host_compiler}" -I . -I include -idirafter "${DLPACK_INCLUDE_DIR}" ${generator_sources}
-          -o "${generated}/write_frames" -lm
-  COMMAND "${generated}/write_frames" "${generated}/frames.new"
+  COMMAND ${host_compiler} -I . -I include -idirafter "${DLPACK_INCLUDE_DIR}" ${generator_sources}
+          -o "${generated}/write_frames${CMAKE_HOST_EXECUTABLE_SUFFIX}" -lm
+  COMMAND "${generated}/write_frames${CMAKE_HOST_EXECUTABLE_SUFFIX}" "${generated}/frames.new"
   COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${generated}/frames.new" "${generated}/frames.h"
   DEPENDS ${generator_sources} ${generator_headers}
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" COMMENT "Generating frames.h" VERBATIM)

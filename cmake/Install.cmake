@@ -1,8 +1,11 @@
 # The library, its headers and its packages for CMake and pkg-config: for a prefix, or in the wheel.
 
-set_target_properties(layerops PROPERTIES SOVERSION ${abi_version})
+if(LINUX OR NOT LAYEROPS_PYTHON) # elsewhere a wheel's library has its plain name, for -llayerops
+  set_target_properties(layerops PROPERTIES SOVERSION ${abi_version})
+endif()
 if(LAYEROPS_PYTHON)
   set(CMAKE_INSTALL_LIBDIR layerops/lib)
+  set(CMAKE_INSTALL_BINDIR layerops) # a DLL is found beside the extension
   set(CMAKE_INSTALL_INCLUDEDIR layerops/include)
   set(dlpack_folder "") # get_include() is one folder
 else()
@@ -19,7 +22,7 @@ target_include_directories(layerops_headers INTERFACE "$<INSTALL_INTERFACE:${CMA
 set_target_properties(layerops_headers PROPERTIES EXPORT_NAME headers)
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/layerops")
-if(LAYEROPS_PYTHON)
+if(LAYEROPS_PYTHON AND LINUX)
   # A wheel holds no symbolic links, so -llayerops finds a linker script. No loader takes that.
   install(TARGETS layerops layerops_headers EXPORT layeropsTargets LIBRARY NAMELINK_SKIP)
   file(WRITE "${PROJECT_BINARY_DIR}/wheel/liblayerops.so" "INPUT(liblayerops.so.${abi_version})\n")

@@ -1,12 +1,12 @@
 #include "runtime/cancel.h"
 
 #include "base/error.h"
+#include "base/system.h"
 
 #include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 /* Python must take its interpreter's lock to answer, which can mean a wait of 5 ms. */
 enum { MILLISECONDS_BETWEEN_ASKS = 100 };
@@ -63,9 +63,7 @@ bool poll_watch(cancel_watch *watch) {
         return false;
     /* A small call comes here just once, and is spared the clock. */
     if (pthread_equal(pthread_self(), watch->caller) && watch->n_looks++ > 0) {
-        struct timespec clock;
-        clock_gettime(CLOCK_MONOTONIC_COARSE, &clock);
-        int64_t now = clock.tv_sec * 1000 + clock.tv_nsec / 1000000, due = watch->next_ask;
+        int64_t now = coarse_milliseconds(), due = watch->next_ask;
         if (now >= due) {
             watch->next_ask = now + MILLISECONDS_BETWEEN_ASKS;
             if (due)

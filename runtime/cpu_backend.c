@@ -1,8 +1,8 @@
 /* The runtime's copies and checks, on the CPU. */
 #include "base/error.h"
-#include "base/huge_pages.h"
 #include "base/index_rules.h"
 #include "base/sizes.h"
+#include "base/system.h"
 #include "kernels/cpu/dispatch.h"
 #include "runtime/backends.h"
 #include "runtime/dtype.h"
@@ -301,13 +301,11 @@ static lops_status enter(lops_env *env) {
 static void leave(lops_env *env) {}
 
 static void *allocate(lops_env *env, size_t bytes) {
-    void *block = aligned_alloc(CACHE_LINE, round_up((int64_t)bytes, CACHE_LINE));
-    advise_huge_pages(block, bytes);
-    return block;
+    return allocate_aligned(bytes);
 }
 
 static void release(lops_env *env, void *memory) {
-    free(memory);
+    free_aligned(memory);
 }
 
 static void *allocate_filled(lops_env *env, size_t bytes, const void *values) {

@@ -88,10 +88,11 @@ static const struct {
      .dtypes = F16 | BF16},
     {.spellings = ",int32_t,int,", .dtypes = I32},
     {.spellings = ",uint32_t,unsigned,unsigned int,", .dtypes = I32 | F32},
-    {.spellings = ",int64_t,long,long int,long long,long long int,ptrdiff_t,ssize_t,intptr_t,",
-     .dtypes = I64},
-    {.spellings = ",uint64_t,size_t,unsigned long,unsigned long int,unsigned long long,",
-     .dtypes = I64 | F64},
+    {.spellings = ",int64_t,long long,long long int,ptrdiff_t,ssize_t,intptr_t,", .dtypes = I64},
+    {.spellings = ",uint64_t,size_t,unsigned long long,", .dtypes = I64 | F64},
+    {.spellings = ",long,long int,", .dtypes = sizeof(long) == 8 ? I64 : I32},
+    {.spellings = ",unsigned long,unsigned long int,",
+     .dtypes = sizeof(long) == 8 ? I64 | F64 : I32 | F32},
     {.spellings = ",bool,_Bool,long double,", .dtypes = 0},
 };
 

@@ -1,42 +1,35 @@
 /* Loads shared libraries that add to the table. */
 #include "base/error.h"
 #include "base/forks.h"
+#include "base/system.h"
 #include "runtime/backends.h"
 #include "runtime/op.h"
 
-#include <dlfcn.h>
-#include <libgen.h>
-#include <limits.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-static lops_status open_library(const char *path, const char *subject, void **library) {
-    /* Without a slash, dlopen would search the system's folders instead. */
-    char file[PATH_MAX + 2];
-    snprintf(file, sizeof file, "%s%s", strchr(path, '/') ? "" : "./", path);
-    *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    return *library ? LOPS_OK : fail(LOPS_ERROR_SYSTEM, subject, "%s", dlerror());
+static lops_status open_module(const char *path, const char *subject, void **library) {
+    *library = open_library(path, OPEN_PLAINLY);
+    return *library ? LOPS_OK : fail(LOPS_ERROR_SYSTEM, subject, "%s", library_error());
 }
 
 /* Registers the library's module, and keeps it open only if that succeeds. */
 static lops_status register_library(void *library, const char *path, const char *subject) {
     const lops_module *(*describe)(void) =
-        (const lops_module *(*)(void))dlsym(library, "lops_plugin");
+        (const lops_module *(*)(void))library_symbol(library, "lops_plugin");
     lops_status status =
         describe ? lops_register(describe())
                  : fail(LOPS_ERROR_VALUE, subject, "%s does not export lops_plugin", path);
     if (status != LOPS_OK)
-        dlclose(library);
+        close_library(library);
     return status;
 }
 
 /* ---- Plugins ---- */
 
-/* dlopen answers a path that it has seen with the library that it loaded then, even if the file has
- * been rebuilt since. Only the contents tell that from the same plugin loaded twice. */
+/* A loader answers a path that it has seen with the library that it loaded then, even if the file
+ * has been rebuilt since. Only the contents tell that from the same plugin loaded twice. */
 typedef struct loaded_plugin {
     void *library;
     uint64_t contents;
@@ -48,10 +41,10 @@ static loaded_plugin *plugins;
 /* Fowler, Noll and Vo's FNV-1a. */
 static uint64_t hash_of_file(const char *path) {
     uint64_t hash = 0xcbf29ce484222325;
-    FILE *file = fopen(path, "rbe");
+    FILE *file = open_to_read(path);
     if (!file)
         return hash;
-    for (int byte; (byte = getc_unlocked(file)) != EOF;)
+    for (int byte; (byte = getc(file)) != EOF;)
         hash = (hash ^ (uint64_t)byte) * 0x100000001b3;
     fclose(file);
     return hash;
@@ -59,11 +52,11 @@ static uint64_t hash_of_file(const char *path) {
 
 static lops_status load_plugin_once(const char *path, const char *subject) {
     loaded_plugin opened = {.contents = hash_of_file(path)};
-    TRY(open_library(path, subject, &opened.library));
+    TRY(open_module(path, subject, &opened.library));
     for (const loaded_plugin *known = plugins; known; known = known->next) {
         if (known->library != opened.library)
             continue;
-        dlclose(opened.library);
+        close_library(opened.library);
         if (known->contents == opened.contents)
             return LOPS_OK;
         return fail(LOPS_ERROR_VALUE, subject,
@@ -71,7 +64,7 @@ static lops_status load_plugin_once(const char *path, const char *subject) {
     }
     loaded_plugin *kept = malloc(sizeof *kept);
     if (!kept) {
-        dlclose(opened.library);
+        close_library(opened.library);
         return fail(LOPS_ERROR_MEMORY, subject, "out of memory");
     }
     lops_status status = register_library(opened.library, path, subject);
@@ -88,12 +81,14 @@ static lops_status load_plugin_once(const char *path, const char *subject) {
 lops_status lops_load_plugin(const char *path) {
     if (!path)
         return fail(LOPS_ERROR_VALUE, __func__, "the path is NULL");
-    /* A plugin may load another as it starts. */
-    static pthread_mutex_t loading = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+    static _Thread_local int depth; /* a plugin may load another as it starts */
     hold_off_forks();
-    pthread_mutex_lock(&loading);
+    if (depth++ == 0)
+        pthread_mutex_lock(&loading);
     lops_status status = load_plugin_once(path, __func__);
-    pthread_mutex_unlock(&loading);
+    if (--depth == 0)
+        pthread_mutex_unlock(&loading);
     allow_forks();
     return status;
 }
@@ -101,27 +96,24 @@ lops_status lops_load_plugin(const char *path) {
 /* ---- The CUDA module: a plugin that lies beside this library and also brings a backend ---- */
 
 static const device_backend *_Atomic cuda_backend;
-static char cuda_path[PATH_MAX], cuda_problem[PATH_MAX];
-
-/* At load, since the program may change its folder later. */
-__attribute__((constructor)) static void locate_cuda_module(void) {
-    Dl_info self;
-    char *own_path = dladdr(cuda_path, &self) ? realpath(self.dli_fname, NULL) : NULL;
-    snprintf(cuda_path, sizeof cuda_path, "%s/liblayerops_cuda.so",
-             own_path ? dirname(own_path) : "");
-    free(own_path);
-}
+static char cuda_problem[1024];
 
 static lops_status open_cuda_module(void) {
     const char *path = getenv("LAYEROPS_CUDA_MODULE"), *subject = "the CUDA module does not load";
-    if (!(path && *path) && access(path = cuda_path, F_OK) != 0)
-        return fail(LOPS_ERROR_SYSTEM, "the CUDA module is missing",
-                    "layerops was built without nvcc");
+    char beside[PATH_BYTES];
+    if (!(path && *path)) {
+        snprintf(beside, sizeof beside, "%.4000s/liblayerops_cuda.so", own_folder());
+        FILE *file = open_to_read(path = beside);
+        if (!file)
+            return fail(LOPS_ERROR_SYSTEM, "the CUDA module is missing",
+                        "layerops was built without nvcc");
+        fclose(file);
+    }
     void *library;
-    TRY(open_library(path, subject, &library));
-    const device_backend *backend = dlsym(library, "lops_cuda_backend");
+    TRY(open_module(path, subject, &library));
+    const device_backend *backend = library_symbol(library, "lops_cuda_backend");
     if (!backend || backend->size != sizeof *backend || backend->version != BACKEND_VERSION) {
-        dlclose(library);
+        close_library(library);
         return fail(LOPS_ERROR_SYSTEM, subject, "%s was not built with this version of layerops",
                     path);
     }

@@ -4,14 +4,13 @@
 #include "runtime/pool.h"
 
 #include "base/sizes.h"
+#include "base/system.h"
 
 #include <assert.h>
 #include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <time.h>
 
 /* The spin outlasts the Python between two components of a spaCy pipeline. */
@@ -85,22 +84,13 @@ static void *serve(void *room) {
 }
 
 static void start_workers(int32_t wanted) {
-    /* Workers inherit a full mask, so that the host's signals go to the host's threads. */
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    cpu_list cpus = usable_cpus();
-    for (pthread_t thread; pool.n_workers < wanted; pool.n_workers++) {
-        void *room = aligned_alloc(CACHE_LINE, WORKER_ROOM_BYTES); /* it can do without */
-        if (pthread_create(&thread, NULL, serve, room) != 0) {
-            free(room);
-            break;
+    for (; pool.n_workers < wanted; pool.n_workers++) {
+        void *room = allocate_aligned(WORKER_ROOM_BYTES); /* it can do without */
+        if (!start_worker(serve, room)) {
+            free_aligned(room);
+            return;
         }
-        pthread_setname_np(thread, "layerops");
-        pthread_setaffinity_np(thread, sizeof cpus, cpus.sets);
-        pthread_detach(thread);
     }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
 void run_on_pool(int32_t n, void (*work)(void *job, int32_t i), void *job) {
@@ -159,5 +149,5 @@ static void forget_workers(void) {
 }
 
 __attribute__((constructor)) static void reset_pool_after_fork(void) {
-    pthread_atfork(NULL, NULL, forget_workers);
+    on_fork(NULL, NULL, forget_workers);
 }

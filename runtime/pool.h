@@ -3,7 +3,6 @@
 #define RUNTIME_POOL_H
 
 #include <layerops/layerops.h>
-#include <sched.h>
 
 enum { MAX_THREADS = 1024 };
 
@@ -20,18 +19,7 @@ extern _Thread_local void *worker_room;
  * needs this CPU. */
 void relax(int64_t spins);
 
-typedef struct {
-    cpu_set_t sets[8]; /* room for 8192 CPUs */
-} cpu_list;
-
-/* The CPUs that the library's threads may run on. */
-cpu_list usable_cpus(void);
-
 /* Fails, naming the cause, if LAYEROPS_NUM_THREADS is no number of threads. */
 lops_status check_thread_setting(void);
-
-/* The CPUs' worth of time that the process's control groups allow, or MAX_THREADS. The paths of
- * /proc/self/cgroup and /sys/fs/cgroup are arguments for the tests' sake. */
-int32_t cgroup_cpu_limit(const char *membership_file, const char *root);
 
 #endif

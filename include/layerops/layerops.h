@@ -12,7 +12,11 @@
 extern "C" {
 #endif
 
-#define LOPS_API __attribute__((visibility("default")))
+#ifdef _WIN32
+# define LOPS_API __declspec(dllexport)
+#else
+# define LOPS_API __attribute__((visibility("default")))
+#endif
 
 #define LOPS_VERSION "0.3.0"
 #define LOPS_MAX_RANK 32

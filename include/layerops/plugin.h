@@ -44,7 +44,10 @@ struct lops_env {
                             int64_t grain, size_t workspace_bytes);
     /* Sets the message, after the op's name, and returns `status`. */
     lops_status (*fail)(lops_env *env, lops_status status, const char *format, ...)
-        __attribute__((format(printf, 3, 4)));
+#ifdef __GNUC__
+        __attribute__((format(printf, 3, 4)))
+#endif
+        ;
     const char *op;     /* its name */
     bool defers_checks; /* the context's defer_checks */
     /* LOPS_ERROR_CANCELLED, with the message set, if the caller wants to stop. */

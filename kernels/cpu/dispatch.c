@@ -4,7 +4,11 @@
 
 #include "base/error.h"
 #include "base/lists.h"
+#include "base/system.h"
 #include "kernels/cpu/product/matrix_units.h"
+#ifdef __x86_64__
+# include "kernels/cpu/x86_features.h"
+#endif
 
 #include <pthread.h>
 #include <stdio.h>
@@ -18,31 +22,12 @@ typedef struct {
 } instruction_set;
 
 #define INSTRUCTION_SET(isa, test)                                                                 \
-    {.name = #isa,                                                                                 \
-     .is_supported = test,                                                                         \
-     .first = __start_lops_##isa##_kernels,                                                        \
-     .end = __stop_lops_##isa##_kernels}
+    {.name = #isa, .is_supported = test, .first = __start_lops_##isa, .end = __stop_lops_##isa}
 
-DECLARE_LIST(lops_avx512_kernels, lops_kernel);
-DECLARE_LIST(lops_avx2_kernels, lops_kernel);
-DECLARE_LIST(lops_baseline_kernels, lops_kernel);
-DECLARE_LIST(lops_neon_kernels, lops_kernel);
-
-#if defined(HAS_ISA_avx2) || defined(HAS_ISA_avx512)
-/* Every CPU with AVX2 and FMA has F16C too, which older compilers cannot ask about. */
-static bool has_avx2(void) {
-    __builtin_cpu_init();
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-           __builtin_cpu_supports("bmi2");
-}
-#endif
-
-#ifdef HAS_ISA_avx512
-static bool has_avx512(void) {
-    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-}
-#endif
+DECLARE_LIST(lops_avx512, lops_kernel);
+DECLARE_LIST(lops_avx2, lops_kernel);
+DECLARE_LIST(lops_baseline, lops_kernel);
+DECLARE_LIST(lops_neon, lops_kernel);
 
 /* Those that the build has, widest first. */
 static const instruction_set sets[] = {
@@ -64,13 +49,14 @@ static bool runs_here(const instruction_set *set) {
     return !set->is_supported || set->is_supported();
 }
 
+unit_kind matrix_units;
 static const instruction_set *chosen;
 static char chosen_name[32]; /* with the matrix units */
 static char refused[64];     /* what LAYEROPS_ISA asked for, if it cannot be had */
 
 static bool runs_amx(void) {
 #ifdef HAS_ISA_avx512
-    return has_avx512() && has_matrix_units();
+    return has_amx();
 #else
     return false;
 #endif

@@ -58,7 +58,9 @@ typedef lops_matrices strided_elem; /* what the field of a LOPS_STRIDED tensor p
 /* The same for a function that is built for each element type. */
 #define IN_ELEMS(name) BUILD_OF(name, KERNEL_ISA, KERNEL_DTYPE)
 #define BUILD_OF(name, isa, type) BUILD_OF_(name, isa, type)
-#define BUILD_OF_(name, isa, type) __asm__(#name "_" #isa "_" #type)
+#define BUILD_OF_(name, isa, type) __asm__(TEXT_OF(__USER_LABEL_PREFIX__) #name "_" #isa "_" #type)
+#define TEXT_OF(macro) TEXT_OF_(macro)
+#define TEXT_OF_(words) #words
 
 /* A task of this size takes a few microseconds. A smaller one is not worth handing to another
  * thread. */

@@ -1,5 +1,6 @@
 /* The C API's own behaviour: the table, shapes, errors, overlap and the context. */
 #include "tests/c/check.h"
+#include "tests/c/memory.h"
 
 #include <layerops/ops.h>
 #include <stdlib.h>
@@ -95,12 +96,12 @@ static void *host_allocate(void *user, size_t bytes) {
     if (h->n_allowed-- <= 0)
         return NULL;
     h->n_live++;
-    return aligned_alloc(64, bytes);
+    return allocate_lines(bytes);
 }
 
 static void host_release(void *user, void *memory) {
     ((host *)user)->n_live--;
-    free(memory);
+    free_lines(memory);
 }
 
 static void host_loop(void *user, int32_t n, void (*work)(void *job, int32_t i), void *job) {

@@ -2,18 +2,22 @@
  *
  *     openblas_test [shared] LIBRARY
  *
- * With "shared", the host has loaded it first, and on an old glibc. If the library is "absent", it
+ * With "shared", the host has loaded it first, and on an old glibc. If the library is "/absent", it
  * must fail to load. */
+#include "base/system.h"
 #include "tests/c/check.h"
 
-#include <gnu/libc-version.h>
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const char *library_path, *glibc_version = "2.36";
-#define gnu_get_libc_version() glibc_version
+static const char *library_path;
+static bool has_old_glibc;
+#define registering_waits_for_forks() has_old_glibc
 #define OPENBLAS_PATH library_path
 #include "kernels/cpu/product/openblas.c" // NOLINT(bugprone-suspicious-include)
 
@@ -79,15 +83,15 @@ static int count_stop(void) {
 
 int main(int argc, char **argv) {
     library_path = argv[argc - 1];
-    if (strcmp(library_path, "absent") == 0) {
-        CHECK(!lops_blas_name() && strstr(lops_last_error(), "OpenBLAS does not load: absent"));
+    if (strcmp(library_path, "/absent") == 0) {
+        CHECK(!lops_blas_name() && strstr(lops_last_error(), "OpenBLAS does not load: /absent"));
         return report_checks();
     }
     if (argc > 2) {
         void *host = dlopen(library_path, RTLD_NOW);
         ((void (*)(int))dlsym(host, OPENBLAS_PREFIX "openblas_set_num_threads"))(3);
-        glibc_version = "2.28";
-        load_early_on_old_glibc();
+        has_old_glibc = true;
+        prepare_openblas_for_forks();
         CHECK(loaded.get_num_threads && loaded.get_num_threads() == 3);
     }
     if (!is_loaded) {
@@ -112,10 +116,10 @@ int main(int argc, char **argv) {
     int status = -1;
     pid_t child = fork();
     if (child == 0) {
-        alarm(60); /* without its permits back, it would wait for ever */
+        alarm(60); /* if it still counted the fork, it would wait for ever */
         exit(!multiplies(near, near, 7, 10, 15, 22));
     }
     CHECK(waitpid(child, &status, 0) == child && status == 0);
-    CHECK(n_stops == (stop_threads == count_stop));
+    CHECK((n_stops > 0) == (stop_threads == count_stop));
     return report_checks();
 }

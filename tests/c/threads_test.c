@@ -1,4 +1,5 @@
 /* The library under concurrent callers, writers and forks, and the reading of CPU quotas. */
+#include "base/system/cgroups.h"
 #include "runtime/pool.h"
 #include "tests/c/check.h"
 
@@ -192,7 +193,7 @@ static void test_quotas(void) {
     put("groups/cpu.max", "max 100000\n");
     put("groups/pod/cpu.max", "max 100000\n");
     put("groups/pod/job/cpu.max", "max 100000\n");
-    CHECK(cgroup_cpu_limit("groups/member", "groups") == MAX_THREADS);
+    CHECK(cgroup_cpu_limit("groups/member", "groups") == NO_QUOTA);
     put("groups/pod/job/cpu.max", "400000 100000\n");
     CHECK(cgroup_cpu_limit("groups/member", "groups") == 4);
     put("groups/pod/cpu.max", "250000 100000\n");
@@ -201,10 +202,10 @@ static void test_quotas(void) {
     put("groups/member", "5:cpuset:/\n4:cpu,cpuacct:/hidden/container\n");
     put("groups/cpu/cpu.cfs_period_us", "100000\n");
     put("groups/cpu/cpu.cfs_quota_us", "-1\n");
-    CHECK(cgroup_cpu_limit("groups/member", "groups") == MAX_THREADS);
+    CHECK(cgroup_cpu_limit("groups/member", "groups") == NO_QUOTA);
     put("groups/cpu/cpu.cfs_quota_us", "50000\n");
     CHECK(cgroup_cpu_limit("groups/member", "groups") == 1);
-    CHECK(cgroup_cpu_limit("groups/absent", "groups") == MAX_THREADS);
+    CHECK(cgroup_cpu_limit("groups/absent", "groups") == NO_QUOTA);
 }
 
 int main(int argc, char **argv) {

@@ -2,7 +2,7 @@
  * time, so one build serves every version. */
 #include "extension.h"
 
-#include "base/huge_pages.h"
+#include "base/system.h"
 
 #include <string.h>
 

@@ -7,6 +7,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __x86_64__
+# include <cpuid.h>
+#endif
 
 #define DECLINED (PyErr_Occurred() ? NULL : Py_NewRef(Py_None))
 
@@ -156,7 +159,10 @@ static bool loses_at_products(void) {
     enum { FEW_THREADS = 4 };
     bool is_amd = false;
 #ifdef __x86_64__
-    is_amd = __builtin_cpu_is("amd");
+    static unsigned vendor; /* under a hypervisor, asking takes microseconds */
+    if (!vendor)
+        __get_cpuid_max(0, &vendor);
+    is_amd = vendor == signature_AMD_ebx;
 #endif
     lops_context context = {0};
     return !(torch.has_mkl && is_amd && lend_torch_threads(&context) &&

@@ -9,7 +9,7 @@ with contextlib.suppress(ImportError):
 
     class Controller(LibController):
         user_api = internal_api = "layerops"
-        filename_prefixes = ("liblayerops.so",)
+        filename_prefixes = ("liblayerops.",)
         check_symbols = ("lops_set_num_threads",)
 
         def get_num_threads(self) -> int:

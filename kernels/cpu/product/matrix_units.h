@@ -2,17 +2,9 @@
 #ifndef CPU_PRODUCT_MATRIX_UNITS_H
 #define CPU_PRODUCT_MATRIX_UNITS_H
 
-#include <stdbool.h>
-
 typedef enum { NO_UNITS, REAL_UNITS, EMULATED_UNITS } unit_kind;
 
 /* It is set once, with the instruction set, before any kernel runs. */
 extern unit_kind matrix_units;
-
-/* Whether the CPU has the units, and its system saves their registers. */
-bool has_matrix_units(void);
-
-/* Asks the system to let this process use them. */
-bool claim_matrix_units(void);
 
 #endif

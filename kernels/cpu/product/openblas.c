@@ -1,21 +1,17 @@
 /* Loads OpenBLAS on first use, and calls its products on matrix views.
  *
- * It is opened with dlopen and not linked. Programs that multiply nothing then never start its
+ * It is opened by hand and not linked. Programs that multiply nothing then never start its
  * threads, and our calls cannot resolve to another BLAS in the process, such as MKL. */
 #include "kernels/cpu/product/openblas.h"
 
 #include "base/error.h"
 #include "base/forks.h"
-#include "kernels/cpu/product/address_space.h"
+#include "base/system.h"
 
-#include <dlfcn.h>
-#include <gnu/libc-version.h>
 #include <limits.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <time.h>
 
 enum {
     ROW_MAJOR = 101,
@@ -42,13 +38,9 @@ static int (*stop_threads)(void);
  * thread maps. */
 #define BYTES_PER_THREAD ((size_t)(OPENBLAS_IS_PRIVATE ? 64 : 160) << 20)
 
-static atomic_bool commits_strictly, has_other_users;
+static atomic_bool has_other_users;
 static atomic_int n_inside;
 static atomic_int most_inside; /* 0 until an op needs to know, which spares the others the asking */
-
-static bool mappings_may_fail(void) {
-    return commits_strictly || has_limit(RLIMIT_AS) || has_limit(RLIMIT_DATA);
-}
 
 static int count_threads_with_room(void) {
     int count = MOST_HOLDERS, n_mapped = has_other_users ? 0 : 1;
@@ -68,7 +60,7 @@ static bool has_room_for(int n_threads) {
 static void wait_for_a_buffer(void) {
     for (int place; (place = ++n_inside) > 1 && !has_room_for(place);) {
         n_inside--;
-        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+        nap();
     }
 }
 
@@ -80,26 +72,14 @@ static void map_first_buffer(void) {
 
 /* ---- Loading ---- */
 
-/* Our copy must use its own globals, though the host has loaded another that exports the same
- * names. Sanitizers end the process if asked for that. */
-static int own_symbols_first(void) {
-    return dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") ? 0 : RTLD_DEEPBIND;
+/* A bare name is that of our own copy, which lies beside this library. */
+static void *open_openblas(open_mode mode) {
+    char beside[PATH_BYTES];
+    snprintf(beside, sizeof beside, "%.4000s/%.90s", own_folder(), OPENBLAS_PATH);
+    return open_library(strchr(OPENBLAS_PATH, '/') ? OPENBLAS_PATH : beside, mode);
 }
 
-/* OpenBLAS starts a thread for each CPU that the loading thread may run on. */
-static void *open_without_threads(const char *path) {
-    cpu_set_t allowed, here;
-    CPU_ZERO(&here);
-    CPU_SET(sched_getcpu(), &here);
-    bool is_pinned = sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
-                     sched_setaffinity(0, sizeof here, &here) == 0;
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | own_symbols_first());
-    if (is_pinned)
-        sched_setaffinity(0, sizeof allowed, &allowed);
-    return library;
-}
-
-#define FIND(field, name) (*(void **)&(field) = dlsym(library, OPENBLAS_PREFIX name))
+#define FIND(field, name) (*(void **)&(field) = library_symbol(library, OPENBLAS_PREFIX name))
 
 /* A private copy runs on one thread, tiled by our pool. The system's may be the host's too, and so
  * is a file that is open already, so their threads are left alone if there is room for them. */
@@ -109,12 +89,12 @@ static lops_status load(void) {
         return fail(LOPS_ERROR_MEMORY, "OpenBLAS does not load",
                     "it needs %zu MiB of address space", least_bytes >> 20);
     bool may_start_threads =
-        !OPENBLAS_IS_PRIVATE &&
-        can_map(least_bytes + sysconf(_SC_NPROCESSORS_CONF) * BYTES_PER_THREAD);
-    void *library = dlopen(OPENBLAS_PATH, RTLD_NOW | (may_start_threads ? 0 : RTLD_NOLOAD));
+        !OPENBLAS_IS_PRIVATE && can_map(least_bytes + count_own_cpus() * BYTES_PER_THREAD);
+    void *library = open_openblas(may_start_threads ? OPEN_PLAINLY : OPEN_IF_LOADED);
     bool is_private = !may_start_threads && !library;
+    /* It starts a thread for each CPU that it sees, and another copy may export its globals. */
     if (is_private)
-        library = open_without_threads(OPENBLAS_PATH);
+        library = open_openblas(OPEN_APART);
     void (*set_num_threads)(int);
     if (!library || !FIND(loaded.sgemm, "cblas_sgemm") || !FIND(loaded.dgemm, "cblas_dgemm") ||
         !FIND(loaded.sgemv, "cblas_sgemv") || !FIND(loaded.dgemv, "cblas_dgemv") ||
@@ -122,11 +102,11 @@ static lops_status load(void) {
         !FIND(loaded.get_num_threads, "openblas_get_num_threads") ||
         !FIND(loaded.get_config, "openblas_get_config") ||
         !FIND(set_num_threads, "openblas_set_num_threads"))
-        return fail(LOPS_ERROR_SYSTEM, "OpenBLAS does not load", "%s", dlerror());
+        return fail(LOPS_ERROR_SYSTEM, "OpenBLAS does not load", "%s", library_error());
     if (is_private)
         set_num_threads(1);
     else
-        *(void **)&stop_threads = dlsym(library, "blas_thread_shutdown_");
+        *(void **)&stop_threads = library_symbol(library, "blas_thread_shutdown_");
     wait_first_at_forks(); /* OpenBLAS's handler stops its threads, even during a product */
     map_first_buffer();
     has_other_users = !is_private;
@@ -139,7 +119,6 @@ static lops_status load_once(void) {
     static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
     if (is_loaded)
         return LOPS_OK;
-    commits_strictly = is_overcommit_off();
     hold_off_forks();
     pthread_mutex_lock(&loading);
     lops_status status = is_loaded ? LOPS_OK : load();
@@ -159,20 +138,18 @@ lops_status prepare_openblas(const openblas **blas) {
 }
 
 /* A fork that began during the load runs no handler that the load registered, so this one stands in
- * for OpenBLAS's. Being registered first, it runs last, when no product of ours is under way. */
+ * for OpenBLAS's. It runs after the waiting, when no product of ours is under way. */
 static void stop_threads_at_fork(void) {
     if (stop_threads)
         stop_threads();
 }
 
-__attribute__((constructor(101))) static void register_stopping_threads(void) {
-    pthread_atfork(stop_threads_at_fork, NULL, NULL);
-}
-
-/* OpenBLAS registers a fork handler as it loads. Before glibc 2.36 that waits for any fork that has
- * begun, which in turn would be waiting for the load. So there it cannot be left for later. */
-__attribute__((constructor)) static void load_early_on_old_glibc(void) {
-    if (strverscmp(gnu_get_libc_version(), "2.36") < 0)
+/* OpenBLAS registers its handler as it loads. If that waits for any fork that has begun, which in
+ * turn would be waiting for the load, the load cannot be left for later. */
+__attribute__((constructor)) static void prepare_openblas_for_forks(void) {
+    on_fork(stop_threads_at_fork, NULL, NULL);
+    wait_first_at_forks();
+    if (registering_waits_for_forks())
         load_once();
 }
 

@@ -3,6 +3,7 @@
 #define CPU_SIMD_EXTENDED_H
 
 #include "kernels/cpu/simd/element.h"
+#include "kernels/cpu/simd/quad.h"
 
 typedef BY_PRECISION(double, long double) extended;
 
@@ -12,19 +13,19 @@ typedef BY_PRECISION(double, long double) extended;
 #define FRAME_OF(op) op##_frame
 
 INLINE extended root_of(extended x) {
-    return BY_PRECISION(sqrt, sqrtl)(x);
+    return BY_PRECISION(sqrt, long_sqrt)(x);
 }
 
 INLINE extended shifted(extended x, int exponent) {
-    return BY_PRECISION(ldexp, ldexpl)(x, exponent);
+    return BY_PRECISION(ldexp, long_ldexp)(x, exponent);
 }
 
 INLINE int binade_of(extended x) {
-    return BY_PRECISION(ilogb, ilogbl)(x);
+    return BY_PRECISION(ilogb, long_ilogb)(x);
 }
 
 INLINE bool is_finite(extended x) {
-    return isfinite(x);
+    return x * 0 == 0;
 }
 
 INLINE extended element_at(const elem *from, int64_t i) {

@@ -1,12 +1,14 @@
 /* Cancels a call at a random one of the places where it can stop. */
 #include "tests/c/conformance/checks.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 static _Thread_local int64_t hurried_seconds;
+
+#ifdef __linux__
+# include <dlfcn.h>
 
 /* The library asks its host only as time passes. This takes the place of the system's clock, and
  * can make a second pass each time that the library looks. */
@@ -21,6 +23,7 @@ __attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct
         of_system = (int (*)(clockid_t, struct timespec *))dlsym(RTLD_NEXT, "clock_gettime");
     return of_system(clock, now);
 }
+#endif
 
 static bool count_down(void *n_left, int64_t done, int64_t total) {
     return (*(int64_t *)n_left)-- > 0;

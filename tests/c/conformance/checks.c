@@ -2,6 +2,7 @@
 #include "tests/c/conformance/checks.h"
 
 #include "tests/c/conformance/run.h"
+#include "tests/c/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -76,12 +77,12 @@ static void *allocate_ration(void *user, size_t bytes) {
     if (r->n_until_failure-- == 0)
         return NULL;
     r->n_live++;
-    return aligned_alloc(64, bytes);
+    return allocate_lines(bytes);
 }
 
 static void release_ration(void *user, void *memory) {
     ((ration *)user)->n_live--;
-    free(memory);
+    free_lines(memory);
 }
 
 /* Fails each allocation in turn, until the call makes too few to reach the one that fails. */

@@ -1,9 +1,9 @@
 #include "tests/c/conformance/tensor.h"
 
+#include "tests/c/memory.h"
+
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum { PATTERN = 0xFF };
 
@@ -110,16 +110,12 @@ void write_tensor(tensor *x, const array *a) {
 static char *spare_mappings[64];
 
 static char *take_mapping(size_t bytes) {
-    char **spare = &spare_mappings[__builtin_ctzl(bytes)], *memory = *spare;
+    char **spare = &spare_mappings[__builtin_ctzll(bytes)], *memory = *spare;
     if (memory) {
         memcpy(spare, memory, sizeof *spare);
         return memory;
     }
-    size_t page = getpagesize();
-    memory =
-        (char *)mmap(NULL, bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + page;
-    mprotect(memory, bytes, PROT_READ | PROT_WRITE);
-    return memory;
+    return map_between_guards(bytes);
 }
 
 /* Sets the strides, and returns the elements spanned and where the first one lies among them. */
@@ -147,8 +143,7 @@ void make_tensor(tensor *x, const array *like, lops_dtype dtype, placement where
                   .count = like->count};
     memcpy(x->dims, like->dims, sizeof x->dims);
     int64_t first = 0, item = dtype_bytes(dtype);
-    size_t used = item * (where == SCRAMBLED ? scramble(x, &first) : x->count),
-           page = getpagesize();
+    size_t used = item * (where == SCRAMBLED ? scramble(x, &first) : x->count), page = page_bytes();
     size_t misalignment = where == SCRAMBLED && random_below(3) == 0;
     for (x->bytes = page; x->bytes <= used;)
         x->bytes *= 2;
@@ -159,7 +154,7 @@ void make_tensor(tensor *x, const array *like, lops_dtype dtype, placement where
 }
 
 void freeze_tensor(tensor *x) {
-    mprotect(x->memory, x->bytes, PROT_READ);
+    set_writable(x->memory, x->bytes, false);
 }
 
 bool is_untouched(const tensor *x) {
@@ -176,8 +171,8 @@ bool gaps_are_untouched(tensor *x) {
 void free_tensor(tensor *x) {
     if (!x->memory)
         return;
-    char **spare = &spare_mappings[__builtin_ctzl(x->bytes)];
-    mprotect(x->memory, x->bytes, PROT_READ | PROT_WRITE);
+    char **spare = &spare_mappings[__builtin_ctzll(x->bytes)];
+    set_writable(x->memory, x->bytes, true);
     memcpy(x->memory, spare, sizeof *spare);
     *spare = x->memory;
 }

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,10 @@ SHIMS = (
 
 
 def _shim_addresses() -> bytes:
+    names = {"win32": "torch_cpu.dll", "darwin": "libtorch_cpu.dylib"}
+    path = Path(torch.__file__).with_name("lib") / names.get(sys.platform, "libtorch_cpu.so")
     try:
-        library = ctypes.CDLL(str(Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"))
+        library = ctypes.CDLL(str(path))
     except OSError:
         return b""
     functions = (getattr(library, name, 0) for name in SHIMS)
