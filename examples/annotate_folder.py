@@ -1,12 +1,14 @@
 """Annotates a folder of .txt files on a Dask cluster, and saves each batch of them as a DocBin.
 
-    python annotate_folder.py TEXTS OUTPUT [--model NAME] [--workers N | --scheduler ADDRESS]
+    python annotate_folder.py TEXTS OUTPUT [--parquet] [--workers N | --scheduler ADDRESS]
 
+With --parquet, each batch is a table of tokens instead, which needs pyarrow.
 Only texts and results travel, so the workers need layerops and the model, but no shared disk.
 It needs spaCy 3.8, for `memory_zone`.
 """
 
 import argparse
+import io
 from collections import Counter, deque
 from pathlib import Path
 from typing import Any
@@ -31,7 +33,7 @@ class Pipeline(WorkerPlugin):
         worker.nlp = layerops.spacy.accelerate(spacy.load(self.model))
 
 
-def annotate(texts: dict[str, str]) -> bytes:
+def as_docbin(texts: dict[str, str]) -> bytes:
     nlp, docs = get_worker().nlp, DocBin(store_user_data=True)
     with nlp.memory_zone():  # or the vocabulary would grow with every batch
         for name, doc in zip(texts, nlp.pipe(texts.values()), strict=True):
@@ -40,11 +42,25 @@ def annotate(texts: dict[str, str]) -> bytes:
         return bytes(docs.to_bytes())
 
 
+def as_parquet(texts: dict[str, str]) -> bytes:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    nlp, file = get_worker().nlp, io.BytesIO()
+    with nlp.memory_zone():
+        tokens = layerops.spacy.to_arrow(nlp.pipe(texts.values()))
+    # A document's number holds only within its batch, so its name takes that place.
+    names = pa.DictionaryArray.from_arrays(tokens["doc"].combine_chunks(), list(texts))
+    pyarrow.parquet.write_table(tokens.set_column(0, "file", names), file)
+    return file.getvalue()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Annotates a folder of .txt files on Dask.")
     parser.add_argument("texts", type=Path)
     parser.add_argument("output", type=Path, help="a new folder")
     parser.add_argument("--model", default="en_core_web_sm")
+    parser.add_argument("--parquet", action="store_true", help="write a row for each token")
     parser.add_argument("--batch-size", type=int, default=100)
     parser.add_argument("--workers", type=int, default=2, help="to start on this machine")
     parser.add_argument("--scheduler", help="of a running cluster, whose workers have --nthreads 1")
@@ -54,6 +70,7 @@ def main() -> None:
     if options.output.exists():
         parser.error(f"{options.output} exists already")
 
+    annotate, suffix = (as_parquet, "parquet") if options.parquet else (as_docbin, "spacy")
     # Dask would hold each worker that it starts to one thread.
     dask.config.set({"distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": None})
     local = {"n_workers": options.workers, "threads_per_worker": 1, "dashboard_address": None}
@@ -68,7 +85,9 @@ def main() -> None:
                 str(file.relative_to(options.texts)): file.read_text(encoding="utf-8-sig")
                 for file in batch
             }
-            pending.append((options.output / f"{number:06}.spacy", client.submit(annotate, texts)))
+            pending.append(
+                (options.output / f"{number:06}.{suffix}", client.submit(annotate, texts))
+            )
             # Reading only a little ahead of the workers bounds the memory.
             while len(pending) > (0 if batch[-1] == files[-1] else 2 * len(hosts)):
                 path, result = pending.popleft()

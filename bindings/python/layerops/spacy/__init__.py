@@ -11,6 +11,7 @@ from ._matching import matcher as _matcher
 from ._patching import fingerprints as _fingerprints
 from ._pipelines import reaccelerate
 from ._reports import explain, report
+from ._tables import to_arrow
 from ._tokenizing import getters as _getters
 from ._tokenizing import tokenizer as _tokenizer
 from ._vectors import most_similar
@@ -24,6 +25,7 @@ __all__ = [
     "reaccelerate",
     "report",
     "restore",
+    "to_arrow",
 ]
 
 _Pipeline = TypeVar("_Pipeline", bound=Language | Matcher)
