@@ -11,6 +11,7 @@ from ._core import get_num_threads, set_num_threads, threads_per_process
 from ._deferred import deferred_checks
 from ._plugins import get_include, load_plugin
 from ._table import Entry, table
+from ._unchanged import load_ipython_extension  # noqa: F401
 
 __version__ = _core.version
 __all__ = [

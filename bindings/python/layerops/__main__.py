@@ -1,20 +1,23 @@
-"""python -m layerops: `info`, `config` and `compare`."""
+"""python -m layerops: `run`, `info`, `config` and `compare`."""
 
 import argparse
 import shlex
 import signal
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import layerops
 
-from . import _core
+from . import _core, _unchanged
 
 LIBRARIES = Path(__file__).parent / "lib"
+IS_WINDOWS = sys.platform == "win32"
+SEARCH = [] if IS_WINDOWS else [f"-Wl,-rpath,{LIBRARIES}"]
 CONFIG = {
     "--cflags": ("the compiler's flags", [f"-I{layerops.get_include()}"]),
-    "--libs": ("the linker's flags", [f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-llayerops"]),
+    "--libs": ("the linker's flags", [f"-L{LIBRARIES}", *SEARCH, "-llayerops"]),
     "--cmake-dir": ("the folder for CMake's layerops_DIR", [f"{LIBRARIES}/cmake/layerops"]),
 }
 
@@ -48,8 +51,15 @@ def run_compare(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m layerops")
+    parser = argparse.ArgumentParser(prog="layerops")
     commands = parser.add_subparsers(dest="command", required=True)
+    run = commands.add_parser(
+        "run",
+        help="run a Python program with its spaCy and PyTorch sped up",
+        usage="layerops run SCRIPT [ARGS]\n       layerops run -m MODULE [ARGS]",
+        description="Runs a program as Python would. In it and in the Python processes that it "
+        "starts, spaCy and PyTorch are each enabled when they are imported.",
+    )
     commands.add_parser("info", help="show the ops, devices, instruction set, threads and BLAS")
     config = commands.add_parser("config", help="print what a C program needs to use layerops")
     for flag, (meaning, words) in CONFIG.items():
@@ -90,15 +100,21 @@ def main() -> None:
         help="make a call for each document, and show the latency",
     )
     compare.add_argument("--json", action="store_true", help="print the results as JSON")
-    options = parser.parse_args()
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly in `info | head`
+    # What follows `run` is Python's to parse.
+    program = sys.argv[2:] if sys.argv[1:2] == ["run"] else []
+    is_program = bool(program) and program[0] not in ("-h", "--help")
+    options = parser.parse_args(["run"] if is_program else None)
+    if not (IS_WINDOWS or is_program):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly in `info | head`
     try:
-        if options.command == "info":
+        if options.command == "run":
+            _unchanged.run(program or run.error("name a script, or a module after -m"))
+        elif options.command == "info":
             info()
         elif options.command == "config":
             if not options.words:
                 config.error(f"give at least one of {', '.join(CONFIG)}")
-            print(*map(shlex.join, options.words))
+            print(*map(subprocess.list2cmdline if IS_WINDOWS else shlex.join, options.words))
         else:
             run_compare(options)
     except (ImportError, OSError, ValueError) as error:
