@@ -21,7 +21,7 @@ C_FILES := $(shell find $(FOLDERS) tests examples -name '*.[ch]' -o -name '*.cu'
 
 .PHONY: demo check test test-all test-c test-python test-thorough test-sanitized test-fuzz test-races test-neon
 .PHONY: test-oldest test-newest test-system test-coverage test-wheel test-windows test-large gpu-kit test-gpu bench-gpu rehearse-gpu
-.PHONY: lint format generate bench clean
+.PHONY: lint lint-workflow format generate bench clean
 .NOTPARALLEL:
 
 demo: .venv/has-layerops
@@ -30,7 +30,7 @@ demo: .venv/has-layerops
 test: test-c test-python
 	@test -f $(EMULATOR) || echo "The CUDA kernels were not tested: their emulator needs CUDA's headers and x86-64."
 
-test-all: test test-thorough lint test-coverage test-sanitized test-fuzz test-races test-neon test-system test-wheel \
+test-all: test test-thorough lint lint-workflow test-coverage test-sanitized test-fuzz test-races test-neon test-system test-wheel \
 	test-windows test-oldest test-newest test-large
 
 # ---- The environment ----
@@ -216,6 +216,12 @@ lint: .venv/has-layerops .venv/has-group-test .venv/has-group-lint
 	$(call build,lint,frames)
 	python tools/tidy.py build/lint
 
+lint-workflow: build/actionlint/bin/actionlint
+	$< .github/workflows/*.yml
+
+build/actionlint/bin/actionlint:
+	micromamba create --quiet --yes --prefix $(CURDIR)/build/actionlint -c conda-forge actionlint
+
 format: .venv/has-group-lint
 	clang-format -i $(C_FILES)
 	ruff check --select I --fix
@@ -237,6 +243,7 @@ bench: .venv/has-group-mpi .venv/has-group-bench
 	$(BENCH) bench/annotating.py $(TREEBANK) $(LANGUAGES)
 	$(BENCH) bench/tokenizing.py $(TREEBANK)
 	$(BENCH) bench/rules.py $(TREEBANK)
+	$(BENCH) bench/tables.py $(TREEBANK)
 	$(BENCH) bench/training.py $(SPLITS)
 	PYTHONPATH=examples $(BENCH) bench/pytorch.py $(TREEBANK)
 	PYTHONPATH=examples $(BENCH) bench/enabled.py

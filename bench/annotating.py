@@ -19,6 +19,7 @@ import sys
 import textwrap
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -153,7 +154,10 @@ def scaling(small: Pipeline, texts: list[str]) -> None:
     for _ in range(ROUNDS):
         layerops.set_num_threads(1)
         nlp, in_entries[0] = small.warmed_up(True), 0.0
-        with mock.patch.dict(vars(layerops), entries):
+        with ExitStack() as patches:
+            patches.enter_context(mock.patch.dict(vars(layerops), entries))
+            for module in "_layers.embedding", "_layers.encoder", "_annotating.decoding":
+                patches.enter_context(mock.patch(f"layerops.spacy.{module}.coarse", entries.get))
             docs, one = timed(partial(pipe, nlp, texts))
         layerops.set_num_threads(2)
         rounds.append((one, one - in_entries[0], small.seconds_of_ours(pipe, texts)[1]))

@@ -40,6 +40,18 @@ def bags(n_rows: int) -> Contenders:
     }
 
 
+def norms(n_rows: int, backward: bool) -> Contenders:
+    X, dY, (gain, shift) = normal(n_rows, 768), normal(n_rows, 768), normal(2, 768)
+    forward = partial(torch.native_layer_norm, t(X), [768], t(gain), t(shift), 1e-5)
+    if not backward:
+        return {"layerops": partial(layerops.layer_norm, X, gain, shift), "PyTorch": forward}
+    saved = t(dY), t(X), [768], *forward()[1:], t(gain), t(shift), [True] * 3
+    return {
+        "layerops": partial(layerops.layer_norm_backward, dY, X, gain),
+        "PyTorch": partial(torch.ops.aten.native_layer_norm_backward, *saved),
+    }
+
+
 def among_few(width: int, k: int) -> Contenders:
     A, B, index = normal(100_000, width), normal(16, width), faiss.IndexFlatL2(width)
     index.add(B)
@@ -77,6 +89,9 @@ def corners() -> Iterator[tuple[str, int, Callable[[], Contenders]]]:
         yield f"`affine`, one row against {shape[1]}×{shape[0]}", 2, partial(one_row, *shape)
     for n in 5000, 100_000:
         yield f"`gather_add`, 7,000 × 4 of {n:,} rows of 128", 2, partial(bags, n)
+    for n in 512, 8192:
+        yield f"`layer_norm`, {n:,} rows of 768", 2, partial(norms, n, False)
+        yield f"`layer_norm_backward`, {n:,} rows of 768", 2, partial(norms, n, True)
     for width, k in (16, 1), (128, 1), (128, 4):
         yield (
             f"`nearest`, 100,000 among 16 rows of {width}, k = {k}",

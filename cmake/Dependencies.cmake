@@ -8,6 +8,7 @@ function(find_python_package_folder package variable)
               "import importlib.util as u; print(u.find_spec('${package}').submodule_search_locations[0])"
       OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
   endif()
+  file(TO_CMAKE_PATH "${folder}" folder)
   set(${variable} "${folder}" PARENT_SCOPE)
 endfunction()
 

@@ -35,6 +35,11 @@ def pytest_collection_modifyitems(items):
                 case.add_marker("thorough")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("linux") and sys.platform != "linux":
+        pytest.skip("needs Linux")
+
+
 class OnDevice:
     """The functions of layerops, taking NumPy arrays to a device and back."""
 

@@ -13,7 +13,6 @@ import array_api_strict
 import numpy as np
 import pytest
 import threadpoolctl
-import torch
 from numpy.testing import assert_array_equal
 
 import layerops as lo
@@ -122,8 +121,12 @@ def test_overlap_is_refused_but_interleaving_is_not():
     assert_array_equal(A[:, 1], RELU[:, 0])
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_results_are_of_the_first_inputs_library(dtype):
+@pytest.mark.torch
+@pytest.mark.parametrize("name", ["float32", "bfloat16"])
+def test_results_are_of_the_first_inputs_library(name):
+    import torch
+
+    dtype = getattr(torch, name)
     x = torch.tensor(X, dtype=dtype)
     Y, which = lo.reduce_max(x.T, np.int32([2]))
     assert torch.equal(Y, torch.tensor([[1, 4, 5]], dtype=dtype))
@@ -150,7 +153,10 @@ def test_another_producers_read_only_array_is_not_written():
     assert_array_equal(frozen, X)
 
 
+@pytest.mark.torch
 def test_what_dlpack_drops_from_a_torch_tensor_is_not_lost():
+    import torch
+
     x = torch.tensor(X)
     assert torch.equal(lo.relu(torch._neg_view(x)), torch.relu(-x))
     assert torch.equal(lo.relu(x, out=torch._neg_view(torch.zeros(3, 2))), torch.relu(x))
@@ -203,6 +209,7 @@ def test_set_num_threads():
                 function(n)
 
 
+@pytest.mark.linux
 def test_jax(python):
     """In a process of its own, since JAX's threads do not survive other tests' forks."""
     python("-m", "pytest", "-q", Path(__file__).parent / "plugins/jax_checks.py", "--noconftest")
@@ -219,6 +226,7 @@ threading.Thread(target=work).start()"""
     assert python("-c", code).stdout == "(1, 200, 200)\n"
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize(
     ("own", "openmp", "wanted"), [(None, None, 1), ("5", "3", 5), ("", "3,2", 3), (None, "many", 1)]
 )
@@ -251,6 +259,7 @@ print(lo.threads_per_process(2))"""
         lo.threads_per_process(0)
 
 
+@pytest.mark.linux
 def test_mpi_ranks_share_the_cores_unless_a_count_is_set(python, n_cores):
     for setting, wanted in (None, max(n_cores // 2, 1)), ("3", 3):
         shown = python(
@@ -259,6 +268,7 @@ def test_mpi_ranks_share_the_cores_unless_a_count_is_set(python, n_cores):
         assert "".join(shown.split()) == str(wanted) * 2
 
 
+@pytest.mark.linux
 def test_openmps_binding_of_the_main_thread_does_not_bind_ours(python, n_cores):
     code = """import os, pathlib, torch, layerops
 print(len(os.sched_getaffinity(0)), layerops.get_num_threads())
@@ -279,6 +289,7 @@ def test_a_bad_setting_fails_calls_but_not_stock_thinc(python_without_torch, var
     assert f"ValueError: {variable}: " in done.stderr
 
 
+@pytest.mark.linux
 def test_only_work_starts_threads_and_only_ours(python):
     code = """import os, numpy as np
 count = lambda: len(os.listdir('/proc/self/task'))
@@ -290,11 +301,18 @@ print(count() - before)"""
     assert python("-c", code, LAYEROPS_NUM_THREADS="2").stdout.split() == ["0", "1"]
 
 
+def test_threadpoolctl_limits_our_threads():
+    lo.set_num_threads(3)
+    with threadpoolctl.threadpool_limits(1, user_api="layerops"):
+        assert lo.get_num_threads() == 1
+    assert lo.get_num_threads() == 3
+
+
 def test_limits_for_other_libraries_blas_change_no_bits():
     A = np.random.default_rng(0).standard_normal((300, 3001), np.float32)
     wanted, pools = lo.gemm(A, A, trans_b=True), threadpoolctl.threadpool_info()
     assert not any(
-        "/layerops/lib/" in pool["filepath"] for pool in pools if pool["user_api"] == "blas"
+        "liblayerops" in pool["filepath"] for pool in pools if pool["user_api"] == "blas"
     )
     with threadpoolctl.threadpool_limits(3):
         assert_array_equal(lo.gemm(A, A, trans_b=True), wanted)

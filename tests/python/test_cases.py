@@ -238,6 +238,7 @@ def test_dropout_drops_independently_at_its_rate():
     assert lo.dropout([INF, NAN, 1], 1, 0).tolist() == [0, 0, 0]
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("is_warm", [False, True])
 def test_a_product_with_little_address_space_never_ends_the_process(python, is_warm):
     """OpenBLAS would, if it could not map a buffer for a thread."""

@@ -14,7 +14,7 @@ import sys
 def show():
     print(__name__, sys.argv, sys.path, sys.flags, sys._xoptions, globals().get("__file__"))
     print(sys.modules["__main__"].show is show, getattr(sys, "customized", False), input())
-    print({"spacy", "torch", "numpy", "layerops"} & set(sys.modules))
+    print(sorted(sys.modules))
 import atexit; atexit.register(show)
 sys.exit(7)
 """
@@ -45,7 +45,7 @@ def test_a_program_sees_what_python_would_show_it(tmp_path, options, program):
         )
         for runner in ((), RUN)
     )
-    assert plain.stdout.endswith("True True typed\nset()\n")
+    assert "True True typed\n" in plain.stdout
     assert (ours.returncode, ours.stdout, ours.stderr) == (7, plain.stdout, "")
 
 
@@ -82,7 +82,7 @@ print(isinstance(L.grad_fn, torch.autograd.function.BackwardCFunction), "spacy" 
 
 def test_a_framework_that_cannot_be_served_still_runs(python, tmp_path):
     (tmp_path / "spacy.py").write_text("answer = 42")
-    done = python(*RUN, "-c", "import spacy; print(spacy.answer)")
+    done = python("-W", "error", *RUN, "-c", "import spacy; print(spacy.answer)")
     assert done.stdout == "42\n"
     assert "layerops cannot speed up this spacy" in done.stderr
 

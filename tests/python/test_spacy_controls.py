@@ -121,7 +121,7 @@ def test_explain(load_model):
     assert "parser loop" not in report(nlp)["beam_parser"]
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=pytest.mark.linux), "spawn"])
 @pytest.mark.sampled(1)
 def test_the_children_of_n_process_share_the_cores(python_without_torch, tmp_path, method):
     (tmp_path / "script.py").write_text(f"""
@@ -144,5 +144,5 @@ if __name__ == "__main__":
     ).stdout
     first, second, parent, *chosen = map(int, shown.split())
     assert first == second == max(parent // 2, 1)
-    assert parent <= len(os.sched_getaffinity(0))
+    assert parent <= os.cpu_count()
     assert chosen == [5, 5, 5]

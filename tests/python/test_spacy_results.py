@@ -288,7 +288,7 @@ def test_several_threads(fast, texts):
         assert_same(wanted, pool.map(fast, texts[:24]))
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=pytest.mark.linux), "spawn"])
 @pytest.mark.usefixtures("fast")
 @pytest.mark.sampled(1)
 def test_several_processes(python_without_torch, tmp_path, texts, method):

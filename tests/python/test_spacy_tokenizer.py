@@ -234,6 +234,7 @@ def test_long_tokens():
     assert_alike(stock, ours, tokens)
 
 
+@pytest.mark.linux
 def test_a_search_can_be_interrupted():
     _, ours = pair(lambda: Tokenizer(Vocab(), token_match=re.compile("(?:a|a|a)+b").match))
     assert Tokenizing(ours).obstacles() == {"tokenization": ""}
@@ -449,7 +450,13 @@ def test_unknown_code_is_left_to_run(nlp, monkeypatch):
     assert rows_of(accelerate(nlp)) == ON_LAYEROPS
 
 
-@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize(
+    "method",
+    [
+        pytest.param("fork", marks=pytest.mark.linux),
+        pytest.param("spawn", marks=pytest.mark.thorough),
+    ],
+)
 def test_processes(nlp, method, monkeypatch):
     monkeypatch.setattr(spacy.language, "mp", spacy.language.mp.get_context(method))
     nlp.tokenizer.token_match = str.isupper  # which keeps the processes

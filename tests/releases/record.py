@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import spacy
-import torch
 from spacy.cli.init_config import init_config
 from spacy.lookups import Lookups
 from spacy.training import Example
@@ -21,6 +20,8 @@ ANNOTATIONS = ["TAG", "HEAD", "DEP", "ENT_IOB", "ENT_TYPE"]
 
 
 def modules_with_inputs():
+    import torch  # only here, since spaCy's tests use the pipelines without it
+
     nn, X, lengths = layerops.torch.nn, torch.randn(5, 4), torch.tensor([2, 3])
     return [
         (nn.Maxout(4, 3, 2), (X,)),
@@ -123,9 +124,9 @@ def record_estimator(folder):
     (folder / "estimator.pickle").write_bytes(pickle.dumps(stored))
 
 
-def main():
-    folder = Path(__file__).resolve().with_name(layerops.__version__)
-    folder.mkdir(exist_ok=True)
+def record_modules(folder):
+    import torch
+
     torch.manual_seed(0)
     modules = []
     for module, inputs in modules_with_inputs():
@@ -134,6 +135,11 @@ def main():
         modules.append((module, module.state_dict(), inputs, module(*inputs).detach()))
     torch.save(modules, folder / "modules.pt")
 
+
+def main():
+    folder = Path(__file__).resolve().with_name(layerops.__version__)
+    folder.mkdir(exist_ok=True)
+    record_modules(folder)
     nlp, texts = small_pipeline()
     annotations = {text: nlp(text).to_array(ANNOTATIONS).tolist() for text in texts}
     (folder / "pipeline.pickle.gz").write_bytes(gzip.compress(pickle.dumps((nlp, annotations))))

@@ -1,29 +1,35 @@
 """Doing something to a module only if the program imports it.
 
-A starting Python loads this file by itself, so it must import nothing of layerops.
+A starting Python loads this file by itself. So it imports nothing, not even from the standard
+library: that would hide a program's own module of the same name.
 """
 
-import importlib.abc
-import importlib.util
 import sys
-import warnings
-from collections.abc import Callable
-from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
 
 
-class _Watcher(importlib.abc.MetaPathFinder):
-    def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
+def find_spec(name: str, path: "Any" = None) -> "ModuleSpec | None":
+    finders = (each for each in sys.meta_path if hasattr(each, "find_spec"))
+    return next(filter(None, (finder.find_spec(name, path) for finder in finders)), None)
+
+
+class _Watcher:
+    def __init__(self, name: str, action: "Callable[[ModuleType], None]") -> None:
         self.name, self.action = name, action
-        self.is_finding = False  # the search below comes back here
+        self.is_finding = False  # another finder's search may come back here
 
-    def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
         if name != self.name or self.is_finding:
             return None
         self.is_finding = True
         try:
-            spec = importlib.util.find_spec(name)
+            spec: Any = find_spec(name, path)
         finally:
             self.is_finding = False
         if spec and spec.loader:
@@ -31,14 +37,14 @@ class _Watcher(importlib.abc.MetaPathFinder):
         return spec
 
 
-class _Loader(importlib.abc.Loader):
-    def __init__(self, own: importlib.abc.Loader, watcher: _Watcher) -> None:
+class _Loader:
+    def __init__(self, own: "Any", watcher: _Watcher) -> None:
         self.own, self.watcher = own, watcher
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> "Any":
         return getattr(self.own, name)
 
-    def exec_module(self, module: ModuleType) -> None:
+    def exec_module(self, module: "ModuleType") -> None:
         assert module.__spec__
         module.__loader__ = module.__spec__.loader = self.own
         self.own.exec_module(module)
@@ -46,7 +52,7 @@ class _Loader(importlib.abc.Loader):
         self.watcher.action(module)
 
 
-def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:
+def when_imported(name: str, action: "Callable[[ModuleType], None]") -> None:
     """Calls `action` with that Python module: now if it is imported, or else once it has been."""
     if name in sys.modules:
         action(sys.modules[name])
@@ -54,12 +60,12 @@ def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:
         sys.meta_path.insert(0, _Watcher(name, action))
 
 
-def _import_adapter(framework: ModuleType) -> None:
-    """A framework that layerops cannot serve must not stop the program."""
+def _import_adapter(framework: "ModuleType") -> None:
+    """A framework that layerops cannot serve must not stop the program, as a warning might."""
     try:
-        importlib.import_module(f"layerops.{framework.__name__}")
+        __import__(f"layerops.{framework.__name__}")
     except Exception as error:
-        warnings.warn(f"layerops cannot speed up this {framework.__name__}: {error}", stacklevel=2)
+        print(f"layerops cannot speed up this {framework.__name__}: {error}", file=sys.stderr)
 
 
 def enable_on_import() -> None:

@@ -20,4 +20,5 @@ def dropout_mask(ops: Any, shape: tuple[int, ...], rate: float | None) -> Any:
     if rate >= 1 or not draws_own_masks():
         return ops.get_dropout_mask(shape, rate)
     mask = ops.xp.ones(shape, np.float32)
-    return layerops.dropout(mask, rate, np.random.randint(1 << 62), out=mask)
+    seed = np.random.randint(1 << 62, dtype=np.int64)  # Windows would take 32 bits
+    return layerops.dropout(mask, rate, int(seed), out=mask)
