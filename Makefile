@@ -7,6 +7,10 @@ TREEBANK ?= $(LAYEROPS_TREEBANK)
 # Two for `make bench` to train and to evaluate on. By default, they are that treebank's.
 SPLITS ?= $(subst -dev.conllu,-train.conllu,$(TREEBANK)) $(subst -train.conllu,-dev.conllu,$(TREEBANK))
 
+# The folder of en_core_web_sm, if that Python has it. `make demo` would not see it from .venv.
+MODEL := $(shell $(PYTHON) -c "import glob, importlib.util as u; s = u.find_spec('en_core_web_sm'); \
+	print(*glob.glob(s.submodule_search_locations[0] + '/en_core_web_sm-*')[:1] if s else '')")
+
 BIN := $(CURDIR)/.venv/bin
 # Python compiles the few modules that are imported, and keeps them. pip would compile them all.
 PIP := $(BIN)/python -m pip install --quiet --no-compile
@@ -25,7 +29,7 @@ C_FILES := $(shell find $(FOLDERS) tests examples -name '*.[ch]' -o -name '*.cu'
 .NOTPARALLEL:
 
 demo: .venv/has-layerops
-	python -m layerops compare
+	python -m layerops compare $(if $(MODEL),'$(MODEL)')
 
 test: test-c test-python
 	@test -f $(EMULATOR) || echo "The CUDA kernels were not tested: their emulator needs CUDA's headers and x86-64."

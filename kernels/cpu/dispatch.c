@@ -55,7 +55,7 @@ static char chosen_name[32]; /* with the matrix units */
 static char refused[64];     /* what LAYEROPS_ISA asked for, if it cannot be had */
 
 static bool runs_amx(void) {
-#ifdef HAS_ISA_avx512
+#if defined(HAS_ISA_avx512) && defined(ASSEMBLES_TILES)
     return has_amx();
 #else
     return false;

@@ -77,8 +77,10 @@ INLINE int64_t multiply_tiles_of(panel_product p, int64_t top, const int n_rows,
 }
 
 INLINE void multiply_tiles(panel_product p, const int n_vectors) {
-    const int most =
-        p.squares_differences ? TILE_ROWS - 1 : TILE_ROWS; /* they take registers too */
+    /* Differences take registers too. */
+    const bool is_tight =
+        p.squares_differences || (n_vectors == TILE_VECTORS && !MAY_FILL_REGISTERS);
+    const int most = is_tight ? TILE_ROWS - 1 : TILE_ROWS;
     int64_t top = multiply_tiles_of(p, 0, most, n_vectors);
     UNROLL
     for (int n_rows = 4; n_rows > 0; n_rows--)

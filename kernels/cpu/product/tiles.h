@@ -63,7 +63,7 @@ static void multiply_emulated_tiles(vec *sums, const vec *left, const vec *right
 
 /* ---- The instructions. `file` is the stand-in's N_TILES tiles. ---- */
 
-#ifdef __AVX512F__
+#if defined(__AVX512F__) && defined(ASSEMBLES_TILES)
 # define TILE_INSTRUCTION(stand_in, ...)                                                           \
      do {                                                                                          \
          if (LIKELY(matrix_units == REAL_UNITS))                                                   \

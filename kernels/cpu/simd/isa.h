@@ -23,6 +23,13 @@
 # define VECTOR_REGISTERS 16
 #endif
 
+/* Whether a loop may need every register. With only 16, Clang then spills a sum. */
+#if defined(__clang__) && VECTOR_REGISTERS == 16
+# define MAY_FILL_REGISTERS false
+#else
+# define MAY_FILL_REGISTERS true
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(condition, 1)
 /* For loops over registers, whose indices must become constants. */

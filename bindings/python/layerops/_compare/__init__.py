@@ -30,9 +30,9 @@ def load_twice(model: str | None) -> tuple[Language, Language]:
     if model is None and not spacy.util.is_package(DEFAULT_MODEL):
         print(
             f"{DEFAULT_MODEL} is not installed, so layerops trains a small pipeline of the same\n"
-            f"architecture on a built-in sample. That gains less than the real one, which also has\n"
-            f"rules and lemmas to speed up. To get it: "
-            f"python -m spacy download {DEFAULT_MODEL}\n",
+            f"architecture on a built-in sample. That gains less than the real one, whose\n"
+            f"rules and lemmas are sped up too. To get it:\n"
+            f"{sys.executable} -m spacy download {DEFAULT_MODEL}\n",
         )
         nlp = train_sample_pipeline()
         return nlp, copy.deepcopy(nlp)
