@@ -50,8 +50,8 @@ static uint64_t hash_of_file(const char *path) {
     return hash;
 }
 
-static lops_status load_plugin_once(const char *path, const char *subject) {
-    loaded_plugin opened = {.contents = hash_of_file(path)};
+static lops_status load_plugin_once(const char *path, uint64_t contents, const char *subject) {
+    loaded_plugin opened = {.contents = contents};
     TRY(open_module(path, subject, &opened.library));
     for (const loaded_plugin *known = plugins; known; known = known->next) {
         if (known->library != opened.library)
@@ -83,10 +83,11 @@ lops_status lops_load_plugin(const char *path) {
         return fail(LOPS_ERROR_VALUE, __func__, "the path is NULL");
     static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
     static _Thread_local int depth; /* a plugin may load another as it starts */
+    uint64_t contents = hash_of_file(path);
     hold_off_forks();
     if (depth++ == 0)
         pthread_mutex_lock(&loading);
-    lops_status status = load_plugin_once(path, __func__);
+    lops_status status = load_plugin_once(path, contents, __func__);
     if (--depth == 0)
         pthread_mutex_unlock(&loading);
     allow_forks();
