@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 from spacy.tokens import DocBin
 from spacy_checks import from_spacy_3_8
@@ -62,3 +63,18 @@ def test_two_dask_workers_annotate_as_one_process_does(
     assert [doc.user_data.pop("file") for doc in docs] == [f"{i:02}.txt" for i in range(23)]
     assert not count_differences(nlp.pipe(texts), docs)
     assert "exists already" in python_without_torch(*command, check=False).stderr
+
+
+@from_spacy_3_8
+@pytest.mark.thorough
+def test_dask_writes_parquet(python_without_torch, load_model, texts, tmp_path):
+    (tmp_path / "texts").mkdir()
+    texts = [*texts[:3], "", *texts[3:5]]
+    for i, text in enumerate(texts):
+        (tmp_path / f"texts/{i}.txt").write_text(text, encoding="utf-8")
+    options = "--parquet", "--batch-size", "4"
+    python_without_torch(EXAMPLES / "annotate_folder.py", "texts", "out", *options)
+    table = pyarrow.parquet.read_table(tmp_path / "out", columns=["file", "i", "text", "tag"])
+    docs = accelerate(load_model()).pipe(texts)
+    wanted = [(f"{i}.txt", t.i, t.text, t.tag_) for i, doc in enumerate(docs) for t in doc]
+    assert [tuple(row.values()) for row in table.to_pylist()] == wanted

@@ -14,8 +14,8 @@ typedef struct {
     bool adds;
 } split_matmul;
 
-/* It works on this thread. The bits are the same whether C lies by rows or by columns. The operand
- * on the side of C's long stride is packed with less work, if it lies along the depth. */
+/* It works on this thread. The bits are the same whether C lies by rows or by columns. By rows, A
+ * is split in place and B is packed first; by columns, it is the other way round. */
 void multiply_in_parts(const split_matmul *product, void *room) IN_ELEMS(multiply_in_parts);
 
 /* Enough for any product of up to that depth, whose C has no longer side. */
