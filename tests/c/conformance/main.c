@@ -1,6 +1,6 @@
 /* Holds ops, in every type, to their float64 references and to the rules that all ops share: at
  * the shapes that their family names, and in random trials. Prints each op's error model and its
- * worst errors, as docs/accuracy.md has them.
+ * worst errors, which docs/accuracy.md sums up.
  *
  *     conformance [TRIALS [NAME]]
  *
