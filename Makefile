@@ -113,7 +113,7 @@ UNRANDOMISED := setarch -R
 test-sanitized: .venv/has-build-tools
 	$(call configure,sanitized,$(ONLY_CPU) -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='$(SANITIZE)' \
 		-DCMAKE_CXX_FLAGS='$(SANITIZE)' -DLAYEROPS_ISA=$(call slice,native,all) \
-		-DLAYEROPS_EMULATOR=$(call slice,OFF,ON) -DLAYEROPS_TRIALS=$(call slice,8,24))
+		-DLAYEROPS_EMULATOR=$(call slice,OFF,ON) $(UNITS_IN_FULL) -DLAYEROPS_TRIALS=$(call slice,8,24))
 	$(call build,sanitized)
 	$(call ctest,sanitized)
 
