@@ -52,7 +52,7 @@ for machine in "${machines[@]}"; do
     once "build/compilers/$machine" install_compilers "$machine"
     build_for_linux "$machine"
 done
-for system in windows macos; do
+for system in "${systems[@]}"; do
     once "build/systems/$system" install_system "$system"
     build_with_zig "$system"
 done

@@ -1,8 +1,8 @@
 # Sourced by the scripts that build and test the wheels, at the top of the tree.
 
-# With SLICE=1, as in CI, there is one wheel for Linux, and each has one instruction set and one kind of card.
-machines=(x86_64 aarch64)
-[ -z "${SLICE:-}" ] || machines=(x86_64)
+# With SLICE=1, as in CI, there are only the wheels for x86-64, for this CPU and one kind of card.
+machines=(x86_64 aarch64) systems=(windows macos)
+[ -z "${SLICE:-}" ] || machines=(x86_64) systems=(windows)
 
 # once FOLDER COMMAND ...: runs the command to fill the folder, unless that has succeeded before.
 once() {
