@@ -1,34 +1,27 @@
-"""After layerops.torch.enable(), PyTorch's own functions behave as they did before."""
+"""After layerops.torch.enable(), PyTorch's own functions give the results and errors of before."""
 
-import contextlib
 import functools
 import itertools
 
 import gpytorch_regression
 import pytest
 import torch
-from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
-from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils.checkpoint import checkpoint
 from torch_samples import definite, floats
+from torch_switching import (
+    NAMES,
+    OPS,
+    assert_alike,
+    before_and_after,
+    left_to_pytorch,
+    solver,
+    triangles,
+)
 
 import layerops.torch
-from layerops.torch import _host
 
-NAMES = [
-    "linalg.cholesky",
-    "linalg.cholesky_ex",
-    "cholesky_solve",
-    "cholesky_inverse",
-    "linalg.solve_triangular",
-]
-OPS = {op.name: op for op in op_db if op.name in NAMES}
-
-
-KERNELS = ["linalg_cholesky_ex", "cholesky_solve", "cholesky_inverse", "linalg_solve_triangular"]
 BOOLS = False, True
 LAYOUTS = {
     "rows": lambda X: X.contiguous(),
@@ -54,56 +47,12 @@ def _switch_off():
     layerops.torch.disable()
 
 
-def left_to_pytorch(work):
-    """The kernels of PyTorch's that the work still reaches after enable()."""
-    names = set()
-
-    def note(name, keys, *args, **options):
-        names.add(name)
-        keys &= _host.keys_below(torch.DispatchKey.BackendSelect)
-        return getattr(torch.ops.aten, name).default.redispatch(keys, *args, **options)
-
-    layerops.torch.enable()
-    with torch.library._scoped_library("aten", "IMPL") as library:
-        for name in KERNELS:
-            library.impl(name, functools.partial(note, name), "BackendSelect", with_keyset=True)
-        work()
-    return names
-
-
-def triangles(*shape):
-    """Well conditioned, whichever triangle is read, and with or without the diagonal."""
-    return floats(*shape, shape[-1]) / shape[-1] + 2 * torch.eye(shape[-1])
-
-
 def derivatives(function, *inputs):
     """The result, and its first and second derivatives."""
     inputs = [x.detach().requires_grad_() for x in inputs]
     Y = function(*inputs)
     first = torch.autograd.grad(Y.sin().sum(), inputs, create_graph=True)
     return Y, first, torch.autograd.grad(sum(x.sin().sum() for x in first), inputs)
-
-
-def solver(A):
-    L = torch.linalg.cholesky(A)
-    X = torch.linalg.solve_triangular(L, torch.cholesky_solve(A, L), upper=False)
-    return X + torch.cholesky_inverse(L)
-
-
-def before_and_after(work):
-    layerops.torch.disable()
-    before = work()
-    layerops.torch.enable()
-    return before, work()
-
-
-def assert_alike(work, **tolerances):
-    before, after = before_and_after(work)
-    assert type(after) is type(before)
-    assert_close(after, before, equal_nan=True, **tolerances)
-    for old, new in zip(*map(_pytree.tree_leaves, (before, after)), strict=True):
-        assert (new.requires_grad, new._base is None) == (old.requires_grad, old._base is None)
-        assert new.stride() == old.stride()
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -210,17 +159,6 @@ def test_a_singular_triangle_spoils_only_its_own_gradient(solve, upper):
     assert_close(*before_and_after(work))
 
 
-@pytest.mark.parametrize("is_on_at_first", BOOLS)
-def test_a_checkpoint_that_is_repeated_by_the_other_side(is_on_at_first):
-    A = definite(2).requires_grad_()
-    wanted = torch.autograd.grad(solver(A).sum(), A)
-    switches = [layerops.torch.disable, layerops.torch.enable]
-    switches.pop(is_on_at_first)()
-    Y = checkpoint(solver, A, use_reentrant=False)
-    switches.pop()()
-    assert_close(torch.autograd.grad(Y.sum(), A), wanted)
-
-
 @pytest.mark.parametrize(("upper", "left"), list(itertools.product([False, True], repeat=2)))
 @pytest.mark.sampled(1)
 def test_every_order_of_derivative(upper, left):
@@ -237,34 +175,6 @@ def test_every_order_of_derivative(upper, left):
     assert gradgradcheck(work, leaves, check_fwd_over_rev=True)
     assert left_to_pytorch(lambda: work(*leaves)) == (
         set() if torch.__version__ >= "2.16" else {"cholesky_solve"}
-    )
-
-
-def test_transforms():
-    A = definite(2)
-
-    def dual():
-        with forward_ad.dual_level():
-            return tuple(forward_ad.unpack_dual(solver(forward_ad.make_dual(A, A.cos()))))
-
-    for work in (
-        dual,
-        lambda: torch.vmap(solver)(A),
-        lambda: torch.vmap(torch.func.grad(lambda A: solver(A).sum()))(A),
-        lambda: torch.func.jacfwd(solver)(A[0]),
-        lambda: torch.func.functionalize(solver)(A),
-    ):
-        assert_close(*before_and_after(work))
-
-
-def test_batched_gradients():
-    A = definite(2).requires_grad_()
-    layerops.torch.enable()
-    assert gradcheck(lambda A: solver(A + A.mT), A, check_batched_grad=True)
-    assert_close(
-        *before_and_after(
-            lambda: torch.autograd.functional.jacobian(torch.linalg.cholesky, A, vectorize=True)
-        )
     )
 
 
@@ -342,130 +252,11 @@ def test_info_for_values_that_are_not_finite(value):
         assert after.info == before.info
 
 
-@pytest.mark.parametrize(
-    "context",
-    [
-        contextlib.nullcontext,
-        torch.inference_mode,
-        lambda: torch.autocast("cpu"),
-        lambda: torch.device("cpu"),
-    ],
-)
-def test_contexts(context):
-    A = definite(2).float()
-    with context():
-        assert_alike(lambda: torch.linalg.cholesky(A @ A))
-        assert_alike(lambda: solver(A))
-        assert solver(A).is_inference() == torch.is_inference_mode_enabled()
-        assert not left_to_pytorch(lambda: solver(A))
-
-
-def test_modes_subclasses_and_tracers_see_pytorchs_calls():
-    seen, A = [], definite(2)
-
-    class Functions(torch.overrides.TorchFunctionMode):
-        def __torch_function__(self, function, types, args=(), kwargs=None):
-            seen.append(function)
-            return function(*args, **kwargs or {})
-
-    class Kernels(TorchDispatchMode):
-        __torch_dispatch__ = Functions.__torch_function__
-
-    class Subclass(torch.Tensor):
-        pass
-
-    def calls(mode):
-        seen.clear()
-        with mode():
-            solver(A)
-        return seen.copy()
-
-    for mode in Functions, Kernels:
-        before, after = before_and_after(functools.partial(calls, mode))
-        assert after == before
-    assert type(torch.linalg.cholesky(A.as_subclass(Subclass))) is Subclass
-    with torch.profiler.profile() as profile:
-        solver(A)
-    assert {event.name for event in profile.events()} >= {f"aten::{name}" for name in KERNELS}
-
-
 def test_tensors_whose_memory_is_not_their_value():
     A = definite(2)
     assert_alike(lambda: solver(torch._neg_view(-A)))
     zeros = torch._efficientzerotensor(A.shape, dtype=A.dtype)
     assert_alike(lambda: torch.cholesky_solve(zeros, A))
-
-
-def test_other_spellings():
-    A, B, factor = triangles(3), floats(3, 2), torch.linalg.cholesky  # a reference from before
-    for is_ours, work in [
-        (True, lambda: factor(torch.nn.Parameter(A), out=None)),
-        (True, lambda: B.cholesky_solve(A, True)),
-        (True, lambda: A.cholesky_inverse(upper=True)),
-        (False, lambda: torch.cholesky_solve(B, input2=A)),
-    ]:
-        assert_alike(work)
-        assert bool(left_to_pytorch(work)) != is_ours
-    out = A.new_empty(0)
-    assert factor(A, out=out) is out
-
-
-def test_tables_of_functions_still_find_them():
-    """As those of the compiler and of a subclass's __torch_function__ must."""
-    functions = [op.op for op in OPS.values()] + [torch.Tensor.cholesky_solve]
-    before, after = before_and_after(lambda: list(map(hash, functions)))
-    assert after == before
-
-
-@pytest.mark.thorough
-def test_compiled_and_on_other_devices():
-    A = definite(2).requires_grad_()
-    compiled = torch.compile(lambda A: torch.linalg.cholesky(A), fullgraph=True)
-    assert_close(*before_and_after(lambda: torch.autograd.grad(torch.linalg.cholesky(A).sum(), A)))
-    assert_close(*(torch.autograd.grad(f(A).sum(), A) for f in (compiled, torch.linalg.cholesky)))
-    assert torch.linalg.cholesky(A.to("meta")).shape == A.shape
-
-
-class Solver(torch.nn.Module):
-    def forward(self, A):
-        return solver(A)
-
-
-def test_export_with_a_batch_of_any_size():
-    layerops.torch.enable()
-    shapes = ({0: torch.export.Dim("batch")},)
-    exported = torch.export.export(Solver(), (definite(2),), dynamic_shapes=shapes).module()
-    A = definite(2).repeat(500, 1, 1)
-    assert_close(exported(A), Solver()(A))
-
-
-@pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize("records", [False, True])
-def test_a_graph_break_around_a_routed_call(records):
-    def work(A):
-        try:  # the compiler leaves a call that it cannot trace to the interpreter
-            return torch.linalg.cholesky_ex(A)[0] * A.tolist()[0][0][0]
-        finally:
-            torch._dynamo.graph_break()
-
-    A = definite(2).requires_grad_(records)
-    assert_close(*before_and_after(lambda: torch.compile(work, backend="eager")(A)))
-    assert not left_to_pytorch(lambda: work(A))
-
-
-def test_the_compiler_traces_pytorchs_functions_and_not_our_backward():
-    def backend(graph, inputs):
-        targets.extend(node.target for node in graph.graph.nodes)
-        return graph
-
-    A, targets = definite(2).requires_grad_(), []
-    layerops.torch.enable()
-    torch.compiler.reset()
-    assert_close(torch.compile(solver, backend=backend, fullgraph=True)(A), solver(A))
-    assert torch.linalg.cholesky in targets
-    loss, n_targets = solver(A).sum(), len(targets)
-    torch.compile(lambda: loss.backward(), backend=backend)()
-    assert len(targets) == n_targets
 
 
 def test_a_subnormal_diagonal():
@@ -510,33 +301,6 @@ resource.setrlimit(resource.RLIMIT_AS, (used + (10 << 20), resource.RLIM_INFINIT
 print(torch.linalg.cholesky(A).sum().item())
 """
     assert python("-c", code).stdout.split() == ["600.0"]
-
-
-def test_compiled_after_the_switch_is_off_again():
-    A, gradients = definite(2).requires_grad_(), []
-    for switch in layerops.torch.enable, layerops.torch.disable:
-        switch()
-        torch.compiler.reset()
-        compiled = torch.compile(lambda A: torch.linalg.cholesky(A) + A, backend="aot_eager")
-        gradients.append(torch.autograd.grad(compiled(A).sum(), A))
-    assert_close(*gradients)
-
-
-def test_twice_is_harmless():
-    A = definite(1).requires_grad_()
-    pytorchs = type(torch.linalg.cholesky(A).grad_fn)
-    for switch in layerops.torch.enable, layerops.torch.disable:
-        switch()
-        switch()
-        is_off = type(torch.linalg.cholesky(A).grad_fn) is pytorchs
-        assert is_off == (switch is layerops.torch.disable)
-
-
-def test_a_function_that_cannot_be_hooked_stays_pytorchs(monkeypatch):
-    monkeypatch.setattr(_host, "LINALG", None)
-    with pytest.warns(UserWarning, match="cannot speed up .*linalg_cholesky_ex"):
-        left = left_to_pytorch(lambda: solver(definite(2)))
-    assert left == {"linalg_cholesky_ex", "linalg_solve_triangular"}
 
 
 @pytest.mark.parametrize("shape", [(90,), (5, 12)])
