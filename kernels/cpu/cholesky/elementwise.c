@@ -60,11 +60,8 @@ TASK(assign_transposing, entries_job) {
     FOR_LANES (j, n_columns, column_limit(job.to, end - 1) - first)
         FOR_LANES (i, n_rows, end - begin) {
             vec block[LANES];
-            UNROLL
-            for (int r = 0; r < LANES; r++)
-                block[r] = load_reals(
-                    place_in(job.from, begin + i, first + j + smaller(r, n_columns - 1)), n_rows);
-            transpose(block);
+            load_transposed(block, place_in(job.from, begin + i, first + j), job.from.across,
+                            n_columns, n_rows, false);
             UNROLL
             for (int r = 0; r < LANES; r++)
                 if (r < n_rows)

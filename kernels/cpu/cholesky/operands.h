@@ -164,11 +164,8 @@ TASK(read_columns, copy_job) {
     FOR_LANES (j, n_columns, column_limit(job.m, end - 1) - first)
         FOR_LANES (i, n_rows, end - begin) {
             vec block[LANES];
-            UNROLL
-            for (int r = 0; r < LANES; r++)
-                block[r] = load(
-                    place_in(job.stored, begin + i, first + j + smaller(r, n_columns - 1)), n_rows);
-            transpose(block);
+            load_transposed(block, place_in(job.stored, begin + i, first + j), job.stored.across,
+                            n_columns, n_rows, true);
             UNROLL
             for (int r = 0; r < LANES; r++)
                 if (r < n_rows)
@@ -181,11 +178,8 @@ TASK(write_columns, copy_job) {
     FOR_LANES (j, n_columns, job.m.n_columns)
         FOR_LANES (i, n_rows, end - begin) {
             vec block[LANES];
-            UNROLL
-            for (int r = 0; r < LANES; r++)
-                block[r] =
-                    load_reals(place_in(job.m, begin + i + smaller(r, n_rows - 1), j), n_columns);
-            transpose(block);
+            load_transposed(block, place_in(job.m, begin + i, j), job.m.down, n_rows, n_columns,
+                            false);
             UNROLL
             for (int r = 0; r < LANES; r++)
                 if (r < n_columns)

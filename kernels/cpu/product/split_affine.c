@@ -29,9 +29,7 @@ INLINE void start_from_bias(matrix sums, const elem *b) {
 INLINE void store_transposed_sums(matrix Y, matrix sums) {
     FOR_LANES (j, n, Y.n_columns) {
         vec square[LANES];
-        for (int c = 0; c < LANES; c++)
-            square[c] = load_reals(place_in(sums, 0, j + smaller(c, n - 1)), LANES);
-        transpose(square);
+        load_transposed(square, place_in(sums, 0, j), sums.across, n, LANES, false);
         for (int64_t r = 0; r < Y.n_rows; r++)
             store(place_in(Y, r, j), square[r], n);
     }

@@ -32,10 +32,6 @@ INLINE int64_t item_bytes_of(const split_matmul *p) {
     return p->holds_elems ? sizeof(elem) : sizeof(real);
 }
 
-INLINE vec load_items(const split_matmul *p, const void *from, int64_t n) {
-    return p->holds_elems ? load(from, n) : load_reals(from, n);
-}
-
 /* Copies factor·m to rows that are `stride` apart. It writes whole squares of LANES. */
 static void copy_as_reals(const split_matmul *given, real *to, int64_t stride, matrix m,
                           real factor) {
@@ -43,18 +39,15 @@ static void copy_as_reals(const split_matmul *given, real *to, int64_t stride, m
     if (m.across == item_bytes_of(&p)) {
         for (int64_t i = 0; i < m.n_rows; i++)
             FOR_LANES (j, n, m.n_columns)
-                store_reals(to + i * stride + j, factor * load_items(&p, place_in(m, i, j), n),
-                            LANES);
+                store_reals(to + i * stride + j,
+                            factor * load_items(place_in(m, i, j), n, p.holds_elems), LANES);
         return;
     }
     assert(m.down == item_bytes_of(&p));
     for (int64_t j = 0; j < m.n_columns; j += LANES)
         FOR_LANES (i, n, m.n_rows) {
             vec square[LANES];
-            UNROLL
-            for (int c = 0; c < LANES; c++)
-                square[c] = load_items(&p, place_in(m, i, smaller(j + c, m.n_columns - 1)), n);
-            transpose(square);
+            load_transposed(square, place_in(m, i, j), m.across, m.n_columns - j, n, p.holds_elems);
             UNROLL
             for (int r = 0; r < LANES; r++)
                 store_reals(to + (i + r) * stride + j, factor * square[r], LANES);

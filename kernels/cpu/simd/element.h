@@ -138,4 +138,21 @@ INLINE void store(elem *to, vec v, int64_t n) {
 }
 
 #endif
+
+/* For code that takes both a tensor's elems and scratch reals. */
+INLINE vec load_items(const void *from, int64_t n, bool holds_elems) {
+    return holds_elems ? load(from, n) : load_reals(from, n);
+}
+
+/* Loads n items from each of some runs that are `stride` bytes apart, so that a run becomes a lane.
+ * The last run also fills the spare lanes. */
+INLINE void load_transposed(vec square[LANES], const void *first, int64_t stride, int64_t n_runs,
+                            int64_t n, bool holds_elems) {
+    UNROLL
+    for (int r = 0; r < LANES; r++)
+        square[r] =
+            load_items((const char *)first + smaller(r, n_runs - 1) * stride, n, holds_elems);
+    transpose(square);
+}
+
 #endif
