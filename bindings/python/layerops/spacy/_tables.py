@@ -68,15 +68,14 @@ class _Chunk:
 
     def add(self, docs: list[Doc]) -> None:
         """They have one vocab."""
-        vocab, lengths = docs[0].vocab, list(map(len, docs))
-        self.lengths += lengths
-        self.n_rows += sum(lengths)
+        vocab = docs[0].vocab
+        self.lengths += map(len, docs)
+        self.values.append(values := read(docs, self.columns))
+        self.n_rows += len(values)
         self.stores[id(vocab)] = store = vocab.strings
-        if self.names:
-            self.values.append(values := read(docs, self.columns))
-            if getattr(vocab, "in_memory_zone", False):
-                keys = set(values[:, self.holds_strings].ravel().tolist()).difference(self.rescued)
-                self.rescued.update({key: store[key] for key in keys})
+        if getattr(vocab, "in_memory_zone", False):
+            keys = set(values[:, self.holds_strings].ravel().tolist()).difference(self.rescued)
+            self.rescued.update({key: store[key] for key in keys})
 
     def _strings(self, keys: list[int]) -> list[str]:
         first, *others = self.stores.values() or [StringStore()]

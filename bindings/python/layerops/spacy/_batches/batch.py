@@ -54,7 +54,7 @@ def read(docs: Sequence[Doc | Span], columns: list[Any]) -> Any:
     whole, start = ((docs[0].doc,), docs[0].start) if is_span else (tuple(docs), 0)
     if knows_structs() and _native.read_tokens(Doc, whole, start, columns, values):
         return values
-    return np.concatenate([doc.to_array(columns) for doc in docs]).reshape(-1, len(columns))
+    return np.concatenate([doc.to_array(columns) for doc in docs]).reshape(values.shape)
 
 
 class Batch:
