@@ -8,10 +8,11 @@ TREEBANK ?= $(LAYEROPS_TREEBANK)
 SPLITS ?= $(subst -dev.conllu,-train.conllu,$(TREEBANK)) $(subst -train.conllu,-dev.conllu,$(TREEBANK))
 
 # The folder of en_core_web_sm, if that Python has it. `make demo` would not see it from .venv.
-MODEL := $(shell $(PYTHON) -c "import glob, importlib.util as u; s = u.find_spec('en_core_web_sm'); \
-	print(*glob.glob(s.submodule_search_locations[0] + '/en_core_web_sm-*')[:1] if s else '')")
+MODEL = $(shell PATH='$(OUTER_PATH)' $(PYTHON) -c "import glob, shlex, importlib.util as u; s = u.find_spec('en_core_web_sm'); \
+	print(shlex.join(glob.glob(s.submodule_search_locations[0] + '/en_core_web_sm-*')[:1] if s else []))")
 
 BIN := $(CURDIR)/.venv/bin
+OUTER_PATH := $(subst $(BIN):,,$(PATH))
 # Python compiles the few modules that are imported, and keeps them. pip would compile them all.
 PIP := $(BIN)/python -m pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
@@ -29,7 +30,7 @@ C_FILES := $(shell find $(FOLDERS) tests examples -name '*.[ch]' -o -name '*.cu'
 .NOTPARALLEL:
 
 demo: .venv/has-layerops
-	python -m layerops compare $(if $(MODEL),'$(MODEL)')
+	python -m layerops compare $(MODEL)
 
 test: test-c test-python
 	@test -f $(EMULATOR) || echo "The CUDA kernels were not tested: their emulator needs CUDA's headers and x86-64."
@@ -142,7 +143,7 @@ build/arm-packages/scipy_openblas32: .venv/has-build-tools
 		$$(grep scipy-openblas32 $<.txt)
 
 # Clang, and the system's CMake, OpenBLAS and DLPack: no Python. Then a project outside uses what it installs.
-test-system: PATH := $(subst $(BIN):,,$(PATH))
+test-system: PATH := $(OUTER_PATH)
 # On a CPU newer than itself, OpenBLAS takes its oldest kernels, whose bits depend on alignment.
 test-system: export OPENBLAS_CORETYPE := Haswell
 test-system:
@@ -192,7 +193,7 @@ test-large: .venv/has-layerops .venv/has-group-test
 
 # ---- On a GPU: after `make gpu-kit`, these need no network and no .venv ----
 
-test-gpu bench-gpu: PATH := $(subst $(BIN):,,$(PATH))
+test-gpu bench-gpu: PATH := $(OUTER_PATH)
 ON_GPU = $(PYTHON) tools/on_gpu.py $(CUDA_ARCHITECTURES:%=--architectures=%) $(REPORTS:%=--reports=%) $(if $(EMULATED),--emulated)
 
 gpu-kit: .venv/has-build-tools

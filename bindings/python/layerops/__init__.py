@@ -11,7 +11,6 @@ from ._core import get_num_threads, set_num_threads, threads_per_process
 from ._deferred import deferred_checks
 from ._plugins import get_include, load_plugin
 from ._table import Entry, table
-from ._unchanged import load_ipython_extension  # noqa: F401
 
 __version__ = _core.version
 __all__ = [
@@ -31,6 +30,13 @@ def __getattr__(name: str) -> _ModuleType:
     if name in ("gpy", "mpi", "sklearn", "spacy", "thinc", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext layerops` calls this."""
+    from ._unchanged import cover_this_process
+
+    cover_this_process()
 
 
 _plugins.mirror_table(globals(), _adapter.make_function)

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from ._imports import enable_on_import
 
@@ -41,7 +41,6 @@ def run(arguments: list[str]) -> NoReturn:
     sys.exit(subprocess.call(command))
 
 
-def load_ipython_extension(shell: Any) -> None:
-    """`%load_ext layerops` calls this."""
+def cover_this_process() -> None:
     _cover_children()
     enable_on_import()
