@@ -1,13 +1,12 @@
 # Compiles the CPU kernels once for each instruction set and element type.
 
 set(LAYEROPS_ISA all CACHE STRING "x86-64's instruction sets to build: all, native, or a list of baseline, avx2 and avx512")
-option(LAYEROPS_BASELINE_ONLY "The same as LAYEROPS_ISA=baseline" OFF)
 set(flags_avx2 -mavx2 -mfma -mf16c -mbmi2)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(isas neon)
-elseif(LAYEROPS_BASELINE_ONLY OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+elseif(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(isas baseline)
 elseif(LAYEROPS_ISA STREQUAL all)
   set(isas baseline avx2 avx512)

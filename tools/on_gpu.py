@@ -25,7 +25,7 @@ def build(options: argparse.Namespace) -> list[Command]:
     settings = {
         "LAYEROPS_TESTS": "ON",
         "LAYEROPS_TRIALS": str(options.trials),
-        "LAYEROPS_BASELINE_ONLY": "ON",
+        "LAYEROPS_ISA": "baseline",
         "LAYEROPS_TEST_GPU": "OFF" if options.emulated else "ON",
         "LAYEROPS_EMULATOR": "ON" if options.emulated else "OFF",
         "CMAKE_CUDA_ARCHITECTURES": options.architectures,
