@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 import spacy
 from spacy.tokens import Doc
+from spacy.vocab import Vocab
 from spacy_checks import from_spacy_3_8
 
 from layerops.spacy import _tables, to_arrow
@@ -59,7 +60,7 @@ def test_every_column_in_several_chunks(docs, monkeypatch):
 
 def test_without_our_reader_of_structs(docs, monkeypatch):
     monkeypatch.setattr("layerops.spacy._batches.batch.knows_structs", lambda: False)
-    for names in _tables.NAMES, ["head"]:
+    for names in _tables.NAMES, ["head"], []:
         assert to_arrow(docs, names).to_pylist() == rows_of(docs, names)
 
 
@@ -89,6 +90,11 @@ def test_strings_outlive_their_memory_zones():
     assert (
         " ".join(to_arrow(annotate())["text"].to_pylist()) == "a flimzor a blarghy a flimzor zork"
     )
+
+
+def test_vocabs_that_do_not_outlive_their_documents():
+    words = [f"word{i}" for i in range(50)]
+    assert to_arrow(Doc(Vocab(), [word]) for word in words)["text"].to_pylist() == words
 
 
 def test_what_it_refuses(docs):

@@ -72,7 +72,8 @@ class _Chunk:
         self.lengths += map(len, docs)
         self.values.append(values := read(docs, self.columns))
         self.n_rows += len(values)
-        self.stores[id(vocab)] = store = vocab.strings
+        store = vocab.strings
+        self.stores[id(store)] = store
         if getattr(vocab, "in_memory_zone", False):
             keys = set(values[:, self.holds_strings].ravel().tolist()).difference(self.rescued)
             self.rescued.update({key: store[key] for key in keys})
@@ -144,7 +145,7 @@ def to_arrow(docs: Iterable[Doc], attrs: Iterable[str] | None = None) -> "pyarro
         import pyarrow as pa
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"{error}. to_arrow needs: pip install 'layerops[arrow]'"
+            f'{error}. to_arrow needs: pip install "layerops[arrow]"'
         ) from None
     if isinstance(docs, Doc):
         raise TypeError("to_arrow: docs must hold Docs, but is one: pass [doc]")
