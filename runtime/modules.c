@@ -107,7 +107,7 @@ static lops_status open_cuda_module(void) {
         FILE *file = open_to_read(path = beside);
         if (!file)
             return fail(LOPS_ERROR_SYSTEM, "the CUDA module is missing",
-                        "layerops was built without nvcc");
+                        "it is built only on Linux, with nvcc");
         fclose(file);
     }
     void *library;

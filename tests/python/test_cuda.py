@@ -50,6 +50,28 @@ layerops.relu(cupy.asarray([1.0]))
     assert "other.so was not built with this version of layerops" in done.stderr
 
 
+@pytest.mark.emulated
+def test_without_the_module_a_pipeline_on_the_gpu_stays_stock(python, cupy):
+    code = """
+import emulated_cupy, os
+emulated_cupy.install()
+os.environ["LAYEROPS_CUDA_MODULE"] = "absent.so"
+import layerops.spacy, spacy, thinc.api
+layerops.spacy.enable()
+nlp = spacy.blank("en")
+nlp.add_pipe("senter")
+with thinc.api.use_ops("cupy"):
+    ner = nlp.add_pipe("ner")
+print({name: bool(found) for name, found in layerops.spacy.report(nlp).items()})
+print({node.ops.name for node in ner.model.walk()} <= {"cupy", "numpy"})
+print(layerops.spacy.explain(nlp))
+"""
+    plugins = Path(__file__).with_name("plugins")
+    shown = python("-c", code, PYTHONPATH=f"{plugins}:{plugins}/without_torch").stdout
+    assert shown.startswith("{'senter': True, 'ner': False}\nTrue\n")
+    assert "the CUDA module does not load" in shown
+
+
 def test_cupy_arrays(cupy):
     check_arrays(cupy.asarray, cupy.asnumpy)
 

@@ -17,7 +17,7 @@ from ._layers.embedding import HashEmbed, WordEmbedding
 from ._layers.encoder import Encoder, EncoderBlock, LayerNorm
 from ._layers.spans import SpanRows
 from ._matching.matcher import restore_matcher
-from ._patching.backend import is_ours, our_ops, stock_ops
+from ._patching.backend import gpu_obstacle, is_ours, our_ops, stock_ops
 from ._patching.fusion import fuse
 from ._patching.insides import Node, Replacement, models_of, stock_of
 from ._patching.takeover import StandIns, hand_back, stand_ins_of, take_over
@@ -79,6 +79,8 @@ def _accelerate_layers(model: Node) -> None:
 
 
 def accelerate_component(component: Any, confidence: bool) -> None:
+    if gpu_obstacle(models_of(component)):
+        return
     for model in models_of(component):
         _accelerate_layers(model)
         if type(model) is Model:

@@ -10,7 +10,7 @@ from spacy.language import Language
 from ._components import ANNOTATORS, SCORERS, TRAINERS, components_of, stand_ins_for
 from ._layers.embedding import WordEmbedding
 from ._layers.encoder import EncoderBlock
-from ._patching.backend import is_ours
+from ._patching.backend import gpu_obstacle, is_ours
 from ._patching.fingerprints import current_findings
 from ._patching.fusion import Fusion, fusion_of
 from ._patching.insides import Node, models_of
@@ -19,7 +19,6 @@ from ._pipelines import mark_of
 from ._piping.pipe import reason_for_processes
 from ._tokenizing.tokenizer import Tokenizing
 
-NOT_ACCELERATED = "it is not accelerated"
 UNKNOWN = "layerops has nothing for this kind of component"
 NO_LOSS = "layerops has no loss for this kind of component"
 
@@ -47,9 +46,14 @@ def _layers_of(component: Any) -> list[tuple[Node, Fusion | None]]:
     return list(_layers_that_run(model, set())) if model else []
 
 
+def _why_stock(component: Any) -> str:
+    return gpu_obstacle(models_of(component)) or "it is not accelerated"
+
+
 def _job(component: Any, among: StandIns) -> Work | None:
     for stand_in in stand_ins_for(type(component), among):
-        obstacle = stand_in(component).obstacle() if stand_ins_of(component) else NOT_ACCELERATED
+        is_taken = stand_ins_of(component)
+        obstacle = stand_in(component).obstacle() if is_taken else _why_stock(component)
         return Work(stand_in.label, obstacle, among is not ANNOTATORS)
     return None
 
@@ -76,7 +80,7 @@ def _work_in_layers(component: Any) -> Iterator[Work]:
         elif node.shims:
             counts[Work(f"{node.name} layer", "another framework runs it")] += 1
         elif node.param_names and not is_ours(node.ops):
-            counts[Work("layer", NOT_ACCELERATED)] += 1
+            counts[Work("layer", _why_stock(component))] += 1
         elif node.name in ("linear", "softmax", "precomputable_affine"):
             counts[Work("matrix product")] += 1
         elif node.param_names:

@@ -1,8 +1,11 @@
 """Swaps a layer's backend for ours, and back."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from thinc.api import CupyOps, NumpyOps
+
+import layerops
 
 from ...thinc import LayerOps, LayerOpsCuda
 
@@ -11,6 +14,17 @@ OURS = {NumpyOps: LayerOps, CupyOps: LayerOpsCuda}
 
 def is_ours(ops: Any) -> bool:
     return isinstance(ops, (LayerOps, LayerOpsCuda))
+
+
+def gpu_obstacle(models: Iterable[Any]) -> str:
+    """Why we cannot run where they do. A product tries the CUDA module, the card and cuBLAS."""
+    for ops in (model.ops for model in models if type(model.ops) is CupyOps):
+        one = ops.xp.ones((1, 1), "float32")
+        try:
+            layerops.gemm(one, one)
+        except RuntimeError as error:
+            return str(error).removeprefix("gemm: ")
+    return ""
 
 
 def our_ops(ops: Any) -> Any:
