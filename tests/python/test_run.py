@@ -55,7 +55,13 @@ def test_failures_are_pythons_own(python, tmp_path):
         plain, ours = python(script, check=False), python(*RUN, script, check=False)
         assert (ours.returncode, ours.stderr) == (plain.returncode, plain.stderr)
     assert "name a script" in python(*RUN, check=False).stderr
-    assert "-E, -I or -S" in python("-I", *RUN, "fails.py", check=False).stderr
+
+
+def test_options_that_would_hide_layerops_are_refused(python):
+    for words in ("-I", *RUN), (*RUN, "-E"), (*RUN, "-W", "error", "-uS"), (*RUN, "-Xdev", "-I"):
+        assert "-E, -I or -S" in python(*words, "-c", "pass", check=False).stderr
+    code = "import sys; print(*sys.argv[1:])"
+    assert python(*RUN, "-Werror::SyntaxWarning", "-uc", code, "-I").stdout == "-I\n"
 
 
 def test_spacy_is_on_in_the_program_and_its_children(python_without_torch, tmp_path):

@@ -1,6 +1,7 @@
 """Speeding up a program that does not mention layerops: `layerops run` and `%load_ext layerops`."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -28,9 +29,23 @@ def _interpreter_options() -> list[str]:
     return options
 
 
+def _flags_in(arguments: list[str]) -> set[str]:
+    """The letters of Python's own options that take no value, up to the program's name."""
+    flags, words = set[str](), iter(arguments)
+    while option := re.match(
+        r"-(?=\w)(?P<flags>[^cmWX]*)(?P<last>.?)(?P<value>.?)", next(words, "")
+    ):
+        flags.update(option["flags"])
+        if option["last"] in ("c", "m"):
+            break
+        if option["last"] and not option["value"]:
+            next(words, "")
+    return flags
+
+
 def run(arguments: list[str]) -> NoReturn:
     """Becomes a new Python, so the program is the main module just as it would have been."""
-    if sys.flags.ignore_environment or sys.flags.no_site:
+    if sys.flags.ignore_environment or sys.flags.no_site or _flags_in(arguments) & set("EIS"):
         raise ValueError("run cannot reach a Python that has -E, -I or -S")
     _cover_children()
     command = [sys.executable, *_interpreter_options(), *arguments]
