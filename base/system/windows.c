@@ -68,10 +68,12 @@ static _Thread_local char problem[512];
 
 static void *or_note_problem(void *found, const char *subject) {
     if (!found) {
-        char reason[256] = "";
-        FormatMessageA(FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS |
+        wchar_t wide[256] = L"";
+        char reason[3 * sizeof wide / sizeof *wide] = "";
+        FormatMessageW(FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS |
                            FORMAT_MESSAGE_MAX_WIDTH_MASK,
-                       NULL, GetLastError(), 0, reason, sizeof reason, NULL);
+                       NULL, GetLastError(), 0, wide, sizeof wide / sizeof *wide, NULL);
+        WideCharToMultiByte(CP_UTF8, 0, wide, -1, reason, sizeof reason, NULL, NULL);
         snprintf(problem, sizeof problem, "%s: %s", subject, reason);
     }
     return found;
