@@ -8,10 +8,10 @@ if(CMAKE_CROSSCOMPILING OR APPLE) # whose own compiler finds the SDK only throug
   set(host_compiler cc)
 endif()
 set(generated "${PROJECT_BINARY_DIR}/generated")
-# Windows needs the generator's suffix, and the others do not mind it.
 set(generator_sources tools/write_frames.c base/error.c runtime/declare.c runtime/expr.c ${op_sources})
 file(GLOB generator_headers base/*.h ops/*.h runtime/*.h include/layerops/*.h)
 file(MAKE_DIRECTORY "${generated}")
+# Windows needs the generator's suffix, and the others do not mind it.
 add_custom_command(
   OUTPUT "${generated}/frames.new" BYPRODUCTS "${generated}/frames.h"
   COMMAND ${host_compiler} -I . -I include -idirafter "${DLPACK_INCLUDE_DIR}" ${generator_sources}

@@ -46,7 +46,7 @@ def run_compare(options: argparse.Namespace) -> None:
     try:
         from ._compare import run_command
     except ModuleNotFoundError as error:
-        sys.exit(f"error: {error}. This command needs: pip install 'layerops[spacy]'")
+        sys.exit(f'error: {error}. This command needs: pip install "layerops[spacy]"')
     run_command(options)
 
 

@@ -1,4 +1,4 @@
-/* Loads OpenBLAS on first use, and calls its products on matrix views.
+/* Loads OpenBLAS, on first use where forks allow that, and calls its products on matrix views.
  *
  * It is opened by hand and not linked. Programs that multiply nothing then never start its
  * threads, and our calls cannot resolve to another BLAS in the process, such as MKL. */
