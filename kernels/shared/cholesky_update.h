@@ -27,9 +27,12 @@ ON_ANY_DEVICE rotation rotation_for(double *diagonal, double v, bool downdates) 
             .cosine = root == 0 ? 1 : old / root, .sine = root == 0 ? 0 : v / root, .secant = 0};
         return plane;
     }
-    double cosine = fabs(v) < old ? sqrt((old - fabs(v)) / old * (1 + fabs(v) / old)) : NAN;
-    rotation hyperbolic = {.cosine = cosine, .sine = v / old, .secant = 1 / cosine};
-    *diagonal = old * cosine;
+    double sine = v / old,
+           cosine = fabs(v) < old ? sqrt((old - fabs(v)) / old * (1 + fabs(sine))) : NAN;
+    /* A root just below 1 rounds down more often than up, and that would add up over V's columns.
+     * So a small step is subtracted, and the secant follows from the result. */
+    *diagonal = fabs(sine) < 0.5 ? old - v * sine / (1 + cosine) : old * cosine;
+    rotation hyperbolic = {.cosine = cosine, .sine = sine, .secant = old / *diagonal};
     return hyperbolic;
 }
 

@@ -172,15 +172,71 @@ static void test_norm_of_an_offset_row(void) {
     free_trial(t);
 }
 
-static void test_order_of_overflowed_distances(void) {
-    trial search = trial_of("nearest", LOPS_FLOAT32, "n_a=1 n_b=4 width=1 k=4 metric=1"),
-          *t = &search;
-    const double order[] = {3, 1, 2, 0};
-    ARRAY(A)[0] = -0x1p127;
-    memcpy(ARRAY(B), (double[]){0x1.8p127, 0x1.fffp126, 0x1.4p127, 0}, 4 * sizeof(double));
+static void test_order_of_overflowed_distances(lops_dtype dtype, double largest_power) {
+    trial search = trial_of("nearest", dtype, "n_a=1 n_b=4 width=1 k=4 metric=1"), *t = &search;
+    const double shares[] = {1.5, 0x1.fffp-1, 1.25, 0}, order[] = {3, 1, 2, 0};
+    ARRAY(A)[0] = -largest_power;
+    EACH (i, 4)
+        ARRAY(B)[i] = shares[i] * largest_power;
     CHECK(compute_trial(t) && isinf(ARRAY(scores)[2]));
     EACH (i, 4)
         CHECK(ARRAY(indices)[i] == order[i]);
+    free_trial(t);
+}
+
+/* A rough product on the matrix units cannot tell these rows apart. The last of each 1,000 wins. */
+static void test_a_search_among_near_ties(void) {
+    enum { N_A = 65, WIDTH = 33 };
+    trial search = trial_of("nearest", LOPS_FLOAT32, "n_a=65 n_b=3000 width=33 k=3 metric=2"),
+          *t = &search;
+    fill(t, "A", 1);
+    fill(t, "B", 1);
+    EACH (i, 3)
+        ARRAY(B)[(2999 - 1000 * i) * WIDTH] += ldexp(1, -12 - (int)i);
+    CHECK(compute_trial(t));
+    int n_right = 0;
+    EACH (i, N_A * 3)
+        n_right += ARRAY(indices)[i] == (double)(2999 - 1000 * (i % 3));
+    CHECK(n_right == N_A * 3);
+    free_trial(t);
+}
+
+/* Each point has a close partner far from the centre, where a product would cancel. */
+static void test_the_kernel_of_close_pairs(void) {
+    enum { N = 70, WIDTH = 65 };
+    trial pairs = trial_of("kernel_matrix", LOPS_FLOAT32,
+                           "batch=1 n_a=70 n_b=70 width=65 kernel=2 degree=1"),
+          *t = &pairs;
+    EACH (i, N * WIDTH) {
+        ARRAY(A)[i] = (double)random_below(1000);
+        ARRAY(B)[i] = ARRAY(A)[i] + (i % WIDTH ? 0 : 0.5);
+    }
+    CHECK(compute_trial(t));
+    int n_right = 0;
+    EACH (i, N)
+        n_right += fabs(ARRAY(Y)[i * N + i] - exp(-0.25)) < 1e-6;
+    CHECK(n_right == N);
+    free_trial(t);
+}
+
+/* Rounding that leaned one way would leave an error of a thousand last places. */
+static void test_many_small_downdates(void) {
+    enum { K = 4000 };
+    trial downdate = trial_of("cholesky_update", LOPS_FLOAT64, "batch=1 n=2 k=4000 downdate=1"),
+          *t = &downdate;
+    const double L[] = {40000, 0, 30000, 50000};
+    double squares = 0, products = 0, *V = ARRAY(V);
+    memcpy(ARRAY(L), L, sizeof L);
+    EACH (i, K) {
+        V[i] = random_real();
+        V[K + i] = random_real();
+        squares += V[i] * V[i];
+        products += V[i] * V[K + i];
+    }
+    double first = sqrt(L[0] * L[0] - squares), below = (L[0] * L[2] - products) / first,
+           allowed = 200 * epsilon_of(LOPS_FLOAT64);
+    CHECK(compute_trial(t) && fabs(ARRAY(M)[0] / first - 1) < allowed &&
+          fabs(ARRAY(M)[2] / below - 1) < allowed);
     free_trial(t);
 }
 
@@ -287,6 +343,9 @@ static void test_what_the_decoders_refuse(void) {
     t = small_network("arc_eager_explore", steps, SHIFT);
     fill(&t, "move_b", NAN);
     CHECK_FAILS(run_once(&t), LOPS_ERROR_VALUE, "not finite");
+    t = small_network("arc_eager_learn", "n_vectors=1 n_steps=2 n_rounds=2 width=1", SHIFT);
+    fill(&t, "b", -INFINITY); /* which a relu would hide */
+    CHECK_FAILS(run_once(&t), LOPS_ERROR_VALUE, "not finite");
     t = small_network("arc_eager_explore", steps, SHIFT);
     fill(&t, "gold_heads", 7);
     CHECK_FAILS(run_once(&t), LOPS_ERROR_VALUE, "must form trees");
@@ -365,7 +424,11 @@ int main(void) {
     test_mish_accuracy(LOPS_FLOAT64, -700, 2e-15);
     test_long_sums();
     test_norm_of_an_offset_row();
-    test_order_of_overflowed_distances();
+    test_order_of_overflowed_distances(LOPS_FLOAT32, 0x1p127);
+    test_order_of_overflowed_distances(LOPS_FLOAT64, 0x1p1023);
+    test_a_search_among_near_ties();
+    test_the_kernel_of_close_pairs();
+    test_many_small_downdates();
     test_distances_in_far_clusters();
     test_a_polynomial_slope_with_a_large_gamma();
     test_a_slope_that_underflows();
