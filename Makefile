@@ -157,10 +157,11 @@ test-system:
 	$(call build,outside)
 	$(call ctest,outside)
 
-# Fails unless every line of the CPU kernels runs. GCC's own fork would forget the handlers' lines.
+# Fails unless every line of the CPU kernels runs. GCC's own fork would forget the handlers' lines,
+# and with ivopts a loop may end on a coverage counter, which other threads change.
 test-coverage: .venv/has-build-tools
 	$(call configure,coverage,$(ONLY_CPU) -DCMAKE_BUILD_TYPE=None -DLAYEROPS_TRIALS=72 \
-		-DCMAKE_C_FLAGS='-O1 --coverage -fno-builtin-fork')
+		-DCMAKE_C_FLAGS='-O1 --coverage -fno-builtin-fork -fno-ivopts')
 	$(call build,coverage)
 	find build/coverage -name '*.gcda' -delete
 	$(call ctest,coverage)
