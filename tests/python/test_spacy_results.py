@@ -11,11 +11,13 @@ import spacy
 from numpy.testing import assert_allclose, assert_array_equal
 from spacy.attrs import IDS
 from spacy.tokens import Doc
+from spacy.training import Example
 from spacy.vectors import Vectors
 from spacy_checks import assert_same, from_spacy_3_8
 from thinc.api import Model, NumpyOps, get_current_ops
 
 import layerops
+from layerops._compare.sample import sample_docs
 from layerops.spacy import _native, accelerate, report
 from layerops.spacy._batches.batch import Batch, read
 from layerops.spacy._layers.floret import floret_vectors
@@ -280,6 +282,12 @@ def test_a_copy_stays_accelerated(fast, texts, clone):
     cloned = clone(fast)
     assert report(cloned) == report(fast)
     assert_same(fast.pipe(texts[:5]), cloned.pipe(texts[:5]))
+
+
+def test_a_copy_while_listeners_hold_a_batch(load_model, texts):
+    nlp = accelerate(load_model())
+    nlp.update([Example(nlp.make_doc(doc.text), doc) for doc in sample_docs(2, 0)], sgd=False)
+    assert_same(nlp.pipe(texts[:5]), copy.deepcopy(nlp).pipe(texts[:5]))
 
 
 def test_several_threads(fast, texts):

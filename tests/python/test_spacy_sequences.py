@@ -199,7 +199,11 @@ class Session:
         return {name: Loss(loss) for name, loss in losses.items()}
 
     def pickle(self):
-        self.nlp, self.other = pickle.loads(pickle.dumps((self.nlp, self.other)))
+        try:
+            self.nlp, self.other = pickle.loads(pickle.dumps((self.nlp, self.other)))
+        except (AttributeError, pickle.PicklingError) as error:
+            # After an update, listeners hold a local function, which each side names in its own way.
+            return type(error), str(error).partition("update.<locals>")[1]
 
 
 class Loss(float):

@@ -11,21 +11,6 @@ from .._batches.batch import split_rows
 from .._patching.takeover import StandIn
 
 
-class _Gradient:
-    """What the listeners send back for one batch, as one matrix. Its squares count as the loss."""
-
-    def __init__(self, component: Any, vectors: list[Any], losses: dict[str, float]) -> None:
-        self.name, self.xp, self.losses = component.name, component.model.ops.xp, losses
-        self.lengths = [len(of_doc) for of_doc in vectors]
-        self.total = self.xp.zeros((sum(self.lengths), vectors[0].shape[1]), "float32")
-
-    def add(self, of_docs: list[Any]) -> list[Any]:
-        rows = self.xp.concatenate(of_docs)
-        self.total += rows
-        self.losses[self.name] += float((rows * rows).sum())
-        return split_rows(self.xp.zeros_like(self.total), self.lengths)
-
-
 class Sharing(StandIn):
     stock = Tok2Vec
     label = "loss"
@@ -42,18 +27,25 @@ class Sharing(StandIn):
         losses.setdefault(tok2vec.name, 0.0)
         set_dropout_rate(tok2vec.model, drop)
         vectors, backprop = tok2vec.model.begin_update(docs)
-        gradient = _Gradient(tok2vec, vectors, losses)
+        xp, lengths = tok2vec.model.ops.xp, list(map(len, vectors))
+        total = xp.zeros((sum(lengths), vectors[0].shape[1]), "float32")
+
+        # Listeners keep these two. Unlike a method's object, a function survives a deepcopy as it is.
+        def add(of_docs: list[Any]) -> list[Any]:
+            nonlocal total
+            rows = xp.concatenate(of_docs)
+            total += rows
+            losses[tok2vec.name] += float((rows * rows).sum())
+            return split_rows(xp.zeros_like(total), lengths)
 
         def add_and_learn(of_docs: list[Any]) -> Any:
-            gradient.add(of_docs)
-            of_input = backprop(split_rows(gradient.total, gradient.lengths))
+            add(of_docs)
+            of_input = backprop(split_rows(total, lengths))
             if sgd is not None:
                 tok2vec.finish_update(sgd)
             return of_input
 
         batch, listeners = Tok2VecListener.get_batch_id(docs), tok2vec.listeners
         for listener in listeners:
-            listener.receive(
-                batch, vectors, add_and_learn if listener is listeners[-1] else gradient.add
-            )
+            listener.receive(batch, vectors, add_and_learn if listener is listeners[-1] else add)
         return losses
