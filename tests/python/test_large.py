@@ -1,5 +1,7 @@
 """More than 2³¹ elements through each family. What is not zero lies at the far end."""
 
+import tempfile
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -60,8 +62,10 @@ def test_normalising():
 
 
 def test_adam():
-    X = rows()
-    assert_allclose(lo.adam(X, X, X, X, 0.0)[1][-1], LAST, 1e-3)
+    X, moments = rows(), rows(np.float32)
+    with tempfile.TemporaryFile() as file:  # the three results would not all fit in memory
+        out = rows(), rows(np.float32), np.memmap(file, np.float32, "w+", shape=X.shape)
+        assert_allclose(lo.adam(X, X, moments, moments, 0.0, out=out)[1][-1], LAST, 1e-3)
 
 
 def test_cholesky():

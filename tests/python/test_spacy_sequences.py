@@ -202,7 +202,7 @@ class Session:
         try:
             self.nlp, self.other = pickle.loads(pickle.dumps((self.nlp, self.other)))
         except (AttributeError, pickle.PicklingError) as error:
-            # After an update, listeners hold a local function, which each side names in its own way.
+            # After an update, listeners hold a local function, which each side names otherwise.
             return type(error), str(error).partition("update.<locals>")[1]
 
 

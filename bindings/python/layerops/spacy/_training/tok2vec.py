@@ -30,7 +30,7 @@ class Sharing(StandIn):
         xp, lengths = tok2vec.model.ops.xp, list(map(len, vectors))
         total = xp.zeros((sum(lengths), vectors[0].shape[1]), "float32")
 
-        # Listeners keep these two. Unlike a method's object, a function survives a deepcopy as it is.
+        # Listeners keep these two. A deepcopy passes over functions, but would copy an object.
         def add(of_docs: list[Any]) -> list[Any]:
             nonlocal total
             rows = xp.concatenate(of_docs)
