@@ -4,9 +4,11 @@ import gzip
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
 import record
 import torch
+from numpy.lib import NumpyVersion
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone
@@ -63,6 +65,9 @@ def test_a_pipeline_of_every_kind(file):
     assert b"layerops" not in pickle.dumps(restore(old))
 
 
+@pytest.mark.skipif(
+    NumpyVersion(np.__version__) < "1.26.1", reason="it cannot read NumPy 2's pickles"
+)
 @each_stored("estimator.pickle")
 def test_a_fitted_estimator(file):
     fitted, X, wanted = pickle.loads(file.read_bytes())
