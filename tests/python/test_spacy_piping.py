@@ -189,6 +189,13 @@ def test_ctrl_c_and_an_abandoned_stream_leave_no_thread(fast, some, monkeypatch,
     next(fast.pipe(some))
     assert threading.active_count() == n_threads
 
+    # If Thread.start is interrupted, Python may count a thread that never ran.
+    have_started, work = threading.Event(), stretch.Stretch._work
+
+    def working(self, worker):
+        (have_started.wait if worker else have_started.set)()
+        work(self, worker)
+
     def interrupting(part):
         if some[9] in part.docs:
             signal.raise_signal(signal.SIGINT)
@@ -196,6 +203,7 @@ def test_ctrl_c_and_an_abandoned_stream_leave_no_thread(fast, some, monkeypatch,
 
     with monkeypatch.context() as patch:
         patch.setattr(stretch, "_tokenize", interrupting)
+        patch.setattr(stretch.Stretch, "_work", working)
         with pytest.raises(KeyboardInterrupt):
             list(fast.pipe(some))
     assert threading.active_count() == n_threads
