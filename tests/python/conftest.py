@@ -173,6 +173,12 @@ def build_plugin(tmp_path):
     return build
 
 
+@pytest.fixture
+def torch_switched_off_after():
+    yield
+    layerops.torch.disable()
+
+
 @pytest.fixture(autouse=True)
 def _restore_threads():
     before = layerops.get_num_threads()

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from torch.utils import _pytree
 from torch_samples import definite, floats
 from torch_switching import (
+    BOOLS,
     NAMES,
     OPS,
     assert_alike,
@@ -22,7 +23,7 @@ from torch_switching import (
 
 import layerops.torch
 
-BOOLS = False, True
+pytestmark = pytest.mark.usefixtures("torch_switched_off_after")
 LAYOUTS = {
     "rows": lambda X: X.contiguous(),
     "columns": lambda X: X.mT.contiguous().mT,
@@ -39,12 +40,6 @@ SOLVES = {
     ),
     "twice": lambda T, B, upper: torch.cholesky_solve(B, T, upper),
 }
-
-
-@pytest.fixture(autouse=True)
-def _switch_off():
-    yield
-    layerops.torch.disable()
 
 
 def derivatives(function, *inputs):

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 from torch_samples import definite, floats
 from torch_switching import (
+    BOOLS,
     KERNELS,
     OPS,
     assert_alike,
@@ -23,13 +24,7 @@ from torch_switching import (
 import layerops.torch
 from layerops.torch import _host
 
-BOOLS = False, True
-
-
-@pytest.fixture(autouse=True)
-def _switch_off():
-    yield
-    layerops.torch.disable()
+pytestmark = pytest.mark.usefixtures("torch_switched_off_after")
 
 
 @pytest.mark.parametrize("is_on_at_first", BOOLS)

@@ -10,7 +10,10 @@ from torch.testing import assert_close
 import layerops.torch
 from layerops.torch import _routing
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning"),
+    pytest.mark.usefixtures("torch_switched_off_after"),
+]
 N_SEEDS = int(os.environ.get("LAYEROPS_TEST_SEQUENCES", "20"))
 SIZES = [1, 3, 17, 70]  # on both sides of where the method changes
 LAYOUTS = {
@@ -106,12 +109,6 @@ def compiled(program, A, B):
 
 QUICK = [eager, gradients, sparse_gradient, tangents, mapped, inference, indefinite, sparse]
 SLOW = [exported, compiled]
-
-
-@pytest.fixture(autouse=True)
-def _switch_off():
-    yield
-    layerops.torch.disable()
 
 
 def outcome(switch, use, *inputs):

@@ -21,6 +21,7 @@ NAMES = [
 OPS = {op.name: op for op in op_db if op.name in NAMES}
 
 
+BOOLS = False, True
 KERNELS = ["linalg_cholesky_ex", "cholesky_solve", "cholesky_inverse", "linalg_solve_triangular"]
 
 
