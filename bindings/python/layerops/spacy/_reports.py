@@ -74,13 +74,14 @@ def report(nlp: Language) -> dict[str, dict[str, int]]:
 
 def _work_in_layers(component: Any) -> Iterator[Work]:
     counts: Counter[Work] = Counter()
+    why_stock = _why_stock(component)
     for node, fusion in _layers_of(component):
         if fusion:
             counts[Work(fusion.label)] += 1
         elif node.shims:
             counts[Work(f"{node.name} layer", "another framework runs it")] += 1
         elif node.param_names and not is_ours(node.ops):
-            counts[Work("layer", _why_stock(component))] += 1
+            counts[Work("layer", why_stock)] += 1
         elif node.name in ("linear", "softmax", "precomputable_affine"):
             counts[Work("matrix product")] += 1
         elif node.param_names:
