@@ -239,7 +239,7 @@ def test_attributes_are_read_as_spacy_reads_them(load_model, texts):
             known.append(name)
             assert_array_equal(values, wanted, name)
         assert_array_equal(read(docs, [attribute])[:, 0], wanted, name)
-    assert set(IDS) - set(known) == {"ID", "IDX", "LANG"}
+    assert set(IDS) - set(known) == {"ID", "LANG"}
 
 
 @pytest.mark.parametrize("choices", [[0, 2], [0, -1], [0], [0, 0, 0]])

@@ -112,6 +112,7 @@ def test_random_rules(seed):
         {"patterns": [[{"LOWER": {"FUZZY": "cat"}}]], "attrs": {"POS": "SYM"}},
         {"patterns": [[{"IS_SENT_START": True}]], "attrs": {"POS": "SYM"}},
         {"patterns": [[{"ORTH": "a"}]], "attrs": {"NORM": "an"}},
+        {"patterns": [[{"ORTH": "a"}]], "attrs": {"IDX": 99}},
         {"patterns": [[{"ORTH": "a"}, {"OP": "*"}]], "attrs": {"ENT_TYPE": "X"}, "index": -1},
         {"patterns": [[{"ORTH": "7"}, {"IS_STOP": False}]], "attrs": {"IS_STOP": 1}, "index": 1},
     ],

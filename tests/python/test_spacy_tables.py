@@ -51,15 +51,28 @@ def test_the_default_columns(docs, form):
         assert len(words.unique()) == len(words)
 
 
-def test_every_column_in_several_chunks(docs, monkeypatch):
-    monkeypatch.setattr(_tables, "CHUNK_ROWS", 50)
-    table = to_arrow(iter(docs), _tables.NAMES)
+@pytest.mark.parametrize("names", [_tables.DEFAULT, _tables.NAMES])
+@pytest.mark.parametrize("n_rows", [1, 50])
+def test_several_chunks(docs, monkeypatch, names, n_rows):
+    monkeypatch.setattr(_tables, "CHUNK_ROWS", n_rows)
+    table = to_arrow(iter(docs), names)
     assert table["i"].num_chunks > 2
-    assert table.to_pylist() == rows_of(docs, _tables.NAMES)
+    assert table.to_pylist() == rows_of(docs, names)
+
+
+def test_an_iterator_that_changes_its_document():
+    def versions(doc):
+        for lemma in "one", "two", "three":
+            doc[0].lemma_ = lemma
+            yield doc
+
+    table = to_arrow(versions(Doc(Vocab(), ["word"])))
+    assert table["lemma"].to_pylist() == ["one", "two", "three"]
 
 
 def test_without_our_reader_of_structs(docs, monkeypatch):
-    monkeypatch.setattr("layerops.spacy._batches.batch.knows_structs", lambda: False)
+    for module in "_batches.batch", "_tables":
+        monkeypatch.setattr(f"layerops.spacy.{module}.knows_structs", lambda: False)
     for names in _tables.NAMES, ["head"], []:
         assert to_arrow(docs, names).to_pylist() == rows_of(docs, names)
 
@@ -100,7 +113,10 @@ def test_vocabs_that_do_not_outlive_their_documents():
 def test_what_it_refuses(docs):
     with pytest.raises(TypeError, match=r"pass \[doc\]"):
         to_arrow(docs[0])
-    with pytest.raises(TypeError, match="has a str"):
-        to_arrow(["text"])
+    for items in ["text"], [*docs[:2], None]:
+        with pytest.raises(TypeError, match=f"has a {type(items[-1]).__name__}"):
+            to_arrow(items)
+    with pytest.raises(IndexError):
+        to_arrow(docs[i] for i in (0, 1, len(docs)))
     with pytest.raises(ValueError, match="cannot have 'vector', only text, lemma"):
         to_arrow(docs, ["vector"])

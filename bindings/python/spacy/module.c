@@ -12,6 +12,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                                     {"subword_hashes", subword_hashes, METH_VARARGS},
                                     {"doc_bytes", doc_bytes, METH_NOARGS},
                                     {"read_tokens", read_tokens, METH_VARARGS},
+                                    {"drain_tokens", drain_tokens, METH_VARARGS},
                                     {"set_labels", set_labels, METH_VARARGS},
                                     {"set_entities", set_entities, METH_VARARGS},
                                     {"set_parse", set_parse, METH_VARARGS},

@@ -12,6 +12,7 @@ PyObject *refer_to(PyObject *module, PyObject *args);
 PyObject *subword_hashes(PyObject *module, PyObject *args);
 PyObject *doc_bytes(PyObject *module, PyObject *unused);
 PyObject *read_tokens(PyObject *module, PyObject *args);
+PyObject *drain_tokens(PyObject *module, PyObject *args);
 PyObject *set_labels(PyObject *module, PyObject *args);
 PyObject *set_entities(PyObject *module, PyObject *args);
 PyObject *set_parse(PyObject *module, PyObject *args);

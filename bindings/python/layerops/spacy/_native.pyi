@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 def set_class(instance: object, cls: type, /) -> bool: ...
@@ -7,6 +7,16 @@ def doc_bytes() -> int: ...
 def read_tokens(
     doc_type: type, docs: tuple[Any, ...], start: int, columns: list[Any], out: Any, /
 ) -> bool: ...
+def drain_tokens(
+    doc_type: type,
+    docs: Iterator[Any],
+    vocab: object,
+    minds_zones: bool,
+    columns: list[Any],
+    out: Any,
+    lengths: list[int],
+    /,
+) -> tuple[int, list[Any]]: ...
 def set_labels(
     doc_type: type,
     docs: tuple[Any, ...],

@@ -1,15 +1,17 @@
 """Tokens as an Arrow table. They are read as numbers, and each distinct string is made once."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from spacy.attrs import IDS
 from spacy.morphology import Morphology
-from spacy.strings import StringStore
 from spacy.tokens import Doc, Token
+from spacy.vocab import Vocab
 
-from ._batches.batch import read
+from . import _native
+from ._batches.batch import knows_structs, read
 
 if TYPE_CHECKING:
     import pyarrow
@@ -56,36 +58,50 @@ CHUNK_ROWS = 1 << 20  # that wait as 64-bit numbers, which bounds the working me
 class _Chunk:
     """The tokens of some documents, on their way into a record batch."""
 
-    def __init__(self, names: list[str], first: int) -> None:
+    def __init__(self, names: list[str], first: int, capacity: int) -> None:
         self.names, self.first = names, first
         self.columns = [IDS[SPACYS_NAMES.get(name, name.upper())] for name in names]
         self.holds_strings = [name in STRINGS for name in names]
-        self.values = [np.empty((0, len(names)), np.uint64)]
+        self.values = np.empty((capacity, len(names)), np.uint64)
         self.lengths: list[int] = []
         self.n_rows = 0
-        self.stores: dict[int, StringStore] = {}
-        self.rescued: dict[int, str] = {}  # from memory zones, whose end may come before ours
+        self.vocab: Any = None  # the last document's
+        self.kept: dict[int, str] = {}  # the strings of the first `n_kept` rows
+        self.n_kept = 0
 
-    def add(self, docs: list[Doc]) -> None:
-        """They have one vocab."""
-        vocab = docs[0].vocab
-        self.lengths += map(len, docs)
-        self.values.append(values := read(docs, self.columns))
-        self.n_rows += len(values)
-        store = vocab.strings
-        self.stores[id(store)] = store
-        if getattr(vocab, "in_memory_zone", False):
-            keys = set(values[:, self.holds_strings].ravel().tolist()).difference(self.rescued)
-            self.rescued.update({key: store[key] for key in keys})
+    def add(self, doc: Doc) -> None:
+        if doc.vocab is not self.vocab:
+            self.keep_strings()
+            self.vocab = doc.vocab
+        if self.columns:
+            self.values[self.n_rows : self.n_rows + len(doc)] = read([doc], self.columns)
+        self.lengths.append(len(doc))
+        self.n_rows += len(doc)
+
+    def add_usual(self, docs: Iterator[Doc], minds_zones: bool) -> list[Any]:
+        """Adds those that need nothing but reading. Returns the first that does, if any."""
+        if not knows_structs():
+            return list(islice(docs, 1))
+        n_read, left = _native.drain_tokens(
+            Doc,
+            docs,
+            self.vocab,
+            minds_zones,
+            self.columns,
+            self.values[self.n_rows :],
+            self.lengths,
+        )
+        self.n_rows += n_read
+        return left
+
+    def keep_strings(self) -> None:
+        """Takes them out of a store that we leave, or that may lose them."""
+        keys = self.values[self.n_kept : self.n_rows, self.holds_strings].ravel().tolist()
+        self.kept.update({key: self.vocab.strings[key] for key in set(keys).difference(self.kept)})
+        self.n_kept = self.n_rows
 
     def _strings(self, keys: list[int]) -> list[str]:
-        first, *others = self.stores.values() or [StringStore()]
-        if not (others or self.rescued):
-            return list(map(first.__getitem__, keys))
-        return [
-            self.rescued.get(key) or next((each for each in others if key in each), first)[key]
-            for key in keys
-        ]
+        return [self.kept.get(key) or self.vocab.strings[key] for key in keys]
 
     def _column(self, pa: Any, name: str, values: Any, i: Any) -> Any:
         if name in STRINGS:
@@ -111,28 +127,27 @@ class _Chunk:
         i = (np.arange(self.n_rows) - np.repeat(np.cumsum(lengths) - lengths, lengths)).astype(
             np.int32
         )
-        columns = zip(self.names, np.concatenate(self.values).T, strict=True)
+        columns = zip(self.names, self.values[: self.n_rows].T, strict=True)
         return [pa.array(numbers), pa.array(i)] + [
             self._column(pa, name, np.ascontiguousarray(values), i) for name, values in columns
         ]
 
 
-def _groups(docs: Iterable[Doc]) -> Iterator[list[Doc]]:
-    """Documents that can be read together. One from an iterator may not outlast the next."""
-    most = 256 if isinstance(docs, list | tuple) else 1
-    group: list[Doc] = []
-    for doc in docs:
-        if not isinstance(doc, Doc):
+def _chunks(docs: Iterable[Doc], names: list[str]) -> Iterator[_Chunk]:
+    """Reads each document at once: before it gives the next, an iterator may change this one, or
+    end the memory zone that has its strings."""
+    minds_zones = hasattr(Vocab, "in_memory_zone") and not isinstance(docs, list | tuple)
+    chunk, rest = _Chunk(names, 0, CHUNK_ROWS), iter(docs)
+    while left := chunk.add_usual(rest, minds_zones):
+        if not isinstance(doc := left[0], Doc):
             raise TypeError(f"to_arrow: docs must hold Docs, but has a {type(doc).__name__}")
-        if group and doc.vocab is not group[0].vocab:
-            yield group
-            group = []
-        group.append(doc)
-        if len(group) == most:
-            yield group
-            group = []
-    if group:
-        yield group
+        if chunk.n_rows + len(doc) > len(chunk.values):
+            yield chunk
+            chunk = _Chunk(names, chunk.first + len(chunk.lengths), max(CHUNK_ROWS, len(doc)))
+        chunk.add(doc)
+        if minds_zones and doc.vocab.in_memory_zone:
+            chunk.keep_strings()
+    yield chunk
 
 
 def to_arrow(docs: Iterable[Doc], attrs: Iterable[str] | None = None) -> "pyarrow.Table":
@@ -154,11 +169,6 @@ def to_arrow(docs: Iterable[Doc], attrs: Iterable[str] | None = None) -> "pyarro
     names = [str(title).lower().removesuffix("_") for title in titles]
     if unknown := [title for title, name in zip(titles, names, strict=True) if name not in NAMES]:
         raise ValueError(f"to_arrow: attrs cannot have {unknown[0]!r}, only {', '.join(NAMES)}")
-    batches, chunk = [], _Chunk(names, 0)
-    for group in _groups(docs):
-        if chunk.n_rows >= CHUNK_ROWS:
-            batches.append(chunk.arrays(pa))
-            chunk = _Chunk(names, chunk.first + len(chunk.lengths))
-        chunk.add(group)
-    batches.append(chunk.arrays(pa))
-    return pa.Table.from_batches(pa.record_batch(each, ["doc", "i", *titles]) for each in batches)
+    return pa.Table.from_batches(
+        pa.record_batch(chunk.arrays(pa), ["doc", "i", *titles]) for chunk in _chunks(docs, names)
+    )

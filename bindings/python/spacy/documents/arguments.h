@@ -38,7 +38,8 @@ static inline bool count_tokens(doc_batch *docs, PyTypeObject *doc_type) {
 
 /* ---- Attributes ---- */
 
-typedef enum { UNKNOWN_FIELD, FLAG_BIT, OF_LEXEME, WIDE_FIELD, NARROW_FIELD } field_kind;
+/* Those from WIDE_FIELD on can be set. */
+typedef enum { UNKNOWN_FIELD, FLAG_BIT, OF_LEXEME, IN_TEXT, WIDE_FIELD, NARROW_FIELD } field_kind;
 
 typedef struct {
     long attribute;
@@ -67,6 +68,7 @@ static inline field field_of(PyObject *column) {
                                    LEXEME_FIELD(PREFIX, prefix),
                                    LEXEME_FIELD(SUFFIX, suffix),
                                    LEXEME_FIELD(LENGTH, length),
+                                   {.attribute = IDX, .kind = IN_TEXT},
                                    TOKEN_FIELD(NORM, norm),
                                    TOKEN_FIELD(LEMMA, lemma),
                                    TOKEN_FIELD(POS, pos),
@@ -103,6 +105,8 @@ static inline uint64_t get_field(const spacy_token *token, field f) {
         return token->lex->flags >> f.attribute & 1;
     if (f.kind == OF_LEXEME)
         return *(const uint64_t *)((const char *)token->lex + f.offset);
+    if (f.kind == IN_TEXT)
+        return (uint64_t)token->idx;
     if (f.kind == NARROW_FIELD)
         return (uint64_t)*(const int32_t *)((const char *)token + f.offset);
     uint64_t value = *(const uint64_t *)((const char *)token + f.offset);

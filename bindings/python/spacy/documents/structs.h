@@ -41,6 +41,6 @@ typedef struct {
 /* spaCy's numbers for attributes. Those below N_FLAGS are bits of a lexeme's flags. */
 enum { N_FLAGS = 64, ORTH = 65, LOWER, NORM, SHAPE, PREFIX, SUFFIX, LENGTH };
 enum { LEMMA = 73, POS, TAG, DEP, ENT_IOB, ENT_TYPE, HEAD, SENT_START, SPACY };
-enum { ENT_KB_ID = 452, MORPH, ENT_ID };
+enum { ENT_KB_ID = 452, MORPH, ENT_ID, IDX };
 
 #endif

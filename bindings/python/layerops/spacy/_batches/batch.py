@@ -52,9 +52,9 @@ def read(docs: Sequence[Doc | Span], columns: list[Any]) -> Any:
     values = np.empty((sum(map(len, docs)), len(columns)), np.uint64)
     is_span = len(docs) == 1 and type(docs[0]) is Span
     whole, start = ((docs[0].doc,), docs[0].start) if is_span else (tuple(docs), 0)
-    if not columns or (knows_structs() and _native.read_tokens(Doc, whole, start, columns, values)):
+    if knows_structs() and _native.read_tokens(Doc, whole, start, columns, values):
         return values
-    return np.concatenate([doc.to_array(columns) for doc in docs]).reshape(values.shape)
+    return np.concatenate([doc.to_array(columns) for doc in docs]).reshape(-1, len(columns))
 
 
 class Batch:
