@@ -169,8 +169,15 @@ test-coverage: .venv/has-build-tools
 
 # ---- Packages ----
 
-dist: .venv/has-group-dist $(SOURCES) $(wildcard packaging/*) build/arm-packages/scipy_openblas32
+dist: .venv/has-group-dist $(SOURCES) $(wildcard packaging/*) build/arm-packages/scipy_openblas32 \
+	build/dist-is-$(call slice,sliced,whole)
 	packaging/build.sh
+
+# A slice's wheels have the names of a release's, but run only on this CPU. So a change of SLICE outdates them.
+build/dist-is-%:
+	mkdir -p build
+	rm -f build/dist-is-*
+	touch $@
 
 test-wheel: dist .venv/has-group-machine-code
 	tests/wheel/test_wheels.sh
