@@ -31,14 +31,16 @@ static inline void standardize_backward(const trial *t, double *d, const double 
         dgain[i] = (double)weighted;
     }
     for (int64_t row = 0; row < n_rows; row++, d += width, standard += width) {
-        double plain = 0, weighted = 0;
+        long double plain = 0, weighted = 0;
         EACH (i, width) {
-            plain += d[i] * gain[i];
-            weighted += d[i] * gain[i] * standard[i];
+            plain += (long double)d[i] * gain[i];
+            weighted += (long double)d[i] * gain[i] * standard[i];
         }
-        EACH (i, width)
-            d[i] = (d[i] * gain[i] - (plain + standard[i] * weighted) / (double)width) *
-                   inverse_std[row];
+        /* The mean goes first, since it may cancel all but the last term. */
+        EACH (i, width) {
+            long double centred = (long double)d[i] * gain[i] - plain / width;
+            d[i] = (double)(centred - standard[i] * weighted / width) * inverse_std[row];
+        }
     }
 }
 
