@@ -176,9 +176,12 @@ class Session:
 
     def edit_table(self):
         component = self._any_with("lemmatize")
+        before, after = (Doc(component.vocab, ["cats"], pos=["NOUN"]) for _ in range(2))
+        component(before)
         nouns = component.lookups.get_table("lemma_index")["noun"]
         nouns[0] = {"car": "cat", "cat": "car"}[nouns[0]]
         component.cache.clear()
+        return before[0].lemma_, component(after)[0].lemma_
 
     def edit_weights(self):
         nodes = [node for node in self._any_with("model").model.walk() if node.has_param("W")]
@@ -190,6 +193,11 @@ class Session:
     def annotate_in_a_memory_zone(self):
         with getattr(self.nlp, "memory_zone", contextlib.nullcontext)():
             return [annotations(self.nlp(self._doc(self.other.vocab).text)) for _ in range(3)]
+
+    def annotate_without_models(self):
+        models = [name for name, each in self.nlp.pipeline if getattr(each, "model", None)]
+        with self.nlp.select_pipes(disable=models):
+            return self.annotate()
 
     def update(self):
         """The gradients are dropped, since rounding in them would soon part the two sides."""
@@ -251,6 +259,7 @@ FAULTS = {
 @pytest.mark.large
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_steps_find_a_fault(fault, monkeypatch):
+    list(map(check_sequence, range(N_SEEDS)))  # so that only the fault can fail them
     monkeypatch.setattr(*FAULTS[fault])
     with pytest.raises(AssertionError, match="after"):
         list(map(check_sequence, range(N_SEEDS)))

@@ -160,6 +160,7 @@ FAULTS = {
 @pytest.mark.large
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_programs_find_a_fault(fault, monkeypatch):
+    list(map(check_sequence, range(N_SEEDS)))  # so that only the fault can fail them
     monkeypatch.setattr(*FAULTS[fault])
     with pytest.raises(AssertionError):
         list(map(check_sequence, range(N_SEEDS)))
